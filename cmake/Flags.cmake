@@ -1,0 +1,25 @@
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers -fstack-protector-strong
+                    # Exact sums depend on each operation being rounded as written.
+                    -ffp-contract=off)
+add_link_options(-Wl,-z,relro,-z,now)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 raises these falsely inside std::string, std::optional and Asio's coroutines and fences.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-mismatched-new-delete -Wno-tsan)
+endif()
+if(MULTIPROC_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(MULTIPROC_SANITIZE)
+  add_compile_options(-fsanitize=${MULTIPROC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${MULTIPROC_SANITIZE})
+endif()
+if(MULTIPROC_FUZZERS)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()

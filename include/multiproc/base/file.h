@@ -1,0 +1,75 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "multiproc/base/result.h"
+#include "multiproc/base/unique_fd.h"
+
+namespace multiproc {
+
+/// What a file is, whatever its name. The birth time tells apart files that reuse an inode number.
+struct FileId {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::int64_t birth_ns = 0;  ///< 0 where the file system keeps none.
+
+  auto operator<=>(const FileId&) const = default;
+};
+
+struct FileIdHash {
+  std::size_t operator()(const FileId& id) const { return id.inode ^ (id.device << 40); }
+};
+
+struct FileStatus {
+  FileId id;
+  std::int64_t modified_ns = 0;
+  std::uint64_t size = 0;
+  std::uint64_t allocated = 0;
+  uid_t owner = 0;
+  gid_t group = 0;
+  mode_t mode = 0;
+  std::uint32_t links = 0;
+
+  /// What "newest" goes by.
+  std::int64_t born_ns() const { return id.birth_ns != 0 ? id.birth_ns : modified_ns; }
+  bool operator==(const FileStatus&) const = default;
+};
+
+/// Follows symbolic links.
+Result<FileStatus> Stat(const std::string& path, int directory = AT_FDCWD);
+Result<FileStatus> StatLink(const std::string& path, int directory = AT_FDCWD);
+Result<FileStatus> Stat(const UniqueFd& file);
+
+/// Whether the error says that there is no such file, as opposed to one that cannot be reached.
+bool IsAbsence(const Error& error);
+/// Whether the error comes from a lack of descriptors or memory.
+bool IsExhaustion(const Error& error);
+
+Result<UniqueFd> OpenDirectory(const std::string& path);
+/// Opens for reading. Never follows a link, nor waits for a FIFO or a lease.
+Result<UniqueFd> OpenEntry(int directory, const std::string& name);
+
+struct DirectoryEntry {
+  std::string name;
+  std::uint64_t inode = 0;
+};
+
+/// In no order, and without `.` and `..`.
+Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory);
+Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path);
+
+/// The paths that match a shell pattern, sorted.
+std::vector<std::string> ExpandGlob(const std::string& pattern);
+
+/// Fails on a file larger than `limit`.
+Result<std::string> ReadFile(const std::string& path, std::size_t limit = std::size_t{1} << 20);
+Status WriteAll(int fd, std::string_view bytes);
+
+std::string UserName(uid_t user);
+
+}  // namespace multiproc

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace multiproc {
+
+inline constexpr char32_t kReplacementCharacter = 0xFFFD;
+
+/// Removes one character from non-empty `text`. A byte that is not valid UTF-8 gives U+FFFD.
+char32_t TakeCodePoint(std::string_view& text);
+/// Surrogates become U+FFFD.
+void AppendUtf8(std::string& out, char32_t c);
+std::string ValidUtf8(std::string_view text);
+
+/// Safe on a terminal and in one line: control and direction characters become `\u` escapes.
+std::string Printable(std::string_view text);
+/// `Printable`, in double quotes, with quotes and backslashes escaped. Also a valid JSON string.
+std::string Quoted(std::string_view text);
+
+std::string_view Trim(std::string_view text);
+std::string Lowercase(std::string_view text);
+std::vector<std::string_view> Split(std::string_view text, char separator);
+std::string Join(const std::vector<std::string>& parts, std::string_view separator);
+bool GlobMatches(const std::string& pattern, const std::string& text);
+
+/// Levenshtein distance, ignoring case.
+std::size_t EditDistance(std::string_view a, std::string_view b);
+
+/// "1 shard", "2 shards".
+std::string Counted(std::size_t count, std::string_view noun);
+/// "512 B", "1.5 MiB".
+std::string HumanBytes(std::uint64_t bytes);
+
+/// The number that makes up all of `text`.
+template <typename T>
+std::optional<T> ParseNumber(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
+}
+
+/// A non-negative integer in its only usual spelling: no sign and no leading zero.
+std::optional<int> ParseIndex(std::string_view text);
+
+}  // namespace multiproc

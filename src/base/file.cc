@@ -1,0 +1,131 @@
+#include "multiproc/base/file.h"
+
+#include <dirent.h>
+#include <glob.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+#include <span>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc {
+namespace {
+
+std::int64_t Nanoseconds(const statx_timestamp& time) {
+  // Unsigned, so that an absurd time wraps.
+  return static_cast<std::int64_t>((static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) + time.tv_nsec);
+}
+
+Result<FileStatus> StatWith(int directory, const std::string& path, int flags) {
+  struct statx raw{};
+  if (::statx(directory, path.c_str(), flags, STATX_BASIC_STATS | STATX_BTIME, &raw) != 0) return SystemError(path);
+  return FileStatus{.id = {.device = (std::uint64_t{raw.stx_dev_major} << 20) | raw.stx_dev_minor,
+                           .inode = raw.stx_ino,
+                           .birth_ns = (raw.stx_mask & STATX_BTIME) != 0 ? Nanoseconds(raw.stx_btime) : 0},
+                    .modified_ns = Nanoseconds(raw.stx_mtime),
+                    .size = raw.stx_size,
+                    .allocated = raw.stx_blocks * 512,
+                    .owner = raw.stx_uid,
+                    .group = raw.stx_gid,
+                    .mode = raw.stx_mode,
+                    .links = raw.stx_nlink};
+}
+
+Result<UniqueFd> Open(int directory, const std::string& path, int flags) {
+  UniqueFd file(::openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | flags));
+  if (!file) return SystemError(path);
+  return file;
+}
+
+}  // namespace
+
+Result<FileStatus> Stat(const std::string& path, int directory) { return StatWith(directory, path, 0); }
+
+Result<FileStatus> StatLink(const std::string& path, int directory) {
+  return StatWith(directory, path, AT_SYMLINK_NOFOLLOW);
+}
+
+Result<FileStatus> Stat(const UniqueFd& file) { return StatWith(file.get(), {}, AT_EMPTY_PATH); }
+
+bool IsAbsence(const Error& error) {
+  return error.code == ENOENT || error.code == ENOTDIR || error.code == ELOOP || error.code == ESTALE;
+}
+
+bool IsExhaustion(const Error& error) { return error.code == EMFILE || error.code == ENFILE || error.code == ENOMEM; }
+
+Result<UniqueFd> OpenDirectory(const std::string& path) { return Open(AT_FDCWD, path, O_DIRECTORY); }
+
+Result<UniqueFd> OpenEntry(int directory, const std::string& name) {
+  return Open(directory, name, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory) {
+  if (::lseek(directory.get(), 0, SEEK_SET) < 0) return SystemError("list");
+  std::vector<DirectoryEntry> entries;
+  alignas(dirent64) std::array<char, 32768> buffer;
+  for (;;) {
+    const ssize_t size = ::getdents64(directory.get(), buffer.data(), buffer.size());
+    if (size < 0) return SystemError("list");
+    if (size == 0) return entries;
+    for (const char* next = buffer.data(); next < buffer.data() + size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(next);
+      const std::string_view name = next + offsetof(dirent64, d_name);
+      if (name != "." && name != "..") entries.push_back({std::string(name), entry->d_ino});
+      next += entry->d_reclen;
+    }
+  }
+}
+
+Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path) {
+  const auto directory = OpenDirectory(path);
+  if (!directory) return directory.error();
+  return ListDirectory(*directory);
+}
+
+std::vector<std::string> ExpandGlob(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (::glob(pattern.c_str(), 0, nullptr, &found) == 0) {
+    for (const char* path : std::span(found.gl_pathv, found.gl_pathc)) paths.emplace_back(path);
+  }
+  ::globfree(&found);
+  return paths;
+}
+
+Result<std::string> ReadFile(const std::string& path, std::size_t limit) {
+  const auto file = Open(AT_FDCWD, path, O_NOCTTY);
+  if (!file) return file.error();
+  std::string content;
+  std::array<char, 4096> buffer;
+  for (;;) {
+    const ssize_t size = ::read(file->get(), buffer.data(), buffer.size());
+    if (size < 0 && errno == EINTR) continue;
+    if (size < 0) return SystemError(path);
+    if (size == 0) return content;
+    content.append(buffer.data(), static_cast<std::size_t>(size));
+    if (content.size() > limit) return Error{path + ": larger than " + HumanBytes(limit), EFBIG};
+  }
+}
+
+Status WriteAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(fd, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return SystemError("write");
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return {};
+}
+
+std::string UserName(uid_t user) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer;
+  ::getpwuid_r(user, &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->pw_name : "uid " + std::to_string(user);
+}
+
+}  // namespace multiproc

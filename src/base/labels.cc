@@ -1,0 +1,29 @@
+#include "multiproc/base/labels.h"
+
+#include "multiproc/base/text.h"
+
+namespace multiproc {
+
+bool IsLegacyCharacter(char32_t c, bool first, NameKind kind) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || (!first && c >= '0' && c <= '9') ||
+         (c == ':' && kind == NameKind::kMetric);
+}
+
+bool IsLegacyName(std::string_view name, NameKind kind) {
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    if (!IsLegacyCharacter(static_cast<unsigned char>(name[i]), i == 0, kind)) return false;
+  }
+  return !name.empty();
+}
+
+std::string Underscored(std::string_view name, NameKind kind) {
+  if (IsLegacyName(name, kind)) return std::string(name);
+  std::string out;
+  while (!name.empty()) {
+    const char32_t c = TakeCodePoint(name);
+    out += IsLegacyCharacter(c, out.empty(), kind) ? static_cast<char>(c) : '_';
+  }
+  return out;
+}
+
+}  // namespace multiproc

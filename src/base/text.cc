@@ -1,0 +1,145 @@
+#include "multiproc/base/text.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include <fmt/format.h>
+
+namespace multiproc {
+namespace {
+
+bool IsSurrogate(char32_t c) { return c >= 0xD800 && c <= 0xDFFF; }
+
+bool IsUnprintable(char32_t c) {
+  return c < 0x20 || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
+}
+
+std::string Escape(std::string_view text, bool quotes) {
+  std::string out;
+  while (!text.empty()) {
+    const char32_t c = TakeCodePoint(text);
+    if (c == '\n') {
+      out += "\\n";
+    } else if (IsUnprintable(c)) {
+      out += fmt::format("\\u{:04x}", static_cast<unsigned>(c));
+    } else {
+      if (quotes && (c == '"' || c == '\\')) out += '\\';
+      AppendUtf8(out, c);
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+char32_t TakeCodePoint(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  text.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  if (lead < 0xC2 || lead > 0xF4) return kReplacementCharacter;
+  const std::size_t trailing = 1U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
+  if (text.size() < trailing) return kReplacementCharacter;
+  char32_t c = lead & (0x3FU >> trailing);
+  for (std::size_t i = 0; i < trailing; ++i) {
+    const auto byte = static_cast<unsigned char>(text[i]);
+    if ((byte & 0xC0) != 0x80) return kReplacementCharacter;
+    c = (c << 6) | (byte & 0x3FU);
+  }
+  constexpr std::array<char32_t, 4> kSmallest = {0, 0x80, 0x800, 0x10000};
+  if (c < kSmallest[trailing] || c > 0x10FFFF || IsSurrogate(c)) return kReplacementCharacter;
+  text.remove_prefix(trailing);
+  return c;
+}
+
+void AppendUtf8(std::string& out, char32_t c) {
+  if (IsSurrogate(c)) c = kReplacementCharacter;
+  if (c < 0x80) {
+    out += static_cast<char>(c);
+    return;
+  }
+  const int trailing = 1 + (c >= 0x800 ? 1 : 0) + (c >= 0x10000 ? 1 : 0);
+  out += static_cast<char>((0xFF80U >> trailing) | (c >> (6 * trailing)));
+  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((c >> (6 * i)) & 0x3F));
+}
+
+std::string ValidUtf8(std::string_view text) {
+  std::string out;
+  while (!text.empty()) AppendUtf8(out, TakeCodePoint(text));
+  return out;
+}
+
+std::string Printable(std::string_view text) { return Escape(text, false); }
+
+std::string Quoted(std::string_view text) { return '"' + Escape(text, true) + '"'; }
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string Lowercase(std::string_view text) {
+  std::string out(text);
+  for (char& c : out) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return out;
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (;;) {
+    const std::size_t end = text.find(separator);
+    parts.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return parts;
+    text.remove_prefix(end + 1);
+  }
+}
+
+std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+bool GlobMatches(const std::string& pattern, const std::string& text) {
+  return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
+}
+
+std::size_t EditDistance(std::string_view a, std::string_view b) {
+  const std::string from = Lowercase(a);
+  const std::string to = Lowercase(b);
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 0; j < to.size(); ++j) {
+      const std::size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (c == to[j] ? 0 : 1)});
+      diagonal = std::exchange(row[j + 1], best);
+    }
+  }
+  return row.back();
+}
+
+std::string Counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string HumanBytes(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double amount = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return fmt::format("{:.1f} {}", amount, kUnits[unit]);
+}
+
+std::optional<int> ParseIndex(std::string_view text) {
+  if (text.starts_with('-') || (text.size() > 1 && text.front() == '0')) return std::nullopt;
+  return ParseNumber<int>(text);
+}
+
+}  // namespace multiproc
