@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "multiproc/base/file.h"
+
+/// What /proc says of a process.
+namespace multiproc::liveness {
+
+/// A process, told from later ones with its pid by when it started.
+struct Process {
+  pid_t pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  auto operator<=>(const Process&) const = default;
+};
+
+/// The fields of a `stat` file that we use. Times are in clock ticks.
+struct TaskStatus {
+  char state = '?';
+  bool kernel_thread = false;
+  std::uint64_t cpu_ticks = 0;
+  std::uint64_t threads = 0;
+  std::uint64_t start_ticks = 0;
+  std::uint64_t virtual_bytes = 0;
+  std::uint64_t resident_pages = 0;
+};
+
+/// `directory` is such as `/proc/17` or `/proc/17/task/18`.
+Result<TaskStatus> ReadTask(const std::string& directory);
+std::string ProcPath(pid_t pid);
+/// The numeric entries of a directory under /proc.
+std::vector<pid_t> ListIds(const std::string& directory);
+
+/// Nothing for a zombie.
+std::optional<Process> FindProcess(pid_t pid);
+/// False unless /proc shows it: an error in reading is no sign of death.
+bool HasEnded(const Process& process);
+/// On the scale of file times.
+std::int64_t StartTime(const Process& process);
+/// Its pid in each namespace from ours inward.
+std::vector<pid_t> NamespacePids(pid_t pid);
+
+/// Calls `visit` for each `.db` file that the process has open for writing, until it returns false.
+Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& visit);
+
+/// Whether /proc shows every process on the host.
+bool SeesAllProcesses();
+
+}  // namespace multiproc::liveness

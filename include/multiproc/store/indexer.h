@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "multiproc/base/limits.h"
+#include "multiproc/shard/reader.h"
+#include "multiproc/store/directory.h"
+
+namespace multiproc::store {
+
+/// What one pass over a shard's bytes found. It holds references to keys until committed or destroyed.
+class Indexing {
+ public:
+  enum class From { kStart, kLastUsed };
+
+  /// `used` is the header's claim and `size` the file's, taken in that order.
+  Indexing(Shard& shard, shard::Bytes& bytes, std::uint32_t used, std::uint64_t size, From from, const Limits& limits);
+  ~Indexing();
+  Indexing(const Indexing&) = delete;
+  Indexing& operator=(const Indexing&) = delete;
+
+  bool damaged() const { return !troubles_.damage.empty(); }
+  /// Makes the result the shard's. What a damaged shard has lost keeps its last good value.
+  void Commit();
+
+ private:
+  void Add(const shard::Entry& entry);
+  bool IsShrunk() const;
+  void KeepLostEntries();
+
+  Shard& shard_;
+  Catalog& catalog_;
+  From from_;
+  std::uint32_t used_;
+  shard::Width width_;
+  Entries entries_;
+  Troubles troubles_;
+};
+
+}  // namespace multiproc::store

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "multiproc/base/file.h"
+#include "multiproc/watch/layout.h"
+
+namespace multiproc::watch {
+
+/// A directory of shards. Like a shard it is its inode: a rename changes only its path and rank.
+struct Folder {
+  FileId id;
+  Rank rank;
+  std::string path;
+  UniqueFd fd;
+  bool remote = false;  ///< On a network or FUSE file system, where other hosts' changes send no event.
+  int watch = -1;
+  std::string watch_failure;   ///< Why there is no watch.
+  std::optional<Error> error;  ///< Why it cannot be read now. What was known of it is kept meanwhile.
+  bool in_layout = true;       ///< False from when no path leads here until the tree settles.
+
+  using Names = boost::unordered_flat_map<std::string, FileId>;
+  Names shards;
+  boost::unordered_flat_set<std::string> doubtful;  ///< Names to look up again.
+  bool needs_listing = true;
+
+  /// Whether events can be trusted to report every change.
+  bool watched() const { return watch >= 0 && !remote; }
+};
+
+bool IsRemote(const UniqueFd& directory);
+
+}  // namespace multiproc::watch

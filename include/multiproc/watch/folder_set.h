@@ -1,0 +1,77 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "multiproc/watch/folder.h"
+#include "multiproc/watch/inotify.h"
+
+namespace multiproc::watch {
+
+/// Which directories make up the service.
+///
+/// New ranks are announced by a watch on the directory that holds them. Any part of a path can also be
+/// renamed, mounted over or pointed elsewhere without an event, so `Check` compares the paths themselves.
+class FolderSet {
+ public:
+  explicit FolderSet(Inotify& inotify) : inotify_(inotify) {}
+
+  /// An empty `root` stands for none.
+  void Aim(const Layout& layout, const std::string& root);
+
+  /// Turns stale if a path leads elsewhere than it did. With `only`, other ranks' paths are not looked at.
+  void Check(Rank only);
+  /// Turns stale if the event bears on the layout.
+  void Notice(const Inotify::Event& event);
+  void Invalidate() { stale_ = true; }
+  bool stale() const { return stale_; }
+
+  /// Finds the folders again. Those not found leave the layout, but stay until `DropDeparted`.
+  void Locate();
+  void DropDeparted();
+  /// Sets the folder aside until the next check.
+  void Fail(Folder& folder, const Error& error);
+
+  std::list<Folder>& folders() { return folders_; }
+  const std::list<Folder>& folders() const { return folders_; }
+  Folder* FindByWatch(int watch);
+  /// The sites that exist, or may, but could not be opened.
+  const std::map<Rank, Error>& failures() const { return failures_; }
+
+ private:
+  /// Enough of a path's status to see that it leads elsewhere, or that its permissions changed.
+  struct Sighting {
+    int error = 0;
+    FileId id;
+    mode_t mode = 0;
+    uid_t owner = 0;
+    gid_t group = 0;
+
+    bool operator==(const Sighting&) const = default;
+  };
+  struct Checkpoint {
+    Site site;
+    Sighting seen;
+  };
+
+  static Sighting Look(const std::string& path);
+  void WatchListing(const std::string& directory, const std::string& pattern);
+  void Settle(const Site& site);
+  void Watch(Folder& folder);
+  void ReleaseUnused(const std::vector<int>& watches);
+
+  Inotify& inotify_;
+  Layout layout_;
+  std::string root_;
+  std::list<Folder> folders_;
+  boost::unordered_flat_map<int, Folder*> by_watch_;
+  std::multimap<int, std::string> listings_;  ///< For each watch, the globs of the names that matter.
+  std::vector<Checkpoint> checkpoints_;
+  std::map<Rank, Error> failures_;
+  bool stale_ = true;
+  bool blind_ = false;  ///< Events cannot be relied on, so every check finds it stale.
+};
+
+}  // namespace multiproc::watch

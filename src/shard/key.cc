@@ -1,0 +1,159 @@
+#include "multiproc/shard/key.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::shard {
+namespace {
+
+/// Reads the little of JSON that keys use. It never recurses, so nesting costs nothing.
+class Scanner {
+ public:
+  explicit Scanner(std::string_view text) : rest_(text) {}
+
+  bool Take(char token) {
+    SkipSpace();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  bool TakeString(std::string& out) {
+    if (!Take('"')) return false;
+    for (;;) {
+      const auto* special =
+          std::ranges::find_if(rest_, [](unsigned char c) { return c == '"' || c == '\\' || c > 0x7F; });
+      if (special == rest_.end()) return false;
+      out.append(rest_.begin(), special);
+      rest_ = {special, rest_.end()};
+      const char32_t c = TakeCodePoint(rest_);
+      if (c == '"') return true;
+      if (c != '\\') {
+        AppendUtf8(out, c);
+      } else if (!TakeEscape(out)) {
+        return false;
+      }
+    }
+  }
+
+  bool TakeLabels(Labels& labels) {
+    if (!Take('{')) return false;
+    if (Take('}')) return true;
+    do {
+      Label& label = labels.emplace_back();
+      if (!TakeString(label.name) || !Take(':') || !TakeString(label.value)) return false;
+    } while (Take(','));
+    return Take('}');
+  }
+
+  bool AtEnd() {
+    SkipSpace();
+    return rest_.empty();
+  }
+
+ private:
+  void SkipSpace() {
+    while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+  }
+
+  /// The code unit of a `uXXXX` at `offset`.
+  std::optional<char32_t> CodeUnitAt(std::size_t offset) const {
+    if (rest_.size() < offset + 5 || rest_[offset] != 'u') return std::nullopt;
+    const std::string_view digits = rest_.substr(offset + 1, 4);
+    unsigned unit = 0;
+    if (std::from_chars(digits.begin(), digits.end(), unit, 16).ptr != digits.end()) return std::nullopt;
+    return unit;
+  }
+
+  bool TakeEscape(std::string& out) {
+    if (auto unit = CodeUnitAt(0)) {
+      rest_.remove_prefix(5);
+      const auto low = rest_.starts_with('\\') ? CodeUnitAt(1) : std::nullopt;
+      if ((*unit & 0xFC00) == 0xD800 && low && (*low & 0xFC00) == 0xDC00) {
+        unit = 0x10000 + ((*unit & 0x3FF) << 10) + (*low & 0x3FF);
+        rest_.remove_prefix(6);
+      }
+      AppendUtf8(out, *unit);
+      return true;
+    }
+    constexpr std::string_view kWritten = "\"\\/bfnrt";
+    constexpr std::string_view kMeant = "\"\\/\b\f\n\r\t";
+    const std::size_t index = rest_.empty() ? std::string_view::npos : kWritten.find(rest_.front());
+    if (index == std::string_view::npos) return false;
+    out += kMeant[index];
+    rest_.remove_prefix(1);
+    return true;
+  }
+
+  std::string_view rest_;
+};
+
+std::optional<Part> PartOf(std::string_view metric, std::string_view sample, Type type) {
+  if (!sample.starts_with(metric)) return std::nullopt;
+  const std::string_view suffix = sample.substr(metric.size());
+  if (suffix == "_total" && type == Type::kCounter) return Part::kValue;
+  if (suffix.empty() && type == Type::kGauge) return Part::kValue;
+  if (suffix == Suffix(Part::kBucket) && type == Type::kHistogram) return Part::kBucket;
+  if (suffix == Suffix(Part::kCount) && type == Type::kSummary) return Part::kCount;
+  if (suffix == Suffix(Part::kSum) && (type == Type::kSummary || type == Type::kHistogram)) return Part::kSum;
+  return std::nullopt;
+}
+
+/// Moves a histogram's `le` from the labels to the bound.
+Status TakeBound(Key& key) {
+  const auto le = std::ranges::find(key.labels, "le", &Label::name);
+  if ((le != key.labels.end()) != (key.part == Part::kBucket)) return Error{"only a bucket has, and must have, le"};
+  if (le == key.labels.end()) return {};
+  const auto bound = ParseNumber<double>(std::string_view(le->value).substr(le->value.starts_with('+') ? 1 : 0));
+  if (!bound || std::isnan(*bound)) return Error{"le is not a number"};
+  key.bound = *bound + 0.0;  // Turns -0.0 into 0.0.
+  key.labels.erase(le);
+  return {};
+}
+
+}  // namespace
+
+Result<Key> ParseKey(std::string_view json, Type type) {
+  Key key;
+  std::string sample;
+  Scanner in(json);
+  const bool parsed = in.Take('[') && in.TakeString(key.metric) && in.Take(',') && in.TakeString(sample) &&
+                      in.Take(',') && in.TakeLabels(key.labels) &&
+                      (!in.Take(',') || in.TakeString(key.help.emplace())) && in.Take(']') && in.AtEnd();
+  if (!parsed) return Error{"not of the form [metric, sample, {labels}, help]"};
+  if (key.metric.empty()) return Error{"the metric has no name"};
+
+  std::ranges::sort(key.labels);
+  if (std::ranges::adjacent_find(key.labels, {}, &Label::name) != key.labels.end()) {
+    return Error{"a label is repeated"};
+  }
+  const auto part = PartOf(key.metric, sample, type);
+  if (!part) return Error{"the sample does not belong to a " + std::string(ToString(type))};
+  key.part = *part;
+  if (type == Type::kHistogram) {
+    if (const Status taken = TakeBound(key); !taken) return taken.error();
+  }
+  return key;
+}
+
+std::string ExposedName(std::string_view metric, Type type) {
+  return std::string(metric).append(type == Type::kCounter ? "_total" : "");
+}
+
+std::string_view Suffix(Part part) {
+  switch (part) {
+    case Part::kBucket:
+      return "_bucket";
+    case Part::kCount:
+      return "_count";
+    case Part::kSum:
+      return "_sum";
+    case Part::kValue:
+      break;
+  }
+  return "";
+}
+
+}  // namespace multiproc::shard

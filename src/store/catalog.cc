@@ -1,0 +1,115 @@
+#include "multiproc/store/catalog.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace multiproc::store {
+namespace {
+
+std::vector<Cell>::iterator FindCell(std::vector<Cell>& cells, shard::Part part, double bound) {
+  return std::ranges::lower_bound(cells, std::pair(part, bound), {},
+                                  [](const Cell& cell) { return std::pair(cell.part, cell.bound); });
+}
+
+bool HasCell(Metric& metric, const shard::Key& key) {
+  const auto label_set = metric.label_sets.find(key.labels);
+  if (label_set == metric.label_sets.end()) return false;
+  const auto cell = FindCell(label_set->second, key.part, key.bound);
+  return cell != label_set->second.end() && cell->part == key.part && cell->bound == key.bound;
+}
+
+}  // namespace
+
+std::uint64_t NextVersion() {
+  static std::atomic<std::uint64_t> last = 0;
+  return last.fetch_add(1, std::memory_order_relaxed) + 1;
+}
+
+Catalog::Acquired Catalog::Acquire(shard::Type type, std::string_view raw) {
+  const Keys& keys = keys_[static_cast<std::size_t>(type)];
+  const auto known = keys.find(raw);
+  if (known == keys.end()) return Insert(type, raw);
+  ++known->second->references;
+  return {.key = known->second.get()};
+}
+
+Catalog::Acquired Catalog::Insert(shard::Type type, std::string_view raw) {
+  auto parsed = shard::ParseKey(raw, type);
+  if (!parsed) return {.problem = parsed.error().message};
+
+  MetricId id(std::move(parsed->metric), type);
+  auto found = metrics_.find(id);
+  if (found == metrics_.end()) {
+    if (full()) return {};
+    const std::size_t capacity = capacity_.cells_of_metric(shard::ExposedName(id.first, type));
+    found = metrics_.emplace(id, Metric{.name = id.first, .type = type, .capacity = capacity}).first;
+  } else if ((full() || found->second.cells >= found->second.capacity) && !HasCell(found->second, *parsed)) {
+    return {.over_capacity = std::move(id)};
+  }
+  Metric& metric = found->second;
+
+  const auto label_set = metric.label_sets.try_emplace(std::move(parsed->labels)).first;
+  auto cell = FindCell(label_set->second, parsed->part, parsed->bound);
+  if (cell == label_set->second.end() || cell->part != parsed->part || cell->bound != parsed->bound) {
+    cell = label_set->second.insert(cell, {.part = parsed->part, .bound = parsed->bound, .slot = TakeSlot()});
+    ++metric.cells;
+    metric.version = NextVersion();
+  }
+  ++cell->keys;
+
+  auto key = std::make_unique<Key>(Key{.raw = std::string(raw),
+                                       .metric = &metric,
+                                       .label_set = label_set,
+                                       .bound = cell->bound,
+                                       .slot = cell->slot,
+                                       .references = 1,
+                                       .part = cell->part});
+  if (parsed->help) {
+    auto& [text, users] = *metric.helps.try_emplace(std::move(*parsed->help)).first;
+    key->help = &text;
+    ++users;
+  }
+  const std::string_view stored = key->raw;
+  return {.key = keys_[static_cast<std::size_t>(type)].emplace(stored, std::move(key)).first->second.get()};
+}
+
+std::uint32_t Catalog::TakeSlot() {
+  if (free_slots_.empty()) return slot_count_++;
+  const std::uint32_t slot = free_slots_.back();
+  free_slots_.pop_back();
+  return slot;
+}
+
+void Catalog::Release(Key* key) {
+  if (--key->references > 0) return;
+  Metric& metric = *key->metric;
+  if (key->help != nullptr) {
+    const auto help = metric.helps.find(*key->help);
+    if (--help->second == 0) metric.helps.erase(help);
+  }
+  std::vector<Cell>& cells = key->label_set->second;
+  if (const auto cell = FindCell(cells, key->part, key->bound); --cell->keys == 0) {
+    free_slots_.push_back(cell->slot);
+    cells.erase(cell);
+    if (cells.empty()) metric.label_sets.erase(key->label_set);
+    --metric.cells;
+    metric.version = NextVersion();
+  }
+  Keys& keys = keys_[static_cast<std::size_t>(metric.type)];
+  keys.erase(keys.find(key->raw));
+  if (metric.cells == 0) metrics_.erase(MetricId(metric.name, metric.type));
+}
+
+void Catalog::SetCapacity(Capacity capacity) {
+  capacity_ = std::move(capacity);
+  for (auto& [id, metric] : metrics_) {
+    metric.capacity = capacity_.cells_of_metric(shard::ExposedName(metric.name, metric.type));
+  }
+}
+
+bool Catalog::HasRoom(const MetricId& id) const {
+  const auto metric = metrics_.find(id);
+  return !full() && (metric == metrics_.end() || metric->second.cells < metric->second.capacity);
+}
+
+}  // namespace multiproc::store
