@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "multiproc/base/buffer.h"
+#include "multiproc/exposition/lines.h"
+
+namespace multiproc::exposition {
+
+using Tables = std::span<const merge::Table* const>;
+
+/// The `name[]` parameters of a request: names of families or of samples. None lets everything through.
+using NameFilter = std::vector<std::string>;
+
+/// Whether OpenMetrics, which is stricter than the text format, can hold the tables.
+bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping);
+
+/// Writes tables as text. It keeps each line's prefix for as long as its table keeps its shape, so that
+/// a scrape only copies prefixes and appends numbers.
+class Encoder {
+ public:
+  explicit Encoder(Format format) : format_(format) {}
+
+  Buffer Encode(Tables tables, const NameFilter& filter = {});
+
+ private:
+  void ForgetOthers(Tables tables);
+
+  Format format_;
+  boost::unordered_flat_map<std::uint64_t, Lines> lines_;  ///< By shape.
+};
+
+}  // namespace multiproc::exposition

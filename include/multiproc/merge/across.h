@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "multiproc/rules/rules.h"
+
+namespace multiproc::merge {
+
+/// One of the things whose gauges are being combined: a rank, or an engine among several in a directory.
+class Party {
+ public:
+  virtual ~Party() = default;
+  /// Over all label sets: a gauge's value, or what living writers hold of a counter. 0 if there is none.
+  virtual double Weight(const std::string& metric) const = 0;
+  /// A gauge's value for one label set, or kAbsent.
+  virtual double Value(const std::string& metric, std::string_view identity) const = 0;
+};
+
+/// What a party has for the series being combined.
+struct Share {
+  const Party* party = nullptr;
+  std::string_view identity;
+  double value = 0;
+};
+
+struct Weights {
+  std::string metric;          ///< The one that gave them; empty for a plain mean.
+  std::vector<double> values;  ///< One for each share.
+};
+
+Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares);
+
+/// kAbsent without shares. `per_rank` takes the first.
+double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares);
+
+}  // namespace multiproc::merge

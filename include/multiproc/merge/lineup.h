@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "multiproc/merge/rank_merge.h"
+
+namespace multiproc::merge {
+
+/// One rank's part in a family.
+struct Member {
+  const RankMerge* rank = nullptr;
+  const RankFamily* family = nullptr;
+};
+
+/// A family that would make the exposition invalid or too large.
+struct Exclusion {
+  enum class Reason { kTypeConflict, kNameCollision, kFamilyLimit, kTotalLimit };
+
+  Reason reason = Reason::kTypeConflict;
+  std::string name;
+  shard::Type type = shard::Type::kGauge;
+  std::string rival;  ///< For a conflict or a collision: the family that was kept.
+  shard::Type rival_type = shard::Type::kGauge;
+  std::size_t series = 0;
+  std::vector<Member> members;
+};
+
+/// The families of some ranks that can stand together in one exposition.
+struct Lineup {
+  std::vector<std::vector<Member>> families;  ///< By name; each in the order of the ranks.
+  std::vector<Exclusion> exclusions;
+};
+
+/// Dropped families are in neither list.
+Lineup LineUp(std::span<RankMerge* const> ranks);
+
+/// The member whose word counts where they disagree.
+const Member& Leading(std::span<const Member> members);
+
+}  // namespace multiproc::merge

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "multiproc/merge/lineup.h"
+
+namespace multiproc::merge {
+
+/// How a view labels and merges its ranks.
+struct Labelling {
+  std::string rank_label;  ///< Empty if the view has no ranks to tell apart.
+  Labels constants;
+  bool combine = false;
+
+  bool operator==(const Labelling&) const = default;
+};
+
+/// One family of a view: its ranks side by side or merged, ready to be encoded.
+class ViewFamily {
+ public:
+  /// Does little unless the members' rows, or their ranks, have changed.
+  void Plan(std::vector<Member> members, const Labelling& labelling);
+  /// The members must have been evaluated.
+  void Evaluate();
+
+  const Table& table() const { return table_; }
+  const std::vector<Member>& members() const { return members_; }
+  const rules::Across& across() const { return across_; }
+  /// What each rank brings to a row of a gauge.
+  void GatherShares(std::size_t row, std::vector<Share>& shares) const;
+
+ private:
+  struct Source {
+    std::uint32_t member;
+    std::uint32_t row;
+  };
+
+  void LayOut();
+  void KeepServed(const Table& old);
+  void EvaluateTotals();
+
+  std::vector<Member> members_;
+  std::vector<std::pair<std::uint64_t, watch::Rank>> planned_for_;
+  Labelling labelling_;
+  rules::Across across_;
+  Table table_;
+  std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
+  std::vector<std::vector<Source>> sources_;       ///< For each row of a gauge.
+  std::vector<double> served_;                     ///< The last values of a counter, summary or histogram.
+};
+
+}  // namespace multiproc::merge

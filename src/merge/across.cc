@@ -1,0 +1,80 @@
+#include "multiproc/merge/across.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "multiproc/base/text.h"
+#include "multiproc/merge/fold.h"
+#include "multiproc/merge/table.h"
+
+namespace multiproc::merge {
+namespace {
+
+using Method = rules::Across::Method;
+
+double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weight : 0; }
+
+/// For a gauge that ends in `_i`, the product of the party's gauges `_0` to `_i-1`.
+double ChainFactor(const std::string& gauge, const Share& share) {
+  const std::string stem = gauge.substr(0, gauge.rfind('_') + 1);
+  const int index = ParseIndex(std::string_view(gauge).substr(stem.size())).value_or(0);
+  double factor = 1;
+  for (int i = 0; i < index && factor > 0; ++i)
+    factor *= Usable(share.party->Value(stem + std::to_string(i), share.identity));
+  return factor;
+}
+
+bool AnyPositive(const std::vector<double>& weights) {
+  return std::ranges::any_of(weights, [](double weight) { return weight > 0; });
+}
+
+double FoldShares(shard::Fold fold, std::span<const Share> shares) {
+  Folding folding(fold);
+  for (const Share& share : shares) folding.Add(share.value);
+  return folding.value();
+}
+
+}  // namespace
+
+Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {
+  std::vector<double> weights(shares.size());
+  for (const std::string& metric : across.weighted_by) {
+    std::ranges::transform(shares, weights.begin(),
+                           [&](const Share& share) { return Usable(share.party->Weight(metric)); });
+    if (!AnyPositive(weights)) continue;
+    for (std::size_t i = 0; across.chained && i < shares.size(); ++i) weights[i] *= ChainFactor(gauge, shares[i]);
+    if (AnyPositive(weights)) return {metric, std::move(weights)};
+    break;
+  }
+  std::ranges::fill(weights, 1);
+  return {"", std::move(weights)};
+}
+
+double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {
+  if (shares.empty()) return kAbsent;
+  if (shares.size() == 1) return shares.front().value;
+  switch (across.method) {
+    case Method::kSum:
+      return FoldShares(shard::Fold::kSum, shares);
+    case Method::kMin:
+      return FoldShares(shard::Fold::kMin, shares);
+    case Method::kMax:
+      return FoldShares(shard::Fold::kMax, shares);
+    case Method::kPerRank:
+      return shares.front().value;
+    case Method::kMean:
+    case Method::kWeighted:
+      break;
+  }
+  const std::vector<double> weights = Weigh(across, gauge, shares).values;
+  ExactSum weighted;
+  ExactSum total;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    if (weights[i] == 0) continue;
+    weighted.Add(weights[i] * shares[i].value);
+    total.Add(weights[i]);
+  }
+  return weighted.Value() / total.Value();
+}
+
+}  // namespace multiproc::merge

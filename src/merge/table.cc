@@ -1,0 +1,160 @@
+#include "multiproc/merge/table.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "multiproc/store/catalog.h"
+
+namespace multiproc::merge {
+namespace {
+
+using shard::Part;
+using shard::Type;
+
+bool HasLegacyNames(const Labels& labels) {
+  return std::ranges::all_of(labels, [](const Label& label) { return IsLegacyName(label.name, NameKind::kLabel); });
+}
+
+std::string JoinLabels(const Labels& labels) {
+  std::size_t size = 0;
+  for (const Label& label : labels) size += label.name.size() + label.value.size() + 4;
+  std::string joined;
+  joined.reserve(size);
+  for (const Label& label : labels) {
+    if (label.value.empty()) continue;
+    // NUL sorts a value before its extensions, and 0xFF, which is never in UTF-8, makes the end plain.
+    joined.append(label.name).append(1, '\0').append(label.value).append("\0\xFF", 2);
+  }
+  return joined;
+}
+
+std::string Identity(const Labels& labels) {
+  if (HasLegacyNames(labels)) return JoinLabels(labels);
+  Labels underscored = labels;
+  for (Label& label : underscored) label.name = Underscored(label.name, NameKind::kLabel);
+  std::ranges::sort(underscored);
+  return JoinLabels(underscored);
+}
+
+void Absorb(Row& row, Row& twin) {
+  if (twin.labels < row.labels) row.labels = std::move(twin.labels);
+  if (twin.bounds == row.bounds) return;
+  std::vector<double> both;
+  std::ranges::set_union(row.bounds, twin.bounds, std::back_inserter(both));
+  row.bounds = std::move(both);
+}
+
+}  // namespace
+
+std::uint32_t Table::CellCount(const Row& row) const {
+  return type == Type::kCounter || type == Type::kGauge ? 1 : static_cast<std::uint32_t>(row.bounds.size()) + 2;
+}
+
+std::uint32_t Table::CellOf(const Row& row, Part part, double bound) const {
+  if (part == Part::kBucket)
+    return row.first + static_cast<std::uint32_t>(std::ranges::lower_bound(row.bounds, bound) - row.bounds.begin());
+  return row.first + CellCount(row) - (part == Part::kCount ? 2 : 1);
+}
+
+std::uint32_t Table::CellLike(const Row& row, const Row& model, std::uint32_t offset) const {
+  if (offset >= model.bounds.size()) return CellOf(row, PartAt(model, offset), 0);
+  const double bound = model.bounds[offset];
+  return offset < row.bounds.size() && row.bounds[offset] == bound ? row.first + offset
+                                                                   : CellOf(row, Part::kBucket, bound);
+}
+
+Part Table::PartAt(const Row& row, std::uint32_t offset) const {
+  if (CellCount(row) == 1) return Part::kValue;
+  if (offset < row.bounds.size()) return Part::kBucket;
+  return offset == row.bounds.size() ? Part::kCount : Part::kSum;
+}
+
+const Row* Table::Find(std::string_view identity) const {
+  const auto row = std::ranges::lower_bound(rows, identity, {}, &Row::identity);
+  return row != rows.end() && row->identity == identity ? &*row : nullptr;
+}
+
+void Accumulate(const Row& row, std::span<double> values) {
+  double count = 0;
+  for (double& bucket : values.subspan(row.first, row.bounds.size())) bucket = count += bucket;
+  values[row.first + row.bounds.size()] = count;
+}
+
+std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type) {
+  const std::string name = Underscored(exposed_name, NameKind::kMetric);
+  std::vector names = {name};
+  if (type == Type::kHistogram) names.push_back(name + "_bucket");
+  if (type == Type::kHistogram || type == Type::kSummary) names.insert(names.end(), {name + "_count", name + "_sum"});
+  return names;
+}
+
+void AvoidClashes(Labels& labels, std::span<const std::string> reserved) {
+  const auto is_ours = [&](const std::string& name) {
+    return name.empty() || name == "__name__" || std::ranges::find(reserved, name) != reserved.end();
+  };
+  const auto needs_care = [&](const Label& label) {
+    return is_ours(label.name) || !IsLegacyName(label.name, NameKind::kLabel);
+  };
+  if (std::ranges::none_of(labels, needs_care)) return;
+
+  std::vector<std::string> taken;
+  for (const Label& label : labels) {
+    if (!needs_care(label)) taken.push_back(label.name);
+  }
+  for (Label& label : labels) {
+    if (!needs_care(label)) continue;
+    std::string exposed = Underscored(label.name, NameKind::kLabel);
+    while (is_ours(exposed) || std::ranges::find(taken, exposed) != taken.end()) {
+      label.name.insert(0, "exported_");
+      exposed = Underscored(label.name, NameKind::kLabel);
+    }
+    taken.push_back(std::move(exposed));
+  }
+  std::ranges::sort(labels);
+}
+
+void AddLabel(Labels& labels, Label label) {
+  const auto place = std::ranges::lower_bound(labels, label);
+  labels.insert(place, std::move(label));
+}
+
+void TableBuilder::Add(Labels labels, std::vector<double> bounds) {
+  std::string identity = Identity(labels);
+  added_.push_back({.labels = std::move(labels), .identity = std::move(identity), .bounds = std::move(bounds)});
+}
+
+std::vector<std::uint32_t> TableBuilder::Build(Table& table) {
+  std::vector<std::uint32_t> order(added_.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto identity = [this](std::uint32_t index) -> const std::string& { return added_[index].identity; };
+  if (!std::ranges::is_sorted(order, {}, identity)) std::ranges::stable_sort(order, {}, identity);
+
+  std::vector<Row> rows;
+  rows.reserve(added_.size());
+  std::vector<std::uint32_t> row_of(added_.size());
+  for (const std::uint32_t index : order) {
+    if (!rows.empty() && rows.back().identity == identity(index)) {
+      Absorb(rows.back(), added_[index]);
+    } else {
+      rows.push_back(std::move(added_[index]));
+    }
+    row_of[index] = static_cast<std::uint32_t>(rows.size() - 1);
+  }
+  std::uint32_t cells = 0;
+  for (Row& row : rows) {
+    // A writer adds the +Inf bucket last.
+    if (table.type == Type::kHistogram && (row.bounds.empty() || row.bounds.back() != INFINITY))
+      row.bounds.push_back(INFINITY);
+    row.first = cells;
+    cells += table.CellCount(row);
+  }
+  if (table.shape == 0 || rows != table.rows) {
+    table.rows = std::move(rows);
+    table.values.assign(cells, 0);
+    table.shape = store::NextVersion();
+  }
+  return row_of;
+}
+
+}  // namespace multiproc::merge

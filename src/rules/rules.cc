@@ -1,0 +1,54 @@
+#include "multiproc/rules/rules.h"
+
+#include <algorithm>
+#include <array>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::rules {
+namespace {
+
+constexpr std::array<std::string_view, 5> kMethods = {"sum", "min", "max", "mean", "per_rank"};
+
+template <typename T>
+void TakeFirst(Setting<T>& setting, const std::optional<T>& value, const Rule& rule) {
+  if (!setting && value) setting = {&*value, &rule};
+}
+
+}  // namespace
+
+Policy RuleSet::For(const std::string& exposed_name, shard::Type type) const {
+  Policy policy;
+  for (const Rule& rule : rules) {
+    if (!GlobMatches(rule.match, exposed_name)) continue;
+    TakeFirst(policy.drop, rule.drop, rule);
+    TakeFirst(policy.drop_labels, rule.drop_labels, rule);
+    if (type != shard::Type::kGauge) continue;
+    TakeFirst(policy.within_rank, rule.within_rank, rule);
+    TakeFirst(policy.across_ranks, rule.across_ranks, rule);
+    TakeFirst(policy.max_age, rule.max_age, rule);
+  }
+  return policy;
+}
+
+Across DefaultAcross(shard::Mode mode) {
+  switch (mode.fold) {
+    case shard::Fold::kSum:
+      return {.method = Across::Method::kSum};
+    case shard::Fold::kMin:
+      return {.method = Across::Method::kMin};
+    case shard::Fold::kMax:
+      return {.method = Across::Method::kMax};
+    default:
+      return {.method = Across::Method::kPerRank};
+  }
+}
+
+std::string ToString(const Within& within) { return within.engine ? "engine" : shard::ToString(within.mode); }
+
+std::string ToString(const Across& across) {
+  if (across.method != Across::Method::kWeighted) return std::string(kMethods[static_cast<std::size_t>(across.method)]);
+  return "weighted by " + Join(across.weighted_by, ", else ") + (across.chained ? ", chained" : "");
+}
+
+}  // namespace multiproc::rules
