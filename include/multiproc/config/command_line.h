@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "multiproc/base/log.h"
+#include "multiproc/config/config.h"
+
+namespace multiproc::config {
+
+enum class Command { kServe, kDump, kExplain, kDoctor, kCompact, kCheckConfig };
+
+enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+
+struct Invocation {
+  Command command = Command::kServe;
+  Sources sources;
+  log::Level log_level = log::Level::kInfo;
+  log::Format log_format = log::Format::kLogfmt;
+
+  std::string web_config_file;
+  bool systemd_socket = false;
+  bool disable_exporter_metrics = false;
+  bool enable_lifecycle = false;
+
+  std::optional<View> view;
+  std::optional<int> rank;
+  std::string metric;
+  std::size_t series_limit = 10;
+  bool json = false;
+  bool dry_run = false;
+};
+
+/// An exit status if there is nothing to run; help, the version or an error has then been printed.
+std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, const char* const* argv);
+
+}  // namespace multiproc::config

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "multiproc/base/labels.h"
+#include "multiproc/base/limits.h"
+#include "multiproc/base/result.h"
+#include "multiproc/http/address.h"
+#include "multiproc/rules/rules.h"
+#include "multiproc/watch/layout.h"
+
+namespace multiproc::config {
+
+enum class View { kRanks, kCombined };
+
+struct Compaction {
+  bool enabled = false;
+  std::chrono::milliseconds interval = std::chrono::minutes(5);
+
+  bool operator==(const Compaction&) const = default;
+};
+
+/// A whole configuration, checked, with absolute paths.
+struct Config {
+  watch::Layout layout;
+  std::string rank_label = "dp";
+  std::map<int, http::Address> rank_listen;
+  bool rank_listen_insecure = false;
+  std::vector<http::Address> listen = {{"127.0.0.1", 10190}};
+  View view = View::kRanks;
+  Labels labels;
+  std::string profile;
+  bool probe_liveness = true;
+  rules::RuleSet rules;
+  Limits limits;
+  Compaction compaction;
+};
+
+/// What the command line says. It beats the file, which beats the environment.
+struct Sources {
+  std::string file;
+  std::string root;
+  std::string profile;
+  std::optional<bool> probe_liveness;
+  std::vector<http::Address> listen;
+};
+
+/// The root is empty if nothing names one.
+Result<Config> LoadWithoutRoot(const Sources& sources);
+/// With no root, fails with a message that names the likely directories on this host.
+Result<Config> Load(const Sources& sources);
+
+}  // namespace multiproc::config

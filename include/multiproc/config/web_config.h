@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "multiproc/base/file.h"
+#include "multiproc/http/security.h"
+
+namespace multiproc::config {
+
+/// A web configuration in exporter-toolkit's format, which follows changes to itself and its certificates.
+class WebConfig {
+ public:
+  /// An empty `file` stands for plain HTTP, open to all.
+  explicit WebConfig(std::string file) : file_(std::move(file)) {}
+
+  /// On an error, the settings stay as they were. Only with `may_open_up` can protection be turned off.
+  Status Load(bool may_open_up = true);
+  /// Loads again first if a file has changed. An error is logged, once for each change.
+  std::shared_ptr<const http::Security> Current();
+
+ private:
+  struct Source {
+    std::string path;
+    FileStatus status;
+  };
+
+  std::string file_;
+  std::vector<Source> sources_;
+  std::shared_ptr<const http::Security> security_ = std::make_shared<http::Security>();
+};
+
+}  // namespace multiproc::config

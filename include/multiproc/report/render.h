@@ -1,0 +1,13 @@
+#pragma once
+
+#include "multiproc/report/json.h"
+#include "multiproc/report/terminal.h"
+
+namespace multiproc::report {
+
+/// What `doctor` prints of a `StatusReport`.
+void RenderStatus(const json::value& status, Terminal& out);
+/// What `explain` prints of an `Explanation`.
+void RenderExplanation(const json::value& explanation, Terminal& out);
+
+}  // namespace multiproc::report

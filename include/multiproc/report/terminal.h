@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace multiproc::report {
+
+enum class Style : std::uint8_t { kPlain, kBold, kDim, kGood, kWarning, kBad };
+
+struct Span {
+  Span(std::string_view content, Style look = Style::kPlain);
+  Span(const std::string& content, Style look = Style::kPlain) : Span(std::string_view(content), look) {}
+  Span(const char* content, Style look = Style::kPlain) : Span(std::string_view(content), look) {}
+
+  std::string text;  ///< Made printable, so that no name or label can act on the terminal.
+  Style style;
+};
+
+using Spans = std::vector<Span>;
+
+/// Text for a terminal or a pipe.
+class Terminal {
+ public:
+  explicit Terminal(bool colour) : colour_(colour) {}
+
+  void Line(const Spans& spans = {}, std::size_t indent = 0);
+  /// Rows with their columns aligned.
+  void Table(const std::vector<Spans>& rows, std::size_t indent = 0);
+  /// `text`, wrapped, with `heading` in a column to its left.
+  void Paragraph(const Span& heading, std::string_view text, std::size_t indent);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  void Append(const Span& span);
+
+  bool colour_;
+  std::string text_;
+};
+
+/// Only on a terminal, and not under NO_COLOR.
+bool WantsColour(int fd);
+
+}  // namespace multiproc::report

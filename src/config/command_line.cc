@@ -1,0 +1,170 @@
+#include "multiproc/config/command_line.h"
+
+#include <algorithm>
+#include <array>
+
+#include <CLI/CLI.hpp>
+#include <fmt/format.h>
+
+#include "multiproc/base/embedded.h"
+#include "multiproc/base/file.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::config {
+namespace {
+
+struct CommandHelp {
+  const char* name;
+  const char* summary;
+  const char* examples;
+};
+
+/// In the order of `Command`.
+constexpr auto kCommands = std::to_array<CommandHelp>({
+    {"serve", "Run the daemon (the default)", "serve /run/app/metrics --web.listen-address :10190"},
+    {"dump", "Print one scrape of the shards", "dump /run/app/metrics --view combined"},
+    {"explain", "Show how a metric's value came about",
+     "explain 'http_requests_total{dp=\"0\",path=~\"/v1/.*\"}' /run/app/metrics"},
+    {"doctor", "List what is wrong, with remedies", "doctor --config.file /etc/multiproc-exporter/config.yaml"},
+    {"compact", "Fold the shards of exited writers into archives", "compact /run/app/metrics --dry-run"},
+    {"check-config", "Validate a configuration", "check-config /etc/multiproc-exporter/config.yaml"},
+});
+
+/// An option whose value is one of `words`; `set` gets its index.
+CLI::Option* AddChoice(CLI::App& app, const std::string& name, const std::vector<std::string>& words,
+                       const std::string& help, const std::function<void(int)>& set) {
+  const auto choose = [words, set](const std::string& word) {
+    set(static_cast<int>(std::ranges::find(words, word) - words.begin()));
+  };
+  return app.add_option_function<std::string>(name, choose, help)->check(CLI::IsMember(words))->type_name("");
+}
+
+void AddCommonOptions(CLI::App& app, Invocation& out) {
+  app.add_option("--profile", out.sources.profile,
+                 "The rules to apply: " MULTIPROC_DEFAULT_PROFILE " (default), none, or a file")
+      ->type_name("PROFILE");
+  AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
+            [&](int i) { out.sources.probe_liveness = i == 0; });
+  AddChoice(app, "--log.level", {"debug", "info", "warn", "error"}, "The least severe events to log",
+            [&](int i) { out.log_level = static_cast<log::Level>(i); });
+  AddChoice(app, "--log.format", {"logfmt", "json"}, "The format of the log",
+            [&](int i) { out.log_format = static_cast<log::Format>(i); });
+  app.set_version_flag("--version", fmt::format("multiproc-exporter {}", Version()), "Print the version");
+}
+
+void AddServeOptions(CLI::App& app, Invocation& out) {
+  const auto add_address = [&out](const std::string& text) {
+    const auto address = http::ParseAddress(text);
+    if (!address) throw CLI::ValidationError(address.error().message);
+    out.sources.listen.push_back(*address);
+  };
+  app.add_option("--web.listen-address", "Where to listen; repeatable (default 127.0.0.1:10190)")
+      ->type_name("HOST:PORT")
+      ->expected(1)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each(add_address);
+  app.add_flag("--web.systemd-socket", out.systemd_socket, "Fail unless systemd passes the listening sockets");
+  app.add_flag("--web.disable-exporter-metrics", out.disable_exporter_metrics,
+               "Leave the exporter's own metrics out of /metrics");
+  app.add_flag("--web.enable-lifecycle", out.enable_lifecycle, "Allow POST /-/reload");
+}
+
+void AddCommand(CLI::App& parent, Command command, Invocation& out) {
+  const CommandHelp& help = kCommands[static_cast<std::size_t>(command)];
+  CLI::App& app = *parent.add_subcommand(help.name, help.summary);
+  app.footer(fmt::format("Example:\n  multiproc-exporter {}", help.examples));
+  app.callback([&out, command] { out.command = command; });
+  if (command == Command::kExplain) {
+    app.add_option("METRIC", out.metric, "A family or sample name, with label matchers if wanted")
+        ->required()
+        ->type_name("");
+    app.add_option("--limit", out.series_limit, "How many series to show for each rank and view (default 10)")
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->type_name("N");
+  }
+  if (command == Command::kCheckConfig) {
+    app.add_option("FILE", out.sources.file, "The configuration file")->required()->type_name("");
+  } else {
+    app.add_option("ROOT", out.sources.root, "The application's PROMETHEUS_MULTIPROC_DIR, or a glob")->type_name("");
+    app.add_option("--config.file", out.sources.file, "The configuration file")->type_name("FILE");
+  }
+  if (command == Command::kServe || command == Command::kCheckConfig) {
+    app.add_option("--web.config.file", out.web_config_file, "TLS and passwords, in exporter-toolkit's format")
+        ->type_name("FILE");
+  }
+  if (command == Command::kServe) AddServeOptions(app, out);
+  if (command == Command::kDump) {
+    CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to print (default: web.view)",
+                                  [&](int i) { out.view = static_cast<View>(i); });
+    app.add_option_function<int>(
+           "--rank", [&](int rank) { out.rank = rank; }, "Print this rank alone")
+        ->check(CLI::Range(0, INT32_MAX).description(""))
+        ->type_name("N")
+        ->excludes(view);
+  }
+  if (command == Command::kCompact)
+    app.add_flag("--dry-run", out.dry_run, "Say what would be done, and change nothing");
+  if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompact)
+    app.add_flag("--json", out.json, "Print JSON");
+  AddCommonOptions(app, out);
+}
+
+/// Moves the command to the front, so that flags may come before it, and supplies `serve` if there is none.
+void PutCommandFirst(std::vector<std::string>& arguments, const CLI::App& app) {
+  const auto takes_value = [&](const std::string& flag) {
+    return std::ranges::any_of(app.get_subcommands({}), [&](const CLI::App* command) {
+      const CLI::Option* option = command->get_option_no_throw(flag);
+      return option != nullptr && option->get_items_expected_max() > 0;
+    });
+  };
+  auto word = arguments.begin();
+  while (word != arguments.end() && word->starts_with('-'))
+    word += takes_value(*word) && word + 1 != arguments.end() ? 2 : 1;
+  if (word == arguments.end()) {
+    if (std::ranges::any_of(arguments, [](const std::string& flag) { return flag == "-h" || flag == "--help"; })) {
+      arguments = {"--help"};
+      return;
+    }
+  } else {
+    const auto distance = [&](const CommandHelp& command) { return EditDistance(*word, command.name); };
+    const CommandHelp nearest = std::ranges::min(kCommands, {}, distance);
+    if (*word == nearest.name) {
+      std::rotate(arguments.begin(), word, word + 1);
+      return;
+    }
+    // A misspelt command would otherwise be served as a root that has yet to appear.
+    if (word->find_first_of("/*.") == std::string::npos && !Stat(*word)) {
+      throw CLI::ValidationError(
+          fmt::format("{} is neither a command nor a directory; did you mean {}?", Quoted(*word), nearest.name));
+    }
+  }
+  arguments.insert(arguments.begin(), kCommands.front().name);
+}
+
+}  // namespace
+
+std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, const char* const* argv) {
+  Invocation invocation;
+  CLI::App app("Serves the metrics that Python's prometheus_client writes in multiprocess mode.", "multiproc-exporter");
+  app.require_subcommand(1);
+  app.footer(
+      "Run multiproc-exporter COMMAND --help for a command's options.\n\nExample:\n  multiproc-exporter "
+      "/run/app/metrics");
+  app.get_formatter()->column_width(40);
+  for (std::size_t i = 0; i < kCommands.size(); ++i) AddCommand(app, static_cast<Command>(i), invocation);
+  try {
+    std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
+    PutCommandFirst(arguments, app);
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+    return invocation;
+  } catch (const CLI::Success& done) {
+    app.exit(done);
+    return kSuccess;
+  } catch (const CLI::ParseError& error) {
+    fmt::print(stderr, "multiproc-exporter: {} (see --help)\n", Printable(error.what()));
+    return kBadUsage;
+  }
+}
+
+}  // namespace multiproc::config

@@ -1,0 +1,146 @@
+#include "multiproc/config/config.h"
+
+#include <pwd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <set>
+
+#include "layout_reader.h"
+#include "multiproc/base/file.h"
+#include "multiproc/base/text.h"
+#include "multiproc/shard/name.h"
+#include "rule_reader.h"
+
+namespace multiproc::config {
+namespace {
+
+constexpr std::string_view kDefaultProfile = MULTIPROC_DEFAULT_PROFILE;
+
+/// Only what was written may be a glob: the folder that it starts from is taken literally.
+std::string RootPath(const std::string& written, const std::string& folder) {
+  return AbsolutePath(written, watch::IsGlob(folder) ? watch::EscapeGlob(folder) : folder);
+}
+
+uid_t ReadUser(const Node& node) {
+  if (const auto uid = ParseNumber<uid_t>(node.Text())) return *uid;
+  const passwd* user = ::getpwnam(node.Text().c_str());
+  if (user == nullptr) node.Refuse("there is no user " + Quoted(node.Text()));
+  return user->pw_uid;
+}
+
+void ReadWeb(const Node& node, Config& config) {
+  node.Keys({"listen", "view"});
+  if (const Node listen = node["listen"]) {
+    config.listen.clear();
+    for (const Node& item : listen.Items()) {
+      const http::Address address = ReadAddress(item);
+      if (address.port != 0 && std::ranges::find(config.listen, address) != config.listen.end())
+        item.Refuse("this address is listed twice");
+      config.listen.push_back(address);
+    }
+    if (config.listen.empty()) listen.Refuse("name at least one address");
+  }
+  if (const Node view = node["view"]) config.view = static_cast<View>(view.OneOf({"ranks", "combined"}));
+}
+
+void ReadLabels(const Node& node, Config& config) {
+  for (const auto& [name, value] : node.Pairs()) {
+    CheckLabelName(name, value);
+    if (name == config.rank_label) value.Refuse("this is the rank label (layout.label)");
+    config.labels.push_back({name, value.Text()});
+  }
+  std::ranges::sort(config.labels);
+}
+
+void ReadLimits(const Node& node, Limits& limits) {
+  constexpr std::uint64_t kMost = INT32_MAX;
+  node.Keys({"bytes_per_shard", "bytes_per_key", "shards", "series_per_family", "series", "connections",
+             "bytes_per_request", "request_timeout"});
+  if (const Node value = node["bytes_per_shard"]) limits.bytes_per_shard = value.Bytes(8, kMost + 1);
+  if (const Node value = node["bytes_per_key"]) limits.bytes_per_key = value.Bytes(1, 64 << 20);
+  if (const Node value = node["shards"]) limits.shards = value.Number(1, kMost);
+  if (const Node value = node["series_per_family"]) limits.series_per_family = value.Number(1, kMost);
+  if (const Node value = node["series"]) limits.series = value.Number(1, kMost);
+  if (const Node value = node["connections"]) limits.connections = value.Number(1, kMost);
+  if (const Node value = node["bytes_per_request"]) limits.bytes_per_request = value.Bytes(64, 64 << 20);
+  if (const Node value = node["request_timeout"]) limits.request_timeout = value.Duration();
+}
+
+std::string ReadProfile(const Node& node) {
+  if (IsBuiltInProfile(node.Text())) return node.Text();
+  if (!Stat(node.Path()))
+    node.Refuse("there is no file " + node.Path() + "; expected " + std::string(kDefaultProfile) + ", none or a path");
+  return node.Path();
+}
+
+Config Read(const Sources& sources) {
+  const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
+  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "limits", "compaction"});
+  Config config;
+  for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') config.layout.root = RootPath(value, AbsolutePath("."));
+  }
+  if (const Node root = top["root"]) config.layout.root = RootPath(root.PathText(), root.Folder());
+  if (!sources.root.empty()) config.layout.root = RootPath(sources.root, AbsolutePath("."));
+  if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
+
+  ReadWeb(top["web"], config);
+  if (!sources.listen.empty()) config.listen = sources.listen;
+  ReadLayout(top["layout"], config);
+  ReadLabels(top["labels"], config);
+  ReadLimits(top["limits"], config.limits);
+
+  if (const Node liveness = top["liveness"]) config.probe_liveness = liveness.OneOf({"auto", "none"}) == 0;
+  config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
+
+  const Node compaction = top["compaction"].Keys({"enabled", "interval"});
+  if (const Node value = compaction["enabled"]) config.compaction.enabled = value.Flag();
+  if (const Node value = compaction["interval"]) config.compaction.interval = value.Duration();
+  if (config.compaction.enabled && !config.probe_liveness)
+    compaction["enabled"].Refuse("compaction needs liveness: auto");
+
+  config.profile = sources.profile;
+  if (config.profile.empty()) config.profile = top["profile"] ? ReadProfile(top["profile"]) : kDefaultProfile;
+  config.rules.rules = ReadRules(top["rules"]);
+  AddProfile(config.profile, config.rules);
+  return config;
+}
+
+/// The directories in the usual places that hold shards, themselves or in their first rank.
+std::vector<std::string> LikelyRoots() {
+  std::set<std::string> roots;
+  for (const std::string place : {"/tmp/*/", "/dev/shm/*/", "/run/*/", "/run/*/*/"}) {
+    for (const std::string below : {"", "dp0/"}) {
+      for (const std::filesystem::path file : ExpandGlob(place + below + "*.db")) {
+        if (!shard::ParseName(file.filename().string())) continue;
+        const std::filesystem::path folder = file.parent_path();
+        roots.insert(GlobMatches("dp[0-9]*", folder.filename()) ? folder.parent_path() : folder);
+      }
+    }
+  }
+  constexpr std::ptrdiff_t kMostNamed = 10;
+  return {roots.begin(), std::next(roots.begin(), std::min(std::ssize(roots), kMostNamed))};
+}
+
+}  // namespace
+
+Result<Config> LoadWithoutRoot(const Sources& sources) {
+  try {
+    return Read(sources);
+  } catch (const Refusal& refusal) {
+    return Error{refusal.what()};
+  }
+}
+
+Result<Config> Load(const Sources& sources) {
+  Result<Config> config = LoadWithoutRoot(sources);
+  if (!config || !config->layout.root.empty()) return config;
+  std::string message = "no root: give ROOT, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";
+  if (const auto likely = LikelyRoots(); !likely.empty()) message += "; there are shards in " + Join(likely, ", ");
+  return Error{message};
+}
+
+}  // namespace multiproc::config

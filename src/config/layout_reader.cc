@@ -1,0 +1,93 @@
+#include "layout_reader.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::config {
+namespace {
+
+constexpr std::uint64_t kMostRanks = 65536;
+constexpr std::string_view kRoot = "{root}";
+
+/// A path that may start with `{root}`.
+std::string ReadDirectory(const Node& node) {
+  std::string text = node.Text();
+  if (!text.starts_with(kRoot)) return node.Path();
+  while (text.ends_with('/')) text.pop_back();
+  return text;
+}
+
+std::string ReadRankDir(const Node& node) {
+  std::string rest = node.Text().substr(node.Text().starts_with(kRoot) ? kRoot.size() : 0);
+  const std::size_t rank = rest.find("{rank}");
+  if (rank == std::string::npos || rest.erase(rank, 6).find_first_of("{}") != std::string::npos) {
+    node.Refuse("it must have {rank} once, and may start with {root}, as in \"{root}/dp{rank}\"");
+  }
+  return ReadDirectory(node);
+}
+
+void ReadRanks(const Node& node, Config& config) {
+  std::map<int, std::string>& expected = config.layout.expected;
+  if (!node.is_list()) {
+    for (auto count = static_cast<int>(node.Number(0, kMostRanks)); count > 0; --count) expected[count - 1];
+    return;
+  }
+  for (const Node& item : node.Items()) {
+    const Node number = item.is_map() ? item.Keys({"rank", "dir", "listen"})["rank"] : item;
+    const auto rank = static_cast<int>(number.Number(0, kMostRanks - 1));
+    if (!expected.try_emplace(rank).second) number.Refuse(fmt::format("rank {} is listed twice", rank));
+    if (!item.is_map()) continue;
+    if (const Node directory = item["dir"]) expected[rank] = ReadDirectory(directory);
+    if (const Node listen = item["listen"]) config.rank_listen[rank] = ReadAddress(listen);
+  }
+}
+
+void ReadListenBase(const Node& node, Config& config) {
+  const http::Address base = ReadAddress(node);
+  if (config.layout.expected.empty()) node.Refuse("it needs layout.ranks, to know which ports to open");
+  for (const auto& [rank, directory] : config.layout.expected) {
+    const int port = base.port == 0 ? 0 : base.port + rank;
+    if (port > 65535 && !config.rank_listen.contains(rank))
+      node.Refuse(fmt::format("rank {} would get port {}", rank, port));
+    config.rank_listen.try_emplace(rank, http::Address{base.host, static_cast<std::uint16_t>(port)});
+  }
+}
+
+}  // namespace
+
+http::Address ReadAddress(const Node& node) {
+  const auto address = http::ParseAddress(node.Text());
+  if (!address) node.Refuse(address.error().message);
+  return *address;
+}
+
+void CheckLabelName(const std::string& name, const Node& node) {
+  if (!IsLegacyName(name, NameKind::kLabel) || name.starts_with("__")) {
+    node.Refuse(Quoted(name) + " is not a label name; use letters, digits and _, and start with a letter");
+  }
+  if (name == "le" || name == "quantile" || name == "pid") node.Refuse(Quoted(name) + " is reserved");
+}
+
+void ReadLayout(const Node& node, Config& config) {
+  node.Keys({"rank_dir", "label", "ranks", "rank_listen_base", "rank_listen_insecure"});
+  if (const Node value = node["rank_dir"]) config.layout.rank_dir = ReadRankDir(value);
+  if (const Node value = node["label"]) {
+    config.rank_label = value.Text();
+    CheckLabelName(config.rank_label, value);
+  }
+  if (const Node value = node["ranks"]) ReadRanks(value, config);
+  if (const Node value = node["rank_listen_base"]) ReadListenBase(value, config);
+  if (const Node value = node["rank_listen_insecure"]) config.rank_listen_insecure = value.Flag();
+
+  std::set<http::Address> taken(config.listen.begin(), config.listen.end());
+  for (const auto& [rank, address] : config.rank_listen) {
+    if (address.port == 0 || taken.insert(address).second) continue;
+    node.Refuse(fmt::format("rank {} would listen on {}, which is already taken", rank, ToString(address)));
+  }
+}
+
+}  // namespace multiproc::config

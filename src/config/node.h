@@ -1,0 +1,82 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace YAML {
+class Node;
+}
+
+namespace multiproc::config {
+
+/// Thrown within this module, with a message that gives the file, the line and the key.
+class Refusal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+using Words = std::initializer_list<std::string_view>;
+
+/// A place in a YAML file, read strictly: whatever is not as asked throws a `Refusal`.
+class Node {
+ public:
+  static Node Parse(const std::string& text, const std::string& file);
+  static Node Read(const std::string& file);
+
+  /// False for a key that is absent or has no value.
+  explicit operator bool() const;
+  /// Absent, or an empty string.
+  bool is_blank() const;
+  bool is_map() const;
+  bool is_list() const;
+
+  /// Checks that this is a mapping, or empty, with no keys but `known`.
+  const Node& Keys(Words known) const;
+  Node operator[](std::string_view key) const;
+  std::vector<std::pair<std::string, Node>> Pairs() const;
+  /// A lone value counts as a list of one.
+  std::vector<Node> Items() const;
+
+  /// Not empty.
+  std::string Text() const;
+  std::vector<std::string> Texts() const;
+  /// A path as it is written.
+  std::string PathText() const;
+  /// Relative paths start from the file's folder.
+  std::string Path() const;
+  bool Flag() const;
+  std::uint64_t Number(std::uint64_t least, std::uint64_t most) const;
+  /// A number, with or without a unit such as KiB.
+  std::uint64_t Bytes(std::uint64_t least, std::uint64_t most) const;
+  std::chrono::milliseconds Duration() const;
+  /// The index of the word that it is.
+  std::size_t OneOf(Words words) const;
+
+  /// "file:line".
+  std::string Origin() const;
+  std::string Folder() const;
+  [[noreturn]] void Refuse(std::string_view why) const;
+
+ private:
+  struct Document;
+
+  Node(std::shared_ptr<Document> document, const YAML::Node& node, std::string key, int line);
+
+  std::shared_ptr<Document> document_;
+  std::shared_ptr<const YAML::Node> node_;
+  std::string key_;
+  int line_;
+};
+
+/// Without `.` components, doubled slashes or a slash at the end. `..` stays, as links give it meaning.
+std::string AbsolutePath(const std::string& path, const std::string& base = "");
+
+}  // namespace multiproc::config

@@ -1,0 +1,122 @@
+#include "multiproc/endpoints/router.h"
+
+#include <algorithm>
+#include <array>
+
+#include <boost/url/decode_view.hpp>
+#include <boost/url/pct_string_view.hpp>
+
+#include "multiproc/base/embedded.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::endpoints {
+namespace {
+
+using http::Response;
+using merge::Selector;
+using Kind = Question::Kind;
+
+struct Asset {
+  std::string_view path;
+  std::string_view file;
+  std::string_view type;
+};
+
+constexpr auto kAssets = std::to_array<Asset>({
+    {"/", "index.html", "text/html"},
+    {"/static/page.css", "page.css", "text/css"},
+    {"/static/dom.js", "dom.js", "text/javascript"},
+    {"/static/page.js", "page.js", "text/javascript"},
+    {"/static/status.js", "status.js", "text/javascript"},
+    {"/static/explain.js", "explain.js", "text/javascript"},
+});
+
+Response Serve(const Asset& asset) {
+  Response response =
+      Response::Of(200, std::string(asset.type) + "; charset=utf-8", Buffer::Copy(Embedded(asset.file)));
+  response.headers.emplace_back("Content-Security-Policy", "default-src 'self'; img-src data:");
+  response.headers.emplace_back("Cache-Control", "no-cache");
+  return response;
+}
+
+Response NotAllowed(std::string allowed) {
+  Response response = Response::Line(405, "use " + allowed);
+  response.headers.emplace_back("Allow", std::move(allowed));
+  return response;
+}
+
+std::optional<std::string> Decode(std::string_view text) {
+  const auto encoded = boost::urls::make_pct_string_view(text);
+  if (!encoded) return std::nullopt;
+  return encoded->decode(boost::urls::encoding_opts(true));
+}
+
+/// Split by hand, since people type `name[]` and `{`, which a strict parser refuses.
+bool ReadParameters(std::string_view query, Question& question) {
+  for (const std::string_view parameter : Split(query, '&')) {
+    const std::size_t equals = parameter.find('=');
+    if (equals == std::string_view::npos) continue;
+    const auto key = Decode(parameter.substr(0, equals));
+    const auto value = Decode(parameter.substr(equals + 1));
+    if (!key || !value) return false;
+    if (key == "name[]" && !value->empty()) question.names.push_back(*value);
+    if (key == "metric" && question.kind == Kind::kExplanation) question.argument = *value;
+  }
+  return true;
+}
+
+std::optional<Question> QuestionAt(std::string_view path, const http::Request& request) {
+  constexpr std::string_view kRankPrefix = "/metrics/rank/";
+  const auto rank = path.starts_with(kRankPrefix) ? ParseIndex(path.substr(kRankPrefix.size())) : std::nullopt;
+  if (request.rank) {
+    if (path != "/metrics" && rank != request.rank) return std::nullopt;
+    return Question{.selector = {Selector::Kind::kSingle, request.rank}};
+  }
+  if (rank || path == "/metrics/root") return Question{.selector = {Selector::Kind::kSingle, rank}};
+  if (path == "/metrics") return Question{Kind::kMetrics};
+  if (path == "/metrics/ranks") return Question{.selector = {Selector::Kind::kRanks}};
+  if (path == "/metrics/combined") return Question{.selector = {Selector::Kind::kCombined}};
+  if (path == "/-/metrics") return Question{Kind::kOwnMetrics};
+  if (path == "/sd") return Question{.kind = Kind::kDiscovery, .argument = request.authority, .tls = request.tls};
+  if (path == "/api/status") return Question{Kind::kStatus};
+  if (path == "/api/explain") return Question{Kind::kExplanation};
+  return std::nullopt;
+}
+
+std::optional<Response> AnswerAt(std::string_view path, const Readiness& readiness) {
+  if (path == "/-/healthy") return Response::Line(200, "Healthy");
+  if (path == "/-/ready")
+    return readiness.ready ? Response::Line(200, "Ready") : Response::Line(503, "the root has not been read");
+  const auto* asset = std::ranges::find(kAssets, path, &Asset::path);
+  return asset != kAssets.end() ? std::optional(Serve(*asset)) : std::nullopt;
+}
+
+}  // namespace
+
+std::variant<Response, Question, Reload> Route(const http::Request& request, const Readiness& readiness) {
+  std::string_view target = request.target;
+  if (target.starts_with("http://") || target.starts_with("https://")) {
+    target.remove_prefix(std::min(target.find('/', target.find("//") + 2), target.size()));
+  }
+  std::string_view path = target.substr(0, target.find('?'));
+  const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
+  if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
+
+  if (path == "/-/reload" && !request.rank) {
+    if (!readiness.lifecycle_enabled)
+      return Response::Line(403, "start with --web.enable-lifecycle to allow this, or send SIGHUP");
+    if (request.method != "POST" && request.method != "PUT") return NotAllowed("POST, PUT");
+    return Reload{};
+  }
+  auto question = QuestionAt(path, request);
+  auto response = question || request.rank ? std::nullopt : AnswerAt(path, readiness);
+  if (!question && !response) return Response::Line(404, "no such route; try /metrics");
+  if (request.method != "GET" && request.method != "HEAD") return NotAllowed("GET, HEAD");
+  if (!question) return std::move(*response);
+  if (!ReadParameters(query, *question)) return Response::Line(400, "the query has a bad %-escape");
+  question->preference = exposition::Negotiate(request.accept);
+  question->gzip = exposition::AcceptsGzip(request.accept_encoding);
+  return std::move(*question);
+}
+
+}  // namespace multiproc::endpoints

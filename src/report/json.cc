@@ -1,0 +1,30 @@
+#include "multiproc/report/json.h"
+
+#include <boost/json/serialize.hpp>
+
+#include "multiproc/base/text.h"
+#include "multiproc/exposition/number.h"
+#include "multiproc/merge/table.h"
+
+namespace multiproc::report {
+
+json::value Text(std::string_view text) { return json::string(ValidUtf8(text)); }
+
+json::value OptionalText(std::string_view text) { return text.empty() ? json::value() : Text(text); }
+
+json::value Sample(double value) {
+  return merge::IsAbsent(value) ? json::value() : Text(exposition::FormatValue(value));
+}
+
+json::value ToJson(watch::Rank rank) { return rank ? json::value(*rank) : json::value(); }
+
+json::value ToJson(const findings::Finding& finding) {
+  return json::object{{"code", finding.kind().name},           {"severity", finding.is_error() ? "error" : "warning"},
+                      {"subject", Text(finding.subject)},      {"seen", Text(finding.seen)},
+                      {"effect", finding.kind().effect},       {"remedy", Text(finding.remedy())},
+                      {"metric", OptionalText(finding.metric)}};
+}
+
+std::string Serialize(const json::value& value) { return Printable(json::serialize(value)) + '\n'; }
+
+}  // namespace multiproc::report

@@ -1,0 +1,194 @@
+#include "multiproc/report/render.h"
+
+#include <boost/json/serialize.hpp>
+#include <fmt/format.h>
+
+#include "multiproc/base/clock.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::report {
+namespace {
+
+std::string Field(const json::value& object, std::string_view key, std::string_view if_null = "") {
+  const json::value& value = object.at(key);
+  if (value.is_null()) return std::string(if_null);
+  return value.is_string() ? std::string(value.get_string()) : json::serialize(value);
+}
+
+std::size_t Count(const json::value& object, std::string_view key) { return object.at(key).to_number<std::size_t>(); }
+
+const json::array& List(const json::value& object, std::string_view key) { return object.at(key).as_array(); }
+
+std::string Joined(const json::array& texts) {
+  std::vector<std::string> parts;
+  for (const json::value& text : texts) parts.emplace_back(text.as_string());
+  return Join(parts, ", ");
+}
+
+Span State(const std::string& state) {
+  if (state == "up" || state == "alive") return {state, Style::kGood};
+  if (state == "dead") return {state, Style::kDim};
+  return {state, state == "unknown" ? Style::kWarning : Style::kBad};
+}
+
+Spans Headings(std::initializer_list<const char*> names) {
+  Spans headings;
+  for (const char* name : names) headings.emplace_back(name, Style::kDim);
+  return headings;
+}
+
+std::size_t Total(const json::value& tally) {
+  return Count(tally, "alive") + Count(tally, "dead") + Count(tally, "unknown");
+}
+
+std::string Tally(const json::value& tally) {
+  std::vector<std::string> parts;
+  for (const char* state : {"alive", "dead", "unknown"}) {
+    if (Count(tally, state) > 0) parts.push_back(fmt::format("{} {}", Count(tally, state), state));
+  }
+  return parts.empty() ? "none" : Join(parts, ", ");
+}
+
+std::string RankTitle(const json::value& object) {
+  return object.at("rank").is_null() ? "root" : "rank " + Field(object, "rank");
+}
+
+void RenderFindings(const json::array& findings, Terminal& out) {
+  for (const json::value& finding : findings) {
+    const std::string severity = Field(finding, "severity");
+    out.Line();
+    out.Line({{severity, severity == "error" ? Style::kBad : Style::kWarning},
+              "  ",
+              {Field(finding, "code"), Style::kBold},
+              "  ",
+              Field(finding, "subject")});
+    for (const char* key : {"seen", "effect", "remedy"}) out.Paragraph({key, Style::kDim}, Field(finding, key), 2);
+  }
+}
+
+void RenderOmitted(const json::value& object, std::size_t indent, Terminal& out) {
+  if (const std::size_t omitted = Count(object, "series_omitted"); omitted > 0) {
+    out.Line({{fmt::format("and {} more series; add label matchers, or raise --limit", omitted), Style::kDim}}, indent);
+  }
+}
+
+Spans InputRow(const json::value& input) {
+  std::string value = Field(input, "value");
+  if (const double* timestamp = input.at("timestamp").if_double())
+    value += fmt::format(" ({:.1f}s old)", WallSeconds() - *timestamp);
+  const bool counted = input.at("counted").as_bool();
+  return {Field(input, "file", Field(input, "shards") + " shards"),
+          Field(input, "writer", "-") + (input.at("engine").as_bool() ? " (engine)" : ""),
+          State(Field(input, "liveness")),
+          Field(input, "evidence"),
+          {value, counted ? Style::kBold : Style::kDim},
+          counted ? Span("yes", Style::kGood) : Span("no: " + Field(input, "reason"), Style::kDim)};
+}
+
+void RenderRank(const json::value& rank, Terminal& out) {
+  out.Line();
+  const std::string mode = Field(rank, "mode");
+  out.Line({{RankTitle(rank), Style::kBold},
+            "  ",
+            State(Field(rank, "state")),
+            "  ",
+            {fmt::format("in {} of {}{}", Counted(Count(rank, "shards"), "shard"), Field(rank, "directory"),
+                         mode.empty() ? "" : ", as " + mode),
+             Style::kDim}});
+  for (const json::value& series : List(rank, "series")) {
+    out.Line({Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}}, 2);
+    std::vector<Spans> rows = {Headings({"SHARD", "WRITER", "STATE", "EVIDENCE", "VALUE", "COUNTED"})};
+    for (const json::value& input : List(series, "inputs")) rows.push_back(InputRow(input));
+    out.Table(rows, 4);
+  }
+  RenderOmitted(rank, 2, out);
+}
+
+void RenderView(std::string_view name, const json::value& view, Terminal& out) {
+  out.Line();
+  out.Line(
+      {{fmt::format("{} view", name), Style::kBold}, "  ", {view.is_null() ? "" : Field(view, "method"), Style::kDim}});
+  if (view.is_null() || List(view, "series").empty()) out.Line({"no series"}, 2);
+  if (view.is_null()) return;
+  for (const json::value& series : List(view, "series")) {
+    out.Line({Field(series, "series"), " ", {Field(series, "value"), Style::kBold}}, 2);
+    const json::value& weights = series.at("weights");
+    if (weights.is_null()) continue;
+    std::vector<Spans> rows = {Headings({"RANK", "VALUE"})};
+    rows.front().emplace_back("WEIGHT (" + Field(weights, "metric", "none found: a plain mean") + ")", Style::kDim);
+    for (const json::value& rank : List(weights, "ranks"))
+      rows.push_back({Field(rank, "rank", "root"), Field(rank, "value"), Field(rank, "weight")});
+    out.Table(rows, 4);
+  }
+  RenderOmitted(view, 2, out);
+}
+
+void RenderFamily(const json::value& family, Terminal& out) {
+  out.Line(
+      {{Field(family, "name"), Style::kBold}, "  ", Field(family, "type"), "  ", {Field(family, "help"), Style::kDim}});
+  std::vector<Spans> rules;
+  for (const json::value& rule : List(family, "rules")) {
+    rules.push_back({Field(rule, "key") + ": " + Field(rule, "value"),
+                     {fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim}});
+  }
+  if (rules.empty()) rules.push_back({{"no rule matches it", Style::kDim}});
+  out.Table(rules, 2);
+  for (const json::value& rank : List(family, "ranks")) RenderRank(rank, out);
+  if (family.at("dropped").as_bool()) {
+    out.Line();
+    out.Line({{"It is dropped by the rule above, and is in no view.", Style::kWarning}});
+    return;
+  }
+  for (const auto& view : family.at("views").as_object()) RenderView(view.key(), view.value(), out);
+}
+
+}  // namespace
+
+void RenderStatus(const json::value& status, Terminal& out) {
+  const json::value& root = status.at("root");
+  const std::string configured = Field(root, "configured");
+  const std::string path = Field(root, "path", configured);
+  out.Table({{{"root", Style::kDim}, path == configured ? path : fmt::format("{} (from {})", path, configured)},
+             {{"profile", Style::kDim}, Field(status.at("layout"), "profile")},
+             {{"writers", Style::kDim}, Tally(status.at("writers"))},
+             {{"data", Style::kDim},
+              fmt::format("{} series in {}, {}", Count(status, "series"), Counted(Total(status.at("shards")), "shard"),
+                          HumanBytes(Count(status, "shard_bytes")))}});
+  out.Line();
+  std::vector<Spans> rows = {Headings({"RANK", "STATE", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
+  for (const json::value& rank : List(status, "ranks")) {
+    const json::array& engines = List(rank, "engines");
+    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), Tally(rank.at("writers")),
+                    engines.empty() ? "-" : Joined(engines), std::to_string(Total(rank.at("shards"))),
+                    Field(rank, "series")});
+  }
+  out.Table(rows);
+  RenderFindings(List(status, "findings"), out);
+
+  std::size_t total = 0;
+  for (const auto& count : status.at("finding_counts").as_object()) total += count.value().to_number<std::size_t>();
+  const std::size_t unlisted = total - List(status, "findings").size();
+  out.Line();
+  if (total == 0) {
+    out.Line({{"No findings.", Style::kGood}});
+  } else {
+    out.Line({Counted(total, "finding"),
+              unlisted > 0 ? fmt::format("; --json also lists the {} like those above.", unlisted) : "."});
+  }
+}
+
+void RenderExplanation(const json::value& explanation, Terminal& out) {
+  if (!explanation.at("found").as_bool()) {
+    out.Line({"No shard holds ", {Field(explanation, "metric"), Style::kBold}, "."});
+    if (const json::array& near = List(explanation, "suggestions"); !near.empty())
+      out.Line({"Did you mean ", Joined(near), "?"});
+    out.Line({{"Info and Enum metrics, _created samples and custom collectors never reach the shards.", Style::kDim}});
+  }
+  for (const json::value& family : List(explanation, "families")) {
+    if (!out.text().empty()) out.Line();
+    RenderFamily(family, out);
+  }
+  RenderFindings(List(explanation, "findings"), out);
+}
+
+}  // namespace multiproc::report

@@ -1,0 +1,201 @@
+#include "multiproc/telemetry/telemetry.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <map>
+
+#include <prometheus/counter.h>
+#include <prometheus/gauge.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+
+#include "mirror.h"
+#include "multiproc/base/embedded.h"
+#include "multiproc/liveness/process.h"
+
+namespace multiproc::telemetry {
+namespace {
+
+using liveness::State;
+using prometheus::Counter;
+using prometheus::Gauge;
+using prometheus::Registry;
+using GaugeFamily = prometheus::Family<Gauge>;
+
+std::string Own(const std::string& name) { return "multiproc_exporter_" + name; }
+
+GaugeFamily& Gauges(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildGauge().Name(name).Help(help).Register(registry);
+}
+
+Gauge& OneGauge(Registry& registry, const std::string& name, const std::string& help) {
+  return Gauges(registry, name, help).Add({});
+}
+
+Counter& OneCounter(Registry& registry, const std::string& name, const std::string& help) {
+  return prometheus::BuildCounter().Name(name).Help(help).Register(registry).Add({});
+}
+
+void RaiseTo(Counter& counter, double total) { counter.Increment(total - counter.Value()); }
+
+class ByState {
+ public:
+  explicit ByState(GaugeFamily& family) {
+    for (const State state : {State::kAlive, State::kUnknown, State::kDead})
+      gauges_.push_back(&family.Add({{"state", std::string(ToString(state))}}));
+  }
+
+  void Set(const store::Tally& tally) {
+    for (std::size_t i = 0; i < gauges_.size(); ++i) gauges_[i]->Set(static_cast<double>(tally.counts[i]));
+  }
+
+ private:
+  std::vector<Gauge*> gauges_;
+};
+
+class ProcessMetrics {
+ public:
+  explicit ProcessMetrics(Registry& registry)
+      : cpu_(OneCounter(registry, "process_cpu_seconds_total", "CPU time used, in user and kernel mode.")),
+        resident_(OneGauge(registry, "process_resident_memory_bytes", "Resident memory, mapped shards included.")),
+        virtual_(OneGauge(registry, "process_virtual_memory_bytes", "Size of the address space.")),
+        open_fds_(OneGauge(registry, "process_open_fds", "Open file descriptors.")),
+        max_fds_(OneGauge(registry, "process_max_fds", "The limit on open file descriptors.")) {
+    OneGauge(registry, "process_start_time_seconds", "When the process started, in Unix time.").Set(WallSeconds());
+  }
+
+  /// At most once a second: reading /proc costs more than a small scrape.
+  void Update() {
+    if (Clock::now() - updated_ < std::chrono::seconds(1)) return;
+    updated_ = Clock::now();
+    RaiseTo(cpu_, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
+    if (const auto task = liveness::ReadTask("/proc/self")) {
+      resident_.Set(static_cast<double>(task->resident_pages * ::sysconf(_SC_PAGESIZE)));
+      virtual_.Set(static_cast<double>(task->virtual_bytes));
+    }
+    open_fds_.Set(static_cast<double>(liveness::ListIds("/proc/self/fd").size()));
+    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) max_fds_.Set(static_cast<double>(limit.rlim_cur));
+  }
+
+ private:
+  Counter& cpu_;
+  Gauge& resident_;
+  Gauge& virtual_;
+  Gauge& open_fds_;
+  Gauge& max_fds_;
+  Clock::time_point updated_;
+};
+
+bool Collide(const merge::Table& a, const merge::Table& b) {
+  const auto names = merge::ClaimedNames(a.name, a.type);
+  const auto others = merge::ClaimedNames(b.name, b.type);
+  return std::ranges::find_first_of(names, others) != names.end();
+}
+
+}  // namespace
+
+struct Telemetry::Metrics {
+  Registry registry;
+  GaugeFamily& build_info = Gauges(registry, Own("build_info"), "Always 1, with the exporter's version as a label.");
+  GaugeFamily& rank_up = Gauges(registry, Own("rank_up"), "1 if the rank is up, 0 if it is down or missing.");
+  GaugeFamily& findings = Gauges(registry, Own("findings"), "Findings present, by code.");
+  ByState shards{Gauges(registry, Own("shards"), "Shard files, by the state of their writer.")};
+  ByState writers{Gauges(registry, Own("writers"), "Writers that have shards, by state.")};
+  Gauge& shard_bytes = OneGauge(registry, Own("shard_bytes"), "Bytes in use in all shards.");
+  Gauge& series = OneGauge(registry, Own("series"), "Series in the ranks view.");
+  Gauge& reload_successful =
+      OneGauge(registry, Own("config_last_reload_successful"), "0 if the last reload was refused.");
+  Gauge& reload_time = OneGauge(registry, Own("config_last_reload_success_timestamp_seconds"),
+                                "When the configuration in force was loaded.");
+  Counter& probes = OneCounter(registry, Own("probes_total"), "Times that a shard was opened to check on its writer.");
+  Counter& overflows =
+      OneCounter(registry, Own("inotify_overflows_total"), "Times that events were lost and all shards read again.");
+  Counter& compacted =
+      OneCounter(registry, Own("compacted_shards_total"), "Shards that the daemon has folded or removed.");
+  Counter& compaction_failures =
+      OneCounter(registry, Own("compaction_failures_total"), "Compactions that ended in an error.");
+  prometheus::Histogram& scrape_duration =
+      prometheus::BuildHistogram()
+          .Name(Own("scrape_duration_seconds"))
+          .Help("Time to refresh, merge and encode a view.")
+          .Register(registry)
+          .Add({}, prometheus::Histogram::BucketBoundaries{0.0001, 0.001, 0.01, 0.1, 1, 10});
+  ProcessMetrics process{registry};
+
+  std::vector<Gauge*> findings_by_code;
+  std::map<watch::Rank, Gauge*> up_by_rank;
+  std::string rank_label;
+  std::vector<Mirror> mirrors;
+};
+
+Telemetry::Telemetry() : metrics_(std::make_unique<Metrics>()) {
+  metrics_->build_info.Add({{"version", std::string(Version())}}).Set(1);
+  for (const findings::Kind& kind : findings::Kinds()) {
+    metrics_->findings_by_code.push_back(&metrics_->findings.Add({{"code", std::string(kind.name)}}));
+  }
+  RecordReload(true);
+}
+
+Telemetry::~Telemetry() = default;
+
+void Telemetry::RecordSurvey(const findings::Survey& survey, const std::string& rank_label) {
+  Metrics& metrics = *metrics_;
+  const auto rank_of = [](const auto& gauge) { return gauge.first; };
+  if (rank_label != metrics.rank_label ||
+      !std::ranges::equal(survey.ranks, metrics.up_by_rank, {}, &findings::RankStanding::rank, rank_of)) {
+    for (const auto& [rank, gauge] : std::exchange(metrics.up_by_rank, {})) metrics.rank_up.Remove(gauge);
+    metrics.rank_label = rank_label;
+  }
+  for (const auto& [rank, state, merge] : survey.ranks) {
+    Gauge*& gauge = metrics.up_by_rank[rank];
+    if (gauge == nullptr)
+      gauge =
+          &metrics.rank_up.Add(rank ? prometheus::Labels{{rank_label, std::to_string(*rank)}} : prometheus::Labels{});
+    gauge->Set(state == findings::RankState::kUp ? 1 : 0);
+  }
+  for (Gauge* gauge : metrics.findings_by_code) gauge->Set(0);
+  for (const findings::Finding& finding : survey.findings)
+    metrics.findings_by_code[static_cast<std::size_t>(finding.code)]->Increment();
+  metrics.shards.Set(survey.shards);
+  metrics.writers.Set(survey.writers);
+  metrics.shard_bytes.Set(static_cast<double>(survey.shard_bytes));
+  metrics.series.Set(static_cast<double>(survey.series));
+}
+
+void Telemetry::RecordStore(const store::Store& store) {
+  RaiseTo(metrics_->probes, static_cast<double>(store.probes()));
+  RaiseTo(metrics_->overflows, static_cast<double>(store.tree().overflows()));
+}
+
+void Telemetry::RecordScrape(double seconds) { metrics_->scrape_duration.Observe(seconds); }
+
+void Telemetry::RecordReload(bool successful) {
+  metrics_->reload_successful.Set(successful ? 1 : 0);
+  if (successful) metrics_->reload_time.Set(WallSeconds());
+}
+
+void Telemetry::RecordCompaction(std::size_t shards, bool successful) {
+  metrics_->compacted.Increment(static_cast<double>(shards));
+  if (!successful) metrics_->compaction_failures.Increment();
+}
+
+std::vector<const merge::Table*> Telemetry::AppendTo(std::span<const merge::Table* const> tables) {
+  metrics_->process.Update();
+  const std::vector<prometheus::MetricFamily> families = metrics_->registry.Collect();
+  metrics_->mirrors.resize(families.size());
+  std::vector<const merge::Table*> rivals;
+  std::ranges::copy_if(tables, std::back_inserter(rivals), [](const merge::Table* table) {
+    return table->name.starts_with("process") || table->name.starts_with("multiproc");
+  });
+  std::vector all(tables.begin(), tables.end());
+  for (std::size_t i = 0; i < families.size(); ++i) {
+    Mirror& mirror = metrics_->mirrors[i];
+    mirror.Update(families[i]);
+    if (std::ranges::none_of(rivals, [&](const merge::Table* rival) { return Collide(*rival, mirror.table()); }))
+      all.push_back(&mirror.table());
+  }
+  return all;
+}
+
+}  // namespace multiproc::telemetry
