@@ -1,0 +1,19 @@
+#pragma once
+
+#include "multiproc/config/command_line.h"
+
+namespace multiproc::commands {
+
+/// Runs the command. Data goes to standard output, and all else to standard error.
+config::ExitStatus Run(const config::Invocation& invocation);
+
+config::ExitStatus Fail(config::ExitStatus status, std::string_view message);
+/// `status`, unless standard output cannot be written.
+config::ExitStatus Print(std::string_view text, config::ExitStatus status = config::kSuccess);
+
+config::ExitStatus Dump(const config::Invocation& invocation, const config::Config& config);
+config::ExitStatus Explain(const config::Invocation& invocation, const config::Config& config);
+config::ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config);
+config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
+
+}  // namespace multiproc::commands

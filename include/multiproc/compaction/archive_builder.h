@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "multiproc/base/exact_sum.h"
+#include "multiproc/compaction/plan.h"
+#include "multiproc/merge/fold.h"
+#include "multiproc/store/file_bytes.h"
+
+namespace multiproc::compaction {
+
+/// Folds shards of one kind into the bytes of one.
+class ArchiveBuilder {
+ public:
+  ArchiveBuilder(shard::Name kind, shard::Width width) : kind_(std::move(kind)), width_(width) {}
+
+  /// Adds all of the shard, or nothing if it no longer has exactly the entries that were planned for.
+  bool Add(const UniqueFd& file, const Source& source);
+  /// A shard, with the seal of `batch` after its last entry.
+  std::string Build(const std::string& batch) const;
+
+ private:
+  struct Total {
+    const store::Key* key;  ///< As the latest shard has it.
+    std::size_t shard;
+    ExactSum sum;
+    merge::Folding folding;
+  };
+  struct Value {
+    const store::Key* key;
+    double value;
+    double timestamp;
+  };
+
+  shard::Name kind_;
+  shard::Width width_;
+  store::Catalog catalog_;
+  store::FileBytes bytes_;
+  std::vector<Value> values_;
+  std::vector<Total> totals_;  ///< By slot.
+  std::size_t shards_ = 0;
+};
+
+}  // namespace multiproc::compaction

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "multiproc/compaction/plan.h"
+
+namespace multiproc::compaction {
+
+/// One directory, locked against other compactors. Everything is done through its descriptor and by plain
+/// names, so a rename of the directory changes nothing and no link is followed.
+class Workspace {
+ public:
+  /// Fails if another compactor has it.
+  static Result<Workspace> Lock(const watch::Folder& folder);
+
+  /// Finishes or undoes what an interrupted run left. Returns the number of shards removed.
+  Result<std::size_t> Recover(const store::Directory& directory) const;
+
+  /// The file, if it is the one planned for, has no other name and nobody has it open for writing.
+  UniqueFd OpenUnused(const std::string& name, const FileId& id) const;
+  /// Never replaces a file.
+  Status Rename(const std::string& from, const std::string& to) const;
+  Status Remove(const std::string& name) const;
+  /// Puts `bytes` under the batch's archive name in one step, owned like its sources.
+  /// On an error nothing has changed. Returns the space that the archive takes.
+  Result<std::uint64_t> Commit(const Batch& batch, const std::string& bytes) const;
+  Status Sync() const;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  Workspace(UniqueFd directory, std::string path) : directory_(std::move(directory)), path_(std::move(path)) {}
+
+  Error Failure(std::string_view action, const std::string& name) const;
+  Result<std::uint64_t> WriteDraft(const FileStatus& model, const std::string& bytes) const;
+
+  UniqueFd directory_;
+  std::string path_;
+};
+
+/// Every name in the folder, shard or not.
+std::set<std::string> NamesIn(const watch::Folder& folder);
+
+/// Whether the folder is reached without a link that leads out of the root.
+bool IsConfined(const watch::Folder& folder, const std::string& root);
+
+}  // namespace multiproc::compaction

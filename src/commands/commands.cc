@@ -1,0 +1,60 @@
+#include "multiproc/commands/commands.h"
+
+#include <fmt/format.h>
+
+#include "multiproc/base/text.h"
+#include "multiproc/config/web_config.h"
+#include "multiproc/daemon/daemon.h"
+
+namespace multiproc::commands {
+namespace {
+
+using config::Command;
+using config::ExitStatus;
+
+ExitStatus CheckConfig(const config::Invocation& invocation) {
+  const auto config = config::LoadWithoutRoot(invocation.sources);
+  const Status checked = config ? config::WebConfig(invocation.web_config_file).Load() : config.error();
+  if (!checked) return Fail(config::kBadUsage, checked.error().message);
+  const std::string& root = config->layout.root;
+  return Print(
+      Printable(fmt::format("{} is valid: {}, {} expected, profile {}, {}", invocation.sources.file,
+                            root.empty() ? "no root" : "root " + root, Counted(config->layout.expected.size(), "rank"),
+                            config->profile, Counted(config->rules.rules.size(), "rule"))) +
+      '\n');
+}
+
+}  // namespace
+
+ExitStatus Fail(ExitStatus status, std::string_view message) {
+  fmt::print(stderr, "multiproc-exporter: {}\n", Printable(message));
+  return status;
+}
+
+ExitStatus Print(std::string_view text, ExitStatus status) {
+  const Status written = WriteAll(STDOUT_FILENO, text);
+  return written ? status : Fail(config::kFailure, "cannot " + written.error().message);
+}
+
+ExitStatus Run(const config::Invocation& invocation) {
+  log::Configure(invocation.log_level, invocation.log_format);
+  if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
+  const auto config = config::Load(invocation.sources);
+  if (!config) return Fail(config::kBadUsage, config.error().message);
+  switch (invocation.command) {
+    case Command::kDump:
+      return Dump(invocation, *config);
+    case Command::kExplain:
+      return Explain(invocation, *config);
+    case Command::kDoctor:
+      return Doctor(invocation, *config);
+    case Command::kCompact:
+      return Compact(invocation, *config);
+    default:
+      break;
+  }
+  const Status served = daemon::Serve(invocation, *config);
+  return served ? config::kSuccess : Fail(static_cast<ExitStatus>(served.error().code), served.error().message);
+}
+
+}  // namespace multiproc::commands

@@ -1,0 +1,62 @@
+#include <fmt/format.h>
+
+#include "multiproc/base/text.h"
+#include "multiproc/commands/commands.h"
+#include "multiproc/compaction/compactor.h"
+#include "multiproc/report/json.h"
+
+namespace multiproc::commands {
+namespace {
+
+namespace json = boost::json;
+
+std::string Describe(const compaction::Summary& summary, bool dry_run) {
+  std::string text = "Nothing to compact.\n";
+  if (summary.folded + summary.removed > 0) {
+    text = fmt::format("{} {} into {} and {} {} with no part in any total.\n{} {} and {}.\n",
+                       dry_run ? "Would fold" : "Folded", Counted(summary.folded, "shard"),
+                       Counted(summary.archives_written, "archive"), dry_run ? "remove" : "removed", summary.removed,
+                       dry_run ? "Would free" : "Freed", Counted(summary.files_freed(), "file"),
+                       HumanBytes(std::max<std::int64_t>(summary.bytes_freed, 0)));
+  } else if (!summary.errors.empty()) {
+    text = "Nothing was compacted.\n";
+  }
+  for (const auto& [reason, shards] : summary.left_alone)
+    text += fmt::format("Left alone {}: {}.\n", Counted(shards, "shard"), reason);
+  return text;
+}
+
+json::value ToJson(const compaction::Summary& summary, bool dry_run) {
+  json::array errors;
+  for (const std::string& error : summary.errors) errors.push_back(report::Text(error));
+  return json::object{{"dry_run", dry_run},
+                      {"folded", summary.folded},
+                      {"removed", summary.removed},
+                      {"archives_written", summary.archives_written},
+                      {"files_freed", summary.files_freed()},
+                      {"bytes_freed", summary.bytes_freed},
+                      {"left_alone", json::object(summary.left_alone.begin(), summary.left_alone.end())},
+                      {"errors", std::move(errors)}};
+}
+
+}  // namespace
+
+config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config) {
+  compaction::Options options{.dry_run = invocation.dry_run};
+  std::optional<std::size_t> shown;
+  if (::isatty(STDERR_FILENO) == 1) {
+    options.progress = [&shown](std::size_t done, std::size_t steps) {
+      const std::size_t percent = 100 * done / steps;
+      if (std::exchange(shown, percent) != percent)
+        fmt::print(stderr, "\rCompacting [{:<25}] {:3}%", std::string(percent / 4, '#'), percent);
+    };
+  }
+  const compaction::Summary summary = compaction::Compact(config, options);
+  if (shown) fmt::print(stderr, "\r{:43}\r", "");
+  for (const std::string& error : summary.errors) Fail(config::kFailure, error);
+  return Print(
+      invocation.json ? report::Serialize(ToJson(summary, invocation.dry_run)) : Describe(summary, invocation.dry_run),
+      summary.errors.empty() ? config::kSuccess : config::kFailure);
+}
+
+}  // namespace multiproc::commands

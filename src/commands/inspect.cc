@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "multiproc/commands/commands.h"
+#include "multiproc/exposition/encoder.h"
+#include "multiproc/report/explain.h"
+#include "multiproc/report/render.h"
+#include "multiproc/report/status.h"
+
+namespace multiproc::commands {
+namespace {
+
+using config::ExitStatus;
+
+ExitStatus PrintReport(const boost::json::value& report, void (*render)(const boost::json::value&, report::Terminal&),
+                       bool json, bool healthy) {
+  const ExitStatus status = healthy ? config::kSuccess : config::kFailure;
+  if (json) return Print(report::Serialize(report), status);
+  report::Terminal terminal(report::WantsColour(STDOUT_FILENO));
+  render(report, terminal);
+  return Print(terminal.text(), status);
+}
+
+}  // namespace
+
+ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
+  service::Service service(config);
+  if (const Status& read = service.Refresh(store::Depth::kValues); !read)
+    return Fail(config::kFailure, read.error().message);
+  const auto view =
+      service.Scrape(invocation.rank ? merge::Selector{merge::Selector::Kind::kSingle, invocation.rank}
+                                     : service::Service::SelectorOf(invocation.view.value_or(config.view)));
+  if (!view) return Fail(config::kFailure, view.error().message);
+  findings::FindingLog().Update(service.Survey().findings);
+  return Print(exposition::Encoder({}).Encode((*view)->tables()).view());
+}
+
+ExitStatus Explain(const config::Invocation& invocation, const config::Config& config) {
+  const auto query = report::Query::Parse(invocation.metric);
+  if (!query) return Fail(config::kBadUsage, query.error().message);
+  service::Service service(config);
+  if (const Status& read = service.Refresh(store::Depth::kValues); !read)
+    return Fail(config::kFailure, read.error().message);
+  const auto explanation = report::Explanation(service, *query, invocation.series_limit);
+  return PrintReport(explanation, report::RenderExplanation, invocation.json, explanation.at("found").as_bool());
+}
+
+ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
+  constexpr std::size_t kFindingsPerCode = 10;
+  service::Service service(config);
+  service.Refresh(store::Depth::kValues);
+  const findings::Survey survey = service.Survey();
+  return PrintReport(report::StatusReport(service, survey, invocation.json ? SIZE_MAX : kFindingsPerCode),
+                     report::RenderStatus, invocation.json,
+                     std::ranges::none_of(survey.findings, &findings::Finding::is_error));
+}
+
+}  // namespace multiproc::commands

@@ -1,0 +1,47 @@
+#include "multiproc/compaction/archive_builder.h"
+
+#include <algorithm>
+
+#include "multiproc/shard/archive.h"
+
+namespace multiproc::compaction {
+
+bool ArchiveBuilder::Add(const UniqueFd& file, const Source& source) {
+  bytes_.Reset(file);
+  bytes_.ReadAheadTo(source.used);
+  if (shard::ReadUsed(bytes_) != source.used) return false;
+  values_.clear();
+  bool parsed = true;
+  const auto walked = shard::Walk(bytes_, {.end = source.used}, width_, source.used, [&](const shard::Entry& entry) {
+    const store::Key* key = catalog_.Acquire(kind_.type, entry.key).key;
+    parsed = parsed && key != nullptr;
+    values_.push_back({key, entry.value, entry.timestamp});
+  });
+  if (!parsed || !walked.damage.empty() || bytes_.error()) return false;
+
+  ++shards_;
+  totals_.resize(catalog_.slot_count(), {nullptr, 0, {}, merge::Folding(kind_.mode.fold)});
+  for (const auto& [key, value, timestamp] : values_) {
+    Total& total = totals_[key->slot];
+    total.key = key;
+    total.shard = shards_;
+    kind_.type == shard::Type::kGauge ? total.folding.Add(value, timestamp) : total.sum.Add(value);
+  }
+  return true;
+}
+
+std::string ArchiveBuilder::Build(const std::string& batch) const {
+  std::vector<Total> totals = totals_;
+  std::erase_if(totals, [](const Total& total) { return total.key == nullptr; });
+  // A family's help is that of its last entry, which must be the newest shard's.
+  std::ranges::stable_sort(totals, {}, &Total::shard);
+  shard::Builder builder(width_);
+  for (const Total& total : totals) {
+    // Rounded up, a total cannot fall even for an exporter that restarts meanwhile.
+    builder.Add(total.key->raw, kind_.type == shard::Type::kGauge ? total.folding.value() : total.sum.Ceiling(),
+                total.folding.timestamp());
+  }
+  return builder.bytes() + shard::Seal(batch);
+}
+
+}  // namespace multiproc::compaction

@@ -1,0 +1,131 @@
+#include "multiproc/compaction/workspace.h"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include <fmt/format.h>
+
+#include "multiproc/shard/archive.h"
+
+namespace multiproc::compaction {
+namespace {
+
+/// The Python collector reads only `*.db`.
+constexpr const char* kDraft = ".archive.draft";
+
+bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& base) {
+  return std::ranges::mismatch(path, base).in2 == base.end();
+}
+
+}  // namespace
+
+Result<Workspace> Workspace::Lock(const watch::Folder& folder) {
+  UniqueFd directory(::openat(folder.fd.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!directory) return SystemError(folder.path);
+  if (::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(directory), folder.path);
+  if (errno == EWOULDBLOCK) return Error{"another compaction is at work in " + folder.path, EBUSY};
+  return SystemError("cannot lock " + folder.path);
+}
+
+Error Workspace::Failure(std::string_view action, const std::string& name) const {
+  const int code = errno;
+  return {fmt::format("cannot {} {}/{}: {}", action, path_, name, DescribeErrno(code)), code};
+}
+
+Result<std::size_t> Workspace::Recover(const store::Directory& directory) const {
+  if (StatLink(kDraft, directory_.get())) {
+    if (const Status removed = Remove(kDraft); !removed) return removed.error();
+  }
+  std::size_t removed = 0;
+  for (const store::Shard* shard : directory.shards()) {
+    if (shard->superseded) {
+      if (const Status gone = Remove(shard->file_name); !gone) return gone.error();
+      ++removed;
+    } else if (const auto retirement = shard::ParseRetiredId(shard->name.id); retirement && !shard->dead()) {
+      // If its old name is taken, it is as good a shard under this one.
+      std::ignore =
+          Rename(shard->file_name, shard::FormatName({shard->name.type, shard->name.mode, retirement->original_id}));
+    }
+  }
+  return removed;
+}
+
+UniqueFd Workspace::OpenUnused(const std::string& name, const FileId& id) const {
+  auto file = OpenEntry(directory_.get(), name);
+  const auto status = file ? Stat(*file) : file.error();
+  if (!status || status->id != id || status->links != 1 || liveness::ProbeLease(*file) != liveness::Lease::kFree)
+    return {};
+  return std::move(*file);
+}
+
+Status Workspace::Rename(const std::string& from, const std::string& to) const {
+  if (::renameat2(directory_.get(), from.c_str(), directory_.get(), to.c_str(), RENAME_NOREPLACE) != 0)
+    return Failure("rename", from);
+  return {};
+}
+
+Status Workspace::Remove(const std::string& name) const {
+  if (::unlinkat(directory_.get(), name.c_str(), 0) != 0 && errno != ENOENT) return Failure("remove", name);
+  return {};
+}
+
+Status Workspace::Sync() const {
+  if (::fsync(directory_.get()) != 0) return Failure("sync", "");
+  return {};
+}
+
+Result<std::uint64_t> Workspace::WriteDraft(const FileStatus& model, const std::string& bytes) const {
+  const UniqueFd draft(::openat(directory_.get(), kDraft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!draft || !WriteAll(draft.get(), bytes)) return Failure("write", kDraft);
+  if (::fchmod(draft.get(), model.mode & 0777) != 0 || ::fchown(draft.get(), model.owner, model.group) != 0) {
+    return Failure("give the shards' owner and permissions to", kDraft);
+  }
+  if (::fsync(draft.get()) != 0) return Failure("write", kDraft);
+  const auto status = Stat(draft);
+  return status ? status->allocated : bytes.size();
+}
+
+Result<std::uint64_t> Workspace::Commit(const Batch& batch, const std::string& bytes) const {
+  const auto publish = [&]() -> Status {
+    // The sources' new names must reach the disk before the seal that covers them.
+    if (Status synced = Sync(); !synced) return synced;
+    if (!batch.old_archive) return Rename(kDraft, batch.archive_name);
+    if (!OpenUnused(batch.archive_name, batch.old_archive->file.id))
+      return Error{fmt::format("something else is using {}/{}", path_, batch.archive_name)};
+    if (::renameat(directory_.get(), kDraft, directory_.get(), batch.archive_name.c_str()) != 0)
+      return Failure("replace", batch.archive_name);
+    return {};
+  };
+  auto written = WriteDraft(batch.sources.back().file, bytes);
+  const Status published = written ? publish() : written.error();
+  if (published) return written;
+  std::ignore = Remove(kDraft);
+  return published.error();
+}
+
+std::set<std::string> NamesIn(const watch::Folder& folder) {
+  std::set<std::string> names;
+  if (const auto entries = ListDirectory(folder.fd)) {
+    for (const DirectoryEntry& entry : *entries) names.insert(entry.name);
+  }
+  return names;
+}
+
+bool IsConfined(const watch::Folder& folder, const std::string& root) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path path = folder.path;
+  const fs::path real = fs::canonical(path, error);
+  const auto status = StatLink(real);
+  if (error || !status || status->id != folder.id) return false;
+  if (IsWithin(real, fs::weakly_canonical(root, error)) && !error) return true;
+  // A rank that the configuration puts outside the root must not be a link itself.
+  return !IsWithin(path, root) && real == fs::canonical(path.parent_path(), error) / path.filename();
+}
+
+}  // namespace multiproc::compaction

@@ -1,0 +1,171 @@
+#include "multiproc/daemon/daemon.h"
+
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <systemd/sd-daemon.h>
+
+#include "multiproc/base/embedded.h"
+#include "multiproc/config/web_config.h"
+#include "multiproc/daemon/compaction_timer.h"
+#include "multiproc/daemon/merge_worker.h"
+#include "multiproc/http/server.h"
+
+namespace multiproc::daemon {
+namespace {
+
+namespace asio = boost::asio;
+using boost::system::error_code;
+
+void Notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
+
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+/// Runs the network thread, and wires the server, the worker, signals and systemd together.
+class Daemon {
+ public:
+  Daemon(const config::Invocation& invocation, const config::Config& config)
+      : invocation_(invocation),
+        web_config_(invocation.web_config_file),
+        server_(io_, std::bind_front(&Daemon::Handle, this), [this] { return web_config_.Current(); }),
+        worker_(config, !invocation.disable_exporter_metrics,
+                [first = true](const std::string& status) mutable {
+                  Notify((std::exchange(first, false) ? "READY=1\nSTATUS=" : "STATUS=") + status);
+                }),
+        compaction_([this](const compaction::Summary& summary) {
+          worker_.Post([summary](telemetry::Telemetry& telemetry) {
+            telemetry.RecordCompaction(summary.folded + summary.removed, summary.errors.empty());
+          });
+        }) {}
+
+  Status Run(const config::Config& config) {
+    if (const Status loaded = web_config_.Load(); !loaded) return Error{loaded.error().message, config::kBadUsage};
+    Status listening = InheritSockets();
+    if (listening) listening = server_.Listen(Listeners(config), config.limits);
+    if (!listening) return Error{listening.error().message, config::kFailure};
+
+    log::Info("started",
+              {{"version", std::string(Version())}, {"root", config.layout.root}, {"profile", config.profile}});
+    worker_.Start();
+    compaction_.Configure(config);
+    AwaitSignal();
+    if (std::uint64_t microseconds = 0; ::sd_watchdog_enabled(0, &microseconds) > 0)
+      FeedWatchdog(std::chrono::microseconds(microseconds / 4));
+    io_.run();
+    return {};
+  }
+
+ private:
+  Status InheritSockets() {
+    inherited_ = std::max(::sd_listen_fds(1), 0);
+    if (inherited_ == 0 && invocation_.systemd_socket)
+      return Error{"--web.systemd-socket is set, but systemd passed no socket"};
+    for (int i = 0; i < inherited_; ++i) {
+      if (Status taken = server_.Inherit(SD_LISTEN_FDS_START + i); !taken) return taken;
+    }
+    return {};
+  }
+
+  std::vector<http::ListenerSpec> Listeners(const config::Config& config) const {
+    std::vector<http::ListenerSpec> listeners;
+    for (const http::Address& address : config.listen) {
+      if (inherited_ == 0) listeners.push_back({address});
+    }
+    for (const auto& [rank, address] : config.rank_listen)
+      listeners.push_back({address, rank, config.rank_listen_insecure});
+    return listeners;
+  }
+
+  void Handle(const http::Request& request, http::Respond respond) {
+    auto routed = endpoints::Route(request, {worker_.ready(), invocation_.enable_lifecycle});
+    if (auto* question = std::get_if<endpoints::Question>(&routed)) {
+      worker_.Ask(std::move(*question), std::move(respond));
+    } else if (auto* response = std::get_if<http::Response>(&routed)) {
+      respond(std::move(*response));
+    } else {
+      Reload([respond = std::move(respond)](const Status& outcome) {
+        respond(outcome ? http::Response::Line(200, "Reloaded") : http::Response::Line(500, outcome.error().message));
+      });
+    }
+  }
+
+  /// All of the new configuration applies, or none of it.
+  Status Apply() {
+    const auto config = config::Load(invocation_.sources);
+    if (!config) return config.error();
+    config::WebConfig web_config = web_config_;
+    if (Status loaded = web_config.Load(); !loaded) return loaded;
+    if (Status listening = server_.Listen(Listeners(*config), config->limits); !listening) return listening;
+    web_config_ = std::move(web_config);
+    worker_.Reconfigure(*config);
+    compaction_.Configure(*config);
+    return {};
+  }
+
+  /// `done` is called once scrapes see the outcome.
+  void Reload(std::function<void(const Status&)> done) {
+    Notify("RELOADING=1");
+    worker_.Post([outcome = Apply(), done = std::move(done)](telemetry::Telemetry& telemetry) {
+      telemetry.RecordReload(static_cast<bool>(outcome));
+      if (outcome) {
+        log::Info("configuration reloaded");
+      } else {
+        log::Error("reload failed; keeping the old configuration", {{"error", outcome.error().message}});
+      }
+      Notify("READY=1");
+      done(outcome);
+    });
+  }
+
+  void AwaitSignal() {
+    signals_.async_wait([this](error_code cancelled, int signal) {
+      if (cancelled) return;
+      if (signal == SIGHUP) {
+        Reload([](const Status&) {});
+        AwaitSignal();
+        return;
+      }
+      log::Info("stopping");
+      Notify("STOPPING=1");
+      server_.Stop([this] { io_.stop(); });
+    });
+  }
+
+  /// The ping passes through both threads, so it stops if either is stuck.
+  void FeedWatchdog(Clock::duration interval) {
+    worker_.Post([](telemetry::Telemetry&) { Notify("WATCHDOG=1"); });
+    watchdog_.expires_after(interval);
+    watchdog_.async_wait([this, interval](error_code cancelled) {
+      if (!cancelled) FeedWatchdog(interval);
+    });
+  }
+
+  // Destroyed from the bottom up: each thread stops before what it calls into.
+  const config::Invocation& invocation_;
+  int inherited_ = 0;
+  asio::io_context io_{1};
+  asio::signal_set signals_{io_, SIGTERM, SIGINT, SIGHUP};
+  asio::steady_timer watchdog_{io_};
+  config::WebConfig web_config_;
+  http::Server server_;
+  MergeWorker worker_;
+  CompactionTimer compaction_;
+};
+
+}  // namespace
+
+Status Serve(const config::Invocation& invocation, const config::Config& config) {
+  std::signal(SIGPIPE, SIG_IGN);
+  RaiseDescriptorLimit();
+  return Daemon(invocation, config).Run(config);
+}
+
+}  // namespace multiproc::daemon

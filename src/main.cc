@@ -1,0 +1,14 @@
+#include <exception>
+
+#include "multiproc/commands/commands.h"
+
+int main(int argc, char** argv) {
+  using namespace multiproc;
+  try {
+    const auto parsed = config::ParseCommandLine(argc, argv);
+    if (const auto* status = std::get_if<config::ExitStatus>(&parsed)) return *status;
+    return commands::Run(std::get<config::Invocation>(parsed));
+  } catch (const std::exception& error) {
+    return commands::Fail(config::kFailure, error.what());
+  }
+}
