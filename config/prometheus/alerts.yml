@@ -1,0 +1,60 @@
+groups:
+  - name: multiproc
+    rules:
+      - alert: MultiprocExporterDown
+        expr: up{job="multiproc-exporter"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The exporter at {{ $labels.instance }} does not answer."
+
+      - alert: MultiprocRankDown
+        expr: multiproc_exporter_rank_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} is down or missing."
+
+      # Every finding of severity error, but for the two that MultiprocRankDown reports by rank.
+      - alert: MultiprocFinding
+        expr: >
+          multiproc_exporter_findings{code=~"root_missing|permission_denied|shard_damaged|type_conflict|name_collision|metric_missing|limit_exceeded"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Numbers from {{ $labels.instance }} are missing or wrong ({{ $labels.code }}). Run multiproc-exporter doctor there."
+
+      - alert: MultiprocReloadFailed
+        expr: multiproc_exporter_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The exporter at {{ $labels.instance }} refused its new configuration, and would not start with it."
+
+  - name: fastdeploy
+    rules:
+      - alert: FastDeployRankStalled
+        expr: >
+          sum by (job, instance, dp) (min_over_time(fastdeploy:num_requests_running[2m]) and fastdeploy:num_requests_running) > 0
+          unless sum by (job, instance, dp) (increase(fastdeploy:generation_tokens_total[2m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has requests running and generates no tokens."
+
+      - alert: FastDeployRanksOutOfBalance
+        expr: >
+          max by (job, instance) (avg_over_time(fastdeploy:num_requests_running[5m]) and fastdeploy:num_requests_running)
+          > 2 * min by (job, instance) (avg_over_time(fastdeploy:num_requests_running[5m]) and fastdeploy:num_requests_running) + 8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The busiest rank at {{ $labels.instance }} has over twice the requests of the idlest."
+
+      # Not gpu_cache_usage_perc, which counts evictable blocks as used.
+      - alert: FastDeployFewBlocksLeft
+        expr: fastdeploy:available_gpu_block_num / fastdeploy:max_gpu_block_num < 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has under 5% of its cache blocks left."

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Completion for multiproc-exporter. Flags come from the program's own help, so they cannot drift.
+
+_multiproc_exporter() {
+  local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+  local commands="serve dump explain doctor compact check-config" command='' word words=''
+  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    [[ -n $command || " $commands " != *" $word "* ]] || command=$word
+  done
+  case $previous in
+    --view) words="ranks combined" ;;
+    --liveness) words="auto none" ;;
+    --log.level) words="debug info warn error" ;;
+    --log.format) words="logfmt json" ;;
+    --profile) words="fastdeploy none" ;;
+    --config.file | --web.config.file | --web.listen-address | --rank | --limit) ;;
+    *)
+      if [[ $current == -* ]]; then
+        words=$("$1" "${command:-serve}" --help | grep -oP '^  (-h,)?\K--[a-z.-]+')
+      elif [[ -z $command ]]; then
+        words=$commands
+      fi
+      ;;
+  esac
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+}
+
+complete -o default -F _multiproc_exporter multiproc-exporter

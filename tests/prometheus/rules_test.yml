@@ -1,0 +1,109 @@
+rule_files:
+  - ../../config/prometheus/recording.yml
+  - ../../config/prometheus/alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - name: fleet ratios are weighted, and leave out a dead rank
+    interval: 1m
+    input_series:
+      - {series: 'fastdeploy:num_requests_running{job="m",instance="a",dp="0"}', values: 3x10}
+      - {series: 'fastdeploy:num_requests_running{job="m",instance="b",dp="0"}', values: 4x10}
+      - {series: 'fastdeploy:max_gpu_block_num{job="m",instance="a",dp="0"}', values: 100x10}
+      - {series: 'fastdeploy:max_gpu_block_num{job="m",instance="b",dp="0"}', values: 300x10}
+      - {series: 'fastdeploy:available_gpu_block_num{job="m",instance="a",dp="0"}', values: 50x10}
+      - {series: 'fastdeploy:available_gpu_block_num{job="m",instance="b",dp="0"}', values: 50x10}
+      - {series: 'fastdeploy:gpu_cache_usage_perc{job="m",instance="a",dp="0"}', values: 1x10}
+      - {series: 'fastdeploy:gpu_cache_usage_perc{job="m",instance="b",dp="0"}', values: 0.5x10}
+      - {series: 'fastdeploy:hit_token_rate{job="m",instance="a",dp="0"}', values: 1x10}
+      - {series: 'fastdeploy:hit_token_rate{job="m",instance="b",dp="0"}', values: 0x10}
+      - {series: 'fastdeploy:prompt_tokens_total{job="m",instance="a",dp="0"}', values: 0+60x10}
+      - {series: 'fastdeploy:prompt_tokens_total{job="m",instance="b",dp="0"}', values: 0+180x10}
+      - {series: 'fastdeploy:prompt_tokens_total{job="m",instance="dead",dp="0"}', values: 0+600x10}
+      # One draft token a step: a took 100 steps and accepted 100; b took 300 and accepted 150.
+      - {series: 'fastdeploy:spec_decode_num_accepted_tokens_total{job="m",instance="a",dp="0"}', values: 100x10}
+      - {series: 'fastdeploy:spec_decode_num_emitted_tokens_total{job="m",instance="a",dp="0"}', values: 200x10}
+      - {series: 'fastdeploy:spec_decode_draft_acceptance_rate{job="m",instance="a",dp="0"}', values: 1x10}
+      - {series: 'fastdeploy:spec_decode_efficiency{job="m",instance="a",dp="0"}', values: 1x10}
+      - {series: 'fastdeploy:spec_decode_num_accepted_tokens_total{job="m",instance="b",dp="0"}', values: 150x10}
+      - {series: 'fastdeploy:spec_decode_num_emitted_tokens_total{job="m",instance="b",dp="0"}', values: 450x10}
+      - {series: 'fastdeploy:spec_decode_draft_acceptance_rate{job="m",instance="b",dp="0"}', values: 0.5x10}
+      - {series: 'fastdeploy:spec_decode_efficiency{job="m",instance="b",dp="0"}', values: 0.75x10}
+    promql_expr_test:
+      - expr: '{__name__=~"fleet:.*"}'
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'fleet:requests_running:sum{job="m"}', value: 7}
+          - {labels: 'fleet:prompt_tokens:rate5m{job="m"}', value: 14}
+          - {labels: 'fleet:gpu_blocks_available:ratio{job="m"}', value: 0.25}
+          - {labels: 'fleet:gpu_cache_usage:ratio{job="m"}', value: 0.625}
+          - {labels: 'fleet:hit_token_rate:ratio{job="m"}', value: 0.25}
+          - {labels: 'fleet:spec_decode_acceptance:ratio{job="m"}', value: 0.625}  # 250 / 400
+          - {labels: 'fleet:spec_decode_efficiency:ratio{job="m"}', value: 0.8125}  # 650 / 800
+
+  - name: the exporter, its ranks and its findings
+    interval: 1m
+    input_series:
+      - {series: 'up{job="multiproc-exporter",instance="a"}', values: 1x20}
+      - {series: 'up{job="multiproc-exporter",instance="b"}', values: 0x20}
+      - {series: 'multiproc_exporter_rank_up{instance="a",dp="0"}', values: 1x20}
+      - {series: 'multiproc_exporter_rank_up{instance="a",dp="1"}', values: 1x4 0x15}
+      - {series: 'multiproc_exporter_findings{instance="a",code="shard_damaged"}', values: 1x20}
+      - {series: 'multiproc_exporter_findings{instance="a",code="type_conflict"}', values: 0x20}
+      - {series: 'multiproc_exporter_findings{instance="a",code="stale_runs"}', values: 1x20}
+      - {series: 'multiproc_exporter_config_last_reload_successful{instance="a"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: MultiprocRankDown, eval_time: 4m, exp_alerts: []}
+      - alertname: MultiprocRankDown
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, dp: "1"}
+            exp_annotations: {summary: Rank 1 at a is down or missing.}
+      - alertname: MultiprocExporterDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: multiproc-exporter, instance: b}
+            exp_annotations: {summary: The exporter at b does not answer.}
+      - alertname: MultiprocFinding
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, code: shard_damaged}
+            exp_annotations:
+              summary: Numbers from a are missing or wrong (shard_damaged). Run multiproc-exporter doctor there.
+      - alertname: MultiprocReloadFailed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The exporter at a refused its new configuration, and would not start with it."}
+
+  - name: a stalled, overloaded rank beside an idle one, and a healthy host
+    interval: 1m
+    input_series:
+      - {series: 'fastdeploy:num_requests_running{instance="a",dp="0"}', values: 40x20}
+      - {series: 'fastdeploy:num_requests_running{instance="a",dp="1"}', values: 0x20}
+      - {series: 'fastdeploy:num_requests_running{instance="b",dp="0"}', values: 30x20}
+      - {series: 'fastdeploy:num_requests_running{instance="b",dp="1"}', values: 20x20}
+      - {series: 'fastdeploy:generation_tokens_total{instance="a",dp="0"}', values: 500x20}
+      - {series: 'fastdeploy:generation_tokens_total{instance="a",dp="1"}', values: 500x20}
+      - {series: 'fastdeploy:generation_tokens_total{instance="b",dp="0"}', values: 0+9x20}
+      - {series: 'fastdeploy:generation_tokens_total{instance="b",dp="1"}', values: 0+9x20}
+      - {series: 'fastdeploy:available_gpu_block_num{instance="a",dp="0"}', values: 4x20}
+      - {series: 'fastdeploy:available_gpu_block_num{instance="a",dp="1"}', values: 6x20}
+      - {series: 'fastdeploy:max_gpu_block_num{instance="a",dp="0"}', values: 100x20}
+      - {series: 'fastdeploy:max_gpu_block_num{instance="a",dp="1"}', values: 100x20}
+    alert_rule_test:
+      - alertname: FastDeployRankStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, dp: "0"}
+            exp_annotations: {summary: Rank 0 at a has requests running and generates no tokens.}
+      - alertname: FastDeployRanksOutOfBalance
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: The busiest rank at a has over twice the requests of the idlest.}
+      - alertname: FastDeployFewBlocksLeft
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, dp: "0"}
+            exp_annotations: {summary: Rank 0 at a has under 5% of its cache blocks left.}
