@@ -14,6 +14,9 @@
 namespace multiproc::liveness {
 namespace {
 
+/// A file that was moved by link and unlink shows as deleted, under the name that it was opened by.
+bool MayBeShard(std::string_view target) { return target.ends_with(".db") || target.ends_with(".db (deleted)"); }
+
 /// A leader whose other threads run on also shows as a zombie.
 bool IsZombie(const TaskStatus& task) { return (task.state == 'Z' || task.state == 'X') && task.threads <= 1; }
 
@@ -91,7 +94,7 @@ Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& 
     const ssize_t length = ::readlinkat(directory->get(), name.c_str(), target.data(), target.size());
     if (length < 0 && errno != ENOENT) return SystemError(ProcPath(pid) + "/fd");
     // Going by name first keeps us from touching files on a mount that may hang.
-    if (length < 0 || !std::string_view(target.data(), static_cast<std::size_t>(length)).ends_with(".db")) continue;
+    if (length < 0 || !MayBeShard({target.data(), static_cast<std::size_t>(length)})) continue;
     const auto link = StatLink(name, directory->get());
     if (!link || (link->mode & S_IWUSR) == 0) continue;  // The link's mode is the descriptor's.
     const auto file = Stat(name, directory->get());

@@ -1,0 +1,120 @@
+import contextlib
+import itertools
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+pytest.register_assert_rewrite("harness")
+
+from harness import exposition, host  # noqa: E402
+from harness.exporter import Daemon  # noqa: E402
+from harness.writers import DEBIAN, Writer  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--chaos-seconds", type=float, default=15, help="how long the chaos test runs")
+    parser.addoption("--chaos-seed", type=int, default=1, help="the chaos test's seed")
+    parser.addoption("--screenshots", type=Path, help="where the browser tests save screenshots")
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def folder(cleanup):
+    """Unlike tmp_path, other users can enter it."""
+    path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="multiproc-test-")))
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def root(folder):
+    (folder / "metrics").mkdir()
+    return folder / "metrics"
+
+
+@pytest.fixture
+def writer(root, cleanup):
+    """Starts a writer in the root, in a rank's directory, or at a path."""
+    crew, parents = set(), {}
+    cleanup.callback(lambda: [member.kill() for member in list(crew)])
+
+    def start(place=root, client=DEBIAN, id=None, prefix=None):
+        directory = root / f"dp{place}" if isinstance(place, int) else place
+        if prefix is not None:
+            return Writer.start(crew, directory, client, id, prefix)
+        if client not in parents:
+            parents[client] = Writer.start(crew, directory, client)
+        return parents[client].fork(directory, id)
+
+    return start
+
+
+@pytest.fixture
+def collect(writer, folder):
+    """What the client's own collector makes of some directories."""
+
+    def run(*directories, client=DEBIAN):
+        reader = writer(folder, client)
+        text = reader.run(f"result = collect(*{list(map(str, directories))!r})")
+        reader.kill()
+        return exposition.parse(text)
+
+    return run
+
+
+@pytest.fixture
+def configure(root, folder):
+    """Writes the configuration file, and returns the flag that names it."""
+
+    def write(**settings):
+        (folder / "config.yaml").write_text(yaml.safe_dump({"root": str(root)} | settings))
+        return f"--config.file={folder}/config.yaml"
+
+    return write
+
+
+@pytest.fixture
+def serve(configure, folder, cleanup):
+    numbers = itertools.count()
+
+    def start(*arguments, prefix=(), program=host.EXPORTER, listen="127.0.0.1:0", **settings):
+        log = folder / f"daemon-{next(numbers)}.log"
+        daemon = Daemon(log, [configure(**settings), *arguments], prefix, program, listen)
+        cleanup.callback(daemon.stop)
+        return daemon
+
+    return start
+
+
+@pytest.fixture
+def public_program(folder):
+    """A copy that any user can run, wherever the checkout is."""
+    host.require_root()
+    return shutil.copy(host.EXPORTER, folder)
+
+
+@pytest.fixture
+def spawn(folder, cleanup):
+    def start(*command, **options):
+        process = cleanup.enter_context(subprocess.Popen([str(word) for word in command], **options))
+        cleanup.callback(process.kill)
+        return process
+
+    return start
+
+
+@pytest.fixture
+def small_disk(root, cleanup):
+    """Makes the root a file system of 1 MiB."""
+    host.require_root()
+    host.shell("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", root)
+    cleanup.callback(host.shell, "umount", "--lazy", root)

@@ -1,0 +1,168 @@
+"""The real program, as a daemon and as commands."""
+
+import http.client
+import json
+import os
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+from .exposition import parse
+from .host import EXPORTER, wait_for
+
+OPENMETRICS = "application/openmetrics-text; version=1.0.0"
+
+
+def command(*arguments, prefix=(), program=EXPORTER, env=None, **options):
+    environment = {name: value for name, value in os.environ.items() if name.upper() != "PROMETHEUS_MULTIPROC_DIR"}
+    return subprocess.run([*map(str, prefix), program, *map(str, arguments)], capture_output=True, text=True,
+                          env=environment | (env or {}), **options)
+
+
+def output(*arguments, **options):
+    done = command(*arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def dump(*arguments, **options):
+    return parse(output("dump", *arguments, **options))
+
+
+def fetch(connection, path, method="GET", **headers):
+    connection.request(method, path, headers={name.replace("_", "-"): value for name, value in headers.items()})
+    response = connection.getresponse()
+    response.body = response.read()
+    return response
+
+
+class Daemon:
+    def __init__(self, log_path, arguments, prefix=(), program=EXPORTER, listen="127.0.0.1:0"):
+        self.log_path = log_path
+        self.tls = None
+        self.headers = {}
+        listening = ["--web.listen-address", listen] if listen else []
+        with open(log_path, "w") as log:
+            self.process = subprocess.Popen(
+                [*map(str, prefix), program, "serve", "--log.format", "json", *listening, *map(str, arguments)],
+                stdin=subprocess.DEVNULL, stderr=log)
+        wait_for(lambda: self.log("started") or self.process.poll() is not None)
+        assert self.process.poll() is None, log_path.read_text()
+        self.host, port = self.log("listening")[0]["address"].rsplit(":", 1)
+        self.port = int(port)
+        # A prefix that enters a pid namespace forks.
+        self.pid = self.process.pid
+        while children := Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split():
+            self.pid = int(children[0])
+
+    def log(self, message, **fields):
+        lines = [json.loads(line) for line in self.log_path.read_text().split("\n")[:-1] if line.startswith("{")]
+        return [line for line in lines if (fields | {"msg": message}).items() <= line.items()]
+
+    def rank_port(self, rank):
+        return int(self.log("listening for a rank", rank=str(rank))[-1]["address"].rsplit(":", 1)[1])
+
+    def connect(self, port=None):
+        if self.tls:
+            return http.client.HTTPSConnection(self.host, port or self.port, timeout=60, context=self.tls)
+        return http.client.HTTPConnection(self.host, port or self.port, timeout=60)
+
+    def get(self, path, method="GET", port=None, **headers):
+        connection = self.connect(port)
+        try:
+            return fetch(connection, path, method, **(self.headers | headers))
+        finally:
+            connection.close()
+
+    def text(self, path="/metrics/ranks", **options):
+        response = self.get(path, **options)
+        assert response.status == 200, response.body
+        return response.body.decode()
+
+    def scrape(self, path="/metrics/ranks", **options):
+        return parse(self.text(path, **options))
+
+    def combined(self):
+        return self.scrape("/metrics/combined")
+
+    def own(self, name):
+        return self.scrape("/-/metrics")[f"multiproc_exporter_{name}"]
+
+    def status(self):
+        return json.loads(self.text("/api/status"))
+
+    def findings(self):
+        return {finding["code"]: finding for finding in self.status()["findings"]}
+
+    def expect_findings(self, *codes):
+        """These and no others are present, counted, and were each logged once."""
+        findings = self.status()["findings"]
+        assert sorted({finding["code"] for finding in findings}) == sorted(codes), findings
+        for finding in findings:
+            assert self.own(f'findings{{code="{finding["code"]}"}}') >= 1
+            about = {"code": finding["code"], "subject": finding["subject"]}
+            assert len(self.log("finding", **about)) == len(self.log("finding cleared", **about)) + 1
+
+    def reload(self):
+        """Whether it was accepted."""
+        accepted, refused = "configuration reloaded", "reload failed; keeping the old configuration"
+        before = len(self.log(accepted)), len(self.log(refused))
+        self.signal(signal.SIGHUP)
+        wait_for(lambda: (len(self.log(accepted)), len(self.log(refused))) != before)
+        return len(self.log(accepted)) > before[0]
+
+    def signal(self, number):
+        os.kill(self.pid, number)
+
+    def proc(self, name):
+        return Path(f"/proc/{self.pid}/{name}")
+
+    def pause(self):
+        self.signal(signal.SIGSTOP)
+        wait_for(lambda: all(" T " in stat.read_text() for stat in self.proc("task").glob("*/stat")))
+
+    def memory_kib(self, field="RssAnon"):
+        return int(self.proc("status").read_text().split(f"{field}:")[1].split()[0])
+
+    def stop(self):
+        """It must exit cleanly, which under a sanitizer also means without a report."""
+        if self.process.poll() is None:
+            self.signal(signal.SIGCONT)
+            self.signal(signal.SIGTERM)
+        assert self.process.wait(60) == 0, self.log_path.read_text()[-8000:]
+
+
+class Repeating:
+    """Calls `action` over and over on other threads while the block runs, and raises its first failure."""
+
+    def __init__(self, action, threads=1):
+        self.action, self.rounds, self.failures, self.stopping = action, 0, [], False
+        self.threads = [threading.Thread(target=self.loop) for _ in range(threads)]
+
+    def loop(self):
+        try:
+            while not self.stopping:
+                self.action()
+                self.rounds += 1
+        except BaseException as failure:
+            self.failures.append(failure)
+
+    def wait_rounds(self, count=1):
+        target = self.rounds + count
+        wait_for(lambda: self.rounds >= target or self.failures, seconds=120)
+
+    def __enter__(self):
+        for thread in self.threads:
+            thread.start()
+        self.wait_rounds()
+        return self
+
+    def __exit__(self, failure, *_):
+        if not failure:
+            self.wait_rounds(len(self.threads) + 1)
+        self.stopping = True
+        for thread in self.threads:
+            thread.join()
+        if self.failures and not failure:
+            raise self.failures[0]

@@ -1,0 +1,74 @@
+"""The checkout, the machine, and waiting for things on it."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+PROJECT = Path(__file__).resolve().parents[3]
+EXPORTER = Path(os.environ.get("MULTIPROC_EXPORTER", PROJECT / "build/multiproc-exporter"))
+SANITIZED = EXPORTER.parent.name in ("address", "thread")
+NOBODY = 65534
+
+
+def require(condition, what):
+    if not condition:
+        (pytest.fail if os.environ.get("MULTIPROC_NO_SKIPS") else pytest.skip)(f"needs {what}")
+
+
+def require_root():
+    require(os.geteuid() == 0, "root")
+
+
+def tool(name):
+    require(shutil.which(name), name)
+    return shutil.which(name)
+
+
+def as_user(uid, *capabilities):
+    """A command prefix."""
+    granted = ",".join(["-all"] + [f"+{name}" for name in capabilities])
+    return ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", f"--inh-caps={granted}",
+            f"--ambient-caps={granted}"]
+
+
+def shell(*command, **options):
+    """Its standard output. It must succeed."""
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+    return done.stdout
+
+
+def wait_for(observe, seconds=30):
+    """Returns the first true result."""
+    deadline = time.monotonic() + seconds
+    while not (result := observe()):
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
+        time.sleep(0.01)
+    return result
+
+
+def free_ports(count=1):
+    """The first of some adjacent ports, below those that the kernel hands out and apart from other workers'."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+    for first in range(20000 + 1000 * worker, 21000 + 1000 * worker, 20):
+        if first not in free_ports.given and all(is_free(first + offset) for offset in range(count)):
+            free_ports.given = free_ports.given[-20:] + [first]
+            return first
+    raise AssertionError("no free port")
+
+
+free_ports.given = []
+
+
+def is_free(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
