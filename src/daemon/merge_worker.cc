@@ -1,5 +1,7 @@
 #include "multiproc/daemon/merge_worker.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 #include <boost/asio/post.hpp>
@@ -49,6 +51,7 @@ MergeWorker::~MergeWorker() {
 
 void MergeWorker::Start() {
   thread_ = std::thread([this] {
+    ::pthread_setname_np(::pthread_self(), "merge");
     Inspect();
     if (service_.store().tree().event_fd() >= 0) AwaitEvents();
     io_.run();

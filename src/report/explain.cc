@@ -82,10 +82,13 @@ json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
   for (const merge::RankMerge* rank : merger.ranks()) {
     for (const auto& [id, family] : rank->families()) {
       const std::string name = Lowercase(id.first.substr(0, kLongestCompared));
-      // People leave out the namespace and the `_total`.
+      // People leave out the first words and the `_total`.
       const std::string exposed = shard::ExposedName(name, id.second);
-      const std::size_t distance = std::min({EditDistance(needle, name), EditDistance(needle, exposed),
-                                             EditDistance(needle, exposed.substr(exposed.find(':') + 1))});
+      std::size_t distance = SIZE_MAX;
+      for (const std::string_view whole : {std::string_view(name), std::string_view(exposed)}) {
+        for (std::size_t word = 0; word < whole.size(); word = std::min(whole.find_first_of(":_", word), whole.size()) + 1)
+          distance = std::min(distance, EditDistance(needle, whole.substr(word)));
+      }
       if (distance <= std::max<std::size_t>(2, needle.size() / 5) || exposed.find(needle) != std::string::npos)
         near.emplace(distance, family.table.name);
     }

@@ -41,7 +41,7 @@ class Daemon:
     def __init__(self, log_path, arguments, prefix=(), program=EXPORTER, listen="127.0.0.1:0"):
         self.log_path = log_path
         self.tls = None
-        self.headers = {}
+        self.expected_status = 0
         listening = ["--web.listen-address", listen] if listen else []
         with open(log_path, "w") as log:
             self.process = subprocess.Popen(
@@ -71,7 +71,7 @@ class Daemon:
     def get(self, path, method="GET", port=None, **headers):
         connection = self.connect(port)
         try:
-            return fetch(connection, path, method, **(self.headers | headers))
+            return fetch(connection, path, method, **headers)
         finally:
             connection.close()
 
@@ -125,12 +125,18 @@ class Daemon:
     def memory_kib(self, field="RssAnon"):
         return int(self.proc("status").read_text().split(f"{field}:")[1].split()[0])
 
+    def crash(self):
+        assert self.process.poll() is None, self.log_path.read_text()[-8000:]
+        self.signal(signal.SIGKILL)
+        self.process.wait()
+        self.expected_status = -signal.SIGKILL
+
     def stop(self):
         """It must exit cleanly, which under a sanitizer also means without a report."""
         if self.process.poll() is None:
             self.signal(signal.SIGCONT)
             self.signal(signal.SIGTERM)
-        assert self.process.wait(60) == 0, self.log_path.read_text()[-8000:]
+        assert self.process.wait(60) == self.expected_status, self.log_path.read_text()[-8000:]
 
 
 class Repeating:

@@ -52,6 +52,17 @@ def wait_for(observe, seconds=30):
     return result
 
 
+def hold_merge_thread(pid):
+    """Code for a writer to run: it stops the daemon's merge thread, and no other, until it is killed."""
+    return f"""
+import ctypes, pathlib
+[thread] = [int(task.name) for task in pathlib.Path("/proc/{pid}/task").iterdir()
+            if (task / "comm").read_text() == "merge\\n"]
+seize, interrupt = 0x4206, 0x4207
+for request in (seize, interrupt):
+    assert ctypes.CDLL(None).ptrace(request, thread, None, None) == 0"""
+
+
 def free_ports(count=1):
     """The first of some adjacent ports, below those that the kernel hands out and apart from other workers'."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])

@@ -34,7 +34,7 @@ def collect(*directories):
     class Directories:
         def collect(self):
             files = [os.path.join(d, name) for d in directories for name in os.listdir(d) if name.endswith(".db")]
-            return multiprocess.MultiProcessCollector.merge(files)
+            return multiprocess.MultiProcessCollector(None, directories[0]).merge(files)
 
     registry = prometheus_client.CollectorRegistry()
     registry.register(Directories())

@@ -1,0 +1,123 @@
+"""Limits give a finding quickly, without first allocating what was asked for."""
+
+import os
+import struct
+
+import pytest
+from harness.exporter import command
+from harness.exposition import parse
+from harness.shards import counter, overwrite, shard, write
+
+CAPPED = ["prlimit", f"--as={256 << 20}", "--cpu=10"]
+
+
+def sparse(path, used, size, *entries):
+    write(path, *entries)
+    overwrite(path, 0, struct.pack("I", used))
+    os.truncate(path, size)
+
+
+def huge_key(path):
+    sparse(path, 400 << 20, 400 << 20)
+    overwrite(path, 8, struct.pack("i", 300 << 20))
+    overwrite(path, 12 + (300 << 20), b" ")
+
+
+HOSTILE = {
+    "claims 2 GB": (lambda path: sparse(path, 2_000_000_000, 4096), "shard_damaged"),
+    "has 2 GB": (lambda path: sparse(path, 2_000_000_000, 2_000_000_000), "limit_exceeded"),
+    "a sparse giant of zeros": (lambda path: sparse(path, 500 << 20, 1 << 40), "shard_damaged"),
+    "a huge key": (huge_key, "limit_exceeded"),
+    "nested brackets": (lambda path: write(path, (b"[" * 60000, 1)), "shard_damaged"),
+    "nested labels": (lambda path: write(path, (b'["c", "c_total", ' + b'{"a":' * 12000, 1)), "shard_damaged"),
+}
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("case", HOSTILE)
+def test_a_hostile_shard_under_caps(writer, serve, root, case):
+    make, code = HOSTILE[case]
+    writer().count("good")
+    make(root / "counter_1.db")
+    with open(root / "counter_1.db", "r+b"):
+        daemon = serve(prefix=CAPPED)
+        assert daemon.scrape() == {"good_total": 1}
+        assert code in daemon.findings()
+    assert daemon.memory_kib("VmHWM") < 64 << 10
+
+
+@pytest.mark.plain_build
+def test_a_sparse_giant_with_little_used_is_fine(serve, root):
+    sparse(root / "counter_1.db", len(shard(counter("c", 1))), 1 << 40, counter("c", 1))
+    daemon = serve(prefix=CAPPED, liveness="none")
+    assert daemon.scrape() == {"c_total": 1}
+    daemon.expect_findings()
+
+
+@pytest.mark.plain_build
+def test_a_label_that_explodes_under_caps(writer, root, configure):
+    writer().count("good")
+    write(root / "counter_1.db", *((b'["c", "c_total", {"path": "%d"}, ""]' % n, 1) for n in range(1_000_000)))
+    done = command("dump", configure(limits={"series_per_family": 10000}), prefix=CAPPED)
+    assert parse(done.stdout) == {"good_total": 1}
+    assert "limit_exceeded" in done.stderr and "path" in done.stderr
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("text", [
+    "labels:\n  a0: &a0 [x, x]\n" + "".join(f"  a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}x]\n" for n in range(30)),
+    "rules:\n- &r {match: x, drop_labels: [&s " + "s" * 9999 + ", *s" * 9999 + "]}\n" + "- *r\n" * 9999,
+    "root: &self [*self]",
+    "root: " + "[" * 200000,
+], ids=["bomb", "wide bomb", "cycle", "depth"])
+def test_hostile_yaml_under_caps(folder, text):
+    (folder / "bad.yaml").write_text(text)
+    done = command("check-config", folder / "bad.yaml", prefix=CAPPED)
+    assert done.returncode == 2 and "bad.yaml:" in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_a_family_nears_then_passes_its_limit_and_returns(writer, serve, root, configure):
+    writer().count("good")
+    one = writer().count_many("wide", 0, 90)
+    daemon = serve(limits={"series_per_family": 100})
+    assert len(daemon.scrape()) == 91
+    daemon.expect_findings("limit_near")
+    one.count_many("wide", 90, 101)
+    assert daemon.scrape() == {"good_total": 1}
+    daemon.expect_findings("limit_exceeded")
+    configure(limits={"series_per_family": 200})
+    assert daemon.reload() and len(daemon.scrape()) == 102
+    daemon.expect_findings()
+
+
+def test_over_the_total_the_largest_families_go_first(writer, serve):
+    writer().count_many("a", 0, 10).count_many("b", 0, 50).count_many("c", 0, 40).count_many("d", 0, 5)
+    daemon = serve(limits={"series": 30})
+    assert {key[0] for key in daemon.scrape()} == {"a", "d"}
+    assert {finding["metric"] for finding in daemon.status()["findings"]} == {"b_total", "c_total"}
+
+
+def test_a_shard_that_outgrows_its_limit_keeps_its_last_values(writer, serve):
+    one = writer().count("c", 5)
+    daemon = serve(limits={"bytes_per_shard": "1KiB"})
+    assert daemon.scrape() == {"c_total": 5}
+    one.count_many("wide", 0, 100)
+    assert daemon.scrape() == {"c_total": 5}
+    daemon.expect_findings("limit_exceeded")
+
+
+def test_a_key_over_its_limit_costs_only_itself(writer, serve):
+    writer().count("a").count("b", 1, {"l": "x" * 200}).count("c")
+    daemon = serve(limits={"bytes_per_key": 100})
+    assert daemon.scrape() == {"a_total": 1, "c_total": 1}
+    daemon.expect_findings("limit_exceeded")
+
+
+def test_too_many_shards_give_503_until_there_are_fewer(serve, root):
+    paths = [write(root / f"counter_{n}.db", counter("c", 1)) for n in range(11)]
+    daemon = serve(limits={"shards": 10}, liveness="none")
+    assert daemon.get("/metrics").status == 503
+    daemon.expect_findings("limit_exceeded")
+    paths[0].unlink()
+    assert daemon.scrape() == {"c_total": 10}
+    daemon.expect_findings("limit_near")

@@ -1,0 +1,126 @@
+"""Real scrapers, with the configurations, rules and dashboard that we ship."""
+
+import contextlib
+import ctypes
+import json
+import os
+import signal
+
+import pytest
+import yaml
+from harness import shards
+from harness.host import PROJECT, require_root, shell, tool, wait_for
+from harness.servers import Prometheus, Vmagent, job, start_demo
+
+SHIPPED = PROJECT / "config/prometheus"
+RUNNING = "fastdeploy:num_requests_running"
+
+
+def shipped_jobs(*addresses):
+    discovered, own = yaml.safe_load((SHIPPED / "scrape.yml").read_text())["scrape_configs"]
+    discovered["http_sd_configs"] = [{"url": f"http://{address}/sd", "refresh_interval": "1s"} for address in addresses]
+    own["static_configs"] = [{"targets": list(addresses)}]
+    return [discovered, own]
+
+
+@pytest.mark.parametrize("database", [Prometheus, Vmagent])
+def test_each_view_is_stored_with_the_right_values(writer, serve, spawn, folder, root, database):
+    awkward = 'a"b\\c\né'
+    for rank in range(2):
+        writer(rank).engine(num_requests_running=rank + 3).count("c", 0.5, {"l": awkward}, help=awkward)
+        writer(rank).observe("h", 2e6, [1, 1e7])
+    shards.write(root / "dp0/gauge_sum_odd.db", shards.gauge("odd.name", 1, {"l": "\0\ud800", "": "x"}, "\0\r\ud800"),
+                 (b'["raw", "raw", {"l": "\xff"}, "\xff"]', 1))
+    target = f"127.0.0.1:{serve().port}"
+    paths = ["/metrics", "/metrics/ranks", "/metrics/combined", "/metrics/rank/1"]
+    stored = database(spawn, folder).start(scrape_configs=[job(path, target, path) for path in paths])
+    stored.expect("up", "job", dict.fromkeys(paths, 1))
+    for path, running in zip(paths, [{"0": 3, "1": 4}, {"0": 3, "1": 4}, {None: 7}, {None: 4}]):
+        stored.expect(f'{RUNNING}{{job="{path}"}}', "dp", running)
+    stored.expect('c_total{job="/metrics/combined"}', "l", {awkward: 1})
+    stored.expect('h_bucket{job="/metrics/combined"}', "le", {"1.0": 0, "1e+07": 2, "+Inf": 2})
+    stored.expect('{__name__=~"odd_name|raw",job="/metrics"}', "__name__", {"odd_name": 1, "raw": 1})
+    stored.expect("multiproc_exporter_rank_up", "dp", {"0": 1, "1": 1})
+
+
+@pytest.fixture
+def two_hosts(cleanup):
+    """Two network namespaces, joined to each other and to nothing else. Yields a way to be in either."""
+    require_root()
+    names = [f"multiproc-{os.getpid()}-{side}" for side in "ab"]
+    for name in names:
+        shell(tool("ip"), "netns", "add", name)
+        cleanup.callback(shell, "ip", "netns", "delete", name)
+    shell("ip", "-n", names[0], "link", "add", "wire", "type", "veth", "peer", "name", "wire", "netns", names[1])
+    for number, name in enumerate(names, 1):
+        shell("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
+        for device in ("wire", "lo"):
+            shell("ip", "-n", name, "link", "set", device, "up")
+
+    @contextlib.contextmanager
+    def on_host(index):
+        setns = ctypes.CDLL(None).setns
+        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{names[index]}") as away:
+            assert setns(away.fileno(), 0) == 0
+            try:
+                yield
+            finally:
+                assert setns(home.fileno(), 0) == 0
+
+    return on_host
+
+
+@pytest.mark.plain_build
+def test_prometheus_on_another_host_discovers_ranks_as_they_appear(writer, serve, spawn, folder, two_hosts):
+    first = writer(0).engine(num_requests_running=3)
+    with two_hosts(0):
+        daemon = serve(listen=":0", labels={"model": "ernie"})
+    with two_hosts(1):
+        stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"192.0.2.1:{daemon.port}"))
+        stored.expect(RUNNING, "dp", {"0": 3})
+        writer(1).engine(num_requests_running=4)
+        stored.expect(RUNNING, "dp", {"0": 3, "1": 4})
+        assert stored.query(f'{RUNNING}{{dp="1"}}')[0]["metric"] == {
+            "__name__": RUNNING, "dp": "1", "model": "ernie", "job": "multiproc", "instance": f"192.0.2.1:{daemon.port}"}
+        first.kill()
+        stored.expect('up{job="multiproc"}', "dp", {"0": 0, "1": 1})
+        stored.expect(RUNNING, "dp", {"1": 4})
+
+
+def test_a_root_without_ranks_is_one_target(writer, serve):
+    writer().count("c")
+    daemon = serve()
+    [group] = json.loads(daemon.text("/sd"))
+    assert group["targets"] == [f"127.0.0.1:{daemon.port}"] and "dp" not in group["labels"]
+    assert daemon.scrape(group["labels"]["__metrics_path__"]) == {"c_total": 1}
+
+
+@pytest.mark.plain_build
+def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
+    engines = [start_demo(spawn, folder / name, 2) for name in "ab"]
+    addresses = [f"127.0.0.1:{serve(root=name, labels={'model': 'demo'}).port}" for name in "ab"]
+    rule_files = [str(SHIPPED / "recording.yml"), str(SHIPPED / "alerts.yml")]
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses), rule_files=rule_files)
+    stored.expect("count by (instance) (fastdeploy:max_batch_size)", "instance", dict.fromkeys(addresses, 2))
+
+    dashboard = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    recorded = [rule["record"] for rule in yaml.safe_load((SHIPPED / "recording.yml").read_text())["groups"][0]["rules"]]
+    assert len(queries) > 10
+    for query in queries + recorded:
+        query = query.replace("$instance", ".*").replace("$__rate_interval", "1m")
+        try:
+            wait_for(lambda: [row for row in stored.query(query) if row["value"][1] != "NaN"])
+        except AssertionError:
+            pytest.fail(f"no data from {query}")
+
+    assert not stored.query('ALERTS{alertname=~"Multiproc.*"}')
+    os.kill(engines[1][0], signal.SIGKILL)
+    stored.expect('ALERTS{alertname="MultiprocRankDown",dp="0"}', "instance", {addresses[1]: 1})
+
+
+@pytest.mark.plain_build
+def test_promtool_accepts_what_we_ship():
+    assert "SUCCESS" in shell(tool("promtool"), "test", "rules", PROJECT / "tests/prometheus/rules_test.yml")
+    for name in ("scrape.yml", "scrape-static.yml"):
+        assert "SUCCESS" in shell("promtool", "check", "config", SHIPPED / name)
