@@ -1,5 +1,7 @@
 import contextlib
+import ctypes
 import itertools
+import os
 import shutil
 import subprocess
 import tempfile
@@ -118,3 +120,30 @@ def small_disk(root, cleanup):
     host.require_root()
     host.shell("mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", root)
     cleanup.callback(host.shell, "umount", "--lazy", root)
+
+
+@pytest.fixture
+def two_hosts(cleanup):
+    """Two network namespaces, joined to each other and to nothing else. Returns a way to be in either."""
+    host.require_root()
+    names = [f"multiproc-{os.getpid()}-{side}" for side in "ab"]
+    for name in names:
+        host.shell(host.tool("ip"), "netns", "add", name)
+        cleanup.callback(host.shell, "ip", "netns", "delete", name)
+    host.shell("ip", "-n", names[0], "link", "add", "wire", "type", "veth", "peer", "name", "wire", "netns", names[1])
+    for number, name in enumerate(names, 1):
+        host.shell("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
+        for device in ("wire", "lo"):
+            host.shell("ip", "-n", name, "link", "set", device, "up")
+
+    @contextlib.contextmanager
+    def on_host(index):
+        setns = ctypes.CDLL(None).setns
+        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{names[index]}") as away:
+            assert setns(away.fileno(), 0) == 0
+            try:
+                yield
+            finally:
+                assert setns(home.fileno(), 0) == 0
+
+    return on_host

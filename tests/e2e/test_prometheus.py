@@ -1,7 +1,5 @@
 """Real scrapers, with the configurations, rules and dashboard that we ship."""
 
-import contextlib
-import ctypes
 import json
 import os
 import signal
@@ -9,7 +7,7 @@ import signal
 import pytest
 import yaml
 from harness import shards
-from harness.host import PROJECT, require_root, shell, tool, wait_for
+from harness.host import PROJECT, shell, tool, wait_for
 from harness.servers import Prometheus, Vmagent, job, start_demo
 
 SHIPPED = PROJECT / "config/prometheus"
@@ -41,33 +39,6 @@ def test_each_view_is_stored_with_the_right_values(writer, serve, spawn, folder,
     stored.expect('h_bucket{job="/metrics/combined"}', "le", {"1.0": 0, "1e+07": 2, "+Inf": 2})
     stored.expect('{__name__=~"odd_name|raw",job="/metrics"}', "__name__", {"odd_name": 1, "raw": 1})
     stored.expect("multiproc_exporter_rank_up", "dp", {"0": 1, "1": 1})
-
-
-@pytest.fixture
-def two_hosts(cleanup):
-    """Two network namespaces, joined to each other and to nothing else. Yields a way to be in either."""
-    require_root()
-    names = [f"multiproc-{os.getpid()}-{side}" for side in "ab"]
-    for name in names:
-        shell(tool("ip"), "netns", "add", name)
-        cleanup.callback(shell, "ip", "netns", "delete", name)
-    shell("ip", "-n", names[0], "link", "add", "wire", "type", "veth", "peer", "name", "wire", "netns", names[1])
-    for number, name in enumerate(names, 1):
-        shell("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
-        for device in ("wire", "lo"):
-            shell("ip", "-n", name, "link", "set", device, "up")
-
-    @contextlib.contextmanager
-    def on_host(index):
-        setns = ctypes.CDLL(None).setns
-        with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{names[index]}") as away:
-            assert setns(away.fileno(), 0) == 0
-            try:
-                yield
-            finally:
-                assert setns(home.fileno(), 0) == 0
-
-    return on_host
 
 
 @pytest.mark.plain_build

@@ -4,7 +4,7 @@ const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
 
 function tally(counts) {
   const present = Object.entries(counts).filter(([, count]) => count > 0);
-  return present.map(([state, count]) => `${number(count)} ${state}`).join(", ") || "none";
+  return present.map(([state, count]) => `${number(count)}\u00a0${state}`).join(", ") || "none";
 }
 
 function banner({ ranks, findings, finding_counts, root, series, shards, writers }) {

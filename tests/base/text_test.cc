@@ -1,0 +1,25 @@
+#include "multiproc/base/text.h"
+
+#include <gtest/gtest.h>
+
+
+namespace multiproc {
+namespace {
+
+TEST(Text, InvalidUtf8BecomesTheReplacementCharacter) {
+  EXPECT_EQ(ValidUtf8("aé中😀"), "aé中😀");
+  EXPECT_EQ(ValidUtf8("a\xFFz"), "a\uFFFDz");
+  for (const std::string_view bad : {"\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE4\xB8"})
+    EXPECT_TRUE(ValidUtf8(bad).starts_with("\uFFFD")) << Printable(bad);
+}
+
+TEST(Text, QuotedIsOneHarmlessLine) { EXPECT_EQ(Quoted("\x1B[0m\"\\\xC2\x9B"), R"("\u001b[0m\"\\\u009b")"); }
+
+TEST(Text, AnIndexHasOneSpelling) {
+  EXPECT_EQ(ParseIndex("0"), 0);
+  EXPECT_EQ(ParseIndex("17"), 17);
+  for (const char* bad : {"", "01", "+1", "-1", "-0", "1 ", "99999999999"}) EXPECT_FALSE(ParseIndex(bad)) << bad;
+}
+
+}  // namespace
+}  // namespace multiproc

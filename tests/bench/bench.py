@@ -1,0 +1,218 @@
+"""Measures the exporter against the Python collector and nginx. scripts/bench sets it up and runs it."""
+
+import argparse
+import gzip
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rig import HERE, Client, Rig, Server, await_ready, meanwhile, timed
+
+COMBINED = "/metrics/combined"
+
+
+def report(work: str, figures: str, result: float, unit: str = "x", least: float = 0, most: float = 0) -> None:
+    missed = result < least or (most and result > most)
+    target = f"at least {least:,g}" if least else f"at most {most:g}"
+    shown = f"{result:,.0f}" if result >= 100 else f"{result:.3g}"
+    print(f"| {work} | {figures} | {shown}{unit} | {target}{unit}{' MISSED' if missed else ''} |", flush=True)
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1000:,.0f} ms" if seconds >= 0.1 else f"{seconds * 1000:.3g} ms"
+
+
+def series(text: bytes) -> dict[bytes, float]:
+    lines = (line.rpartition(b" ") for line in text.splitlines() if not line.startswith(b"#"))
+    return {name: float(value) for name, _, value in lines}
+
+
+def check_agreement(before: bytes, python: bytes, after: bytes) -> None:
+    """The writers are busy, so each count must lie between ours just before and just after."""
+    low, theirs, high = series(before), series(python), series(after)
+    if low.keys() != theirs.keys():
+        sys.exit(f"the series differ, as in {sorted(low.keys() ^ theirs.keys())[:5]}")
+    for name, value in theirs.items():
+        is_count = name.partition(b"{")[0].endswith((b"_total", b"_bucket", b"_count")) and b"spec_decode" not in name
+        if is_count and not low[name] <= value <= high[name]:
+            sys.exit(f"{name!r} is {value} in Python, and {low[name]} to {high[name]} for us")
+
+
+def compare(rig: Rig, work: str, ours: Server, path: str, directories: list[Path], target: int,
+            compressed: bool = False, memory: bool = False) -> None:
+    header, flags = ("Accept-Encoding: gzip\r\n", ["-HAccept-Encoding: gzip"]) if compressed else ("", [])
+    python = rig.python(*directories)
+    start = time.perf_counter()
+    bodies = [ours.fetch(path, header), python.fetch("/", header), ours.fetch(path, header)]
+    one_scrape = time.perf_counter() - start
+    check_agreement(*(gzip.decompress(body) if compressed else body for body in bodies))
+    python_mib = python.private_mib()
+    slow = rig.wrk(python, "/", *flags, seconds=3.5 * one_scrape)[0]
+    python.process.kill()
+    python.process.wait()
+    fast, _, failures = rig.wrk(ours, path, *flags)
+    floor = rig.wrk(rig.nginx(bodies[0]), "/body")[0]
+    if failures:
+        sys.exit(f"{failures} scrapes failed")
+    report(work, f"{ms(fast)}; Python {ms(slow)}; nginx {ms(floor)}", slow / fast, least=target)
+    if memory:
+        report(f"{work.split(',')[0]}, peak private memory", f"{ours.private_mib():.1f} MiB; Python {python_mib:.0f} MiB",
+               ours.private_mib() / python_mib, most=0.5)
+
+
+def compare_dump(rig: Rig, shape: str) -> float:
+    ours = rig.run_time(rig.exporter, "dump", rig.root)
+    python = rig.run_time(sys.executable, HERE / "baseline.py", "dump", rig.root, runs=3)
+    report(f"{shape}, cold `dump`", f"{ms(ours)}; Python {ms(python)}", python / ours, least=10)
+    return ours
+
+
+def compare_after(work: str, ours: Server, change: Callable[[int], None]) -> None:
+    """Single scrapes, each after a pause: one as soon as the change is complete, and one with no change."""
+    client = Client(ours.port)
+    steady, changed = [], []
+    for turn in range(21):
+        time.sleep(0.3)
+        client.get(COMBINED)
+        time.sleep(0.05)
+        steady.append(client.time(COMBINED))
+        change(turn)
+        changed.append(client.time(COMBINED))
+    usual, after = statistics.median(steady), statistics.median(changed)
+    report(work, f"{ms(after)}; steady {ms(usual)}", after / usual, most=3)
+
+
+def report_idle(shape: str, ours: Server) -> None:
+    report(f"{shape}, no scrapes", "CPU over 20 s", ours.cpu_percent(lambda: time.sleep(20)), "%", most=0.1)
+
+
+def serving(rig: Rig) -> None:
+    rig.shape("serving")
+    ours = rig.ours()
+    compare(rig, "serving, one rank", ours, "/metrics/rank/0", [rig.root / "dp0"], 100)
+    compare(rig, "serving, combined", ours, COMBINED, sorted(rig.root.iterdir()), 250, memory=True)
+
+    clients = [Client(ours.port) for _ in range(8)]
+    latencies = []
+
+    def route() -> None:
+        start = time.monotonic()
+        for turn in range(8 * 20 * 20):
+            time.sleep(max(0, start + turn * 0.05 / 8 - time.monotonic()))
+            latencies.append(clients[turn % 8].time(f"/metrics/rank/{turn % 8}"))
+
+    report("8 ranks, each every 50 ms", "CPU over 20 s", ours.cpu_percent(route), "%", most=3)
+    report("the same, p99", f"median {ms(statistics.median(latencies))}",
+           1000 * statistics.quantiles(latencies, n=100)[-1], " ms", most=2)
+    report_idle("serving", ours)
+
+
+def churn(rig: Rig) -> None:
+    rig.shape("churn")
+    unknown = rig.ours("--liveness=none")
+    compare(rig, "churn, liveness unknown", unknown, COMBINED, [rig.root], 200)
+    unknown.process.kill()
+    ours = rig.ours()
+    compare(rig, "churn", ours, COMBINED, [rig.root], 10000, memory=True)
+    report_idle("churn", ours)
+
+    client = Client(ours.port)
+    collector = rig.spawn(sys.executable, HERE / "baseline.py", "loop", rig.root)
+    probes = ours.own_metric("probes_total")
+    with meanwhile(lambda: client.get(COMBINED), 0.05):
+        load = ours.cpu_percent(lambda: time.sleep(20))
+    collector.kill()
+    rate = (ours.own_metric("probes_total") - probes) / 20
+    report("churn, scraped every 50 ms beside a looping collector", f"CPU; {rate:,.0f} probes/s", load, "%", most=5)
+    ours.process.kill()
+    dump = compare_dump(rig, "churn")
+
+    ours = rig.ours()
+    workers = [rig.shape("worker")]
+
+    def replace_worker(_: int) -> None:
+        workers[-1].kill()
+        workers.append(rig.shape("worker"))
+
+    compare_after("churn, after a worker is replaced", ours, replace_worker)
+    workers[-1].kill()
+    workers[-1].wait()
+    ours.process.kill()
+    subprocess.run(["sync", "--file-system", rig.root], check=True)
+    seconds = rig.run_time(rig.exporter, "compact", rig.root, runs=1)
+    report("churn, `compact` against `dump`", f"{ms(seconds)}, leaving {len(list(rig.root.iterdir()))} files",
+           seconds / dump, most=5)
+
+
+def wide(rig: Rig) -> None:
+    rig.shape("wide")
+    ours = rig.ours()
+    compare(rig, "wide", ours, COMBINED, [rig.root], 200, memory=True)
+    compare(rig, "wide, gzip", ours, COMBINED, [rig.root], 100, compressed=True)
+    compare_dump(rig, "wide")
+
+    alone, health = ours.private_mib(), Client(ours.port)
+    waits: list[float] = []
+    with meanwhile(lambda: waits.append(health.time("/-/healthy")), 0.01):
+        median, replies, failures = rig.wrk(ours, COMBINED, "-c40")
+    report("wide, 40 scrapers: memory against 1", f"{replies:,} scrapes, {failures} failed, median {ms(median)}",
+           ours.private_mib() / alone, most=4)
+    report("the same, slowest `/-/healthy`", f"median {ms(statistics.median(waits))}", 1000 * max(waits), " ms", most=10)
+
+    worker = rig.shape("worker")
+
+    def add_series(turn: int) -> None:
+        assert worker.stdin is not None
+        worker.stdin.write(f"{turn}_new\n".encode())
+        await_ready(worker)
+
+    compare_after("wide, after new series", ours, add_series)
+
+
+def scale(outer: Rig) -> None:
+    for shape in ("churn", "wide"):
+        costs = []
+        for factor in (1, 10):
+            with Rig(outer.exporter.parent, outer.seconds) as rig:
+                rig.shape(shape, factor)
+                dump = rig.run_time("prlimit", "--nofile=1024", rig.exporter, "--log.level=error", "dump", rig.root)
+                ours = rig.ours()
+                ours.fetch(COMBINED)
+                cost = {"scrape": rig.wrk(ours, COMBINED)[0], "cold `dump`": dump, "memory": ours.private_mib()}
+                cost["status page"] = statistics.median(timed(lambda: ours.fetch("/api/status")) for _ in range(9))
+                if shape == "churn":
+                    ours.process.kill()
+                    unknown = rig.ours("--liveness=none")
+                    unknown.fetch(COMBINED)
+                    cost["scrape, liveness unknown"] = rig.wrk(unknown, COMBINED)[0]
+                costs.append(cost)
+        for name, large in costs[1].items():
+            show: Callable[[float], str] = (lambda mib: f"{mib:.0f} MiB") if name == "memory" else ms
+            report(f"{shape} x10, {name}", f"{show(large)}; x1 {show(costs[0][name])}", large / costs[0][name], most=10)
+
+
+def micro(rig: Rig) -> None:
+    print(flush=True)
+    subprocess.run([rig.exporter.parent / "tests/microbenchmarks"], check=True)
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (serving, churn, wide, scale, micro)}
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)} (default: all)")
+    parser.add_argument("--seconds", type=int, default=5, help="the length of each wrk run")
+    arguments = parser.parse_intermixed_args()
+    if unknown := set(arguments.sections) - sections.keys():
+        parser.error(f"no such section: {', '.join(unknown)}")
+    print("| Work | Measured | Result | Target |\n|---|---|---|---|", flush=True)
+    for name in arguments.sections or sections:
+        with Rig(arguments.build, arguments.seconds) as rig:
+            sections[name](rig)
+
+
+if __name__ == "__main__":
+    main()

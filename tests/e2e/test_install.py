@@ -1,0 +1,81 @@
+"""The two ways to install, each outside the checkout; and the demo."""
+
+import itertools
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness.exporter import Daemon, dump
+from harness.exposition import parse
+from harness.host import EXPORTER, PROJECT, require, require_root, shell, tool, wait_for
+from harness.servers import LOCAL
+
+pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(1200)]
+
+
+def test_the_package_in_a_clean_debian_root(writer, folder, cleanup):
+    require_root()
+    shell("cpack", "--config", EXPORTER.parent / "CPackConfig.cmake", "-B", folder)
+    [package] = folder.glob("*.deb")
+    mirror = shell("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Codename: bookworm").split()[0]
+    top = folder / "debian"
+    shell("unshare", "--mount", tool("mmdebstrap"), "--variant=apt", "--skip=cleanup/apt/lists",
+          "--aptopt=APT::Sandbox::User root", "bookworm", top, f"deb {mirror} bookworm main")
+    shutil.copy(package, top / "package.deb")
+    install = ["chroot", top, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "--reinstall",
+               "--no-install-recommends", "/package.deb"]
+    shell(*install)
+    for path in ["usr/share/man/man1/multiproc-exporter.1", "usr/share/bash-completion/completions/multiproc-exporter",
+                 "usr/lib/systemd/system/multiproc-exporter@.service", "usr/share/doc/multiproc-exporter/README.md"]:
+        assert (top / path).is_file()
+    assert "compact" in shell(tool("man"), "--warnings", "-l", top / "usr/share/man/man1/multiproc-exporter.1")
+
+    config = top / "etc/multiproc-exporter/config.yaml"
+    config.write_text("root: /srv/metrics\n")
+    shell(*install)
+    writer(top / "srv/metrics/dp0").count("c", 2)
+    daemon = Daemon(folder / "log", ["--config.file=/etc/multiproc-exporter/config.yaml"],
+                    ["chroot", "--userspec=multiproc-exporter", top], "/usr/bin/multiproc-exporter")
+    cleanup.callback(daemon.stop)
+    assert daemon.scrape() == {'c_total{dp="0"}': 2}
+    shell("chroot", top, "dpkg", "--purge", "multiproc-exporter")
+    assert not config.exists()
+
+
+def test_cmake_install_from_a_clone(writer, root, folder):
+    require((PROJECT / ".git").exists(), "a git checkout")
+    clone, prefix = folder / "clone", folder / "prefix"
+    shell(tool("git"), "clone", "-q", f"file://{PROJECT}", clone)
+    # With the checkout's options, ccache has every object already.
+    cached = os.environ | {"CCACHE_BASEDIR": str(clone)}
+    shell("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", "-DMULTIPROC_WERROR=ON", cwd=clone, env=cached)
+    shell("cmake", "--build", "build", "-j2", cwd=clone, env=cached)
+    shell("cmake", "--install", "build", "--prefix", prefix, cwd=clone)
+    shutil.rmtree(clone)
+    program = prefix / "bin/multiproc-exporter"
+    writer(0).engine("all", num_requests_running=8)
+    assert dump(root, "--rank", 0, program=program)["fastdeploy:num_requests_running"] == 8
+    assert f"ExecStart={program} " in (prefix / "lib/systemd/system/multiproc-exporter.service").read_text()
+
+
+def test_the_demo_moves_and_cleans_up(spawn, two_hosts):
+    with two_hosts(0):
+        demo = spawn(sys.executable, PROJECT / "scripts/lib/demo.py", EXPORTER, stdout=subprocess.PIPE, text=True,
+                     start_new_session=True)
+        tour = "".join(itertools.takewhile(lambda line: "Ctrl-C" not in line, demo.stdout))
+        urls = re.findall(r"curl (\S+)", tour)
+        assert len(urls) == 3
+        for url in urls:
+            def tokens():
+                with LOCAL.open(url) as reply:
+                    return [value for key, value in parse(reply.read().decode()).items() if "generation_tokens" in key]
+
+            first = tokens()
+            wait_for(lambda: tokens() > first)
+    os.killpg(demo.pid, signal.SIGINT)
+    assert demo.wait(30) == 0 and not Path(re.search(r"running in (\S+)\.", tour)[1]).exists()

@@ -1,0 +1,117 @@
+#include "fuzz/targets.h"
+
+#include <array>
+#include <stdexcept>
+
+#include "multiproc/base/text.h"
+#include "multiproc/shard/archive.h"
+#include "multiproc/shard/key.h"
+#include "support/memory_tree.h"
+#include "support/parser.h"
+
+namespace multiproc::testing {
+namespace {
+
+using exposition::Escaping;
+using exposition::Syntax;
+
+void Require(bool condition, const char* promise) {
+  if (!condition) throw std::logic_error(promise);
+}
+
+void FuzzShard(std::string_view input) {
+  shard::MemoryBytes bytes(input);
+  const std::uint32_t used = shard::ReadUsed(bytes).value_or(0);
+  const shard::Width width = shard::DetectWidth(bytes, used);
+  std::uint64_t end = shard::kHeaderBytes;
+  const auto walked = shard::Walk(bytes, {.end = used}, width, 1000, [&](const shard::Entry& entry) {
+    Require(entry.offset > end && entry.offset % 8 == 0, "values are aligned and in order");
+    end = entry.offset + static_cast<std::uint64_t>(width);
+    Require(end <= used && end <= input.size() && entry.key.size() <= 1000, "entries are within bounds");
+  });
+  Require(!walked.damage.empty() || walked.oversize_keys > 0 || end >= used, "what is not read is reported");
+  shard::ReadSeal(bytes, used);
+}
+
+void FuzzKey(std::string_view input) {
+  using enum shard::Type;
+  for (const shard::Type type : {kCounter, kGauge, kSummary, kHistogram}) {
+    const auto key = shard::ParseKey(input, type);
+    if (!key) continue;
+    std::string text = key->metric + ' ' + key->help.value_or("");
+    for (const Label& label : key->labels) text += ' ' + label.name + ' ' + label.value;
+    Require(ValidUtf8(text) == text, "a key's text is UTF-8");
+    Require(!key->metric.empty() && std::ranges::is_sorted(key->labels), "a key has a name and sorted labels");
+  }
+}
+
+void FuzzName(std::string_view input) {
+  const auto name = shard::ParseName(input);
+  if (!name) return;
+  Require(shard::ParseName(shard::FormatName(*name)) == name, "a name round-trips");
+  const auto retirement = shard::ParseRetiredId(name->id);
+  Require(!retirement || shard::RetiredId(*retirement) == name->id, "a retired id round-trips");
+  Require(!retirement || !shard::IsArchive(*name), "no shard is both retired and an archive");
+}
+
+void FuzzAccept(std::string_view input) {
+  const exposition::Preference preference = exposition::Negotiate(input);
+  Require(preference.text.syntax != Syntax::kOpenMetrics, "the fallback is text");
+  Require(exposition::Negotiate(exposition::ContentType(preference.best)).best == preference.best,
+          "a Content-Type names its format");
+  Require(!exposition::AcceptsGzip(input) || input.find_first_of("*zZ") != std::string_view::npos, "gzip is asked for");
+}
+
+/// Three bytes choose the name, rank and state. The rest is the shard, or after a newline its keys, one a line.
+MemoryTree::File FileFrom(std::string_view input) {
+  constexpr std::array kNames = {"counter_1.db",   "counter_2.db",   "histogram_1.db",     "histogram_2.db",
+                                 "summary_1.db",   "gauge_all_1.db", "gauge_all_\xff\".db", "gauge_livesum_1.db",
+                                 "gauge_max_2.db", "gauge_mostrecent_1.db"};
+  const auto pick = [&](std::size_t byte, std::size_t choices) { return static_cast<unsigned char>(input[byte] - '0') % choices; };
+  MemoryTree::File file{.rank = pick(1, 3) == 2 ? watch::Rank() : static_cast<int>(pick(1, 3)),
+                        .name = kNames[pick(0, kNames.size())],
+                        .bytes = std::string(input.substr(3)),
+                        .state = static_cast<liveness::State>(pick(2, 3))};
+  if (!file.bytes.starts_with('\n')) return file;
+  shard::Builder builder(shard::Width::kTimestamped);
+  for (const std::string_view key : Split(file.bytes, '\n')) {
+    if (!key.empty()) builder.Add(key, 1.5, 1);
+  }
+  file.bytes = builder.bytes();
+  return file;
+}
+
+void FuzzExposition(std::string_view input) {
+  using Kind = merge::Selector::Kind;
+  merge::Options options{.constants = {{"model", "m"}}};
+  options.rules.engine_marker = "marker";
+  options.rules.rules = {
+      {.match = "e*", .within_rank = rules::Within{.engine = true}},
+      {.match = "w*", .across_ranks = rules::Across{rules::Across::Method::kWeighted, {"c_total", "g"}, true}},
+      {.match = "d*", .drop_labels = std::vector<std::string>{"a", "pid"}}};
+  MemoryTree tree(options);
+  for (const std::string_view file : Split(input, '~')) {
+    if (file.size() > 3) tree.Add(FileFrom(file));
+  }
+  for (const merge::Selector& selector : {merge::Selector{Kind::kRanks}, {Kind::kCombined}, {Kind::kSingle, 0}}) {
+    const auto& tables = tree.Merge(selector).tables();
+    const auto read = [&](exposition::Format format) {
+      return ParseExposition(exposition::Encoder(format).Encode(tables).view()).size();
+    };
+    const std::size_t series = read({});
+    for (const Escaping escaping : {Escaping::kUnderscores, Escaping::kAllowUtf8, Escaping::kDots, Escaping::kValues}) {
+      const bool strict = exposition::FitsOpenMetrics(tables, {}, escaping);
+      Require(read({strict ? Syntax::kOpenMetrics : Syntax::kText100, escaping}) == series, "formats agree");
+    }
+  }
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& FuzzTargets() {
+  static const std::map<std::string, FuzzTarget> targets = {
+      {"shard", FuzzShard}, {"key", FuzzKey}, {"name", FuzzName}, {"accept", FuzzAccept}, {"exposition", FuzzExposition}};
+  return targets;
+}
+
+}  // namespace multiproc::testing

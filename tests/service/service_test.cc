@@ -1,0 +1,114 @@
+#include "multiproc/service/service.h"
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
+#include <sys/mman.h>
+
+#include <filesystem>
+
+#include "multiproc/exposition/encoder.h"
+#include "support/random_shards.h"
+
+namespace multiproc::service {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Real files, which this process writes, closes, reopens, moves and removes at random.
+class Scene {
+ public:
+  explicit Scene(unsigned seed) : random_(seed) {
+    if (::mkdtemp(root_.data()) == nullptr) throw std::runtime_error("mkdtemp");
+    for (const char* rank : {"/dp0", "/dp1"}) fs::create_directory(root_ + rank);
+  }
+  ~Scene() {
+    std::error_code ignored;
+    fs::remove_all(root_, ignored);
+  }
+
+  void Step() {
+    const auto action = random_() % 10;
+    if (files_.empty() || action == 0) {
+      files_.push_back({.folder = AnyFolder(), .name = testing::RandomShardName(random_, ++created_)});
+      Append(files_.back());
+      return;
+    }
+    const auto file = files_.begin() + static_cast<std::ptrdiff_t>(random_() % files_.size());
+    const std::string path = file->path();
+    if (action == 1) {
+      fs::remove(path);
+      files_.erase(file);
+    } else if (action == 2) {
+      file->folder = AnyFolder();
+      fs::rename(path, file->path());
+    } else if (action <= 4) {
+      file->writer = {};
+    } else {
+      if (action <= 6) file->entries[random_() % file->entries.size()].second += 1;
+      action <= 6 ? Save(*file) : Append(*file);
+    }
+  }
+
+  const std::string& root() const { return root_; }
+
+ private:
+  struct File {
+    std::string folder;
+    std::string name;
+    std::vector<std::pair<std::string, double>> entries;
+    std::shared_ptr<void> writer;  ///< A mapping, so that writes raise no event.
+
+    std::string path() const { return folder + '/' + name; }
+  };
+
+  std::string AnyFolder() { return root_ + testing::AnyOf(random_, {"", "/dp0", "/dp1"}); }
+
+  void Append(File& file) {
+    file.entries.emplace_back(testing::RandomKey(random_, file.name), random_() % 100);
+    Save(file);
+  }
+
+  static void Save(File& file) {
+    constexpr std::size_t kSize = 1 << 16;
+    if (!file.writer) {
+      const UniqueFd fd(::open(file.path().c_str(), O_RDWR | O_CREAT, 0600));
+      if (file.entries.size() == 1) fs::resize_file(file.path(), kSize);
+      file.writer = {::mmap(nullptr, kSize, PROT_WRITE, MAP_SHARED, fd.get(), 0), [](void* data) { ::munmap(data, kSize); }};
+    }
+    shard::Builder builder(shard::Width::kTimestamped);
+    for (const auto& [key, value] : file.entries) builder.Add(key, value, value);
+    std::ranges::copy(builder.bytes(), static_cast<char*>(file.writer.get()));
+  }
+
+  std::mt19937 random_;
+  std::string root_ = fs::temp_directory_path() / "multiproc-unit-XXXXXX";
+  std::vector<File> files_;
+  std::size_t created_ = 0;
+};
+
+std::string Scrape(Service& service, exposition::Encoder& encoder, const merge::Selector& selector) {
+  RC_ASSERT(static_cast<bool>(service.Refresh(store::Depth::kValues, selector.rank)));
+  return std::string(encoder.Encode(service.Merge(selector).tables()).view());
+}
+
+RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool probe_liveness)) {
+  using Kind = merge::Selector::Kind;
+  Scene scene(seed);
+  const config::Config config{.layout = {.root = scene.root()}, .probe_liveness = probe_liveness};
+  Service running(config);
+  std::map<merge::Selector, exposition::Encoder> encoders;
+  for (int turn = 0; turn < 30; ++turn) {
+    for (int steps = *rc::gen::inRange(1, 6); steps > 0; --steps) scene.Step();
+    if (*rc::gen::arbitrary<bool>()) running.Refresh(*rc::gen::element(store::Depth::kEvents, store::Depth::kGauges));
+    const auto selector = *rc::gen::element(merge::Selector{Kind::kRanks}, merge::Selector{Kind::kCombined},
+                                            merge::Selector{Kind::kSingle, 1});
+    const std::string served = Scrape(running, encoders.try_emplace(selector, exposition::Format()).first->second, selector);
+    if (turn % 10 != 9) continue;
+    Service fresh(config);
+    exposition::Encoder encoder({});
+    RC_ASSERT(served == Scrape(fresh, encoder, selector));
+  }
+}
+
+}  // namespace
+}  // namespace multiproc::service
