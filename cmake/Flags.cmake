@@ -4,7 +4,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers -fstack-protector-strong
+                    -Wno-missing-field-initializers -fstack-protector-strong -fno-semantic-interposition
                     # Exact sums depend on each operation being rounded as written.
                     -ffp-contract=off)
 add_link_options(-Wl,-z,relro,-z,now)

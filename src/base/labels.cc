@@ -4,10 +4,6 @@
 
 namespace multiproc {
 
-bool IsLegacyCharacter(char32_t c, bool first, NameKind kind) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_' || (!first && c >= '0' && c <= '9') ||
-         (c == ':' && kind == NameKind::kMetric);
-}
 
 bool IsLegacyName(std::string_view name, NameKind kind) {
   for (std::size_t i = 0; i < name.size(); ++i) {

@@ -201,6 +201,7 @@ class Session {
     if (request.method() != wire::verb::head) message.body() = {body.data(), body.size()};
 
     wire::response_serializer<wire::span_body<const char>> serializer(message);
+    serializer.limit(kWriteBytes);
     error_code error;
     while (!error && !serializer.is_done()) {
       // The time allowed is for some progress, not for the whole reply.
@@ -224,6 +225,8 @@ class Session {
   }
 
   static constexpr std::size_t kReadBytes = 2048;
+  /// A write of megabytes would hold up every other connection for a millisecond.
+  static constexpr std::size_t kWriteBytes = 64 << 10;
 
   Host& host_;
   std::shared_ptr<const ListenerSpec> listener_;

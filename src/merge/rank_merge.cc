@@ -31,8 +31,10 @@ std::string_view ChooseHelp(const store::Metric& metric) {
 
 void PlanTotals(RankFamily& family) {
   const store::Metric& metric = *family.metric;
-  TableBuilder builder;
+  TableBuilder builder(metric.label_sets.size());
+  std::vector<std::span<const store::Cell>> added;
   for (const auto& [labels, cells] : metric.label_sets) {
+    added.emplace_back(cells);
     std::vector<double> bounds;
     if (metric.type == shard::Type::kHistogram) bounds.reserve(cells.size());
     for (const store::Cell& cell : cells) {
@@ -42,10 +44,9 @@ void PlanTotals(RankFamily& family) {
   }
   const std::vector<std::uint32_t> row_of = builder.Build(family.table);
   family.routes.clear();
-  std::size_t addition = 0;
-  for (const auto& [labels, cells] : metric.label_sets) {
-    const Row& row = family.table.rows[row_of[addition++]];
-    for (const store::Cell& cell : cells)
+  for (std::size_t i = 0; i < added.size(); ++i) {
+    const Row& row = family.table.rows[row_of[i]];
+    for (const store::Cell& cell : added[i])
       family.routes.push_back({cell.slot, family.table.CellOf(row, cell.part, cell.bound)});
   }
 }
@@ -126,6 +127,9 @@ void RankMerge::PlanFamily(RankFamily& family) {
 }
 
 void RankMerge::Evaluate(double now) {
+  const std::pair inputs(version_, directory_.writes());
+  const auto goes_by_time = [](const rules::Rule& rule) { return rule.max_age.has_value(); };
+  if (std::exchange(evaluated_, inputs) == inputs && std::ranges::none_of(rules_.rules, goes_by_time)) return;
   now_ = now;
   std::vector<Engine> engines;
   std::vector<const Party*> parties;

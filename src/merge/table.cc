@@ -57,11 +57,12 @@ std::uint32_t Table::CellOf(const Row& row, Part part, double bound) const {
   return row.first + CellCount(row) - (part == Part::kCount ? 2 : 1);
 }
 
-std::uint32_t Table::CellLike(const Row& row, const Row& model, std::uint32_t offset) const {
-  if (offset >= model.bounds.size()) return CellOf(row, PartAt(model, offset), 0);
-  const double bound = model.bounds[offset];
-  return offset < row.bounds.size() && row.bounds[offset] == bound ? row.first + offset
-                                                                   : CellOf(row, Part::kBucket, bound);
+void Table::MatchCells(const Row& row, const Row& model, std::span<std::uint32_t> cells) const {
+  const bool alike = row.bounds == model.bounds;
+  for (std::uint32_t offset = 0, count = CellCount(model); offset < count; ++offset) {
+    cells[offset] = alike ? row.first + offset
+                          : CellOf(row, PartAt(model, offset), offset < model.bounds.size() ? model.bounds[offset] : 0);
+  }
 }
 
 Part Table::PartAt(const Row& row, std::uint32_t offset) const {

@@ -57,7 +57,7 @@ void ViewFamily::LayOut() {
   const bool keep_apart =
       !labelling_.rank_label.empty() && (!labelling_.combine || across_.method == rules::Across::Method::kPerRank);
 
-  TableBuilder builder;
+  TableBuilder builder(table_.rows.size() + 1);
   for (const Member& member : members_) {
     const watch::Rank rank = member.rank->directory().rank();
     for (const Row& row : member.family->table.rows) {
@@ -77,13 +77,11 @@ void ViewFamily::LayOut() {
   std::size_t addition = 0;
   for (std::uint32_t member = 0; member < members_.size(); ++member) {
     const Table& from = members_[member].family->table;
-    cells_[member].reserve(from.values.size());
+    cells_[member].resize(from.values.size());
     for (const Row& row : from.rows) {
       const std::uint32_t target = row_of[addition++];
       if (table_.type == Type::kGauge) sources_[target].push_back({member, row.first});
-      for (std::uint32_t offset = 0; offset < from.CellCount(row); ++offset) {
-        cells_[member].push_back(table_.CellLike(table_.rows[target], row, offset));
-      }
+      table_.MatchCells(table_.rows[target], row, std::span(cells_[member]).subspan(row.first));
     }
   }
   if (table_.type != Type::kGauge) KeepServed(old);
@@ -91,13 +89,14 @@ void ViewFamily::LayOut() {
 
 void ViewFamily::KeepServed(const Table& old) {
   const std::vector<double> before = std::exchange(served_, std::vector<double>(table_.values.size()));
+  std::vector<std::uint32_t> cells;
   auto old_row = old.rows.begin();
   for (const Row& row : table_.rows) {
     while (old_row != old.rows.end() && old_row->identity < row.identity) ++old_row;
     if (old_row == old.rows.end() || old_row->identity != row.identity) continue;
-    for (std::uint32_t offset = 0; offset < table_.CellCount(row); ++offset) {
-      served_[row.first + offset] = before[old.CellLike(*old_row, row, offset)];
-    }
+    cells.resize(table_.CellCount(row));
+    old.MatchCells(*old_row, row, cells);
+    std::ranges::transform(cells, served_.begin() + row.first, [&](std::uint32_t cell) { return before[cell]; });
   }
 }
 
@@ -126,11 +125,21 @@ void ViewFamily::Evaluate() {
 
 void ViewFamily::EvaluateTotals() {
   const std::span values = table_.values;
-  std::ranges::fill(values, 0);
-  for (std::size_t member = 0; member < members_.size(); ++member) {
-    const std::span from = members_[member].family->table.values;
-    const std::span to = cells_[member];
-    for (std::size_t i = 0; i < from.size(); ++i) values[to[i]] += from[i];
+  const auto each_cell = [this](auto add) {
+    for (std::size_t member = 0; member < members_.size(); ++member) {
+      const std::span from = members_[member].family->table.values;
+      const std::span to = cells_[member];
+      for (std::size_t i = 0; i < from.size(); ++i) add(to[i], from[i]);
+    }
+  };
+  if (labelling_.combine && members_.size() > 2) {
+    // From three terms on, their order would matter, and a rank's directory may be renamed.
+    std::vector<ExactSum> sums(values.size());
+    each_cell([&](std::uint32_t cell, double value) { sums[cell].Add(value); });
+    std::ranges::transform(sums, values.begin(), &ExactSum::Value);
+  } else {
+    std::ranges::fill(values, 0);
+    each_cell([&](std::uint32_t cell, double value) { values[cell] += value; });
   }
   if (table_.type == Type::kHistogram) {
     for (const Row& row : table_.rows) Accumulate(row, values);

@@ -27,14 +27,21 @@ std::uint64_t NextVersion() {
 
 Catalog::Acquired Catalog::Acquire(shard::Type type, std::string_view raw) {
   const Keys& keys = keys_[static_cast<std::size_t>(type)];
-  const auto known = keys.find(raw);
-  if (known == keys.end()) return Insert(type, raw);
+  const Hashed hashed{raw};
+  const auto known = keys.find(hashed);
+  if (known == keys.end()) return Insert(type, hashed);
   ++known->second->references;
   return {.key = known->second.get()};
 }
 
-Catalog::Acquired Catalog::Insert(shard::Type type, std::string_view raw) {
-  auto parsed = shard::ParseKey(raw, type);
+Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) const {
+  // A histogram's keys come one after another.
+  if (newest_ != nullptr && newest_->metric == &metric && newest_->label_set->first == labels) return newest_->label_set;
+  return metric.label_sets.try_emplace(std::move(labels)).first;
+}
+
+Catalog::Acquired Catalog::Insert(shard::Type type, const Hashed& hashed) {
+  auto parsed = shard::ParseKey(hashed.raw, type);
   if (!parsed) return {.problem = parsed.error().message};
 
   MetricId id(std::move(parsed->metric), type);
@@ -48,7 +55,7 @@ Catalog::Acquired Catalog::Insert(shard::Type type, std::string_view raw) {
   }
   Metric& metric = found->second;
 
-  const auto label_set = metric.label_sets.try_emplace(std::move(parsed->labels)).first;
+  const auto label_set = LabelSetOf(metric, std::move(parsed->labels));
   auto cell = FindCell(label_set->second, parsed->part, parsed->bound);
   if (cell == label_set->second.end() || cell->part != parsed->part || cell->bound != parsed->bound) {
     cell = label_set->second.insert(cell, {.part = parsed->part, .bound = parsed->bound, .slot = TakeSlot()});
@@ -57,7 +64,7 @@ Catalog::Acquired Catalog::Insert(shard::Type type, std::string_view raw) {
   }
   ++cell->keys;
 
-  auto key = std::make_unique<Key>(Key{.raw = std::string(raw),
+  auto key = std::make_unique<Key>(Key{.raw = std::string(hashed.raw),
                                        .metric = &metric,
                                        .label_set = label_set,
                                        .bound = cell->bound,
@@ -69,7 +76,8 @@ Catalog::Acquired Catalog::Insert(shard::Type type, std::string_view raw) {
     key->help = &text;
     ++users;
   }
-  const std::string_view stored = key->raw;
+  newest_ = key.get();
+  const Hashed stored{key->raw, hashed.hash};
   return {.key = keys_[static_cast<std::size_t>(type)].emplace(stored, std::move(key)).first->second.get()};
 }
 
@@ -82,6 +90,7 @@ std::uint32_t Catalog::TakeSlot() {
 
 void Catalog::Release(Key* key) {
   if (--key->references > 0) return;
+  if (key == newest_) newest_ = nullptr;
   Metric& metric = *key->metric;
   if (key->help != nullptr) {
     const auto help = metric.helps.find(*key->help);
@@ -96,7 +105,7 @@ void Catalog::Release(Key* key) {
     metric.version = NextVersion();
   }
   Keys& keys = keys_[static_cast<std::size_t>(metric.type)];
-  keys.erase(keys.find(key->raw));
+  keys.erase(keys.find({key->raw}));
   if (metric.cells == 0) metrics_.erase(MetricId(metric.name, metric.type));
 }
 

@@ -35,11 +35,14 @@ void Directory::Changed() {
 void Directory::Add(Shard& shard) {
   shard.directory = this;
   shard.frozen = false;
+  shard.still = false;
   shards_.insert(&shard);
+  moving_.insert(&shard);
   unfrozen_.insert(&shard);
   if (shard.troubles.any()) troubled_.insert(&shard);
   used_bytes_ += shard.used;
   Count(shard, true);
+  Classify(shard);
   Changed();
 }
 
@@ -47,8 +50,10 @@ void Directory::Remove(Shard& shard) {
   Replace(shard, {}, 0);
   Count(shard, false);
   used_bytes_ -= shard.used;
+  std::ranges::replace(last_indexed_, &shard, nullptr);
   shards_.erase(&shard);
   unfrozen_.erase(&shard);
+  moving_.erase(&shard);
   troubled_.erase(&shard);
   shard.directory = nullptr;
 }
@@ -67,6 +72,12 @@ void Directory::Replace(Shard& shard, Entries entries, std::size_t readable) {
   shard.entries = std::move(entries);
   shard.readable = readable;
   Index(shard, 0);
+  if (readable > 0) last_indexed_[static_cast<std::size_t>(shard.name.type)] = &shard;
+}
+
+std::span<Key* const> Directory::LikelyKeys(shard::Type type) const {
+  const Shard* model = last_indexed_[static_cast<std::size_t>(type)];
+  return model != nullptr ? model->entries.keys : std::span<Key* const>();
 }
 
 void Directory::Index(Shard& shard, std::size_t first) {
@@ -81,13 +92,13 @@ void Directory::Index(Shard& shard, std::size_t first) {
     holding->entries.push_back(static_cast<std::uint32_t>(i));
     if (key.part == shard::Part::kBucket) NoteBucket(*metric, *holding, key.bound);
   }
-  if (shard.frozen) AddToFrozen(shard, first);
+  if (shard.still) AddToStill(shard, first);
   Changed();
 }
 
 void Directory::Unindex(Shard& shard) {
-  // Subtracting cannot undo an infinity or a NaN, so the frozen totals are added up anew.
-  if (shard.frozen && !shard.is_gauge() && shard.entries.size() > 0) frozen_current_ = false;
+  // Subtracting cannot undo an infinity or a NaN, so the still totals are added up anew.
+  if (shard.still && !shard.is_gauge() && shard.entries.size() > 0) still_current_ = false;
   const Metric* done = nullptr;
   for (const Key* key : shard.entries.keys) {
     Metric& metric = *key->metric;
@@ -107,15 +118,34 @@ void Directory::SetState(Shard& shard, liveness::State state, bool frozen) {
   Count(shard, false);
   shard.state = state;
   Count(shard, true);
-  if (frozen && !shard.frozen) {
-    unfrozen_.erase(&shard);
-    AddToFrozen(shard, 0);
-  } else if (!frozen && shard.frozen) {
-    unfrozen_.insert(&shard);
-    if (!shard.is_gauge() && shard.entries.size() > 0) frozen_current_ = false;
-  }
   shard.frozen = frozen;
+  if (frozen) {
+    unfrozen_.erase(&shard);
+  } else {
+    unfrozen_.insert(&shard);
+  }
+  Classify(shard);
   Changed();
+}
+
+void Directory::NoteWrites(Shard& shard) {
+  totals_current_ = false;
+  ++writes_;
+  shard.written = true;
+  Classify(shard);
+}
+
+/// Where liveness is unknown most shards are dead, and those that have never changed count as still.
+void Directory::Classify(Shard& shard) {
+  const bool still = shard.frozen || (shard.state == liveness::State::kUnknown && !shard.written);
+  if (std::exchange(shard.still, still) == still) return;
+  if (still) {
+    moving_.erase(&shard);
+    AddToStill(shard, 0);
+  } else {
+    moving_.insert(&shard);
+    if (!shard.is_gauge() && shard.entries.size() > 0) still_current_ = false;
+  }
 }
 
 void Directory::SetTroubles(Shard& shard, Troubles troubles) {
@@ -161,23 +191,23 @@ void Directory::Count(const Shard& shard, bool add) {
   }
 }
 
-void Directory::AddToFrozen(const Shard& shard, std::size_t first) {
-  if (!frozen_current_) return;
-  frozen_totals_.resize(catalog_.slot_count());
-  AddValues(shard, first, frozen_totals_);
+void Directory::AddToStill(const Shard& shard, std::size_t first) {
+  if (!still_current_) return;
+  still_totals_.resize(catalog_.slot_count());
+  AddValues(shard, first, still_totals_);
 }
 
 std::span<const ExactSum> Directory::Totals() {
   if (totals_current_) return totals_;
-  if (!std::exchange(frozen_current_, true)) {
-    frozen_totals_.assign(catalog_.slot_count(), {});
+  if (!std::exchange(still_current_, true)) {
+    still_totals_.assign(catalog_.slot_count(), {});
     for (const Shard* shard : shards_) {
-      if (shard->frozen) AddValues(*shard, 0, frozen_totals_);
+      if (shard->still) AddValues(*shard, 0, still_totals_);
     }
   }
-  totals_ = frozen_totals_;
+  totals_ = still_totals_;
   totals_.resize(catalog_.slot_count());
-  for (const Shard* shard : unfrozen_) AddValues(*shard, 0, totals_);
+  for (const Shard* shard : moving_) AddValues(*shard, 0, totals_);
   totals_current_ = true;
   return totals_;
 }

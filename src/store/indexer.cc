@@ -26,7 +26,12 @@ Indexing::Indexing(Shard& shard, shard::Bytes& bytes, std::uint32_t used, std::u
   const shard::Extent extent{
       .begin = from == From::kStart ? shard::kHeaderBytes : shard.used,
       .end = static_cast<std::uint32_t>(std::min<std::uint64_t>({used, size, limits.bytes_per_shard}))};
-  if (from == From::kStart) width_ = shard::DetectWidth(bytes, extent.end);
+  if (from == From::kStart) {
+    width_ = shard::DetectWidth(bytes, extent.end);
+    likely_ = shard.directory->LikelyKeys(shard.name.type);
+    constexpr std::size_t kSmallestEntry = 32;
+    entries_.Reserve(std::min(likely_.size(), extent.end / kSmallestEntry));
+  }
   const auto walked =
       shard::Walk(bytes, extent, width_, limits.bytes_per_key, [this](const shard::Entry& entry) { Add(entry); });
   if (!damaged()) troubles_.damage = walked.damage;
@@ -40,6 +45,13 @@ Indexing::~Indexing() {
 }
 
 void Indexing::Add(const shard::Entry& entry) {
+  // A right guess spares hashing the key and finding it in a large table.
+  if (entries_.size() < likely_.size() && likely_[entries_.size()]->raw == entry.key) {
+    Key* const key = likely_[entries_.size()];
+    ++key->references;
+    entries_.Add(key, entry.offset, entry.value, entry.timestamp);
+    return;
+  }
   Catalog::Acquired acquired = catalog_.Acquire(shard_.name.type, entry.key);
   if (acquired.key != nullptr) {
     entries_.Add(acquired.key, entry.offset, entry.value, entry.timestamp);

@@ -20,6 +20,17 @@ constexpr auto kSlowCensusInterval = 10s;
 /// File and process times are both coarse.
 constexpr std::int64_t kClockSlackNs = 20'000'000;
 
+/// Between scrapes the writers push all of it out of the cache: first the shards, then what they point to.
+void PrefetchAhead(std::span<Shard* const> shards) {
+  if (shards.size() <= 2) return;
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t offset = 0; offset < sizeof(Shard); offset += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(shards[2]) + offset);
+  shards[1]->mapping.Prefetch();
+  __builtin_prefetch(shards[1]->entries.offsets.data());
+  __builtin_prefetch(shards[1]->entries.values.data());
+}
+
 std::vector<Shard*> Copy(const Directory::Shards& shards) { return {shards.begin(), shards.end()}; }
 
 }  // namespace
@@ -218,7 +229,10 @@ void Keeper::CheckWriters() {
 }
 
 void Keeper::ReadUnfrozen(Depth depth) {
-  for (Shard* shard : Copy(directory_.unfrozen())) {
+  const std::vector<Shard*> shards = Copy(directory_.unfrozen());
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    Shard* const shard = shards[i];
+    PrefetchAhead(std::span(shards).subspan(i));
     if (shard->superseded) continue;
     const bool wants_values = depth == Depth::kValues || shard->is_gauge();
     if (!wants_values && !shard->mapping) continue;

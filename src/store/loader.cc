@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <cerrno>
 
 #include "multiproc/shard/archive.h"
@@ -29,13 +30,16 @@ bool AnyValueDiffers(std::span<const double> before, std::span<const double> aft
 template <typename LoadBits>
 void Loader::FindChanges(Shard& shard, LoadBits load) {
   changes_.clear();
+  if (shard.readable == 0) return;
+  if (read_.size() < shard.readable) read_.resize(shard.readable);
+  const std::span read(read_.data(), shard.readable);
   const std::span offsets(shard.entries.offsets.data(), shard.readable);
   const auto compare = [&](std::span<double> known, std::uint32_t shift) {
-    for (std::size_t i = 0; i < offsets.size(); ++i) {
-      const std::uint64_t bits = load(offsets[i] + shift);
-      if (bits != Bits(known[i])) [[unlikely]] {
-        changes_.push_back({&known[i], bits});
-      }
+    // Nearly every load misses the cache. In a loop of their own, many are under way at once.
+    for (std::size_t i = 0; i < offsets.size(); ++i) read[i] = load(offsets[i] + shift);
+    if (std::memcmp(read.data(), known.data(), read.size_bytes()) == 0) return;
+    for (std::size_t i = 0; i < read.size(); ++i) {
+      if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i]});
     }
   };
   compare(shard.entries.values, 0);
@@ -48,7 +52,7 @@ void Loader::FindChanges(Shard& shard, LoadBits load) {
 void Loader::ApplyChanges(Shard& shard) {
   if (changes_.empty()) return;
   for (const Change& change : changes_) *change.target = std::bit_cast<double>(change.bits);
-  shard.directory->NoteWrites();
+  shard.directory->NoteWrites(shard);
   NoteActivity(shard);
 }
 

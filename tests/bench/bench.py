@@ -5,6 +5,7 @@ import gzip
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -63,11 +64,23 @@ def compare(rig: Rig, work: str, ours: Server, path: str, directories: list[Path
                ours.private_mib() / python_mib, most=0.5)
 
 
-def compare_dump(rig: Rig, shape: str) -> float:
+def compare_compaction(rig: Rig, medium: str, parent: Path) -> None:
+    """On copies, whose writers are all dead."""
+    with tempfile.TemporaryDirectory(prefix="multiproc-bench-", dir=parent) as folder:
+        for copy in ("compacted", "removed"):
+            subprocess.run(["cp", "-r", "--sparse=always", rig.root, f"{folder}/{copy}"], check=True)
+        subprocess.run(["sync", "--file-system", folder], check=True)
+        dump = rig.run_time(rig.exporter, "dump", f"{folder}/compacted")
+        seconds = rig.run_time(rig.exporter, "compact", f"{folder}/compacted", runs=1)
+        floor = rig.run_time("rm", "-r", f"{folder}/removed", runs=1)
+    report(f"churn on {medium}, `compact` against `dump`", f"{ms(seconds)}; `rm` alone {ms(floor)}", seconds / dump,
+           most=5)
+
+
+def compare_dump(rig: Rig, shape: str) -> None:
     ours = rig.run_time(rig.exporter, "dump", rig.root)
     python = rig.run_time(sys.executable, HERE / "baseline.py", "dump", rig.root, runs=3)
     report(f"{shape}, cold `dump`", f"{ms(ours)}; Python {ms(python)}", python / ours, least=10)
-    return ours
 
 
 def compare_after(work: str, ours: Server, change: Callable[[int], None]) -> None:
@@ -95,16 +108,20 @@ def serving(rig: Rig) -> None:
     compare(rig, "serving, one rank", ours, "/metrics/rank/0", [rig.root / "dp0"], 100)
     compare(rig, "serving, combined", ours, COMBINED, sorted(rig.root.iterdir()), 250, memory=True)
 
-    clients = [Client(ours.port) for _ in range(8)]
-    latencies = []
+    latencies: list[float] = []
 
-    def route() -> None:
+    def route(server: Server, path: str) -> None:
+        latencies.clear()
+        clients = [Client(server.port) for _ in range(8)]
         start = time.monotonic()
         for turn in range(8 * 20 * 20):
             time.sleep(max(0, start + turn * 0.05 / 8 - time.monotonic()))
-            latencies.append(clients[turn % 8].time(f"/metrics/rank/{turn % 8}"))
+            latencies.append(clients[turn % 8].time(path.format(turn % 8)))
 
-    report("8 ranks, each every 50 ms", "CPU over 20 s", ours.cpu_percent(route), "%", most=3)
+    nginx = rig.nginx(ours.fetch("/metrics/rank/0"))
+    floor = nginx.cpu_percent(lambda: route(nginx, "/body"))
+    report("8 ranks, each every 50 ms", f"CPU over 20 s; nginx {floor:.1f}%",
+           ours.cpu_percent(lambda: route(ours, "/metrics/rank/{}")), "%", most=3)
     report("the same, p99", f"median {ms(statistics.median(latencies))}",
            1000 * statistics.quantiles(latencies, n=100)[-1], " ms", most=2)
     report_idle("serving", ours)
@@ -128,7 +145,7 @@ def churn(rig: Rig) -> None:
     rate = (ours.own_metric("probes_total") - probes) / 20
     report("churn, scraped every 50 ms beside a looping collector", f"CPU; {rate:,.0f} probes/s", load, "%", most=5)
     ours.process.kill()
-    dump = compare_dump(rig, "churn")
+    compare_dump(rig, "churn")
 
     ours = rig.ours()
     workers = [rig.shape("worker")]
@@ -141,10 +158,10 @@ def churn(rig: Rig) -> None:
     workers[-1].kill()
     workers[-1].wait()
     ours.process.kill()
-    subprocess.run(["sync", "--file-system", rig.root], check=True)
-    seconds = rig.run_time(rig.exporter, "compact", rig.root, runs=1)
-    report("churn, `compact` against `dump`", f"{ms(seconds)}, leaving {len(list(rig.root.iterdir()))} files",
-           seconds / dump, most=5)
+    compare_compaction(rig, "tmpfs", Path("/dev/shm"))
+    compare_compaction(rig, "disk", rig.folder)
+    rig.run_time(rig.exporter, "compact", rig.root, runs=1)
+    report("churn, after `compact`", "files left", len(list(rig.root.iterdir())), "", most=30)
 
 
 def wide(rig: Rig) -> None:

@@ -137,8 +137,9 @@ class Rig(contextlib.ExitStack):
 
     def run_time(self, *command: object, runs: int = 5) -> float:
         words = [str(word) for word in command]
+        quiet = subprocess.DEVNULL
         return statistics.median(
-            timed(lambda: subprocess.run(words, stdout=subprocess.DEVNULL, check=True)) for _ in range(runs))
+            timed(lambda: subprocess.run(words, stdout=quiet, stderr=quiet, check=True)) for _ in range(runs))
 
 
 def await_ready(process: "subprocess.Popen[bytes]") -> None:

@@ -42,7 +42,8 @@ RC_GTEST_PROP(Encoding, NumbersRoundTrip, (std::uint64_t bits, int whole)) {
   }
 }
 
-RC_GTEST_PROP(Encoding, SeriesRoundTrip, (const std::string& name, const std::string& label, (const std::map<std::string, double>& values))) {
+RC_GTEST_PROP(Encoding, SeriesRoundTrip, (const std::string& name, const std::string& label)) {
+  const auto values = *rc::gen::arbitrary<std::map<std::string, double>>();
   shard::Builder builder(shard::Width::kValue);
   std::map<testing::Series, double> expected;
   const std::string quoted_name = Quoted("m" + name);

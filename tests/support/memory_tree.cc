@@ -29,7 +29,7 @@ void MemoryTree::Add(const File& file) {
 const merge::View& MemoryTree::Merge(const merge::Selector& selector) {
   std::vector<store::Directory*> directories;
   for (auto& [number, rank] : ranks_) {
-    rank.directory.NoteWrites();
+    for (auto& [name, shard] : rank.shards) rank.directory.NoteWrites(shard);
     directories.push_back(&rank.directory);
   }
   merger_.Follow(directories);

@@ -73,6 +73,7 @@ class RankMerge final : public Party {
   Election election_;
   std::uint64_t directory_version_ = 0;
   std::uint64_t version_ = 0;
+  std::pair<std::uint64_t, std::uint64_t> evaluated_;  ///< At which `version_`, and which of the directory's writes.
   double now_ = 0;
 };
 

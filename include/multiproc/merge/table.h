@@ -39,8 +39,8 @@ struct Table {
 
   std::uint32_t CellCount(const Row& row) const;
   std::uint32_t CellOf(const Row& row, shard::Part part, double bound) const;
-  /// The cell of `row` for the same sample as the `offset`th of `model`, whose buckets may differ.
-  std::uint32_t CellLike(const Row& row, const Row& model, std::uint32_t offset) const;
+  /// For each cell of `model`, whose buckets may differ, gives the cell of `row` for the same sample.
+  void MatchCells(const Row& row, const Row& model, std::span<std::uint32_t> cells) const;
   /// What the `offset`th cell of `row` is.
   shard::Part PartAt(const Row& row, std::uint32_t offset) const;
   const Row* Find(std::string_view identity) const;
@@ -59,6 +59,8 @@ void AddLabel(Labels& labels, Label label);
 /// Lays out a table's rows. Label sets of one identity share a row, with the union of their buckets.
 class TableBuilder {
  public:
+  explicit TableBuilder(std::size_t expected_rows = 0) { added_.reserve(expected_rows); }
+
   void Add(Labels labels, std::vector<double> bounds = {});
   /// Returns the row of each `Add`, in order. The table keeps its shape if it already had these rows.
   std::vector<std::uint32_t> Build(Table& table);

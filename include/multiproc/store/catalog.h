@@ -93,14 +93,24 @@ class Catalog {
   std::size_t slot_count() const { return slot_count_; }
 
  private:
-  using Keys = boost::unordered_flat_map<std::string_view, std::unique_ptr<Key>, std::hash<std::string_view>>;
+  /// With the hash at hand, a table grows without reading every key again.
+  struct Hashed {
+    std::string_view raw;
+    std::size_t hash = std::hash<std::string_view>()(raw);
 
-  Acquired Insert(shard::Type type, std::string_view raw);
+    bool operator==(const Hashed& other) const { return raw == other.raw; }
+    friend std::size_t hash_value(const Hashed& key) { return key.hash; }
+  };
+  using Keys = boost::unordered_flat_map<Hashed, std::unique_ptr<Key>>;
+
+  Acquired Insert(shard::Type type, const Hashed& hashed);
+  Metric::LabelSets::iterator LabelSetOf(Metric& metric, Labels labels) const;
   std::uint32_t TakeSlot();
   bool full() const { return slot_count_ - free_slots_.size() >= capacity_.cells; }
 
   std::array<Keys, 4> keys_;  ///< By type, which decides how a key reads.
   std::map<MetricId, Metric> metrics_;
+  const Key* newest_ = nullptr;
   std::vector<std::uint32_t> free_slots_;
   std::uint32_t slot_count_ = 0;
   Capacity capacity_;

@@ -49,7 +49,10 @@ class Directory {
   void SetFile(Shard& shard, const FileStatus& file);
   void SetCapacity(Capacity capacity);
   /// The values of a shard that is not frozen have changed.
-  void NoteWrites() { totals_current_ = false; }
+  void NoteWrites(Shard& shard);
+
+  /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
+  std::span<Key* const> LikelyKeys(shard::Type type) const;
 
   /// By slot: the sum over all shards, gauges aside.
   std::span<const ExactSum> Totals();
@@ -68,6 +71,8 @@ class Directory {
   void SetUsed(Shard& shard, std::uint32_t used);
   /// Changes with everything but the values of shards that are not frozen.
   std::uint64_t version() const { return version_; }
+  /// Changes with those values.
+  std::uint64_t writes() const { return writes_; }
   /// Tells this directory from any other, even one that later has its address.
   std::uint64_t serial() const { return serial_; }
 
@@ -75,24 +80,28 @@ class Directory {
   void Index(Shard& shard, std::size_t first);
   void Unindex(Shard& shard);
   void Count(const Shard& shard, bool add);
-  void AddToFrozen(const Shard& shard, std::size_t first);
+  void Classify(Shard& shard);
+  void AddToStill(const Shard& shard, std::size_t first);
   void Changed();
 
   const watch::Folder& folder_;
   Catalog catalog_;
   Shards shards_;
   Shards unfrozen_;
+  Shards moving_;  ///< Those that are not still.
   Shards troubled_;
+  std::array<const Shard*, 4> last_indexed_{};  ///< By type.
   boost::unordered_flat_map<std::string, Tally> writers_;
   Tally shard_tally_;
   Tally writer_tally_;
   std::uint64_t used_bytes_ = 0;
   std::uint64_t serial_ = NextVersion();
   std::uint64_t version_ = serial_;
+  std::uint64_t writes_ = 0;
 
-  std::vector<ExactSum> frozen_totals_;
+  std::vector<ExactSum> still_totals_;
   std::vector<ExactSum> totals_;
-  bool frozen_current_ = true;
+  bool still_current_ = true;
   bool totals_current_ = false;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "multiproc/base/limits.h"
 #include "multiproc/shard/reader.h"
@@ -33,6 +34,7 @@ class Indexing {
   From from_;
   std::uint32_t used_;
   shard::Width width_;
+  std::span<Key* const> likely_;
   Entries entries_;
   Troubles troubles_;
 };

@@ -38,6 +38,7 @@ class Loader {
 
   Limits limits_;
   FileBytes bytes_;
+  std::vector<std::uint64_t> read_;
   std::vector<Change> changes_;
 };
 

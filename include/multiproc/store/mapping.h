@@ -41,6 +41,9 @@ class Mapping {
     return __atomic_load_n(reinterpret_cast<const T*>(data_ + offset), __ATOMIC_ACQUIRE);
   }
 
+ /// Starts fetching the header. Needs no `Guard`, nor even a mapping.
+  void Prefetch() const { __builtin_prefetch(data_); }
+
  private:
   char* data_ = nullptr;
   std::size_t size_ = 0;

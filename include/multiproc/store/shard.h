@@ -27,6 +27,12 @@ struct Entries {
 
   std::size_t size() const { return keys.size(); }
 
+  void Reserve(std::size_t count) {
+    keys.reserve(count);
+    slots.reserve(count);
+    offsets.reserve(count);
+    values.reserve(count);
+  }
   /// Takes over the caller's reference to `key`.
   void Add(Key* key, std::uint32_t offset, double value, double timestamp) {
     keys.push_back(key);
@@ -67,6 +73,8 @@ struct Shard {
   liveness::Writer writer;
   liveness::State state = liveness::State::kUnknown;
   bool frozen = false;            ///< Provably open to no writer: summed once, and not read again.
+  bool written = false;  ///< A value has been seen to change.
+  bool still = false;  ///< Frozen, or as good as: in totals that a scrape need not add up again.
   bool inherited = false;         ///< Its writer found it there, and has changed none of its values yet.
   bool read_since_death = false;  ///< Its writer's last writes have been seen.
 
