@@ -84,7 +84,7 @@ build() {
   local generator=()
   [[ -f $directory/CMakeCache.txt ]] || generator=(-G Ninja)
   [[ -x $directory/multiproc-exporter ]] || say "Building in $directory; the first time takes a few minutes"
-  CCACHE_BASEDIR=$project cmake -S "$project" -B "$directory" "${generator[@]}" --log-level=WARNING "$@" >/dev/null
-  CCACHE_BASEDIR=$project cmake --build "$directory" --target "$target" --parallel "$(nproc)" |
+  cmake -S "$project" -B "$directory" "${generator[@]}" --log-level=WARNING "$@" >/dev/null
+  cmake --build "$directory" --target "$target" --parallel "$(nproc)" |
     sed -u '/^ninja: no work to do/d' >&2
 }

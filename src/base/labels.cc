@@ -4,7 +4,6 @@
 
 namespace multiproc {
 
-
 bool IsLegacyName(std::string_view name, NameKind kind) {
   for (std::size_t i = 0; i < name.size(); ++i) {
     if (!IsLegacyCharacter(static_cast<unsigned char>(name[i]), i == 0, kind)) return false;

@@ -36,7 +36,9 @@ CLI::Option* AddChoice(CLI::App& app, const std::string& name, const std::vector
   const auto choose = [words, set](const std::string& word) {
     set(static_cast<int>(std::ranges::find(words, word) - words.begin()));
   };
-  return app.add_option_function<std::string>(name, choose, help)->check(CLI::IsMember(words).description(""))->type_name(Join(words, "|"));
+  return app.add_option_function<std::string>(name, choose, help)
+      ->check(CLI::IsMember(words).description(""))
+      ->type_name(Join(words, "|"));
 }
 
 void AddCommonOptions(CLI::App& app, Invocation& out) {

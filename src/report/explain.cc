@@ -86,7 +86,8 @@ json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
       const std::string exposed = shard::ExposedName(name, id.second);
       std::size_t distance = SIZE_MAX;
       for (const std::string_view whole : {std::string_view(name), std::string_view(exposed)}) {
-        for (std::size_t word = 0; word < whole.size(); word = std::min(whole.find_first_of(":_", word), whole.size()) + 1)
+        for (std::size_t word = 0; word < whole.size();
+             word = std::min(whole.find_first_of(":_", word), whole.size()) + 1)
           distance = std::min(distance, EditDistance(needle, whole.substr(word)));
       }
       if (distance <= std::max<std::size_t>(2, needle.size() / 5) || exposed.find(needle) != std::string::npos)

@@ -36,7 +36,8 @@ Catalog::Acquired Catalog::Acquire(shard::Type type, std::string_view raw) {
 
 Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) const {
   // A histogram's keys come one after another.
-  if (newest_ != nullptr && newest_->metric == &metric && newest_->label_set->first == labels) return newest_->label_set;
+  if (newest_ != nullptr && newest_->metric == &metric && newest_->label_set->first == labels)
+    return newest_->label_set;
   return metric.label_sets.try_emplace(std::move(labels)).first;
 }
 

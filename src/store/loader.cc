@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <cerrno>
+#include <cstring>
 
 #include "multiproc/shard/archive.h"
 #include "multiproc/store/indexer.h"

@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-
 namespace multiproc {
 namespace {
 

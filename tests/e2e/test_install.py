@@ -52,9 +52,8 @@ def test_cmake_install_from_a_clone(writer, root, folder):
     clone, prefix = folder / "clone", folder / "prefix"
     shell(tool("git"), "clone", "-q", f"file://{PROJECT}", clone)
     # With the checkout's options, ccache has every object already.
-    cached = os.environ | {"CCACHE_BASEDIR": str(clone)}
-    shell("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", "-DMULTIPROC_WERROR=ON", cwd=clone, env=cached)
-    shell("cmake", "--build", "build", "-j2", cwd=clone, env=cached)
+    shell("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", "-DMULTIPROC_WERROR=ON", cwd=clone)
+    shell("cmake", "--build", "build", "-j2", cwd=clone)
     shell("cmake", "--install", "build", "--prefix", prefix, cwd=clone)
     shutil.rmtree(clone)
     program = prefix / "bin/multiproc-exporter"

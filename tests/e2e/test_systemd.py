@@ -98,7 +98,8 @@ def system(folder, writer, cleanup):
 
 
 def test_start_scrape_see_a_death_reload_and_survive_sigkill(system):
-    engine = system.application().engine(num_requests_running=8).count("c", 2)
+    system.application().count("c", 2)
+    engine = system.application().engine(num_requests_running=8)
     engine.fork()
     system.control("start", UNIT)
     assert system.show("StatusText").startswith("1 of 1 rank up")

@@ -11,9 +11,9 @@ namespace {
 
 TEST(Number, IsSpelledAsPythonsRepr) {
   const std::map<double, std::string> spellings = {
-      {0, "0.0"},          {2, "2.0"},         {-1234567, "-1234567.0"},     {0.1 + 0.2, "0.30000000000000004"},
-      {1e-4, "0.0001"},    {1.5e-5, "1.5e-05"}, {1e15, "1000000000000000.0"}, {1e16, "1e+16"},
-      {5e-324, "5e-324"},  {INFINITY, "+Inf"}, {-INFINITY, "-Inf"}};
+      {0, "0.0"},         {2, "2.0"},          {-1234567, "-1234567.0"},     {0.1 + 0.2, "0.30000000000000004"},
+      {1e-4, "0.0001"},   {1.5e-5, "1.5e-05"}, {1e15, "1000000000000000.0"}, {1e16, "1e+16"},
+      {5e-324, "5e-324"}, {INFINITY, "+Inf"},  {-INFINITY, "-Inf"}};
   for (const auto& [value, text] : spellings) EXPECT_EQ(FormatValue(value), text);
   EXPECT_EQ(FormatValue(-0.0), "-0.0");
   EXPECT_EQ(FormatValue(NAN), "NaN");
@@ -48,9 +48,15 @@ RC_GTEST_PROP(Encoding, SeriesRoundTrip, (const std::string& name, const std::st
   std::map<testing::Series, double> expected;
   const std::string quoted_name = Quoted("m" + name);
   for (const auto& [text, value] : values) {
-    const testing::Series series = {{"__name__", ValidUtf8("m" + name)}, {ValidUtf8("l" + label), ValidUtf8("v" + text)}};
+    const testing::Series series = {{"__name__", ValidUtf8("m" + name)},
+                                    {ValidUtf8("l" + label), ValidUtf8("v" + text)}};
     if (!expected.emplace(series, value).second) continue;
-    builder.Add('[' + Join({quoted_name, quoted_name, '{' + Quoted("l" + label) + ':' + Quoted("v" + text) + '}', Quoted(text)}, ",") + ']', value);
+    builder.Add(
+        '[' +
+            Join({quoted_name, quoted_name, '{' + Quoted("l" + label) + ':' + Quoted("v" + text) + '}', Quoted(text)},
+                 ",") +
+            ']',
+        value);
   }
   testing::MemoryTree tree;
   tree.Add({.name = "gauge_max_1.db", .bytes = builder.bytes()});

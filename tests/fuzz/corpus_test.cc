@@ -1,6 +1,6 @@
-#include <gtest/gtest.h>
-
 #include <filesystem>
+
+#include <gtest/gtest.h>
 
 #include "fuzz/targets.h"
 #include "multiproc/base/file.h"
@@ -23,8 +23,9 @@ TEST(Corpus, EveryInputAndEachOfItsPrefixesKeepsThePromises) {
 }
 
 TEST(Corpus, TheParserThatJudgesExpositionRefusesWhatPrometheusWould) {
-  for (const std::string lines : {"g 1\ng{a=\"\"} 2\n", "g{a=\"1\",a=\"2\"} 1\n", "g{a.b=\"1\"} 1\n", "g{a=\"\xff\"} 1\n",
-                                  "g{a=\"\\t\"} 1\n", "g one\n", "other 1\n", "# TYPE g gauge\n", "g 1"}) {
+  for (const std::string lines :
+       {"g 1\ng{a=\"\"} 2\n", "g{a=\"1\",a=\"2\"} 1\n", "g{a.b=\"1\"} 1\n", "g{a=\"\xff\"} 1\n", "g{a=\"\\t\"} 1\n",
+        "g one\n", "other 1\n", "# TYPE g gauge\n", "g 1"}) {
     EXPECT_THROW(ParseExposition("# TYPE g gauge\n" + lines), std::runtime_error) << lines;
   }
 }

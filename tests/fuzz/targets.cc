@@ -64,10 +64,12 @@ void FuzzAccept(std::string_view input) {
 
 /// Three bytes choose the name, rank and state. The rest is the shard, or after a newline its keys, one a line.
 MemoryTree::File FileFrom(std::string_view input) {
-  constexpr std::array kNames = {"counter_1.db",   "counter_2.db",   "histogram_1.db",     "histogram_2.db",
-                                 "summary_1.db",   "gauge_all_1.db", "gauge_all_\xff\".db", "gauge_livesum_1.db",
+  constexpr std::array kNames = {"counter_1.db",   "counter_2.db",         "histogram_1.db",      "histogram_2.db",
+                                 "summary_1.db",   "gauge_all_1.db",       "gauge_all_\xff\".db", "gauge_livesum_1.db",
                                  "gauge_max_2.db", "gauge_mostrecent_1.db"};
-  const auto pick = [&](std::size_t byte, std::size_t choices) { return static_cast<unsigned char>(input[byte] - '0') % choices; };
+  const auto pick = [&](std::size_t byte, std::size_t choices) {
+    return static_cast<unsigned char>(input[byte] - '0') % choices;
+  };
   MemoryTree::File file{.rank = pick(1, 3) == 2 ? watch::Rank() : static_cast<int>(pick(1, 3)),
                         .name = kNames[pick(0, kNames.size())],
                         .bytes = std::string(input.substr(3)),
@@ -109,8 +111,11 @@ void FuzzExposition(std::string_view input) {
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> targets = {
-      {"shard", FuzzShard}, {"key", FuzzKey}, {"name", FuzzName}, {"accept", FuzzAccept}, {"exposition", FuzzExposition}};
+  static const std::map<std::string, FuzzTarget> targets = {{"shard", FuzzShard},
+                                                            {"key", FuzzKey},
+                                                            {"name", FuzzName},
+                                                            {"accept", FuzzAccept},
+                                                            {"exposition", FuzzExposition}};
   return targets;
 }
 

@@ -1,8 +1,8 @@
+#include <random>
+
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
-
-#include <random>
 
 #include "support/memory_tree.h"
 #include "support/parser.h"
@@ -20,7 +20,8 @@ RC_GTEST_PROP(Merge, TheOrderOfFilesDoesNotMatter, (unsigned seed)) {
     const std::string name = testing::RandomShardName(random, id);
     shard::Builder builder(shard::Width::kTimestamped);
     for (auto entries = random() % 8; entries > 0; --entries)
-      builder.Add(testing::RandomKey(random, name), static_cast<double>(random()) / 7, static_cast<double>(random() % 3));
+      builder.Add(testing::RandomKey(random, name), static_cast<double>(random()) / 7,
+                  static_cast<double>(random() % 3));
     files[id] = {.rank = random() % 4 == 0 ? watch::Rank() : static_cast<int>(random() % 2),
                  .name = name,
                  .bytes = builder.bytes(),
@@ -28,7 +29,8 @@ RC_GTEST_PROP(Merge, TheOrderOfFilesDoesNotMatter, (unsigned seed)) {
                  .born_ns = static_cast<std::int64_t>(1 + (random() % 3))};
   }
   const auto views = [&] {
-    MemoryTree tree({.rules = {.rules = {{.match = "b", .within_rank = rules::Within{.engine = true}}}, .engine_marker = "a"}});
+    MemoryTree tree(
+        {.rules = {.rules = {{.match = "b", .within_rank = rules::Within{.engine = true}}}, .engine_marker = "a"}});
     for (const MemoryTree::File& file : files) tree.Add(file);
     return std::pair(tree.Text(), tree.Text({Selector::Kind::kCombined}));
   };

@@ -1,10 +1,11 @@
 #include "multiproc/service/service.h"
 
-#include <gtest/gtest.h>
-#include <rapidcheck/gtest.h>
 #include <sys/mman.h>
 
 #include <filesystem>
+
+#include <gtest/gtest.h>
+#include <rapidcheck/gtest.h>
 
 #include "multiproc/exposition/encoder.h"
 #include "support/random_shards.h"
@@ -73,7 +74,8 @@ class Scene {
     if (!file.writer) {
       const UniqueFd fd(::open(file.path().c_str(), O_RDWR | O_CREAT, 0600));
       if (file.entries.size() == 1) fs::resize_file(file.path(), kSize);
-      file.writer = {::mmap(nullptr, kSize, PROT_WRITE, MAP_SHARED, fd.get(), 0), [](void* data) { ::munmap(data, kSize); }};
+      file.writer = {::mmap(nullptr, kSize, PROT_WRITE, MAP_SHARED, fd.get(), 0),
+                     [](void* data) { ::munmap(data, kSize); }};
     }
     shard::Builder builder(shard::Width::kTimestamped);
     for (const auto& [key, value] : file.entries) builder.Add(key, value, value);
@@ -102,7 +104,8 @@ RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool p
     if (*rc::gen::arbitrary<bool>()) running.Refresh(*rc::gen::element(store::Depth::kEvents, store::Depth::kGauges));
     const auto selector = *rc::gen::element(merge::Selector{Kind::kRanks}, merge::Selector{Kind::kCombined},
                                             merge::Selector{Kind::kSingle, 1});
-    const std::string served = Scrape(running, encoders.try_emplace(selector, exposition::Format()).first->second, selector);
+    const std::string served =
+        Scrape(running, encoders.try_emplace(selector, exposition::Format()).first->second, selector);
     if (turn % 10 != 9) continue;
     Service fresh(config);
     exposition::Encoder encoder({});

@@ -9,7 +9,8 @@ namespace {
 
 TEST(Name, GivesTypeModeAndWholeId) {
   EXPECT_EQ(ParseName("counter_17.db"), (Name{Type::kCounter, {}, "17"}));
-  EXPECT_EQ(ParseName("gauge_livemostrecent_web-0_1.7.db"), (Name{Type::kGauge, {Fold::kMostRecent, true}, "web-0_1.7"}));
+  EXPECT_EQ(ParseName("gauge_livemostrecent_web-0_1.7.db"),
+            (Name{Type::kGauge, {Fold::kMostRecent, true}, "web-0_1.7"}));
   EXPECT_EQ(ParseName("gauge_max.db"), (Name{Type::kGauge, {Fold::kMax, false}, ""}));
   for (const char* other : {"app.db", "gauge_17.db", "gauge.db", "counters_1.db", "counter_1.db~", ".db"})
     EXPECT_FALSE(ParseName(other)) << other;

@@ -21,7 +21,8 @@ void MemoryTree::Add(const File& file) {
   shard.name = shard::ParseName(file.name).value();
   rank.directory.Add(shard);
   shard::MemoryBytes bytes(file.bytes);
-  store::Indexing(shard, bytes, shard::ReadUsed(bytes).value_or(0), file.bytes.size(), store::Indexing::From::kStart, {})
+  store::Indexing(shard, bytes, shard::ReadUsed(bytes).value_or(0), file.bytes.size(), store::Indexing::From::kStart,
+                  {})
       .Commit();
   rank.directory.SetState(shard, file.state, file.state == liveness::State::kDead);
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <random>
 #include <string>
 #include <vector>
+
+#include <fmt/core.h>
 
 /// Names and keys from a pool so small that conflicts and collisions are common.
 namespace multiproc::testing {
@@ -20,7 +20,8 @@ inline std::string RandomShardName(std::mt19937& random, std::size_t id) {
 }
 
 inline std::string RandomKey(std::mt19937& random, const std::string& shard_name) {
-  const std::string metric = AnyOf(random, {shard_name.substr(0, 9), shard_name.substr(0, 1), "a", "b", "a.b", "a_b", "c_total"});
+  const std::string metric =
+      AnyOf(random, {shard_name.substr(0, 9), shard_name.substr(0, 1), "a", "b", "a.b", "a_b", "c_total"});
   std::string labels = AnyOf(random, {R"("l": "")", R"("l": "x")", R"("l": "y")", R"("dp": "1")"});
   std::string suffix;
   if (shard_name.starts_with("counter")) suffix = "_total";

@@ -41,7 +41,7 @@ class Mapping {
     return __atomic_load_n(reinterpret_cast<const T*>(data_ + offset), __ATOMIC_ACQUIRE);
   }
 
- /// Starts fetching the header. Needs no `Guard`, nor even a mapping.
+  /// Starts fetching the header. Needs no `Guard`, nor even a mapping.
   void Prefetch() const { __builtin_prefetch(data_); }
 
  private:

@@ -73,8 +73,8 @@ struct Shard {
   liveness::Writer writer;
   liveness::State state = liveness::State::kUnknown;
   bool frozen = false;            ///< Provably open to no writer: summed once, and not read again.
-  bool written = false;  ///< A value has been seen to change.
-  bool still = false;  ///< Frozen, or as good as: in totals that a scrape need not add up again.
+  bool written = false;           ///< A value has been seen to change.
+  bool still = false;             ///< Frozen, or as good as: in totals that a scrape need not add up again.
   bool inherited = false;         ///< Its writer found it there, and has changed none of its values yet.
   bool read_since_death = false;  ///< Its writer's last writes have been seen.
 
