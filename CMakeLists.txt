@@ -6,6 +6,9 @@ option(BUILD_TESTING "Build the tests" ON)
 option(MULTIPROC_BENCHMARKS "Build the microbenchmarks" OFF)
 option(MULTIPROC_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 option(MULTIPROC_WERROR "Treat warnings as errors" OFF)
+# The standard and Boost headers take longer than our code, so each module reads them once.
+option(CMAKE_UNITY_BUILD "Compile each module as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(MULTIPROC_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)

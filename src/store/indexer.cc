@@ -30,7 +30,8 @@ Indexing::Indexing(Shard& shard, shard::Bytes& bytes, std::uint32_t used, std::u
     width_ = shard::DetectWidth(bytes, extent.end);
     likely_ = shard.directory->LikelyKeys(shard.name.type);
     constexpr std::size_t kSmallestEntry = 32;
-    entries_.Reserve(std::min(likely_.size(), extent.end / kSmallestEntry));
+    const std::size_t room = extent.end / kSmallestEntry;
+    entries_.Reserve(std::min(likely_.size(), room));
   }
   const auto walked =
       shard::Walk(bytes, extent, width_, limits.bytes_per_key, [this](const shard::Entry& entry) { Add(entry); });

@@ -60,8 +60,9 @@ def compare(rig: Rig, work: str, ours: Server, path: str, directories: list[Path
         sys.exit(f"{failures} scrapes failed")
     report(work, f"{ms(fast)}; Python {ms(slow)}; nginx {ms(floor)}", slow / fast, least=target)
     if memory:
-        report(f"{work.split(',')[0]}, peak private memory", f"{ours.private_mib():.1f} MiB; Python {python_mib:.0f} MiB",
-               ours.private_mib() / python_mib, most=0.5)
+        mib = ours.private_mib()
+        report(f"{work.split(',')[0]}, peak private memory", f"{mib:.1f} MiB; Python {python_mib:.0f} MiB",
+               mib / python_mib, most=0.5)
 
 
 def compare_compaction(rig: Rig, medium: str, parent: Path) -> None:
@@ -177,7 +178,8 @@ def wide(rig: Rig) -> None:
         median, replies, failures = rig.wrk(ours, COMBINED, "-c40")
     report("wide, 40 scrapers: memory against 1", f"{replies:,} scrapes, {failures} failed, median {ms(median)}",
            ours.private_mib() / alone, most=4)
-    report("the same, slowest `/-/healthy`", f"median {ms(statistics.median(waits))}", 1000 * max(waits), " ms", most=10)
+    report("the same, slowest `/-/healthy`", f"median {ms(statistics.median(waits))}", 1000 * max(waits), " ms",
+           most=10)
 
     worker = rig.shape("worker")
 

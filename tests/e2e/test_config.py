@@ -26,7 +26,7 @@ SAVED = {
     "quoted numbers": CLEAN.replace(": 2", ': "2"').replace("1000", "'1000'").encode(),
     "yes": CLEAN.replace("true", "yes").encode(),
     "True": CLEAN.replace("true", "True").encode(),
-    "trailing slashes": CLEAN.replace("指标", "指标//").replace("  ranks", '  rank_dir: "{root}/dp{rank}/"\n  ranks').encode(),
+    "trailing slashes": CLEAN.replace("指标", "指标//").replace("2\n", '2\n  rank_dir: "{root}/dp{rank}/"\n').encode(),
     "empty sections": (CLEAN + "web:\ncompaction: {}\n").encode(),
     "markers and no last newline": ("---\n" + CLEAN.rstrip()).encode(),
 }
@@ -143,9 +143,9 @@ def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
     assert "Example:\n  multiproc-exporter " in text
     manual = (PROJECT / "packaging/multiproc-exporter.1").read_text().replace("\\-", "-")
     script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _multiproc_exporter "$1"; echo "${COMPREPLY[@]}"'
-    completed = shell("bash", "-c", script, PROJECT / "packaging/completion.bash", EXPORTER, *name.split(), "--").split()
+    completed = shell("bash", "-c", script, PROJECT / "packaging/completion.bash", EXPORTER, *name.split(), "--")
     for flag in re.findall(r"--[a-z][a-z.-]+", text):
-        assert flag in manual and flag in completed
+        assert flag in manual and flag in completed.split()
 
 
 def test_version(serve):

@@ -22,10 +22,10 @@ def test_the_package_in_a_clean_debian_root(writer, folder, cleanup):
     require_root()
     shell("cpack", "--config", EXPORTER.parent / "CPackConfig.cmake", "-B", folder)
     [package] = folder.glob("*.deb")
-    mirror = shell("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Codename: bookworm").split()[0]
+    mirrors = shell("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Codename: bookworm")
     top = folder / "debian"
     shell("unshare", "--mount", tool("mmdebstrap"), "--variant=apt", "--skip=cleanup/apt/lists",
-          "--aptopt=APT::Sandbox::User root", "bookworm", top, f"deb {mirror} bookworm main")
+          "--aptopt=APT::Sandbox::User root", "bookworm", top, f"deb {mirrors.split()[0]} bookworm main")
     shutil.copy(package, top / "package.deb")
     install = ["chroot", top, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "--reinstall",
                "--no-install-recommends", "/package.deb"]

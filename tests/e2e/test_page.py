@@ -46,7 +46,8 @@ def test_a_rank_dies_while_the_page_is_open(writer, serve, browser):
     engines[1].kill()
     wait_for_text(browser, "1 of 2 ranks up, 1 finding")
     assert "rank 1" in texts(browser, ".rank.down")[0].lower() and "rank_down" in texts(browser, "main")[0]
-    assert all(url.startswith(base) for url in evaluate(browser, "performance.getEntriesByType('resource').map(e => e.name)"))
+    fetched = evaluate(browser, "performance.getEntriesByType('resource').map((entry) => entry.name)")
+    assert fetched and all(url.startswith(base) for url in fetched)
 
     browser.find_element("link text", "fastdeploy:num_requests_running").click()
     wait_for_text(browser, f"gauge_livesum_{engines[1].pid}.db")

@@ -52,7 +52,8 @@ def test_prometheus_on_another_host_discovers_ranks_as_they_appear(writer, serve
         writer(1).engine(num_requests_running=4)
         stored.expect(RUNNING, "dp", {"0": 3, "1": 4})
         assert stored.query(f'{RUNNING}{{dp="1"}}')[0]["metric"] == {
-            "__name__": RUNNING, "dp": "1", "model": "ernie", "job": "multiproc", "instance": f"192.0.2.1:{daemon.port}"}
+            "__name__": RUNNING, "dp": "1", "model": "ernie", "job": "multiproc",
+            "instance": f"192.0.2.1:{daemon.port}"}
         first.kill()
         stored.expect('up{job="multiproc"}', "dp", {"0": 0, "1": 1})
         stored.expect(RUNNING, "dp", {"1": 4})
@@ -76,7 +77,8 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
 
     dashboard = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
-    recorded = [rule["record"] for rule in yaml.safe_load((SHIPPED / "recording.yml").read_text())["groups"][0]["rules"]]
+    [group] = yaml.safe_load((SHIPPED / "recording.yml").read_text())["groups"]
+    recorded = [rule["record"] for rule in group["rules"]]
     assert len(queries) > 10
     for query in queries + recorded:
         query = query.replace("$instance", ".*").replace("$__rate_interval", "1m")
