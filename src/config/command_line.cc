@@ -24,7 +24,7 @@ constexpr auto kCommands = std::to_array<CommandHelp>({
     {"serve", "Run the daemon (the default)", "serve /run/app/metrics --web.listen-address :10190"},
     {"dump", "Print one scrape of the shards", "dump /run/app/metrics --view combined"},
     {"explain", "Show how a metric's value came about",
-     "explain 'http_requests_total{dp=\"0\",path=~\"/v1/.*\"}' /run/app/metrics"},
+     R"(explain 'http_requests_total{dp="0",path=~"/v1/.*"}' /run/app/metrics)"},
     {"doctor", "List what is wrong, with remedies", "doctor --config.file /etc/multiproc-exporter/config.yaml"},
     {"compact", "Fold the shards of exited writers into archives", "compact /run/app/metrics --dry-run"},
     {"check-config", "Validate a configuration", "check-config /etc/multiproc-exporter/config.yaml"},

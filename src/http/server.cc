@@ -36,9 +36,11 @@ error_code Bind(tcp::acceptor& acceptor, const Address& address) {
   const auto found = tcp::resolver(acceptor.get_executor())
                          .resolve(address.host, std::to_string(address.port), tcp::resolver::numeric_service, error);
   if (error) return error;
-  const auto v4 =
-      std::find_if(found.begin(), found.end(), [](const auto& entry) { return entry.endpoint().address().is_v4(); });
-  return Bind(acceptor, (v4 != found.end() ? v4 : found.begin())->endpoint(), false);
+  tcp::endpoint chosen = found.begin()->endpoint();
+  for (const auto& entry : found) {
+    if (!chosen.address().is_v4() && entry.endpoint().address().is_v4()) chosen = entry.endpoint();
+  }
+  return Bind(acceptor, chosen, false);
 }
 
 class Listener : public std::enable_shared_from_this<Listener> {

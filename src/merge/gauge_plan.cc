@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "multiproc/base/clock.h"
 #include "multiproc/base/text.h"
@@ -69,13 +70,13 @@ GaugePlan::GaugePlan(const store::Metric& metric, const rules::Policy& policy, c
     const Role role = RoleOf(*shard, election);
     const bool makes_rows = role == Role::kCounted || zero_if_empty_;
     if (!makes_rows && trace == nullptr) continue;
-    for (auto entry = holding.entries.rbegin(); entry != holding.entries.rend(); ++entry) {
-      Input input{shard, *entry, role};
+    for (const std::uint32_t entry : std::views::reverse(holding.entries)) {
+      Input input{shard, entry, role};
       if (!makes_rows) {
         trace->push_back({input, labels_of(input)});
         continue;
       }
-      const auto [seen, is_new] = slots.try_emplace(shard->entries.slots[*entry], Seen{});
+      const auto [seen, is_new] = slots.try_emplace(shard->entries.slots[entry], Seen{});
       if (std::exchange(seen->second.last_in, shard) == shard) {
         input.role = Role::kShadowed;
       } else if (is_new || per_writer) {
@@ -113,7 +114,7 @@ Role GaugePlan::RoleOf(const store::Shard& shard, const Election& election) cons
 }
 
 /// Engines' inputs must come first.
-void GaugePlan::Assign(Input& input, Recipe& recipe, const Election& election) const {
+void GaugePlan::Assign(Input& input, Recipe& recipe, const Election& election) {
   const std::size_t engine = EngineIndex(election, *input.shard);
   const bool from_engine = engine < recipe.engines.size();
   if (!from_engine && !std::ranges::all_of(recipe.engines, &Pool::empty)) {

@@ -36,6 +36,7 @@ double Steadied(double value, double served) {
 void ViewFamily::Plan(std::vector<Member> members, const Labelling& labelling) {
   members_ = std::move(members);
   std::vector<std::pair<std::uint64_t, watch::Rank>> inputs;
+  inputs.reserve(members_.size());
   for (const Member& member : members_)
     inputs.emplace_back(member.family->table.shape, member.rank->directory().rank());
   rules::Across across = AcrossOf(members_);

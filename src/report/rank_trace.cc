@@ -57,6 +57,22 @@ Trace TraceGauge(const merge::Member& member, const Selection& selection, const 
   return trace;
 }
 
+using SeriesBySlot = boost::unordered_flat_map<std::uint32_t, std::vector<Series*>>;
+
+void GatherContributions(const store::Metric& metric, const SeriesBySlot& series_of_slot) {
+  for (const auto& [shard, holding] : metric.holders) {
+    for (const std::uint32_t entry : holding.entries) {
+      const auto fed = series_of_slot.find(shard->entries.slots[entry]);
+      if (fed == series_of_slot.end()) continue;
+      for (Series* series : fed->second) {
+        if (series->contributions.empty() || series->contributions.back().shard != shard)
+          series->contributions.push_back({shard});
+        series->contributions.back().value += shard->entries.values[entry];
+      }
+    }
+  }
+}
+
 Trace TraceTotals(const merge::RankFamily& family, const Selection& selection, const Labels& added) {
   const merge::Table& table = family.table;
   struct Stored {
@@ -80,23 +96,13 @@ Trace TraceTotals(const merge::RankFamily& family, const Selection& selection, c
       trace.series.push_back({exposition::SeriesName(table, row, offset), value.Value()});
     }
   }
-  boost::unordered_flat_map<std::uint32_t, std::vector<Series*>> series_of_slot;
+  SeriesBySlot series_of_slot;
   for (const auto [slot, cell] : family.routes) {
     auto source = std::ranges::lower_bound(sources, cell, {}, &Stored::last);
     for (; source != sources.end() && source->first <= cell; ++source)
       series_of_slot[slot].push_back(&trace.series[source - sources.begin()]);
   }
-  for (const auto& [shard, holding] : family.metric->holders) {
-    for (const std::uint32_t entry : holding.entries) {
-      const auto fed = series_of_slot.find(shard->entries.slots[entry]);
-      if (fed == series_of_slot.end()) continue;
-      for (Series* series : fed->second) {
-        if (series->contributions.empty() || series->contributions.back().shard != shard)
-          series->contributions.push_back({shard});
-        series->contributions.back().value += shard->entries.values[entry];
-      }
-    }
-  }
+  GatherContributions(*family.metric, series_of_slot);
   return trace;
 }
 

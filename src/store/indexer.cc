@@ -23,9 +23,9 @@ Indexing::Indexing(Shard& shard, shard::Bytes& bytes, std::uint32_t used, std::u
     if (used <= size) return;
   }
 
-  const shard::Extent extent{
-      .begin = from == From::kStart ? shard::kHeaderBytes : shard.used,
-      .end = static_cast<std::uint32_t>(std::min<std::uint64_t>({used, size, limits.bytes_per_shard}))};
+  const std::uint64_t readable = std::min<std::uint64_t>(size, limits.bytes_per_shard);
+  const shard::Extent extent{.begin = from == From::kStart ? shard::kHeaderBytes : shard.used,
+                             .end = static_cast<std::uint32_t>(std::min<std::uint64_t>(used, readable))};
   if (from == From::kStart) {
     width_ = shard::DetectWidth(bytes, extent.end);
     likely_ = shard.directory->LikelyKeys(shard.name.type);

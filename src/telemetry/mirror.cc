@@ -15,6 +15,7 @@ void Mirror::LayOut(const prometheus::MetricFamily& family) {
     Labels labels;
     for (const auto& label : metric.label) merge::AddLabel(labels, {label.name, label.value});
     std::vector<double> bounds;
+    bounds.reserve(metric.histogram.bucket.size());
     for (const auto& bucket : metric.histogram.bucket) bounds.push_back(bucket.upper_bound);
     builder.Add(std::move(labels), std::move(bounds));
   }

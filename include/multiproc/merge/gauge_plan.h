@@ -64,7 +64,7 @@ class GaugePlan {
 
   void ChooseMode(const store::Metric& metric, const rules::Policy& policy);
   Role RoleOf(const store::Shard& shard, const Election& election) const;
-  void Assign(Input& input, Recipe& recipe, const Election& election) const;
+  static void Assign(Input& input, Recipe& recipe, const Election& election);
   double Merge(const Pool& pool, double now) const;
 
   shard::Mode mode_;
