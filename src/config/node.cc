@@ -34,6 +34,8 @@ void CheckLines(const std::string& text, const std::string& file) {
       refuse("a tab in the indentation; YAML needs spaces");
     if (content.starts_with("\u00A0") || content.starts_with("\u3000"))
       refuse("a no-break or wide space in the indentation; YAML needs plain spaces");
+    if (content.find(":\u00A0") != std::string_view::npos || content.find(":\u3000") != std::string_view::npos)
+      refuse("a no-break or wide space after a colon; YAML needs a plain space");
     const bool separator = line.starts_with("---") || line.starts_with("...");
     if (ended && (!separator || content.size() > 3)) refuse("a second document; a file may hold only one");
     ended = begun && separator;

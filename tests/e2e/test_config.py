@@ -51,6 +51,7 @@ def test_an_empty_file_gives_the_defaults(writer, root, folder, text):
     ("root: /a\nlayuot: {}", ':2: layuot: unknown key; did you mean "layout"?'),
     ("root: /a\nroot: /b", ":2: root: this key is repeated"),
     ("layout:\n\tranks: 2", ":2: a tab"),
+    ("root:\u00a0/a", ":1: a no-break or wide space"),
     ("layout:\n  ranks: 010", ":2: layout.ranks: 010 could be octal"),
     ("layout:\n  ranks: many", ':2: layout.ranks: "many" is not a whole number'),
     ("layout:\n  ranks: [1, 1]", ":2: layout.ranks[1]: rank 1 is listed twice"),
