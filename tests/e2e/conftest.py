@@ -17,12 +17,6 @@ from harness.exporter import Daemon  # noqa: E402
 from harness.writers import DEBIAN, Writer  # noqa: E402
 
 
-def pytest_addoption(parser):
-    parser.addoption("--chaos-seconds", type=float, default=15, help="how long the chaos test runs")
-    parser.addoption("--chaos-seed", type=int, default=1, help="the chaos test's seed")
-    parser.addoption("--screenshots", type=Path, help="where the browser tests save screenshots")
-
-
 @pytest.fixture
 def cleanup():
     with contextlib.ExitStack() as stack:
