@@ -39,7 +39,7 @@ void Loader::FindChanges(Shard& shard, LoadBits load) {
     for (std::size_t i = 0; i < offsets.size(); ++i) read[i] = load(offsets[i] + shift);
     if (std::memcmp(read.data(), known.data(), read.size_bytes()) == 0) return;
     for (std::size_t i = 0; i < read.size(); ++i) {
-      if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i]});
+      if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i], offsets[i] + shift});
     }
   };
   compare(shard.entries.values, 0);
@@ -70,14 +70,18 @@ Loader::Outcome Loader::ReadMapped(Shard& shard) {
   const Mapping::Guard guard(mapping);
   FindChanges(shard, [&mapping](std::uint32_t offset) { return mapping.Load<std::uint64_t>(offset); });
 
-  // Past a cut, the rest of the page reads as zeros without a fault. Zeroing can only lower a value's
-  // bit pattern, so only then is the size worth a system call.
-  if (std::ranges::any_of(changes_, [](const Change& change) { return change.bits < Bits(*change.target); })) {
+  // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
+  if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
     const auto file = StatLink(shard.file_name, shard.directory->folder().fd.get());
     if (!file || file->id != shard.file.id) return Outcome::kNeedsLoad;
     if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) ||
         mapping.Load<std::uint32_t>(0) < shard.used)
       return Outcome::kNeedsReload;
+    // The file may have been cut and written again before its size was taken.
+    for (const Change& change : changes_) {
+      if (change.may_be_zeroed() && mapping.Load<std::uint64_t>(change.offset) != change.bits)
+        return Outcome::kNeedsLoad;
+    }
   }
   if (Mapping::Guard::Faulted()) return Outcome::kNeedsReload;
   ApplyChanges(shard);
@@ -108,11 +112,14 @@ Result<bool> Loader::TryLoad(Shard& shard, const UniqueFd& file, bool from_start
                (used > shard.used && (!intact || shard.readable == 0));
   changes_.clear();
   if (!from_start) {
-    FindChanges(shard, [this](std::uint32_t offset) {
+    bool whole = true;
+    FindChanges(shard, [&](std::uint32_t offset) {
       std::uint64_t bits = 0;
-      bytes_.Read(offset, sizeof bits).copy(reinterpret_cast<char*>(&bits), sizeof bits);
+      if (bytes_.Read(offset, sizeof bits).copy(reinterpret_cast<char*>(&bits), sizeof bits) < sizeof bits)
+        whole = false;
       return bits;
     });
+    if (!whole) return false;
   }
   std::optional<Indexing> indexing;
   if (from_start || used > shard.used) {

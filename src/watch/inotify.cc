@@ -1,13 +1,24 @@
 #include "multiproc/watch/inotify.h"
 
 #include <sys/inotify.h>
+#include <sys/ioctl.h>
 
 #include <array>
 #include <cerrno>
+#include <optional>
 
 #include <climits>
 
 namespace multiproc::watch {
+
+namespace {
+
+ssize_t QueuedBytes(const UniqueFd& inotify) {
+  int bytes = 0;
+  return ::ioctl(inotify.get(), FIONREAD, &bytes) == 0 ? bytes : SSIZE_MAX;
+}
+
+}  // namespace
 
 Inotify::Inotify() : fd_(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
   if (!fd_) failure_ = SystemError("no inotify instance (fs.inotify.max_user_instances)");
@@ -27,7 +38,7 @@ void Inotify::Drain(const std::function<void(const Event&)>& handle) {
   if (!fd_) return;
   constexpr std::size_t kLargestEvent = sizeof(inotify_event) + NAME_MAX + 1;
   alignas(inotify_event) std::array<char, 16384> buffer;
-  for (;;) {
+  for (std::optional<ssize_t> left; !left || *left > 0;) {
     const ssize_t size = ::read(fd_.get(), buffer.data(), buffer.size());
     if (size <= 0) return;
     for (const char* next = buffer.data(); next < buffer.data() + size;) {
@@ -37,6 +48,8 @@ void Inotify::Drain(const std::function<void(const Event&)>& handle) {
     }
     // The kernel stops short of a full buffer only when the queue is empty.
     if (static_cast<std::size_t>(size) + kLargestEvent <= buffer.size()) return;
+    // Events may come faster than we take them, so the queue's length is asked only once.
+    left = left ? *left - size : QueuedBytes(fd_);
   }
 }
 

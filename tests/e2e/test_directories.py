@@ -126,6 +126,16 @@ def test_an_overflow_loses_nothing(writer, serve, root):
     assert daemon.own("inotify_overflows_total") >= 1
 
 
+@pytest.mark.concurrent
+def test_an_endless_flood_of_events_holds_up_no_scrape(writer, serve, root):
+    one = writer(id="a").count("c").set("g", 1)
+    daemon = serve()
+    writer().begin(f"while True: [os.close(os.open(path, 0)) for path in {list(map(str, root.iterdir()))}]")
+    for turn in range(2, 20):
+        one.count("c")
+        assert daemon.scrape() == {"c_total": turn, "g": 1}
+
+
 @pytest.mark.parametrize("limit", ["max_inotify_watches", "max_inotify_instances"])
 def test_without_inotify_the_numbers_are_still_right(writer, serve, limit):
     require_root()

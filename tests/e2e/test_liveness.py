@@ -155,9 +155,11 @@ def test_liveness_none_keeps_the_dead(writer, serve):
 def test_a_writer_that_meets_a_probe_harms_nobody(writer, serve, root):
     writer(id="a").count("c").kill()
     daemon = serve()
+    opener = writer()
     with Repeating(daemon.scrape):
-        writer().run(f"for _ in range(100000): open({str(root / 'counter_a.db')!r}, 'a+b').close()")
-    assert daemon.scrape() == {"c_total": 1} and daemon.own("probes_total") > 2
+        while daemon.own("probes_total") < 300:
+            opener.run(f"for _ in range(1000): open({str(root / 'counter_a.db')!r}, 'a+b').close()")
+    assert daemon.scrape() == {"c_total": 1}
 
 
 def test_the_applications_collector_causes_no_storm_of_probes(writer, serve, root):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <vector>
 
@@ -29,6 +30,10 @@ class Loader {
   struct Change {
     double* target;
     std::uint64_t bits;
+    std::uint32_t offset;
+
+    /// Zeroing can only lower a value's bit pattern.
+    bool may_be_zeroed() const { return bits < std::bit_cast<std::uint64_t>(*target); }
   };
 
   template <typename LoadBits>
