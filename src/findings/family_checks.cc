@@ -67,6 +67,17 @@ void CheckAgreement(const merge::ViewFamily& family, Findings& out) {
     for (const auto& [shard, holding] : metric.holders) modes.insert(shard::ToString(shard->name.mode));
   }
   const std::string& name = family.table().name;
+  const auto untimed = std::ranges::find_if(family.members(), [](const Member& member) {
+    return member.family->gauge && member.family->gauge->lacks_times();
+  });
+  if (untimed != family.members().end()) {
+    const merge::RankFamily& gauge = *untimed->family;
+    out.push_back({Code::kModeConflict, name,
+                   fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times",
+                               gauge.policy.within_rank.rule->origin, ToString(*gauge.policy.within_rank),
+                               shard::ToString(gauge.Leader().name.mode)),
+                   name, "Write it as mostrecent, or choose another mode in the rule."});
+  }
   if (modes.size() > 1) {
     out.push_back({Code::kModeConflict, name,
                    fmt::format("it is written as {}; {} prevails", fmt::join(modes, " and "),

@@ -28,6 +28,15 @@ bool AnyPositive(const std::vector<double>& weights) {
   return std::ranges::any_of(weights, [](double weight) { return weight > 0; });
 }
 
+/// A party with several shares, one for each of its writers, still weighs only once.
+Weights SplitWithinParties(Weights weights, std::span<const Share> shares) {
+  for (std::size_t first = 0, end = 0; first < shares.size(); first = end) {
+    while (end < shares.size() && shares[end].party == shares[first].party) ++end;
+    for (std::size_t i = first; i < end; ++i) weights.values[i] /= static_cast<double>(end - first);
+  }
+  return weights;
+}
+
 double FoldShares(shard::Fold fold, std::span<const Share> shares) {
   Folding folding(fold);
   for (const Share& share : shares) folding.Add(share.value);
@@ -43,11 +52,11 @@ Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<c
                            [&](const Share& share) { return Usable(share.party->Weight(metric)); });
     if (!AnyPositive(weights)) continue;
     for (std::size_t i = 0; across.chained && i < shares.size(); ++i) weights[i] *= ChainFactor(gauge, shares[i]);
-    if (AnyPositive(weights)) return {metric, std::move(weights)};
+    if (AnyPositive(weights)) return SplitWithinParties({metric, std::move(weights)}, shares);
     break;
   }
   std::ranges::fill(weights, 1);
-  return {"", std::move(weights)};
+  return SplitWithinParties({"", std::move(weights)}, shares);
 }
 
 double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {

@@ -30,6 +30,14 @@ std::string_view Describe(Role role) {
       return "every engine is dead";
     case Role::kShadowed:
       return "the shard has a later entry for this series";
+    case Role::kNeverSet:
+      return "it was never set";
+    case Role::kOvertaken:
+      return "another was set later";
+    case Role::kTooOld:
+      return "it is older than max_age";
+    case Role::kNotANumber:
+      return "min and max ignore NaN";
     case Role::kCounted:
       break;
   }
@@ -100,12 +108,17 @@ GaugePlan::GaugePlan(const store::Metric& metric, const rules::Policy& policy, c
 
 void GaugePlan::ChooseMode(const store::Metric& metric, const rules::Policy& policy) {
   const store::Shard* leader = nullptr;
+  bool has_times = false;
   for (const auto& [shard, holding] : metric.holders) {
+    has_times = has_times || shard->name.mode.fold == shard::Fold::kMostRecent;
     mode_conflict_ = mode_conflict_ || (leader != nullptr && shard->name.mode != leader->name.mode);
     if (leader == nullptr || store::Prevails(*shard, *leader)) leader = shard;
   }
   if (leader != nullptr) mode_ = leader->name.mode;
-  if (policy.within_rank && !by_engine_) mode_ = policy.within_rank->mode;
+  if (!policy.within_rank || by_engine_) return;
+  const shard::Mode ruled = policy.within_rank->mode;
+  lacks_times_ = ruled.fold == shard::Fold::kMostRecent && !has_times;
+  mode_ = lacks_times_ ? shard::Mode{.fold = mode_.fold, .live = mode_.live || ruled.live} : ruled;
 }
 
 Role GaugePlan::RoleOf(const store::Shard& shard, const Election& election) const {

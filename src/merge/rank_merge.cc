@@ -63,8 +63,8 @@ class RankMerge::Engine final : public Party {
   Engine(const RankMerge& rank, std::size_t index) : rank_(rank), index_(index) {}
 
   double Weight(const std::string& metric) const override {
-    const RankFamily* family = rank_.Find(metric);
-    return family == nullptr ? 0 : rank_.Held(*family->metric, &rank_.election_.engines[index_]);
+    const Measure measure = rank_.FindMeasure(metric);
+    return measure.family == nullptr ? 0 : rank_.Held(measure, &rank_.election_.engines[index_]);
   }
 
   double Value(const std::string& metric, std::string_view identity) const override {
@@ -148,13 +148,26 @@ void RankMerge::Evaluate(double now) {
   }
 }
 
-double RankMerge::Held(const store::Metric& metric, const std::string* writer) const {
+RankMerge::Measure RankMerge::FindMeasure(const std::string& name) const {
+  if (const RankFamily* family = Find(name)) return {family};
+  if (const RankFamily* family = Find(name + "_total"); family != nullptr && !family->gauge) return {family};
+  for (const shard::Part part : {shard::Part::kCount, shard::Part::kSum}) {
+    if (!name.ends_with(shard::Suffix(part))) continue;
+    const RankFamily* family = Find(name.substr(0, name.rfind('_')));
+    if (family != nullptr && !family->gauge && family->table.type != shard::Type::kCounter)
+      return {family, part == shard::Part::kSum};
+  }
+  return {};
+}
+
+double RankMerge::Held(const Measure& measure, const std::string* writer) const {
+  const store::Metric& metric = *measure.family->metric;
   ExactSum sum;
   const auto add = [&](const Shard& shard, const store::Holding& holding) {
     if (shard.dead() || (writer != nullptr && shard.name.id != *writer)) return;
     for (const std::uint32_t entry : holding.entries) {
-      // A summary or a histogram weighs its count.
-      if (metric.type == shard::Type::kCounter || shard.entries.keys[entry]->part != shard::Part::kSum)
+      if (metric.type == shard::Type::kCounter ||
+          (shard.entries.keys[entry]->part == shard::Part::kSum) == measure.by_sum)
         sum.Add(shard.entries.values[entry]);
     }
   };
@@ -169,11 +182,11 @@ double RankMerge::Held(const store::Metric& metric, const std::string* writer) c
 }
 
 double RankMerge::Weight(const std::string& metric) const {
-  const RankFamily* family = Find(metric);
-  if (family == nullptr) return 0;
-  if (!family->gauge) return Held(*family->metric, nullptr);
+  const Measure measure = FindMeasure(metric);
+  if (measure.family == nullptr) return 0;
+  if (!measure.family->gauge) return Held(measure, nullptr);
   ExactSum sum;
-  for (const double value : family->table.values) {
+  for (const double value : measure.family->table.values) {
     if (!IsAbsent(value)) sum.Add(value);
   }
   return sum.Value();

@@ -55,21 +55,24 @@ void ViewFamily::Plan(std::vector<Member> members, const Labelling& labelling) {
 void ViewFamily::LayOut() {
   std::vector<std::string> reserved = {labelling_.rank_label};
   for (const Label& constant : labelling_.constants) reserved.push_back(constant.name);
-  const bool keep_apart =
-      !labelling_.rank_label.empty() && (!labelling_.combine || across_.method == rules::Across::Method::kPerRank);
+  const bool merged = labelling_.combine && across_.method != rules::Across::Method::kPerRank;
+  const bool keep_apart = !labelling_.rank_label.empty() && !merged;
+  const Table& model = members_.front().family->table;
 
   TableBuilder builder(table_.rows.size() + 1);
   for (const Member& member : members_) {
     const watch::Rank rank = member.rank->directory().rank();
     for (const Row& row : member.family->table.rows) {
       Labels labels = row.labels;
+      // On a gauge this label is always ours. With it, the writers would never meet.
+      if (merged && model.type == Type::kGauge)
+        std::erase_if(labels, [](const Label& label) { return label.name == "pid"; });
       AvoidClashes(labels, reserved);
       for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
       if (keep_apart && rank) AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
       builder.Add(std::move(labels), row.bounds);
     }
   }
-  const Table& model = members_.front().family->table;
   const Table old = std::exchange(table_, {.name = model.name, .type = model.type, .help = table_.help});
   const std::vector<std::uint32_t> row_of = builder.Build(table_);
 

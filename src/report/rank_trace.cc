@@ -1,6 +1,7 @@
 #include "rank_trace.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "multiproc/exposition/lines.h"
@@ -28,6 +29,25 @@ struct Trace {
   std::size_t omitted = 0;
 };
 
+/// Finds the entries that the plan let in and the mode then passed over.
+void MarkIgnored(Series& series, const merge::RankFamily& family) {
+  const shard::Fold fold = family.mode().fold;
+  double latest = 0;
+  for (const Contribution& contribution : series.contributions) {
+    if (contribution.role == Role::kCounted) latest = std::fmax(latest, contribution.timestamp);
+  }
+  const auto judge = [&](const Contribution& contribution) {
+    if (fold != shard::Fold::kMostRecent)
+      return std::isnan(contribution.value) && !std::isnan(series.value) ? Role::kNotANumber : Role::kCounted;
+    if (!family.policy.by_engine() && contribution.timestamp == 0) return Role::kNeverSet;
+    if (!family.policy.by_engine() && contribution.timestamp < latest) return Role::kOvertaken;
+    return merge::IsAbsent(series.value) ? Role::kTooOld : Role::kCounted;
+  };
+  for (Contribution& contribution : series.contributions) {
+    if (contribution.role == Role::kCounted) contribution.role = judge(contribution);
+  }
+}
+
 Trace TraceGauge(const merge::Member& member, const Selection& selection, const Labels& added) {
   const merge::RankFamily& family = *member.family;
   merge::Table scratch{.name = family.table.name};
@@ -48,6 +68,7 @@ Trace TraceGauge(const merge::Member& member, const Selection& selection, const 
   Trace trace;
   for (auto& [labels, series] : by_labels) {
     series.name = exposition::SeriesName(scratch, {.labels = labels}, 0);
+    MarkIgnored(series, family);
     trace.series.push_back(std::move(series));
   }
   // Those that are served come first: dead writers may have left thousands that are not.

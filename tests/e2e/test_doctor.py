@@ -134,6 +134,19 @@ def test_explain_shows_each_shard_the_rule_and_the_results(writer, root):
         assert rule["match"] in profile[int(rule["origin"].split(":")[1]) - 1]
 
 
+@pytest.mark.parametrize("mode, entries, reasons", [
+    ("mostrecent", [(0, 0), (5, 4e9), (3, 5e9)], ["it was never set", "another was set later", None]),
+    ("mostrecent", [(5, 1e9)], ["it is older than max_age"]),
+    ("max", [(float("nan"), 0), (1, 0)], ["min and max ignore NaN", None]),
+])
+def test_explain_says_why_the_mode_passed_over_a_value(root, configure, mode, entries, reasons):
+    for number, entry in enumerate(entries):
+        shards.write(root / f"gauge_{mode}_w{number}.db", (shards.key("g"), *entry))
+    [family] = explain("g", configure(rules=[{"match": "g", "max_age": "1h"}]))["families"]
+    inputs = sorted(family["ranks"][0]["series"][0]["inputs"], key=lambda row: row["writer"])
+    assert [(row["counted"], row["reason"]) for row in inputs] == [(reason is None, reason) for reason in reasons]
+
+
 def test_explain_shows_weights(writer, root):
     for rank, blocks in enumerate([100, 300]):
         writer(rank).engine(max_gpu_block_num=blocks, gpu_cache_usage_perc=rank)

@@ -33,6 +33,38 @@ def test_within_and_across(writer, configure, across, expected):
     assert dump(configure(rules=rules), "--view", "combined") == expected
 
 
+@pytest.mark.parametrize("across, expected", [
+    ("sum", {"g": 15}), ("min", {"g": 2}), ("max", {"g": 9}), ("mean", {"g": (3 + 9) / 2}),
+    ({"weighted_by": ["w_total"]}, {"g": (3 * 1 + 9 * 3) / 4}),
+    ("per_rank", {'g{dp="0",pid="a"}': 2, 'g{dp="0",pid="b"}': 4, 'g{dp="1",pid="c"}': 9}),
+])
+def test_a_rule_across_ranks_also_merges_writers_that_the_mode_keeps_apart(writer, configure, across, expected):
+    writer(0, id="a").set("g", 2, "all").count("w", 1)
+    writer(0, id="b").set("g", 4, "all")
+    writer(1, id="c").set("g", 9, "all").count("w", 3)
+    rules = [{"match": "g", "across_ranks": across}, {"match": "w_total", "drop": True}]
+    assert dump(configure(rules=rules), "--view", "combined") == expected
+
+
+@pytest.mark.parametrize("name, weights", [
+    ("c", (1, 3)), ("h", (1, 2)), ("h_count", (1, 2)), ("h_sum", (5, 3)), ("s_count", (2, 1)), ("s_sum", (7, 1))])
+def test_a_weight_may_name_a_family_or_a_sample(writer, configure, name, weights):
+    writer(0).set("g", 10).count("c", 1).observe("h", 5).summarise("s", 3).summarise("s", 4)
+    writer(1).set("g", 20).count("c", 3).observe("h", 1).observe("h", 2).summarise("s", 1)
+    rules = [{"match": "g", "across_ranks": {"weighted_by": [name]}}]
+    assert dump(configure(rules=rules), "--view", "combined")["g"] == (10 * weights[0] + 20 * weights[1]) / sum(weights)
+
+
+def test_a_rule_for_the_most_recent_does_not_lose_a_gauge_that_has_no_times(writer, serve):
+    writer().set("g", 1, "sum")
+    writer().set("g", 2, "sum")
+    writer().set("g", 50, "sum").kill()
+    daemon = serve(rules=[{"match": "g", "within_rank": "livemostrecent"}])
+    assert daemon.scrape() == {"g": 3}
+    daemon.expect_findings("mode_conflict")
+    assert "stores no times" in daemon.findings()["mode_conflict"]["seen"]
+
+
 def test_drop_labels_merges_each_type_by_its_own_rule(writer, configure):
     one = writer()
     for path, value in [("/a", 0.5), ("/b", 4)]:

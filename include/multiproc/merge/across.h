@@ -13,13 +13,14 @@ namespace multiproc::merge {
 class Party {
  public:
   virtual ~Party() = default;
-  /// Over all label sets: a gauge's value, or what living writers hold of a counter. 0 if there is none.
+  /// Over all label sets: a gauge's value, or what living writers hold of a total. 0 if there is none.
+  /// `metric` may name a family or one of its samples.
   virtual double Weight(const std::string& metric) const = 0;
   /// A gauge's value for one label set, or kAbsent.
   virtual double Value(const std::string& metric, std::string_view identity) const = 0;
 };
 
-/// What a party has for the series being combined.
+/// What a party has for the series being combined. In a list, one party's shares are neighbours.
 struct Share {
   const Party* party = nullptr;
   std::string_view identity;

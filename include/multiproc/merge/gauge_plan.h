@@ -14,7 +14,18 @@
 namespace multiproc::merge {
 
 /// What becomes of one entry of one shard.
-enum class Role : std::uint8_t { kCounted, kDeadWriter, kNotTheEngine, kRankDown, kShadowed };
+enum class Role : std::uint8_t {
+  kCounted,
+  kDeadWriter,
+  kNotTheEngine,
+  kRankDown,
+  kShadowed,
+  // These depend on the values, so a plan has them as counted.
+  kNeverSet,
+  kOvertaken,
+  kTooOld,
+  kNotANumber,
+};
 
 std::string_view Describe(Role role);
 
@@ -48,6 +59,8 @@ class GaugePlan {
   shard::Mode mode() const { return mode_; }
   /// Whether its shards disagree on the mode.
   bool mode_conflict() const { return mode_conflict_; }
+  /// Whether the rule asks for the most recent of values that have no times. Their own mode then stays.
+  bool lacks_times() const { return lacks_times_; }
 
  private:
   /// Entries to merge by the mode. Those of frozen shards are merged already.
@@ -69,6 +82,7 @@ class GaugePlan {
 
   shard::Mode mode_;
   bool mode_conflict_ = false;
+  bool lacks_times_ = false;
   bool by_engine_;
   bool zero_if_empty_;
   std::optional<double> max_age_;

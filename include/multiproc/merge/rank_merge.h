@@ -58,11 +58,17 @@ class RankMerge final : public Party {
 
  private:
   class Engine;
+  /// What a name in `weighted_by` stands for.
+  struct Measure {
+    const RankFamily* family = nullptr;
+    bool by_sum = false;  ///< Otherwise a summary or a histogram weighs its count.
+  };
 
   void FollowCatalog();
   void PlanFamily(RankFamily& family);
-  /// What the writers that are not dead hold of a metric; with `writer`, that one alone.
-  double Held(const store::Metric& metric, const std::string* writer) const;
+  Measure FindMeasure(const std::string& name) const;
+  /// What the writers that are not dead hold of it; with `writer`, that one alone.
+  double Held(const Measure& measure, const std::string* writer) const;
 
   store::Directory& directory_;
   const rules::RuleSet& rules_;
