@@ -11,15 +11,20 @@ namespace {
 namespace json = boost::json;
 
 std::string Describe(const compaction::Summary& summary, bool dry_run) {
-  std::string text = "Nothing to compact.\n";
+  std::string text;
   if (summary.folded + summary.removed > 0) {
-    text = fmt::format("{} {} into {} and {} {} with no part in any total.\n{} {} and {}.\n",
-                       dry_run ? "Would fold" : "Folded", Counted(summary.folded, "shard"),
-                       Counted(summary.archives_written, "archive"), dry_run ? "remove" : "removed", summary.removed,
-                       dry_run ? "Would free" : "Freed", Counted(summary.files_freed(), "file"),
-                       HumanBytes(std::max<std::int64_t>(summary.bytes_freed, 0)));
-  } else if (!summary.errors.empty()) {
-    text = "Nothing was compacted.\n";
+    if (summary.folded > 0) {
+      text += fmt::format("{} {} into {}.\n", dry_run ? "Would fold" : "Folded", Counted(summary.folded, "shard"),
+                          Counted(summary.archives_written, "archive"));
+    }
+    if (summary.removed > 0) {
+      text += fmt::format("{} {} with no part in any total.\n", dry_run ? "Would remove" : "Removed",
+                          Counted(summary.removed, "shard"));
+    }
+    text += fmt::format("{} {} and {}.\n", dry_run ? "Would free" : "Freed", Counted(summary.files_freed(), "file"),
+                        HumanBytes(std::max<std::int64_t>(summary.bytes_freed, 0)));
+  } else {
+    text = summary.errors.empty() ? "Nothing to compact.\n" : "Nothing was compacted.\n";
   }
   for (const auto& [reason, shards] : summary.left_alone)
     text += fmt::format("Left alone {}: {}.\n", Counted(shards, "shard"), reason);

@@ -49,7 +49,7 @@ std::string_view Objection(const merge::RankFamily& family, const Shard& shard) 
   if (!family.gauge) return "";
   if (family.gauge->mode_conflict()) return "in a conflict of modes";
   const shard::Mode in_force = family.mode();
-  if (!in_force.live && in_force != shard.name.mode) return "a rule merges their gauges by another mode";
+  if (!in_force.live && in_force != shard.name.mode) return "merged by another mode than it was written with";
   return "";
 }
 
@@ -65,7 +65,7 @@ std::string_view Objection(const Shard& shard) {
     return "written by two generations of the client";
   if (shard.is_gauge() &&
       std::set(shard.entries.slots.begin(), shard.entries.slots.end()).size() != shard.entries.size())
-    return "they hold a gauge twice";
+    return "one gauge is written twice";
   return "";
 }
 

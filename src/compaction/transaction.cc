@@ -44,7 +44,7 @@ Status Transaction::Retire() {
     if (renamed) {
       retired_.push_back(source);
     } else if (const int code = renamed.error().code; code == ENOENT || code == EEXIST || code == ENAMETOOLONG) {
-      ++summary_.left_alone[code == ENAMETOOLONG ? "their names are too long" : kTakenUp];
+      ++summary_.left_alone[code == ENAMETOOLONG ? "the name is too long" : kTakenUp];
     } else {
       return renamed;
     }

@@ -41,6 +41,18 @@ CLI::Option* AddChoice(CLI::App& app, const std::string& name, const std::vector
       ->type_name(Join(words, "|"));
 }
 
+/// CLI11 would read `010` as octal.
+CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const std::string& help,
+                       const std::function<void(int)>& set) {
+  const auto read = [name, least, set](const std::string& text) {
+    const auto number = ParseIndex(text);
+    if (!number || *number < least)
+      throw CLI::ValidationError(name, fmt::format("{} is not a plain number from {} up", Quoted(text), least));
+    set(*number);
+  };
+  return app.add_option_function<std::string>(name, read, help)->type_name("N");
+}
+
 void AddCommonOptions(CLI::App& app, Invocation& out) {
   app.add_option("--profile", out.sources.profile,
                  "The rules to apply: " MULTIPROC_DEFAULT_PROFILE " (default), none, or a file")
@@ -80,9 +92,8 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
     app.add_option("METRIC", out.metric, "A family or sample name, with label matchers if wanted")
         ->required()
         ->type_name("");
-    app.add_option("--limit", out.series_limit, "How many series to show for each rank and view (default 10)")
-        ->check(CLI::Range(1, 1'000'000).description(""))
-        ->type_name("N");
+    AddNumber(app, "--limit", 1, "How many series to show for each rank and view (default 10)",
+              [&](int limit) { out.series_limit = limit; });
   }
   if (command == Command::kCheckConfig) {
     app.add_option("FILE", out.sources.file, "The configuration file")->required()->type_name("");
@@ -98,11 +109,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kDump) {
     CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to print (default: web.view)",
                                   [&](int i) { out.view = static_cast<View>(i); });
-    app.add_option_function<int>(
-           "--rank", [&](int rank) { out.rank = rank; }, "Print this rank alone")
-        ->check(CLI::Range(0, INT32_MAX).description(""))
-        ->type_name("N")
-        ->excludes(view);
+    AddNumber(app, "--rank", 0, "Print this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
   }
   if (command == Command::kCompact)
     app.add_flag("--dry-run", out.dry_run, "Say what would be done, and change nothing");

@@ -68,10 +68,13 @@ void ReadLimits(const Node& node, Limits& limits) {
   if (const Node value = node["request_timeout"]) limits.request_timeout = value.Duration();
 }
 
+std::string NoSuchProfile(const std::string& path) {
+  return "there is no file " + path + "; expected " + std::string(kDefaultProfile) + ", none or a path";
+}
+
 std::string ReadProfile(const Node& node) {
   if (IsBuiltInProfile(node.Text())) return node.Text();
-  if (!Stat(node.Path()))
-    node.Refuse("there is no file " + node.Path() + "; expected " + std::string(kDefaultProfile) + ", none or a path");
+  if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
   return node.Path();
 }
 
@@ -103,6 +106,8 @@ Config Read(const Sources& sources) {
     compaction["enabled"].Refuse("compaction needs liveness: auto");
 
   config.profile = sources.profile;
+  if (!config.profile.empty() && !IsBuiltInProfile(config.profile) && !Stat(config.profile))
+    throw Refusal("--profile: " + NoSuchProfile(config.profile));
   if (config.profile.empty()) config.profile = top["profile"] ? ReadProfile(top["profile"]) : kDefaultProfile;
   config.rules.rules = ReadRules(top["rules"]);
   AddProfile(config.profile, config.rules);

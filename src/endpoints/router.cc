@@ -86,7 +86,8 @@ std::optional<Question> QuestionAt(std::string_view path, const http::Request& r
 std::optional<Response> AnswerAt(std::string_view path, const Readiness& readiness) {
   if (path == "/-/healthy") return Response::Line(200, "Healthy");
   if (path == "/-/ready")
-    return readiness.ready ? Response::Line(200, "Ready") : Response::Line(503, "the root has not been read");
+    return readiness.ready ? Response::Line(200, "Ready")
+                           : Response::Line(503, "the root is missing, unreadable or still being read");
   const auto* asset = std::ranges::find(kAssets, path, &Asset::path);
   return asset != kAssets.end() ? std::optional(Serve(*asset)) : std::nullopt;
 }

@@ -28,7 +28,8 @@ constexpr auto kKinds = std::to_array<Kind>({
     {"root_ambiguous", "One match is served; the others are not.",
      "Give each service its own PROMETHEUS_MULTIPROC_DIR and its own exporter, or narrow the glob."},
     {"no_shards", "There are no series to serve from it.",
-     "Check that the application has this PROMETHEUS_MULTIPROC_DIR before it imports prometheus_client."},
+     "Check that the application has this PROMETHEUS_MULTIPROC_DIR before it imports prometheus_client. If it writes "
+     "to folders below it, set layout.rank_dir."},
     {"unranked_shards", "They count in the combined view, appear without a rank label, and are in no rank's own view.",
      "Point their writers at a rank's directory, or delete them if they are left from an earlier run."},
     {"rank_unexpected", "It is served and counted, but has no port of its own.",

@@ -44,7 +44,7 @@ std::string_view Describe(Evidence evidence) {
     case Evidence::kProcessHolds:
       return "its process holds it (/proc)";
     case Evidence::kOtherProcessHolds:
-      return "a process holds it (/proc)";
+      return "a process with another id holds it (/proc)";
     case Evidence::kStillWritten:
       return "its values still change";
     case Evidence::kLeaseFree:

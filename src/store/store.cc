@@ -88,8 +88,9 @@ Status Store::CheckRoot() const {
     if (!rank || IsExhaustion(error)) return Error{"cannot read " + error.message, error.code};
   }
   if (!directories_.empty()) return {};
-  if (!aimed_at_.empty()) return Error{"there is no directory " + aimed_at_, ENOENT};
-  std::string message = "no directory matches " + options_.layout.root;
+  if (!aimed_at_.empty())
+    return Error{Stat(aimed_at_) ? aimed_at_ + " is not a directory" : "there is no directory " + aimed_at_, ENOENT};
+  std::string message = "no directory matches the glob " + options_.layout.root;
   if (!root().untrusted.empty()) message += "; passed over for their owner: " + Join(root().untrusted, ", ");
   return Error{message, ENOENT};
 }

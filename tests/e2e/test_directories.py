@@ -168,6 +168,8 @@ def test_a_glob_is_the_newest_run_with_a_live_writer(writer, serve, folder):
     assert daemon.combined() == {"c_total": 1}
     old.kill()
     assert daemon.combined() == {"c_total": 4}
+    moves = [line["directory"] for line in daemon.log("the glob matches")]
+    assert moves[0] == f"{folder}/fd_prom_z" and moves[-3:] == [f"{folder}/fd_prom_{name}" for name in "xzx"]
 
 
 def test_a_glob_passes_over_a_strangers_match(writer, serve, folder, configure):

@@ -50,6 +50,7 @@ class MergeWorker {
   endpoints::Answerer answerer_;
   std::function<void(const std::string&)> on_status_;
   std::string status_;
+  std::string root_;
   std::uint64_t inspected_version_ = 0;
   Clock::time_point rescanned_ = Clock::now();
   std::atomic<bool> ready_ = false;
