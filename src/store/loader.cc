@@ -30,15 +30,17 @@ bool AnyValueDiffers(std::span<const double> before, std::span<const double> aft
 template <typename LoadBits>
 void Loader::FindChanges(Shard& shard, LoadBits load) {
   changes_.clear();
-  if (shard.readable == 0) return;
-  if (read_.size() < shard.readable) read_.resize(shard.readable);
-  const std::span read(read_.data(), shard.readable);
-  const std::span offsets(shard.entries.offsets.data(), shard.readable);
-  const auto compare = [&](std::span<double> known, std::uint32_t shift) {
-    // Nearly every load misses the cache. In a loop of their own, many are under way at once.
-    for (std::size_t i = 0; i < offsets.size(); ++i) read[i] = load(offsets[i] + shift);
+  const std::size_t count = shard.readable;
+  if (count == 0) return;
+  if (read_.size() < count) read_.resize(count);
+  const std::span read(read_.data(), count);
+  const std::span offsets(shard.entries.offsets.data(), count);
+  const auto compare = [this, count, read, offsets, load](std::span<double> known, std::uint32_t shift) {
+  // Nearly every load misses the cache. The tighter this loop, the more of them are under way at once.
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < count; ++i) read[i] = load(offsets[i] + shift);
     if (std::memcmp(read.data(), known.data(), read.size_bytes()) == 0) return;
-    for (std::size_t i = 0; i < read.size(); ++i) {
+    for (std::size_t i = 0; i < count; ++i) {
       if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i], offsets[i] + shift});
     }
   };
@@ -59,7 +61,7 @@ void Loader::ApplyChanges(Shard& shard) {
 Loader::Outcome Loader::CheckMapped(Shard& shard) {
   if (!shard.mapping) return Outcome::kNeedsLoad;
   const Mapping::Guard guard(shard.mapping);
-  const auto used = shard.mapping.Load<std::uint32_t>(0);
+  const auto used = shard.mapping.Used();
   if (Mapping::Guard::Faulted()) return Outcome::kNeedsReload;
   return used == shard.used ? Outcome::kRead : Outcome::kNeedsLoad;
 }
@@ -68,19 +70,18 @@ Loader::Outcome Loader::ReadMapped(Shard& shard) {
   if (const Outcome outcome = CheckMapped(shard); outcome != Outcome::kRead) return outcome;
   const Mapping& mapping = shard.mapping;
   const Mapping::Guard guard(mapping);
-  FindChanges(shard, [&mapping](std::uint32_t offset) { return mapping.Load<std::uint64_t>(offset); });
+  const auto load = mapping.ValueReader();
+  FindChanges(shard, load);
 
   // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
   if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
     const auto file = StatLink(shard.file_name, shard.directory->folder().fd.get());
     if (!file || file->id != shard.file.id) return Outcome::kNeedsLoad;
-    if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) ||
-        mapping.Load<std::uint32_t>(0) < shard.used)
+    if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) || mapping.Used() < shard.used)
       return Outcome::kNeedsReload;
     // The file may have been cut and written again before its size was taken.
     for (const Change& change : changes_) {
-      if (change.may_be_zeroed() && mapping.Load<std::uint64_t>(change.offset) != change.bits)
-        return Outcome::kNeedsLoad;
+      if (change.may_be_zeroed() && load(change.offset) != change.bits) return Outcome::kNeedsLoad;
     }
   }
   if (Mapping::Guard::Faulted()) return Outcome::kNeedsReload;

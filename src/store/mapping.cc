@@ -59,7 +59,10 @@ Mapping::Guard::Guard(const Mapping& mapping) {
 
 Mapping::Guard::~Guard() { guarded.data.store(nullptr, std::memory_order_release); }
 
-bool Mapping::Guard::Faulted() { return guarded.faulted; }
+bool Mapping::Guard::Faulted() {
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  return guarded.faulted;
+}
 
 Mapping& Mapping::operator=(Mapping&& other) noexcept {
   std::swap(data_, other.data_);

@@ -35,10 +35,17 @@ class Mapping {
   explicit operator bool() const { return data_ != nullptr; }
   std::size_t size() const { return size_; }
 
-  /// One aligned load, so never torn. Needs a `Guard`.
-  template <typename T>
-  T Load(std::size_t offset) const {
-    return __atomic_load_n(reinterpret_cast<const T*>(data_ + offset), __ATOMIC_ACQUIRE);
+  /// The header's count of bytes used. Needs a `Guard`.
+  std::uint32_t Used() const {
+    return __atomic_load_n(reinterpret_cast<const std::uint32_t*>(data_), __ATOMIC_ACQUIRE);
+  }
+
+  /// A function from an offset to the value's bits: one aligned load, so never torn. Needs a `Guard`.
+  /// It has its own copy of the address, which can then stay in a register.
+  auto ValueReader() const {
+    return [data = data_](std::uint32_t offset) {
+      return __atomic_load_n(reinterpret_cast<const std::uint64_t*>(data + offset), __ATOMIC_RELAXED);
+    };
   }
 
   /// Starts fetching the header. Needs no `Guard`, nor even a mapping.
