@@ -31,7 +31,12 @@ void PrefetchAhead(std::span<Shard* const> shards) {
   __builtin_prefetch(shards[1]->entries.values.data());
 }
 
-std::vector<Shard*> Copy(const Directory::Shards& shards) { return {shards.begin(), shards.end()}; }
+/// Files that were made together lie together: on the disk, in the kernel's caches and then in our memory.
+std::vector<Shard*> InInodeOrder(const Directory::Shards& shards) {
+  std::vector<Shard*> ordered(shards.begin(), shards.end());
+  std::ranges::sort(ordered, {}, [](const Shard* shard) { return shard->file.id.inode; });
+  return ordered;
+}
 
 }  // namespace
 
@@ -88,7 +93,7 @@ Result<bool> Keeper::Update(Depth depth) {
 
 void Keeper::VisitAll(Directory::Shards& queue) {
   if (queue.empty()) return;
-  for (Shard* shard : Copy(queue)) Visit(*shard, Purpose::kProbe);
+  for (Shard* shard : InInodeOrder(queue)) Visit(*shard, Purpose::kProbe);
   if (queue.empty()) queue = Directory::Shards();  // Walking a set costs as much as it once held.
 }
 
@@ -206,13 +211,20 @@ void Keeper::Map(Shard& shard, const UniqueFd& file) {
   shard.mapping = Mapping::Map(file, std::min<std::size_t>(shard.file.size, (2 * needed) + (64 << 10)));
 }
 
+/// A copy, which visits to its shards leave as it is.
+std::span<Shard* const> Keeper::Unfrozen() {
+  if (std::exchange(unfrozen_version_, directory_.version()) != directory_.version())
+    unfrozen_ = InInodeOrder(directory_.unfrozen());
+  return unfrozen_;
+}
+
 void Keeper::CheckWriters() {
   const auto now = Clock::now();
   const bool watched = directory_.folder().watched();
   if (!probe_ || (watched && now - writers_checked_ < kWriterCheckInterval)) return;
   writers_checked_ = now;
   std::map<liveness::Process, bool> ended;
-  for (Shard* shard : Copy(directory_.unfrozen())) {
+  for (Shard* shard : Unfrozen()) {
     liveness::Writer& writer = shard->writer;
     if (const auto& process = writer.process()) {
       const auto [known, is_new] = ended.try_emplace(*process);
@@ -229,10 +241,10 @@ void Keeper::CheckWriters() {
 }
 
 void Keeper::ReadUnfrozen(Depth depth) {
-  const std::vector<Shard*> shards = Copy(directory_.unfrozen());
+  const std::span<Shard* const> shards = Unfrozen();
   for (std::size_t i = 0; i < shards.size(); ++i) {
     Shard* const shard = shards[i];
-    PrefetchAhead(std::span(shards).subspan(i));
+    PrefetchAhead(shards.subspan(i));
     if (shard->superseded) continue;
     const bool wants_values = depth == Depth::kValues || shard->is_gauge();
     if (!wants_values && !shard->mapping) continue;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "multiproc/base/clock.h"
 #include "multiproc/store/directory.h"
@@ -53,6 +55,7 @@ class Keeper {
   void Probe(Shard& shard, const UniqueFd& file);
   void Publish(Shard& shard, bool frozen);
   void Map(Shard& shard, const UniqueFd& file);
+  std::span<Shard* const> Unfrozen();
   void CheckWriters();
   void ReadUnfrozen(Depth depth);
   void ApplySeals();
@@ -67,6 +70,8 @@ class Keeper {
   Directory::Shards opened_;   ///< To probe.
   Directory::Shards archives_;
   boost::unordered_flat_map<Shard*, std::string> retired_;  ///< Each with its batch.
+  std::vector<Shard*> unfrozen_;
+  std::uint64_t unfrozen_version_ = 0;
   const Shard* visited_ = nullptr;
   std::size_t probes_ = 0;
   bool seals_changed_ = false;
