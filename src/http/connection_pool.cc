@@ -61,6 +61,11 @@ void ConnectionPool::Close(Connection& connection) {
   std::erase_if(connections_, [&](const auto& held) { return held.get() == &connection; });
 }
 
+std::size_t ConnectionPool::BytesPerWrite() const {
+  constexpr std::size_t kBytesPerTurn = 1 << 20;
+  return std::clamp<std::size_t>(kBytesPerTurn / (connections_.size() + 1), 32 << 10, 256 << 10);
+}
+
 void ConnectionPool::LimitPinnedReplies() {
   for (;;) {
     std::set<const Buffer*> replies;

@@ -51,6 +51,8 @@ class ConnectionPool {
   void Close(Connection& connection);
   /// Call when a reply does not go out in one write.
   void LimitPinnedReplies();
+  /// A connection's share of one turn of the loop, so that large replies do not hold up a health check.
+  std::size_t BytesPerWrite() const;
 
   /// Closes idle connections, and calls `done` when the rest have ended or had a little time.
   void Drain(std::function<void()> done);

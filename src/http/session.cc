@@ -201,11 +201,11 @@ class Session {
     if (request.method() != wire::verb::head) message.body() = {body.data(), body.size()};
 
     wire::response_serializer<wire::span_body<const char>> serializer(message);
-    serializer.limit(kWriteBytes);
     error_code error;
     while (!error && !serializer.is_done()) {
       // The time allowed is for some progress, not for the whole reply.
       connection_->Enter(Phase::kWriting, host_.pool.limits().request_timeout);
+      serializer.limit(host_.pool.BytesPerWrite());
       std::tie(error, std::ignore) = co_await wire::async_write_some(stream, serializer, kAwait);
       if (!serializer.is_done() && std::exchange(connection_->reply, response.body.get()) == nullptr)
         host_.pool.LimitPinnedReplies();
@@ -225,10 +225,9 @@ class Session {
   }
 
   static constexpr std::size_t kReadBytes = 2048;
-  /// A write of megabytes would hold up every other connection for a millisecond.
-  static constexpr std::size_t kWriteBytes = 64 << 10;
 
   Host& host_;
+
   std::shared_ptr<const ListenerSpec> listener_;
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<const Security> security_;
