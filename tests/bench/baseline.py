@@ -2,7 +2,6 @@
 
     baseline.py PORT DIRECTORY...   serves it on loopback
     baseline.py dump DIRECTORY...   prints one scrape
-    baseline.py loop DIRECTORY...   collects for ever
 """
 
 import glob
@@ -25,9 +24,6 @@ registry = client.CollectorRegistry()
 registry.register(Merge())
 if sys.argv[1] == "dump":
     sys.stdout.buffer.write(client.generate_latest(registry))
-elif sys.argv[1] == "loop":
-    while True:
-        Merge().collect()
 else:
     client.start_http_server(int(sys.argv[1]), "127.0.0.1", registry)
     signal.pause()

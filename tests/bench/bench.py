@@ -138,13 +138,13 @@ def churn(rig: Rig) -> None:
     report_idle("churn", ours)
 
     client = Client(ours.port)
-    collector = rig.spawn(sys.executable, HERE / "baseline.py", "loop", rig.root)
-    probes = ours.own_metric("probes_total")
+    probes, passes = ours.own_metric("probes_total"), 6
+    collect = (sys.executable, HERE / "baseline.py", "dump", rig.root)
     with meanwhile(lambda: client.get(COMBINED), 0.05):
-        load = ours.cpu_percent(lambda: time.sleep(20))
-    collector.kill()
-    rate = (ours.own_metric("probes_total") - probes) / 20
-    report("churn, scraped every 50 ms beside a looping collector", f"CPU; {rate:,.0f} probes/s", load, "%", most=5)
+        load = ours.cpu_percent(lambda: rig.run_time(*collect, runs=passes))
+    opened = passes * len(list(rig.root.iterdir()))
+    report("churn beside a looping collector: probes for each of its opens", f"{load:.1f}% CPU, scraped every 50 ms",
+           (ours.own_metric("probes_total") - probes) / opened, "", most=1)
     ours.process.kill()
     compare_dump(rig, "churn")
 
@@ -173,13 +173,20 @@ def wide(rig: Rig) -> None:
     compare_dump(rig, "wide")
 
     alone, health = ours.private_mib(), Client(ours.port)
+    bystander = Client(rig.nginx(b"").port)
     waits: list[float] = []
-    with meanwhile(lambda: waits.append(health.time("/-/healthy")), 0.01):
+    floors: list[float] = []
+
+    def check_health() -> None:
+        waits.append(health.time("/-/healthy"))
+        floors.append(bystander.time("/body"))
+
+    with meanwhile(check_health, 0.01):
         median, replies, failures = rig.wrk(ours, COMBINED, "-c40")
     report("wide, 40 scrapers: memory against 1", f"{replies:,} scrapes, {failures} failed, median {ms(median)}",
            ours.private_mib() / alone, most=4)
-    report("the same, slowest `/-/healthy`", f"median {ms(statistics.median(waits))}", 1000 * max(waits), " ms",
-           most=10)
+    report("the same, slowest `/-/healthy`", f"median {ms(statistics.median(waits))}; an idle nginx {ms(max(floors))}",
+           1000 * max(waits), " ms", most=10)
 
     worker = rig.shape("worker")
 
