@@ -12,8 +12,7 @@ namespace multiproc {
 class Buffer {
  public:
   Buffer() = default;
-  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  explicit Buffer(std::size_t capacity) : data_(std::make_unique_for_overwrite<char[]>(capacity)) {}
+  explicit Buffer(std::size_t capacity);
 
   static Buffer Copy(std::string_view text) {
     Buffer buffer(text.size());
