@@ -84,11 +84,13 @@ class Chaos:
         place = (self.rng.randrange(3), self.rng.choice([None, "w0", "w1", "w2"]))
         if place[1] is None or place not in self.writers.values():
             self.admit(self.start_writer(self.directories[place[0]], NEWEST, place[1]), place)
+            self.faults["writers started"] += 1
 
     def fork(self):
         parent = self.pick()
         index, writer_id = self.writers[parent]
         child = parent.fork(self.directories[index])
+        self.faults["forks"] += 1
         if writer_id is None and self.rng.random() < 0.5:
             self.admit(child, (index, None))
         else:
@@ -99,12 +101,14 @@ class Chaos:
     def kill(self):
         if len(self.writers) > 1:
             del self.writers[self.pick().kill()]
+            self.faults["writers killed"] += 1
 
     def rename(self):
         index = self.rng.randrange(3)
         target = self.root / f"dp{self.rng.randrange(8)}"
         if self.directories[index].exists() and target not in self.directories:
             self.directories[index] = self.directories[index].rename(target)
+            self.faults["renames"] += 1
 
     def replace_label_sets(self):
         for old in self.root.glob("summary_*.db"):
@@ -112,6 +116,7 @@ class Chaos:
         serial = next(self.serials)
         entries = [(shards.key(f"s{serial}", f"s{serial}_sum", {"l": f"{serial}-{n}"}), 1) for n in range(100)]
         shards.write(self.root / "draft", *entries).rename(self.root / f"summary_{serial}.db")
+        self.faults["label sets replaced"] += 1
 
     def overflow(self):
         self.steady.pause()
@@ -125,6 +130,7 @@ class Chaos:
         old, self.restarting = self.restarting, None
         old.crash() if self.rng.random() < 0.5 else old.stop()
         self.restarting = self.serve_and_compact()
+        self.faults["restarts"] += 1
 
     def compact_and_crash(self):
         with subprocess.Popen([EXPORTER, "compact", self.root], stdout=subprocess.DEVNULL,
@@ -133,13 +139,13 @@ class Chaos:
                 compactor.wait(self.rng.random() * 0.1)
             except subprocess.TimeoutExpired:
                 compactor.kill()
+                self.faults["compactors killed"] += 1
 
     def step(self):
         weights = {self.write: 60, self.start: 10, self.fork: 6, self.kill: 6, self.rename: 6,
                    self.replace_label_sets: 6, self.compact_and_crash: 2, self.restart: 1, self.overflow: 0.5}
         [action] = self.rng.choices(list(weights), weights.values())
         action()
-        self.faults[action.__name__] += 1
 
     def scraper(self, role):
         last = {}
