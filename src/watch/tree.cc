@@ -75,20 +75,44 @@ Status Tree::Sync(Rank only, Clock::time_point deadline) {
 // can be gone from one name before we hear of its next. A lookup that misses, like a listing, waits for
 // the directory's lock, which a rename holds until its events are queued; one more drain therefore names
 // the destination. The tree has settled after a round in which nothing was listed or went missing.
+//
+// If every drain overflows, every round lists and no event can confirm it. Listings then confirm each other:
+// a shard that moves may slip past one, but would have to move at just the wrong moment in all of them.
 bool Tree::Settle(Clock::time_point deadline) {
-  for (int round = 0;; ++round) {
+  constexpr int kListingsToConfirm = 2;
+  constexpr int kListingsToConfirmLoss = 8;
+  for (int round = 0, full_listings = 0;; ++round) {
     lost_track_ = false;
+    const std::size_t overflows = overflows_;
     Drain();
     if (!Reconcile() && !lost_track_) return true;
-    if (round > 2 && Clock::now() > deadline) return false;
+    full_listings = overflows_ != overflows && !lost_track_ ? full_listings + 1 : 0;
+    if (full_listings > 0) {
+      if (full_listings >= (AnyMissing() ? kListingsToConfirmLoss : kListingsToConfirm)) return true;
+    } else if (round > 2 && Clock::now() > deadline) {
+      return false;
+    }
     if (lost_track_ && !std::ranges::all_of(folders_.folders(), &Folder::watched)) Rescan();
   }
+}
+
+bool Tree::AnyMissing() const {
+  return MissingFolders() > 0 ||
+         std::ranges::any_of(unpublished_, [this](const FileId& id) { return files_.at(id).links.empty(); });
+}
+
+std::ptrdiff_t Tree::MissingFolders() const {
+  return std::ranges::count(folders_.folders(), false, &Folder::in_layout);
 }
 
 /// Returns whether any directory was listed.
 bool Tree::Reconcile() {
   bool listed = folders_.stale();
-  if (listed) folders_.Locate();
+  if (listed) {
+    const std::ptrdiff_t missing = MissingFolders();
+    folders_.Locate();
+    if (MissingFolders() > missing) lost_track_ = true;
+  }
   for (Folder& folder : folders_.folders()) {
     if (!folder.in_layout || folder.error) continue;
     if (folder.needs_listing) {

@@ -136,11 +136,32 @@ def test_an_endless_flood_of_events_holds_up_no_scrape(writer, serve, root):
         assert daemon.scrape() == {"c_total": turn, "g": 1}
 
 
+def with_no(limit):
+    """The limit is that of a user namespace of our own."""
+    require_root()
+    return ["unshare", "-r", "sh", "-c", f'echo 0 >/proc/sys/user/{limit} && exec "$@"', "sh"]
+
+
+@pytest.mark.parametrize("inotify", [True, False])
+def test_a_rank_renamed_during_a_scrape_is_not_missed(writer, serve, root, inotify):
+    # The other ranks lengthen the time from listing the last one to opening it.
+    for rank in range(60):
+        (root / f"dp{rank}").mkdir()
+    writer(60).count("c")
+    daemon = serve(prefix=[] if inotify else with_no("max_inotify_watches"))
+
+    def check():
+        assert daemon.combined() == {"c_total": 1}
+
+    with Repeating(check) as scraping:
+        for rank in range(60, 120):
+            (root / f"dp{rank}").rename(root / f"dp{rank + 1}")
+            scraping.wait_rounds(2)
+
+
 @pytest.mark.parametrize("limit", ["max_inotify_watches", "max_inotify_instances"])
 def test_without_inotify_the_numbers_are_still_right(writer, serve, limit):
-    require_root()
-    # The limit is that of a user namespace of our own.
-    daemon = serve(prefix=["unshare", "-r", "sh", "-c", f'echo 0 >/proc/sys/user/{limit} && exec "$@"', "sh"])
+    daemon = serve(prefix=with_no(limit))
     for turn in range(1, 4):
         one = writer(0, id="a").count("c").set("g", turn)
         assert daemon.combined() == {"c_total": turn, "g": turn}

@@ -64,6 +64,8 @@ class Tree {
 
   void Handle(const Inotify::Event& event);
   bool Settle(Clock::time_point deadline);
+  bool AnyMissing() const;
+  std::ptrdiff_t MissingFolders() const;
   bool Reconcile();
   void List(Folder& folder);
   void LookUp(Folder& folder, const std::string& name);
@@ -77,7 +79,7 @@ class Tree {
   boost::unordered_flat_set<FileId, FileIdHash> unpublished_;
   std::size_t max_shards_ = 0;
   bool over_limit_ = false;
-  bool lost_track_ = false;  ///< In this round, a shard was not where it had been.
+  bool lost_track_ = false;  ///< In this round, a shard or a folder was not where it had been.
   std::size_t overflows_ = 0;
 };
 
