@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::UnorderedElementsAre;
 
-/// A tree whose inotify queue overflows again whenever the tree looks up the shard of rank 0.
+/// A tree whose inotify queue overflows again whenever the tree looks up the root's shard, which it does first.
 class FloodedTree : public ::testing::Test, Tree::Observer {
  protected:
   void SetUp() override {
@@ -34,6 +34,7 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
     const Status synced = tree_.Sync({}, Clock::now() + std::chrono::seconds(5));
     if (!synced) return {synced.error().message};
     std::vector<std::string> names;
+    names.reserve(names_.size());
     for (const auto& [inode, name] : names_) names.push_back(name);
     return names;
   }
@@ -58,7 +59,7 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
   void OnTouched(const FileId& id, Touch /*touch*/) override {
     if (!names_.contains(id.inode)) return;
     const std::string& name = names_.at(id.inode);
-    if (name == "counter_b.db") Overflow();
+    if (name == "counter_a.db") Overflow();
     if (on_look_up_) on_look_up_(name);
   }
 
