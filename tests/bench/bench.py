@@ -143,7 +143,8 @@ def churn(rig: Rig) -> None:
     with meanwhile(lambda: client.get(COMBINED), 0.05):
         load = ours.cpu_percent(lambda: rig.run_time(*collect, runs=passes))
     opened = passes * len(list(rig.root.iterdir()))
-    report("churn beside a looping collector: probes for each of its opens", f"{load:.1f}% CPU, scraped every 50 ms",
+    report("churn, scraped every 50 ms beside a looping collector", "CPU", load, "%", most=5)
+    report("the same, probes for each of its opens", f"{opened:,} opens",
            (ours.own_metric("probes_total") - probes) / opened, "", most=1)
     ours.process.kill()
     compare_dump(rig, "churn")
