@@ -227,7 +227,6 @@ class Session {
   static constexpr std::size_t kReadBytes = 2048;
 
   Host& host_;
-
   std::shared_ptr<const ListenerSpec> listener_;
   std::shared_ptr<Connection> connection_;
   std::shared_ptr<const Security> security_;

@@ -150,7 +150,8 @@ void RankMerge::Evaluate(double now) {
 
 RankMerge::Measure RankMerge::FindMeasure(const std::string& name) const {
   if (const RankFamily* family = Find(name)) return {family};
-  if (const RankFamily* family = Find(name + "_total"); family != nullptr && !family->gauge) return {family};
+  const RankFamily* counter = Find(shard::ExposedName(name, shard::Type::kCounter));
+  if (counter != nullptr && !counter->gauge) return {counter};
   for (const shard::Part part : {shard::Part::kCount, shard::Part::kSum}) {
     if (!name.ends_with(shard::Suffix(part))) continue;
     const RankFamily* family = Find(name.substr(0, name.rfind('_')));

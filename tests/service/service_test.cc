@@ -9,6 +9,7 @@
 
 #include "multiproc/exposition/encoder.h"
 #include "support/random_shards.h"
+#include "support/temporary_directory.h"
 
 namespace multiproc::service {
 namespace {
@@ -19,12 +20,7 @@ namespace fs = std::filesystem;
 class Scene {
  public:
   explicit Scene(unsigned seed) : random_(seed) {
-    if (::mkdtemp(root_.data()) == nullptr) throw std::runtime_error("mkdtemp");
-    for (const char* rank : {"/dp0", "/dp1"}) fs::create_directory(root_ + rank);
-  }
-  ~Scene() {
-    std::error_code ignored;
-    fs::remove_all(root_, ignored);
+    for (const char* rank : {"/dp0", "/dp1"}) fs::create_directory(root() + rank);
   }
 
   void Step() {
@@ -50,7 +46,7 @@ class Scene {
     }
   }
 
-  const std::string& root() const { return root_; }
+  const std::string& root() const { return root_.path(); }
 
  private:
   struct File {
@@ -62,7 +58,7 @@ class Scene {
     std::string path() const { return folder + '/' + name; }
   };
 
-  std::string AnyFolder() { return root_ + testing::AnyOf(random_, {"", "/dp0", "/dp1"}); }
+  std::string AnyFolder() { return root() + testing::AnyOf(random_, {"", "/dp0", "/dp1"}); }
 
   void Append(File& file) {
     file.entries.emplace_back(testing::RandomKey(random_, file.name), random_() % 100);
@@ -83,7 +79,7 @@ class Scene {
   }
 
   std::mt19937 random_;
-  std::string root_ = fs::temp_directory_path() / "multiproc-unit-XXXXXX";
+  testing::TemporaryDirectory root_;
   std::vector<File> files_;
   std::size_t created_ = 0;
 };

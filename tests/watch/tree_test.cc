@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 
 #include "multiproc/base/text.h"
+#include "support/temporary_directory.h"
 
 namespace multiproc::watch {
 namespace {
@@ -18,9 +19,6 @@ using ::testing::UnorderedElementsAre;
 class FloodedTree : public ::testing::Test, Tree::Observer {
  protected:
   void SetUp() override {
-    std::string pattern = fs::temp_directory_path() / "multiproc-tree-XXXXXX";
-    ASSERT_NE(::mkdtemp(pattern.data()), nullptr);
-    root_ = pattern;
     fs::create_directory(root_ / "dp0");
     for (const char* name : {"counter_a.db", "dp0/counter_b.db", "dp0/counter_c.db", "noise0", "noise1"})
       std::ofstream(root_ / name).close();
@@ -28,7 +26,6 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
     ASSERT_THAT(Sync(), UnorderedElementsAre("counter_a.db", "counter_b.db", "counter_c.db"));
     Overflow();
   }
-  void TearDown() override { fs::remove_all(root_); }
 
   std::vector<std::string> Sync() {
     const Status synced = tree_.Sync({}, Clock::now() + std::chrono::seconds(5));
@@ -63,7 +60,8 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
     if (on_look_up_) on_look_up_(name);
   }
 
-  fs::path root_;
+  testing::TemporaryDirectory directory_;
+  fs::path root_ = directory_.path();
   std::map<std::uint64_t, std::string> names_;
   std::function<void(const std::string&)> on_look_up_;
   Tree tree_{*this};
