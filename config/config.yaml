@@ -1,8 +1,11 @@
 # After a change: multiproc-exporter check-config THIS_FILE && systemctl reload multiproc-exporter
 # There are fuller examples in /usr/share/multiproc-exporter.
 
-# The application's PROMETHEUS_MULTIPROC_DIR. This glob follows FastDeploy's default from run to run.
-root: /tmp/fd_prom_*
+# The application's PROMETHEUS_MULTIPROC_DIR. Where that is unset, FastDeploy makes a new directory at each start;
+# these globs follow it from run to run. The second is the name that it used until March 2026.
+root:
+  - /tmp/prom_main_*
+  - /tmp/fd_prom_*
 
 # A glob's match is trusted only if it belongs to root, to the exporter's user or to this one.
 # root_owner: fastdeploy

@@ -17,16 +17,24 @@ spec:
       volumes:
         - name: metrics
           emptyDir: {medium: Memory, sizeLimit: 256Mi}
+      # FastDeploy needs its root to exist, and makes each rank's directory beside it. So the root is a folder in
+      # the volume, and belongs to the server's user.
+      initContainers:
+        - name: make-root
+          image: your-fastdeploy-image
+          command: [mkdir, -p, /metrics/server]
+          volumeMounts:
+            - {name: metrics, mountPath: /metrics}
       containers:
         - name: server
           image: your-fastdeploy-image
           env:
-            - {name: PROMETHEUS_MULTIPROC_DIR, value: /metrics}
+            - {name: PROMETHEUS_MULTIPROC_DIR, value: /metrics/server}
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
         - name: exporter
           image: multiproc-exporter
-          args: [serve, /metrics, "--web.listen-address=:10190"]
+          args: [serve, /metrics/server, "--web.listen-address=:10190"]
           ports:
             - {name: metrics, containerPort: 10190}
           volumeMounts:

@@ -12,6 +12,8 @@ rules:
   # Amounts add up.
   - {match: "fastdeploy:num_requests_running", across_ranks: sum}
   - {match: "fastdeploy:num_requests_waiting", across_ranks: sum}
+  - {match: "fastdeploy:num_requests_queuing", across_ranks: sum}
+  - {match: "fastdeploy:decode_preallocated_req_num", across_ranks: sum}
   - {match: "fastdeploy:batch_size", across_ranks: sum}
   - {match: "fastdeploy:max_batch_size", across_ranks: sum}
   - {match: "fastdeploy:available_batch_size", across_ranks: sum}
@@ -30,8 +32,11 @@ rules:
   # Hit rates: approximate, as they restart every 10,000 requests and their denominators are not exported.
   - match: "fastdeploy:hit_req_rate"
     across_ranks: {weighted_by: ["fastdeploy:requests_number_total"]}
+  # API workers count the prompt tokens. Where they serve several engines, only requests tell each engine's share.
   - match: "fastdeploy:hit_token_rate"
-    across_ranks: &by_prompt_tokens {weighted_by: ["fastdeploy:prompt_tokens_total"]}
+    across_ranks: &by_prompt_tokens
+      weighted_by: ["fastdeploy:prompt_tokens_total", "fastdeploy:requests_number_total"]
+      prefer_complete: true
   - {match: "fastdeploy:gpu_hit_token_rate", across_ranks: *by_prompt_tokens}
   - {match: "fastdeploy:cpu_hit_token_rate", across_ranks: *by_prompt_tokens}
 

@@ -16,7 +16,7 @@ ExitStatus CheckConfig(const config::Invocation& invocation) {
   const auto config = config::LoadWithoutRoot(invocation.sources);
   const Status checked = config ? config::WebConfig(invocation.web_config_file).Load() : config.error();
   if (!checked) return Fail(config::kBadUsage, checked.error().message);
-  const std::string& root = config->layout.root;
+  const std::string root = config->layout.RootsText();
   return Print(
       Printable(fmt::format("{} is valid: {}, {} expected, profile {}, {}", invocation.sources.file,
                             root.empty() ? "no root" : "root " + root, Counted(config->layout.expected.size(), "rank"),

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "multiproc/shard/archive.h"
+#include "multiproc/store/activity.h"
 
 namespace multiproc::compaction {
 namespace {
@@ -84,7 +85,7 @@ Objections FindObjections(const merge::RankMerge& rank, const merge::View& all, 
     const bool is_contested = contested.contains(family.table.name);
     for (const auto& [shard, holding] : family.metric->holders) {
       object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard));
-      if (is_marker && !shard::IsArchive(shard->name) && merge::HasSet(*shard, holding) &&
+      if (is_marker && !shard::IsArchive(shard->name) && store::HasSet(*shard, holding) &&
           (marker == nullptr || store::IsNewer(*shard, *marker)))
         marker = shard;
     }

@@ -22,6 +22,18 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& ba
   return std::ranges::mismatch(path, base).in2 == base.end();
 }
 
+/// Whether the folder is `top` or lies under it. It climbs from the descriptor, because a path such as
+/// /proc/PID/root/metrics has no canonical form in our mount namespace.
+bool IsBelow(const watch::Folder& folder, const FileId& top) {
+  FileId reached = folder.id;
+  for (std::string up = ".."; reached != top; up += "/..") {
+    const auto parent = Stat(up, folder.fd.get());
+    if (!parent || OpenDirectoryId(parent->id) == reached) return false;
+    reached = OpenDirectoryId(parent->id);
+  }
+  return true;
+}
+
 }  // namespace
 
 Result<Workspace> Workspace::Lock(const watch::Folder& folder) {
@@ -117,15 +129,11 @@ std::set<std::string> NamesIn(const watch::Folder& folder) {
 }
 
 bool IsConfined(const watch::Folder& folder, const std::string& root) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  const fs::path path = folder.path;
-  const fs::path real = fs::canonical(path, error);
-  const auto status = StatLink(real);
-  if (error || !status || status->id != folder.id) return false;
-  if (IsWithin(real, fs::weakly_canonical(root, error)) && !error) return true;
-  // A rank that the configuration puts outside the root must not be a link itself.
-  return !IsWithin(path, root) && real == fs::canonical(path.parent_path(), error) / path.filename();
+  const auto top = Stat(root);
+  if (top && IsBelow(folder, OpenDirectoryId(top->id))) return true;
+  // A rank that the layout puts outside the root must not be a link itself.
+  const auto own = StatLink(folder.path);
+  return !IsWithin(folder.path, root) && own && OpenDirectoryId(own->id) == folder.id;
 }
 
 }  // namespace multiproc::compaction

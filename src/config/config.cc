@@ -7,6 +7,8 @@
 #include <filesystem>
 #include <set>
 
+#include <fmt/format.h>
+
 #include "layout_reader.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
@@ -21,6 +23,15 @@ constexpr std::string_view kDefaultProfile = MULTIPROC_DEFAULT_PROFILE;
 /// Only what was written may be a glob: the folder that it starts from is taken literally.
 std::string RootPath(const std::string& written, const std::string& folder) {
   return AbsolutePath(written, watch::IsGlob(folder) ? watch::EscapeGlob(folder) : folder);
+}
+
+std::vector<std::string> ReadRoots(const Node& node) {
+  constexpr std::size_t kMostRoots = 100;
+  std::vector<std::string> roots;
+  for (const Node& item : node.Items()) roots.push_back(RootPath(item.PathText(), item.Folder()));
+  if (roots.empty() || roots.size() > kMostRoots)
+    node.Refuse(fmt::format("name from 1 to {} paths or globs", kMostRoots));
+  return roots;
 }
 
 uid_t ReadUser(const Node& node) {
@@ -84,10 +95,10 @@ Config Read(const Sources& sources) {
   Config config;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') config.layout.root = RootPath(value, AbsolutePath("."));
+    if (value != nullptr && *value != '\0') config.layout.roots = {RootPath(value, AbsolutePath("."))};
   }
-  if (const Node root = top["root"]) config.layout.root = RootPath(root.PathText(), root.Folder());
-  if (!sources.root.empty()) config.layout.root = RootPath(sources.root, AbsolutePath("."));
+  if (const Node root = top["root"]) config.layout.roots = ReadRoots(root);
+  if (!sources.root.empty()) config.layout.roots = {RootPath(sources.root, AbsolutePath("."))};
   if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
 
   ReadWeb(top["web"], config);
@@ -121,8 +132,10 @@ std::vector<std::string> LikelyRoots() {
     for (const std::string below : {"", "dp0/"}) {
       for (const std::filesystem::path file : ExpandGlob(place + below + "*.db")) {
         if (!shard::ParseName(file.filename().string())) continue;
-        const std::filesystem::path folder = file.parent_path();
-        roots.insert(GlobMatches("dp[0-9]*", folder.filename()) ? folder.parent_path() : folder);
+        std::string folder = file.parent_path();
+        const std::string_view stem(folder.data(), folder.find_last_not_of("0123456789") + 1);
+        if (stem != folder && (stem.ends_with("/dp") || stem.ends_with("_dp"))) folder.resize(stem.size() - 3);
+        roots.insert(folder);
       }
     }
   }
@@ -142,7 +155,7 @@ Result<Config> LoadWithoutRoot(const Sources& sources) {
 
 Result<Config> Load(const Sources& sources) {
   Result<Config> config = LoadWithoutRoot(sources);
-  if (!config || !config->layout.root.empty()) return config;
+  if (!config || !config->layout.roots.empty()) return config;
   std::string message = "no root: give ROOT, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";
   if (const auto likely = LikelyRoots(); !likely.empty()) message += "; there are shards in " + Join(likely, ", ");
   return Error{message};

@@ -15,10 +15,11 @@ rules::Within ReadWithin(const Node& node) {
 rules::Across ReadAcross(const Node& node) {
   using Method = rules::Across::Method;
   if (!node.is_map()) return {.method = static_cast<Method>(node.OneOf({"sum", "min", "max", "mean", "per_rank"}))};
-  node.Keys({"weighted_by", "chained"});
+  node.Keys({"weighted_by", "chained", "prefer_complete"});
   rules::Across across{.method = Method::kWeighted, .weighted_by = node["weighted_by"].Texts()};
   if (across.weighted_by.empty()) node["weighted_by"].Refuse("name at least one metric");
   if (const Node chained = node["chained"]) across.chained = chained.Flag();
+  if (const Node complete = node["prefer_complete"]) across.prefer_complete = complete.Flag();
   return across;
 }
 

@@ -53,7 +53,7 @@ class Daemon {
     if (!listening) return Error{listening.error().message, config::kFailure};
 
     log::Info("started",
-              {{"version", std::string(Version())}, {"root", config.layout.root}, {"profile", config.profile}});
+              {{"version", std::string(Version())}, {"root", config.layout.RootsText()}, {"profile", config.profile}});
     worker_.Start();
     compaction_.Configure(config);
     AwaitSignal();

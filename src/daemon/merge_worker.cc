@@ -118,8 +118,7 @@ void MergeWorker::NoteRefresh() {
   ready_ = static_cast<bool>(service_.status());
   if (const std::string& root = service_.store().root().path; root != root_) {
     // This line is what explains a reset of every counter.
-    if (!root.empty() && watch::IsGlob(service_.config().layout.root))
-      log::Info("the glob matches", {{"directory", root}});
+    if (!root.empty() && service_.config().layout.has_choice()) log::Info("the glob matches", {{"directory", root}});
     root_ = root;
   }
   if (VersionOf(service_) != inspected_version_) InspectWithin(kInspectionAfterChange);

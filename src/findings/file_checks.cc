@@ -1,5 +1,6 @@
 #include <sys/statvfs.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 
@@ -64,10 +65,49 @@ void CheckLiveness(const store::Directory& directory, Findings& out) {
   }
 }
 
+void CheckUnusedDirectories(const store::Store& store, Findings& out) {
+  for (const store::Directory* unused : store.unused()) {
+    if (unused->shards().empty()) continue;
+    const auto served = std::ranges::find(store.directories(), unused->rank(), &store::Directory::rank);
+    out.push_back(
+        {Code::kDirectoryIgnored, unused->folder().path,
+         fmt::format("{} is served from {}, but also has {} here, {} with a live writer",
+                     watch::RankName(unused->rank()), (*served)->folder().path,
+                     Counted(unused->shards().size(), "shard"), unused->shard_tally()[liveness::State::kAlive])});
+  }
+}
+
+void CheckIgnoredSites(const store::Store& store, Findings& out) {
+  for (const auto& [site, reason, owner] : store.tree().folder_set().ignored()) {
+    Finding finding{Code::kDirectoryIgnored, site.path};
+    const std::string rank = watch::RankName(site.rank);
+    if (reason == watch::IgnoredSite::Reason::kOtherOwner) {
+      finding.seen = fmt::format("it is named like {}, but belongs to {}, who does not own {}", rank, UserName(owner),
+                                 store.root().path);
+      finding.special_remedy =
+          "If it is the application's, give the root to the application's user, or name it as a rank's dir in "
+          "layout.ranks.";
+    } else {
+      finding.seen = fmt::format("it is named like {}, but layout.rank_dir is {}", rank,
+                                 store.options().layout.rank_dir.value_or(""));
+      finding.special_remedy =
+          "Remove layout.rank_dir, so that both layouts are found, or delete the directory if it is left from an "
+          "earlier run.";
+    }
+    out.push_back(std::move(finding));
+  }
+}
+
+Finding LapseFinding(std::string subject, std::string seen) {
+  return {Code::kWatchDegraded, std::move(subject), std::move(seen), "",
+          "Something changes it where inotify cannot see, such as in a layer under an overlay. Move the root to a "
+          "volume of its own, and restart the exporter."};
+}
+
 }  // namespace
 
 void CheckFailure(const store::Store& store, const Error& failure, Findings& out) {
-  const std::string& root = store.options().layout.root;
+  const std::string root = store.options().layout.RootsText();
   if (failure.code == E2BIG) {
     out.push_back({Code::kLimitExceeded, root, failure.message + "; scrapes fail with 503", "",
                    "Raise limits.shards, and run `multiproc-exporter compact`."});
@@ -87,21 +127,25 @@ void CheckTree(const store::Store& store, Findings& out) {
   if (!root.untrusted.empty())
     rivals.push_back("passed over for their owner (see root_owner): " + FirstFew(root.untrusted));
   if (!rivals.empty()) {
-    out.push_back(
-        {Code::kRootAmbiguous, options.layout.root, fmt::format("serving {}; {}", root.path, Join(rivals, "; "))});
+    out.push_back({Code::kRootAmbiguous, options.layout.RootsText(),
+                   fmt::format("serving {}; {}", root.path, Join(rivals, "; "))});
   }
   if (!root.stale.empty()) {
-    out.push_back({Code::kStaleRuns, options.layout.root,
+    out.push_back({Code::kStaleRuns, options.layout.RootsText(),
                    fmt::format("{} with no writer known to be alive: {}", Counted(root.stale.size(), "other run"),
                                FirstFew(root.stale))});
   }
   for (const auto& [rank, error] : store.tree().folder_set().failures()) {
     out.push_back(AccessFinding(watch::RankName(rank), "cannot read " + error.message, error, Code::kRankMissing));
   }
+  CheckUnusedDirectories(store, out);
+  CheckIgnoredSites(store, out);
+  if (const std::string& missed = store.tree().folder_set().missed_rank(); !missed.empty())
+    out.push_back(LapseFinding(missed, "a listing found it, and no event had announced it"));
   std::size_t shards = 0;
   for (const store::Directory* directory : store.directories()) shards += directory->shards().size();
   if (IsNear(shards, options.limits.shards)) {
-    out.push_back({Code::kLimitNear, options.layout.root,
+    out.push_back({Code::kLimitNear, options.layout.RootsText(),
                    fmt::format("{} of limits.shards ({})", shards, options.limits.shards), "",
                    "Run `multiproc-exporter compact`, or turn on compaction."});
   }
@@ -123,6 +167,8 @@ void CheckDirectory(const store::Directory& directory, const Limits& limits, Fin
     out.push_back({Code::kWatchDegraded, folder.path,
                    "a network or FUSE file system does not report other hosts' changes", "",
                    "Move the root to a local file system."});
+  } else if (!folder.watch_lapse.empty()) {
+    out.push_back(LapseFinding(folder.path, folder.watch_lapse));
   } else if (!folder.watched()) {
     out.push_back({Code::kWatchDegraded, folder.path, folder.watch_failure});
   }

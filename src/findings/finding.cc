@@ -50,8 +50,10 @@ constexpr auto kKinds = std::to_array<Kind>({
      "Run `multiproc-exporter compact`, delete old runs, or enlarge the file system."},
     {"stale_runs", "None: they are not served. They only take up space.",
      "Delete them, or give the application a fixed PROMETHEUS_MULTIPROC_DIR."},
+    {"directory_ignored", "Its shards are in no view and no total.",
+     "Delete it if it is left from an earlier run. To serve it, name it as a rank's dir in layout.ranks."},
 });
-static_assert(kKinds.size() == static_cast<std::size_t>(Code::kStaleRuns) + 1);
+static_assert(kKinds.size() == static_cast<std::size_t>(Code::kDirectoryIgnored) + 1);
 
 }  // namespace
 

@@ -27,8 +27,8 @@ void CheckRank(const RankStanding& standing, const store::Store& store, Findings
   };
   if (standing.merge == nullptr) {
     if (standing.rank && !store.tree().folder_set().failures().contains(standing.rank)) {
-      add(Code::kRankMissing,
-          "there is no directory of its own at " + watch::RankPath(layout, store.root().path, *standing.rank));
+      add(Code::kRankMissing, "there is no directory of its own at " +
+                                  Join(watch::RankPaths(layout, store.root().path, *standing.rank), " or "));
     }
     return;
   }
@@ -45,7 +45,8 @@ void CheckRank(const RankStanding& standing, const store::Store& store, Findings
   }
 }
 
-void CheckWriters(const merge::RankMerge& rank, bool has_ranks, Findings& out) {
+/// Returns whether the verdict depends on current values.
+bool CheckWriters(const merge::RankMerge& rank, bool has_ranks, Findings& out) {
   const store::Directory& directory = rank.directory();
   const std::vector<std::string>& engines = rank.election().engines;
   if (engines.size() > 1) {
@@ -53,12 +54,13 @@ void CheckWriters(const merge::RankMerge& rank, bool has_ranks, Findings& out) {
         {Code::kSeveralEngines, watch::RankName(directory.rank()),
          fmt::format("{} live engines write to {}: {}", engines.size(), directory.folder().path, Join(engines, ", "))});
   }
-  if (has_ranks && !directory.rank() && !directory.shards().empty()) {
-    out.push_back(
-        {Code::kUnrankedShards, directory.folder().path,
-         fmt::format("{} beside the ranks' directories, {} with a live writer",
-                     Counted(directory.shards().size(), "shard"), directory.shard_tally()[liveness::State::kAlive])});
-  }
+  if (!has_ranks || directory.rank() || directory.shards().empty()) return false;
+  if (directory.HoldsOnlyZeros()) return true;
+  out.push_back(
+      {Code::kUnrankedShards, directory.folder().path,
+       fmt::format("{} beside the ranks' directories, {} with a live writer",
+                   Counted(directory.shards().size(), "shard"), directory.shard_tally()[liveness::State::kAlive])});
+  return false;
 }
 
 }  // namespace
@@ -119,7 +121,7 @@ Survey Surveyor::Take(const store::Store& store, merge::Merger& merger, const St
   for (const merge::RankMerge* rank : merger.ranks()) {
     const store::Directory& directory = rank->directory();
     CheckDirectory(directory, limits, findings);
-    CheckWriters(*rank, !ranks.contains(std::nullopt), findings);
+    if (CheckWriters(*rank, !ranks.contains(std::nullopt), findings)) survey.needs_values = true;
     if (ranks.contains(directory.rank()) && CheckExpectations(*rank, merger.options().rules, findings))
       survey.needs_values = true;
     survey.shards += directory.shard_tally();

@@ -28,6 +28,26 @@ bool AnyPositive(const std::vector<double>& weights) {
   return std::ranges::any_of(weights, [](double weight) { return weight > 0; });
 }
 
+/// A ratio that is not 0 where its supposed denominator is shows that another process counted for that party.
+bool IsComplete(const std::vector<double>& weights, std::span<const Share> shares) {
+  return std::ranges::equal(weights, shares,
+                            [](double weight, const Share& share) { return weight > 0 || share.value == 0; });
+}
+
+/// No values if none of the metrics is above 0 anywhere.
+Weights FindWeights(const rules::Across& across, std::span<const Share> shares) {
+  Weights first;
+  for (const std::string& metric : across.weighted_by) {
+    std::vector<double> weights(shares.size());
+    std::ranges::transform(shares, weights.begin(),
+                           [&](const Share& share) { return Usable(share.party->Weight(metric)); });
+    if (!AnyPositive(weights)) continue;
+    if (!across.prefer_complete || IsComplete(weights, shares)) return {metric, std::move(weights)};
+    if (first.values.empty()) first = {metric, std::move(weights)};
+  }
+  return first;
+}
+
 /// A party with several shares, one for each of its writers, still weighs only once.
 Weights SplitWithinParties(Weights weights, std::span<const Share> shares) {
   for (std::size_t first = 0, end = 0; first < shares.size(); first = end) {
@@ -46,17 +66,11 @@ double FoldShares(shard::Fold fold, std::span<const Share> shares) {
 }  // namespace
 
 Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {
-  std::vector<double> weights(shares.size());
-  for (const std::string& metric : across.weighted_by) {
-    std::ranges::transform(shares, weights.begin(),
-                           [&](const Share& share) { return Usable(share.party->Weight(metric)); });
-    if (!AnyPositive(weights)) continue;
-    for (std::size_t i = 0; across.chained && i < shares.size(); ++i) weights[i] *= ChainFactor(gauge, shares[i]);
-    if (AnyPositive(weights)) return SplitWithinParties({metric, std::move(weights)}, shares);
-    break;
-  }
-  std::ranges::fill(weights, 1);
-  return SplitWithinParties({"", std::move(weights)}, shares);
+  Weights weights = FindWeights(across, shares);
+  for (std::size_t i = 0; across.chained && i < weights.values.size(); ++i)
+    weights.values[i] *= ChainFactor(gauge, shares[i]);
+  if (!AnyPositive(weights.values)) weights = {"", std::vector<double>(shares.size(), 1)};
+  return SplitWithinParties(std::move(weights), shares);
 }
 
 double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "multiproc/store/activity.h"
+
 namespace multiproc::merge {
 namespace {
 
@@ -21,10 +23,6 @@ std::vector<std::string> Choose(std::vector<const Shard*> candidates) {
 }
 
 }  // namespace
-
-bool HasSet(const Shard& shard, const store::Holding& holding) {
-  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
-}
 
 Election Elect(const store::Directory& directory, const store::Metric* marker,
                std::span<const store::Metric* const> engine_gauges) {

@@ -91,11 +91,25 @@ const Member& Leading(std::span<const Member> members) {
                                    [](const Member& member) -> const store::Shard& { return member.family->Leader(); });
 }
 
-Lineup LineUp(std::span<RankMerge* const> ranks) {
+const RankMerge* FindLauncher(std::span<RankMerge* const> ranks) {
+  if (ranks.size() < 2) return nullptr;
+  const store::Directory& first = ranks.front()->directory();
+  return !first.rank() && first.HoldsOnlyZeros() ? ranks.front() : nullptr;
+}
+
+Lineup LineUp(std::span<RankMerge* const> ranks, bool combine) {
+  const RankMerge* launcher = FindLauncher(ranks);
   std::map<std::pair<std::string_view, shard::Type>, Members> by_metric;
-  for (const RankMerge* rank : ranks) {
+  for (const RankMerge* rank : ranks.subspan(launcher != nullptr ? 1 : 0)) {
     for (const auto& [id, family] : rank->families()) {
       if (!family.policy.dropped()) by_metric[{id.first, id.second}].push_back({rank, &family});
+    }
+  }
+  if (launcher != nullptr && combine) {
+    for (const auto& [id, family] : launcher->families()) {
+      const auto next = by_metric.lower_bound({id.first, shard::Type{}});
+      const bool ranks_have_it = next != by_metric.end() && next->first.first == id.first;
+      if (!ranks_have_it && !family.policy.dropped()) by_metric[{id.first, id.second}].push_back({launcher, &family});
     }
   }
   Lineup lineup;

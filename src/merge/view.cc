@@ -5,7 +5,7 @@
 namespace multiproc::merge {
 namespace {
 
-/// Beside ranks, the root mostly holds the zeros of a launcher, which must not dilute a mean.
+/// A launcher that counts something of its own still has zeros for the engine's gauges, which must not dilute a mean.
 bool IsUnmarkedRoot(const Member& member) {
   return member.family->policy.by_engine() && !member.rank->directory().rank() && !member.rank->election().marked;
 }
@@ -14,11 +14,14 @@ bool IsUnmarkedRoot(const Member& member) {
 
 void View::Plan(std::span<RankMerge* const> ranks, const Labelling& labelling, const Limits& limits) {
   const auto input = [](const RankMerge* rank) { return std::pair(rank->version(), rank->directory().rank()); };
-  if (version_ != 0 && std::ranges::equal(ranks, planned_for_, {}, input)) return;
+  const bool with_launcher = FindLauncher(ranks) != nullptr;
+  if (version_ != 0 && with_launcher == planned_with_launcher_ && std::ranges::equal(ranks, planned_for_, {}, input))
+    return;
+  planned_with_launcher_ = with_launcher;
   planned_for_.clear();
   std::ranges::transform(ranks, std::back_inserter(planned_for_), input);
 
-  Lineup lineup = LineUp(ranks);
+  Lineup lineup = LineUp(ranks, labelling.combine);
   exclusions_ = std::move(lineup.exclusions);
   auto previous = std::exchange(families_, {});
   shown_.clear();

@@ -101,14 +101,15 @@ json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
   return names;
 }
 
-json::object DescribeFamily(const std::vector<Member>& members, const Selection& selection,
-                            const config::Config& config) {
+json::object DescribeFamily(const std::vector<Member>& members, const Selection& selection, service::Service& service) {
+  const config::Config& config = service.config();
   json::array ranks;
   for (const Member& member : members) {
     Labels added = config.labels;
     if (const watch::Rank rank = member.rank->directory().rank())
       added.push_back({config.rank_label, std::to_string(*rank)});
     json::object trace = TraceRank(member, selection, added);
+    trace["launcher"] = member.rank == merge::FindLauncher(service.merger().ranks());
     if (!trace.at("series").as_array().empty() || member.family->policy.dropped() || member.family->clipped)
       ranks.push_back(std::move(trace));
   }
@@ -136,7 +137,7 @@ json::value Explanation(service::Service& service, const Query& query, std::size
     const merge::Table& table = members.front().family->table;
     const auto selection = Selection::Of(query, table, limit);
     if (!selection) continue;
-    json::object family = DescribeFamily(members, *selection, service.config());
+    json::object family = DescribeFamily(members, *selection, service);
     family["views"] =
         json::object{{"ranks", DescribeResults(ranks_view, table, *selection, "")},
                      {"combined", DescribeResults(combined_view, table, *selection, service.config().rank_label)}};

@@ -95,6 +95,10 @@ void RenderRank(const json::value& rank, Terminal& out) {
             {fmt::format("in {} of {}{}", Counted(Count(rank, "shards"), "shard"), Field(rank, "directory"),
                          mode.empty() ? "" : ", as " + mode),
              Style::kDim}});
+  if (rank.at("launcher").as_bool()) {
+    out.Line({{"It holds only zeros, as a launcher does, so it is not counted beside the ranks.", Style::kDim}}, 2);
+    return;
+  }
   for (const json::value& series : List(rank, "series")) {
     out.Line({Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}}, 2);
     std::vector<Spans> rows = {Headings({"SHARD", "WRITER", "STATE", "EVIDENCE", "VALUE", "COUNTED"})};

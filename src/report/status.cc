@@ -55,12 +55,22 @@ json::array LargestFamilies(const merge::View& view) {
   return families;
 }
 
-json::object DescribeLayout(const config::Config& config) {
+/// The configured one, else the one that the ranks were found in.
+std::string_view RankDirInUse(const store::Store& store) {
+  if (const auto& configured = store.options().layout.rank_dir) return *configured;
+  const bool siblings = std::ranges::any_of(store.directories(), [](const store::Directory* directory) {
+    return directory->rank() &&
+           directory->folder().path.ends_with(watch::RankPath(watch::kSiblingRanks, "", *directory->rank()));
+  });
+  return siblings ? watch::kSiblingRanks : watch::kNestedRanks;
+}
+
+json::object DescribeLayout(const config::Config& config, const store::Store& store) {
   json::array expected;
   for (const auto& [rank, directory] : config.layout.expected) expected.emplace_back(rank);
   json::object labels;
   for (const Label& label : config.labels) labels[label.name] = label.value;
-  return {{"rank_dir", Text(config.layout.rank_dir)},
+  return {{"rank_dir", Text(RankDirInUse(store))},
           {"label", config.rank_label},
           {"expected_ranks", std::move(expected)},
           {"labels", std::move(labels)},
@@ -107,7 +117,7 @@ json::value StatusReport(service::Service& service, const findings::Survey& surv
   }
   return json::object{
       {"version", Version()},
-      {"root", json::object{{"configured", Text(config.layout.root)},
+      {"root", json::object{{"configured", Text(config.layout.RootsText())},
                             {"path", OptionalText(service.store().root().path)},
                             {"error", OptionalText(service.status() ? "" : service.status().error().message)}}},
       {"writers", DescribeTally(survey.writers)},
@@ -118,7 +128,7 @@ json::value StatusReport(service::Service& service, const findings::Survey& surv
       {"findings", std::move(listed)},
       {"finding_counts", std::move(counts)},
       {"largest_families", LargestFamilies(view)},
-      {"layout", DescribeLayout(config)},
+      {"layout", DescribeLayout(config, service.store())},
       {"rules", std::move(rules)}};
 }
 

@@ -17,7 +17,8 @@ void Service::Configure(config::Config config) {
     return policy.drop_labels && !policy.dropped() ? SIZE_MAX : config_.limits.series_per_family;
   };
   const std::size_t cells = 2 * std::max(config_.limits.series, Limits().series);
-  store_.Configure({config_.layout, config_.limits, config_.probe_liveness, {cells_of_metric, cells}});
+  store_.Configure(
+      {config_.layout, config_.limits, config_.probe_liveness, {cells_of_metric, cells}, config_.rules.engine_marker});
 }
 
 const Status& Service::Refresh(store::Depth depth, watch::Rank only) {

@@ -197,6 +197,16 @@ void Directory::AddToStill(const Shard& shard, std::size_t first) {
   AddValues(shard, first, still_totals_);
 }
 
+bool Directory::HoldsOnlyZeros() const {
+  if (const std::pair now(version_, writes_); zeros_checked_at_ != now) {
+    zeros_checked_at_ = now;
+    only_zeros_ = std::ranges::all_of(shards_, [](const Shard* shard) {
+      return std::ranges::all_of(shard->entries.values, [](double value) { return value == 0; });
+    });
+  }
+  return only_zeros_ && troubled_.empty();
+}
+
 std::span<const ExactSum> Directory::Totals() {
   if (totals_current_) return totals_;
   if (!std::exchange(still_current_, true)) {

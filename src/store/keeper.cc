@@ -68,8 +68,9 @@ void Keeper::Touch(Shard& shard, watch::Touch touch) {
   if (touch == watch::Touch::kOpened) {
     if (&shard == visited_) return;
     shard.writer.ObserveOpen();
-    // Another open changes nothing for a shard that is not dead, and is read on every scrape.
-    if (shard.dead()) opened_.insert(&shard);
+    // Another open changes nothing for a shard that is read on every scrape, unless it puts a copy in its place.
+    const bool may_be_copied = directory_.folder().layered && shard.state == liveness::State::kUnknown;
+    if (shard.dead() || may_be_copied) opened_.insert(&shard);
     return;
   }
   shard.replaced = shard.replaced || touch == watch::Touch::kReplaced;

@@ -5,139 +5,142 @@
 #include <algorithm>
 #include <set>
 
-#include "multiproc/shard/name.h"
-#include "multiproc/watch/folder.h"
+#include "multiproc/watch/site_finder.h"
 
 namespace multiproc::store {
-namespace {
 
-using namespace std::chrono_literals;
 using liveness::State;
 
-/// File times are coarse: a directory changed this lately may change again and keep its mtime.
-bool IsRecent(std::int64_t modified_ns) { return std::abs(WallNanoseconds() - modified_ns) < 50'000'000; }
-
-std::int64_t ModifiedAt(const std::string& path) {
-  const auto status = Stat(path);
-  return status ? status->modified_ns : 0;
-}
-
-State ProbeShard(const std::string& path) {
-  const auto status = StatLink(path);
-  if (!status || !S_ISREG(status->mode)) return State::kDead;
-  const auto file = OpenEntry(AT_FDCWD, path);
-  const auto lease = file ? liveness::ProbeLease(*file) : liveness::Lease::kRefused;
-  if (lease == liveness::Lease::kRefused) return State::kUnknown;
-  return lease == liveness::Lease::kHeld ? State::kAlive : State::kDead;
-}
-
-/// The liveliest shard under `sites`; `witness` becomes its path.
-State ProbeSites(const std::vector<watch::Site>& sites, std::string& witness) {
-  for (const watch::Site& site : sites) {
-    const auto directory = OpenDirectory(site.path);
-    if (!directory && IsAbsence(directory.error())) continue;
-    const auto entries = directory ? ListDirectory(*directory) : directory.error();
-    if (!entries || watch::IsRemote(*directory)) return State::kUnknown;
-    for (const DirectoryEntry& entry : *entries) {
-      if (!shard::ParseName(entry.name)) continue;
-      witness = site.path + '/' + entry.name;
-      if (const State state = ProbeShard(witness); state != State::kDead) return state;
-    }
-  }
-  witness.clear();
-  return State::kDead;
-}
-
-}  // namespace
-
-void RootChooser::Configure(const watch::Layout& layout, bool probe) {
-  if (layout.root != layout_.root) choice_ = {.path = watch::IsGlob(layout.root) ? "" : layout.root};
+void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
+  if (!layout.has_choice()) choice_ = {.path = layout.RootsText()};
+  if (marker != marker_ || use_leases != use_leases_) runs_.clear();
   layout_ = layout;
-  probe_ = probe;
-  unsettled_ = true;
+  marker_ = marker;
+  use_leases_ = use_leases;
+  expiry_ = {};
 }
 
-bool RootChooser::IsDue(State current) {
-  const std::string& glob = layout_.root;
-  const std::int64_t modified = ModifiedAt(glob.substr(0, glob.rfind('/', glob.find_first_of("*?[")) + 1));
-  const bool due =
-      unsettled_ || modified != parent_modified_ns_ || current != last_state_ || Clock::now() - chosen_ > 1s;
-  parent_modified_ns_ = modified;
-  last_state_ = current;
-  if (due) unsettled_ = IsRecent(modified);
-  return due;
+bool RootChooser::IsDue(const Activity& served) {
+  std::vector<std::optional<std::int64_t>> modified;
+  modified.reserve(layout_.roots.size());
+  for (const std::string& root : layout_.roots)
+    modified.push_back(SettledModification(root.substr(0, root.rfind('/', root.find_first_of("*?[")) + 1)));
+  const bool unchanged = modified == parents_modified_ns_ && served == served_ && Clock::now() < expiry_ &&
+                         std::ranges::all_of(modified, [](const auto& time) { return time.has_value(); });
+  parents_modified_ns_ = std::move(modified);
+  served_ = served;
+  return !unchanged || std::ranges::any_of(
+                           contenders_, [this](const std::string& path) { return runs_.at(path).probe.HasChanged(); });
 }
 
-/// The trusted directories that match, newest first.
-std::vector<std::string> RootChooser::ListMatches() {
+/// The trusted directories that the roots name, each with its birth time.
+std::map<std::string, std::int64_t> RootChooser::ListMatches() {
   const auto trusted = [&](uid_t owner) { return owner == 0 || owner == ::geteuid() || owner == layout_.root_owner; };
-  const std::vector<std::string> paths = ExpandGlob(layout_.root);
-  std::set<std::pair<std::int64_t, std::string>, std::greater<>> matches;
-  for (const std::string& path : paths) {
-    const auto link = StatLink(path);
-    const auto target = Stat(path);
-    if (!link || !target || !S_ISDIR(target->mode)) continue;
-    if (trusted(link->owner) && trusted(target->owner)) {
-      matches.emplace(target->born_ns(), path);
-    } else {
-      choice_.untrusted.push_back(path + " (" + UserName(trusted(link->owner) ? target->owner : link->owner) + ")");
-    }
-  }
-  // Ranks that lie beside their root can match the glob too.
-  std::set<std::string> ranks;
-  if (!layout_.rank_dir.starts_with("{root}/")) {
-    for (const auto& [born, path] : matches) {
-      for (const watch::Site& site : watch::FindSites(layout_, path)) {
-        if (site.rank) ranks.insert(site.path);
+  std::map<std::string, std::int64_t> matches;
+  std::set<FileId> seen;
+  for (const std::string& root : layout_.roots) {
+    const bool named = !watch::IsGlob(root);
+    for (const std::string& path : named ? std::vector{root} : ExpandGlob(root)) {
+      const auto link = StatLink(path);
+      const auto target = Stat(path);
+      if (!link || !target || !S_ISDIR(target->mode)) continue;
+      if (!named && !(trusted(link->owner) && trusted(target->owner))) {
+        choice_.untrusted.push_back(path + " (" + UserName(trusted(link->owner) ? target->owner : link->owner) + ")");
+      } else if (seen.insert(target->id).second) {
+        matches.emplace(path, target->born_ns());
       }
     }
   }
-  std::vector<std::string> runs;
-  for (const auto& [born, path] : matches) {
-    if (!ranks.contains(path)) runs.push_back(path);
-  }
-  return runs;
+  return matches;
 }
 
-State RootChooser::Probe(const std::string& path, Run& run) const {
-  if (!probe_) return State::kUnknown;
-  if (!run.witness.empty() && ProbeShard(run.witness) == run.state) return run.state;
-  const std::vector<watch::Site> sites = watch::FindSites(layout_, path);
-  std::int64_t modified = 0;
-  for (const watch::Site& site : sites) modified = std::max(modified, ModifiedAt(site.path));
-  // A dead run comes back by creating shards, save for the rare writer that reuses an id.
-  if (run.state == State::kDead && modified == run.modified_ns && Clock::now() - run.probed < 60s) return run.state;
-  run.state = ProbeSites(sites, run.witness);
-  run.modified_ns = IsRecent(modified) ? 0 : modified;
-  run.probed = Clock::now();
-  return run.state;
+/// Brings `runs_` up to date, and returns their paths, newest first.
+std::vector<std::string> RootChooser::ListRuns() {
+  const std::map<std::string, std::int64_t> matches = ListMatches();
+  watch::SiteFinder finder(layout_);
+  std::map<std::string, std::vector<std::string>> directories;
+  std::set<std::string> ranks;  // Those that lie beside their root match its glob too.
+  for (const auto& [path, born] : matches) {
+    const watch::Sites sites = finder.Find(path);
+    std::vector<std::string>& own = directories[path] = {path};
+    for (const watch::Site& site : sites.ranks) own.push_back(site.path);
+    std::ranges::copy_if(own, std::inserter(ranks, ranks.end()), [&](const auto& rank) { return rank != own.front(); });
+    for (const watch::IgnoredSite& ignored : sites.ignored) ranks.insert(ignored.site.path);
+  }
+
+  std::map<std::string, Run> previous = std::exchange(runs_, {});
+  std::vector<std::string> paths;
+  for (auto& [path, own] : directories) {
+    if (ranks.contains(path)) continue;
+    runs_.insert(previous.extract(path));
+    Run& run = runs_.try_emplace(path, Run{.probe = RunProbe(marker_, use_leases_)}).first->second;
+    run.named = std::ranges::find(layout_.roots, path) != layout_.roots.end();
+    run.probe.Aim(std::move(own));
+    paths.push_back(path);
+  }
+  std::ranges::sort(paths, std::greater(), [&](const std::string& path) { return std::tie(matches.at(path), path); });
+  return paths;
 }
 
-const RootChoice& RootChooser::Choose(State current) {
-  if (!watch::IsGlob(layout_.root) || !IsDue(current)) return choice_;
-  chosen_ = Clock::now();
-  const std::string previous = std::exchange(choice_, {}).path;
-  const std::vector<std::string> matches = ListMatches();
+// Of a run that has just been chosen, the store knows nothing yet; so its "dead" is checked.
+State RootChooser::WriterOf(const std::string& path) {
+  return path == choice_.path && served_.writer != State::kDead ? served_.writer : runs_.at(path).probe.Writer();
+}
 
-  std::map<std::string, Run> runs;
-  std::vector<State> states;
-  for (const std::string& path : matches) {
-    Run& run = runs[path] = runs_[path];
-    if (path == previous) run = {};
-    // Of a run that has just been chosen, the store knows nothing yet; so its "dead" is checked.
-    states.push_back(path == previous && current != State::kDead ? current : Probe(path, run));
-  }
-  runs_ = std::move(runs);
-  if (matches.empty()) return choice_;
+std::optional<State> RootChooser::EngineOf(const std::string& path) {
+  return path == choice_.path && served_.writer != State::kDead ? served_.engine : runs_.at(path).probe.Engine();
+}
 
-  auto best = std::ranges::find_if(states, [](State state) { return state != State::kDead; });
-  if (best == states.end()) best = states.begin();
-  const auto chosen = static_cast<std::size_t>(best - states.begin());
-  choice_.path = matches[chosen];
-  unsettled_ = unsettled_ || chosen > 0;  // A newer run may start writing at any moment.
-  for (std::size_t i = 0; i < matches.size(); ++i) {
-    if (i != chosen) (states[i] == State::kAlive ? choice_.also_live : choice_.stale).push_back(matches[i]);
+const std::string& RootChooser::Pick(const std::vector<std::string>& newest_first) {
+  const auto newest = [&](auto qualifies) { return std::ranges::find_if(newest_first, qualifies); };
+  const auto none = newest_first.end();
+  const auto is_serving = [this](const auto& path) {
+    return WriterOf(path) == State::kAlive && EngineOf(path) == State::kAlive;
+  };
+  auto best = newest([&](const auto& path) { return path == choice_.path && is_serving(path); });
+  if (best == none) best = newest(is_serving);
+  if (best != none) return *best;
+
+  // A run whose engine has died stays, and reads as down, until a later one starts. Otherwise the zeros of some
+  // script that imports the server's package would pass for an idle server.
+  best = newest([this](const auto& path) {
+    const auto engine = EngineOf(path);
+    return engine == State::kUnknown || (engine && !runs_.at(path).outlived);
+  });
+  if (best != none) {
+    return *std::find_if(newest_first.begin(), best, [this](const auto& path) {
+      return !runs_.at(path).outlived && WriterOf(path) == State::kAlive;
+    });
   }
+  best = newest([this](const auto& path) { return WriterOf(path) != State::kDead; });
+  return best != none ? *best : newest_first.front();
+}
+
+const RootChoice& RootChooser::Choose(const Activity& served) {
+  if (!layout_.has_choice()) return choice_;
+  // Before the listing, so that only runs which are older than the store's word are marked.
+  if (served.has_live_engine()) {
+    for (auto& [path, run] : runs_) run.outlived = path != choice_.path;
+  }
+  if (!IsDue(served)) return choice_;
+  expiry_ = Clock::now() + std::chrono::seconds(1);
+  choice_ = {.path = choice_.path};
+  contenders_.clear();
+  const std::vector<std::string> paths = ListRuns();
+  if (const auto run = runs_.find(choice_.path); run != runs_.end()) run->second.probe.Accept(served);
+
+  const std::string chosen = paths.empty() ? "" : Pick(paths);
+  const bool holds_its_place = chosen == choice_.path && served.has_live_engine();
+  bool newer = true;
+  for (const std::string& path : paths) {
+    newer = newer && path != chosen;
+    if (path == chosen) continue;
+    const bool alive = WriterOf(path) == State::kAlive;
+    (alive ? choice_.also_live : choice_.stale).push_back(path);
+    const Run& run = runs_.at(path);
+    if (!holds_its_place && (newer || run.named || (alive && run.probe.may_gain_engine()))) contenders_.push_back(path);
+  }
+  choice_.path = chosen;
   return choice_;
 }
 

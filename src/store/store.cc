@@ -30,15 +30,23 @@ void Store::Configure(Options options) {
   const bool reload = options.limits != options_.limits || options.probe_liveness != options_.probe_liveness;
   options_ = std::move(options);
   loader_.SetLimits(options_.limits);
-  chooser_.Configure(options_.layout, options_.probe_liveness);
+  chooser_.Configure(options_.layout, options_.engine_marker, options_.probe_liveness);
   aimed_at_ = chooser_.choice().path;
   tree_.Aim(options_.layout, aimed_at_, options_.limits.shards);
   for (const auto& [folder, keeper] : keepers_) keeper->Configure(options_.capacity, options_.probe_liveness, reload);
 }
 
 Status Store::Refresh(Depth depth, watch::Rank only) {
+  Status updated = Update(depth, only);
+  SelectDirectories();
+  return updated;
+}
+
+Status Store::Update(Depth depth, watch::Rank only) {
   const auto deadline = Clock::now() + kPatience;
   FollowRoot();
+  // What a refresh learns may move the root, and so may what it then learns of the new one.
+  int moves_left = 2;
   for (int attempt = 0;; ++attempt) {
     if (Status synced = Sync(only, std::max(deadline, Clock::now() + 1s)); !synced) return synced;
     bool settled = true;
@@ -49,24 +57,19 @@ Status Store::Refresh(Depth depth, watch::Rank only) {
       if (!updated) return updated.error();
       settled = settled && *updated;
     }
-    if (settled && (attempt > 0 || !FollowRoot())) break;
-    if (attempt > 4 && Clock::now() > deadline) return Error{"shards keep being renamed or removed", EAGAIN};
-  }
-  if (depth != Depth::kEvents) TakeCensusIfDue();
-  return {};
-}
-
-/// Returns whether a glob now stands for another directory.
-bool Store::FollowRoot() {
-  using liveness::State;
-  if (!watch::IsGlob(options_.layout.root)) return false;
-  State liveliest = State::kDead;
-  for (const Directory* directory : directories_) {
-    for (const State state : {State::kUnknown, State::kAlive}) {
-      if (directory->writer_tally()[state] > 0) liveliest = std::min(liveliest, state);
+    if (settled) {
+      if (depth != Depth::kEvents) TakeCensusIfDue();
+      if (moves_left-- == 0 || !FollowRoot()) return {};
+    } else if (attempt > 4 && Clock::now() > deadline) {
+      return Error{"shards keep being renamed or removed", EAGAIN};
     }
   }
-  const std::string& path = chooser_.Choose(liveliest).path;
+}
+
+/// Returns whether the roots now stand for another directory.
+bool Store::FollowRoot() {
+  if (!options_.layout.has_choice()) return false;
+  const std::string& path = chooser_.Choose(ActivityOf(found_, options_.engine_marker)).path;
   if (path == aimed_at_) return false;
   aimed_at_ = path;
   tree_.Aim(options_.layout, path, options_.limits.shards);
@@ -75,22 +78,42 @@ bool Store::FollowRoot() {
 
 Status Store::Sync(watch::Rank only, Clock::time_point deadline) {
   const Status synced = tree_.Sync(only, deadline);
-  directories_.clear();
+  found_.clear();
   for (const watch::Folder& folder : tree_.folder_set().folders()) {
-    if (folder.in_layout) directories_.push_back(&KeeperOf(folder).directory());
+    if (folder.in_layout) found_.push_back(&KeeperOf(folder).directory());
   }
-  std::ranges::sort(directories_, {}, &Directory::rank);
+  std::ranges::sort(found_, {}, &Directory::rank);
   return synced ? CheckRoot() : synced;
+}
+
+void Store::SelectDirectories() {
+  if (std::ranges::adjacent_find(found_, {}, &Directory::rank) == found_.end()) {
+    directories_ = found_;
+    unused_.clear();
+    return;
+  }
+  const std::vector<Directory*> served = std::exchange(directories_, {});
+  unused_.clear();
+  for (auto next = found_.begin(); next != found_.end();) {
+    const std::span rivals(next, std::ranges::upper_bound(found_, (*next)->rank(), {}, &Directory::rank));
+    const auto incumbent = std::ranges::find_first_of(rivals, served);
+    directories_.push_back(
+        ChooseInUse(rivals, incumbent != rivals.end() ? *incumbent : nullptr, options_.engine_marker));
+    std::ranges::remove_copy(rivals, std::back_inserter(unused_), directories_.back());
+    next += std::ssize(rivals);
+  }
 }
 
 Status Store::CheckRoot() const {
   for (const auto& [rank, error] : tree_.folder_set().failures()) {
     if (!rank || IsExhaustion(error)) return Error{"cannot read " + error.message, error.code};
   }
-  if (!directories_.empty()) return {};
+  if (!found_.empty()) return {};
   if (!aimed_at_.empty())
     return Error{Stat(aimed_at_) ? aimed_at_ + " is not a directory" : "there is no directory " + aimed_at_, ENOENT};
-  std::string message = "no directory matches the glob " + options_.layout.root;
+  const watch::Layout& layout = options_.layout;
+  std::string message = (layout.roots.size() == 1 ? "no directory matches the glob " : "no directory matches any of ") +
+                        layout.RootsText();
   if (!root().untrusted.empty()) message += "; passed over for their owner: " + Join(root().untrusted, ", ");
   return Error{message, ENOENT};
 }
@@ -150,6 +173,9 @@ void Store::OnTouched(const FileId& id, watch::Touch touch) {
   if (found != shards_.end()) keepers_.at(&found->second->directory->folder())->Touch(*found->second, touch);
 }
 
-void Store::OnDeparted(const watch::Folder& folder) { keepers_.erase(&folder); }
+void Store::OnDeparted(const watch::Folder& folder) {
+  std::erase_if(directories_, [&](const Directory* directory) { return &directory->folder() == &folder; });
+  keepers_.erase(&folder);
+}
 
 }  // namespace multiproc::store

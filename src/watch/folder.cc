@@ -1,5 +1,6 @@
 #include "multiproc/watch/folder.h"
 
+#include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -28,6 +29,11 @@ bool IsRemote(const UniqueFd& directory) {
   struct statfs status{};
   return ::fstatfs(directory.get(), &status) != 0 ||
          std::ranges::find(kRemoteTypes, static_cast<std::uint32_t>(status.f_type)) != kRemoteTypes.end();
+}
+
+bool IsLayered(const UniqueFd& directory) {
+  struct statfs status{};
+  return ::fstatfs(directory.get(), &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 }  // namespace multiproc::watch

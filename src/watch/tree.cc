@@ -11,6 +11,24 @@
 #include "multiproc/shard/name.h"
 
 namespace multiproc::watch {
+namespace {
+
+constexpr std::uint32_t kChangesName = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
+
+/// Events about the folder were lost, so any of its shards may have changed in any way.
+void DoubtAll(Folder& folder) {
+  folder.needs_listing = true;
+  folder.in_step = false;
+  folder.unannounced.clear();
+  for (const auto& [name, id] : folder.shards) folder.doubtful.insert(name);
+}
+
+std::optional<std::uint64_t> InodeOf(const Folder& folder, const std::string& name) {
+  const auto known = folder.shards.find(name);
+  return known == folder.shards.end() ? std::nullopt : std::optional(known->second.inode);
+}
+
+}  // namespace
 
 void Tree::Aim(const Layout& layout, const std::string& root, std::size_t max_shards) {
   folders_.Aim(layout, root);
@@ -27,7 +45,7 @@ void Tree::Doubt(const Folder& folder, const std::string& name) {
 }
 
 void Tree::Rescan() {
-  folders_.Invalidate();
+  folders_.RequestAudit();
   for (Folder& folder : folders_.folders()) folder.needs_listing = true;
 }
 
@@ -35,13 +53,11 @@ void Tree::Handle(const Inotify::Event& event) {
   folders_.Notice(event);
   if ((event.mask & IN_Q_OVERFLOW) != 0) {
     ++overflows_;
-    for (Folder& folder : folders_.folders()) {
-      folder.needs_listing = true;
-      for (const auto& [name, id] : folder.shards) folder.doubtful.insert(name);
-    }
+    for (Folder& folder : folders_.folders()) DoubtAll(folder);
     return;
   }
   Folder* folder = folders_.FindByWatch(event.watch);
+  if (folder != nullptr && (event.mask & IN_IGNORED) != 0) Distrust(*folder, "the kernel has removed its watch");
   if (folder == nullptr || !event.name.ends_with(".db")) return;
   std::string name(event.name);
   if (const auto known = folder->shards.find(name); known != folder->shards.end()) {
@@ -50,13 +66,33 @@ void Tree::Handle(const Inotify::Event& event) {
     if ((event.mask & IN_DELETE) != 0) touch = Touch::kReplaced;
     observer_.OnTouched(known->second, touch);
   }
-  if ((event.mask & (IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO)) != 0) {
+  if ((event.mask & kChangesName) != 0) {
+    folder->unannounced.erase(name);
     folder->doubtful.insert(std::move(name));
   }
 }
 
+void Tree::Distrust(Folder& folder, std::string lapse) {
+  folders_.Distrust(folder, std::move(lapse));
+  DoubtAll(folder);
+}
+
+// A listing waits for the directory's lock, which a change holds until its event is queued. So after the drain
+// that follows a listing, a change that still has no event will never have one.
+void Tree::ConcludeAudits() {
+  folders_.ConcludeAudit();
+  for (Folder& folder : folders_.folders()) {
+    if (folder.unannounced.empty()) continue;
+    Distrust(folder,
+             fmt::format("a listing found that {} had come or gone without an event", *folder.unannounced.begin()));
+  }
+}
+
 Status Tree::Sync(Rank only, Clock::time_point deadline) {
-  folders_.Check(only);
+  if (folders_.Check(only)) {
+    Drain();
+    if (folders_.TakeSilentChange()) Rescan();
+  }
   for (Folder& folder : folders_.folders()) {
     if (!folder.watched()) folder.needs_listing = true;
   }
@@ -85,6 +121,7 @@ bool Tree::Settle(Clock::time_point deadline) {
     lost_track_ = false;
     const std::size_t overflows = overflows_;
     Drain();
+    ConcludeAudits();
     if (!Reconcile() && !lost_track_) return true;
     full_listings = overflows_ != overflows && !lost_track_ ? full_listings + 1 : 0;
     if (full_listings > 0) {
@@ -115,18 +152,37 @@ bool Tree::Reconcile() {
   }
   for (Folder& folder : folders_.folders()) {
     if (!folder.in_layout || folder.error) continue;
-    if (folder.needs_listing) {
-      List(folder);
-      listed = true;
+    listed = listed || folder.needs_listing;
+    if (folder.needs_listing && folder.in_step && folder.watched()) {
+      Audit(folder);
+      continue;
     }
-    if (folder.doubtful.empty()) continue;
-    for (const std::string& name : std::exchange(folder.doubtful, {})) LookUp(folder, name);
+    if (folder.needs_listing) List(folder);
+    LookUpDoubtful(folder);
   }
   return listed;
 }
 
+/// Lists a folder whose events should have told us everything, and notes what they did not.
+void Tree::Audit(Folder& folder) {
+  LookUpDoubtful(folder);
+  const bool still_in_step = folder.in_step && !folder.error;
+  List(folder);
+  for (const std::string& name : std::exchange(folder.doubtful, {})) {
+    const auto before = InodeOf(folder, name);
+    LookUp(folder, name);
+    if (still_in_step && InodeOf(folder, name) != before) folder.unannounced.insert(name);
+  }
+}
+
+void Tree::LookUpDoubtful(Folder& folder) {
+  if (folder.doubtful.empty()) return;
+  for (const std::string& name : std::exchange(folder.doubtful, {})) LookUp(folder, name);
+}
+
 void Tree::List(Folder& folder) {
   folder.needs_listing = false;
+  folder.in_step = true;
   auto entries = ListDirectory(folder.fd);
   if (!entries) {
     folders_.Fail(folder, entries.error());
@@ -169,6 +225,7 @@ void Tree::LookUp(Folder& folder, const std::string& name) {
   if (!is_file) return;
   if (files_.size() >= max_shards_ && !files_.contains(status->id)) {
     over_limit_ = true;
+    folder.in_step = false;
     return;
   }
   File& file = files_[status->id];

@@ -23,17 +23,45 @@ def cleanup():
         yield stack
 
 
-@pytest.fixture
-def folder(cleanup):
-    """Unlike tmp_path, other users can enter it."""
+def make_folder(cleanup):
     path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="multiproc-test-")))
     path.chmod(0o755)
     return path
 
 
 @pytest.fixture
+def layers(cleanup):
+    """What lies under a container's file system: `lower` is its image, which has the root, and `upper` its writes."""
+    top = make_folder(cleanup)
+    for name in ("lower/metrics", "upper", "work"):
+        (top / name).mkdir(parents=True)
+    return top
+
+
+@pytest.fixture
+def mount_layers(layers, cleanup):
+    def mount():
+        host.require_root()
+        merged = make_folder(cleanup)
+        options = f"lowerdir={layers}/lower,upperdir={layers}/upper,workdir={layers}/work"
+        host.shell("mount", "-t", "overlay", "-o", options, "overlay", merged)
+        cleanup.callback(host.shell, "umount", "--lazy", merged)
+        return merged
+
+    return mount
+
+
+@pytest.fixture
+def folder(request, cleanup):
+    """Unlike tmp_path, other users can enter it. See `host.ON_OVERLAY_TOO`."""
+    if getattr(request, "param", None) == "overlay":
+        return request.getfixturevalue("mount_layers")()
+    return make_folder(cleanup)
+
+
+@pytest.fixture
 def root(folder):
-    (folder / "metrics").mkdir()
+    (folder / "metrics").mkdir(exist_ok=True)
     return folder / "metrics"
 
 

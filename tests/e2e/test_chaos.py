@@ -13,7 +13,7 @@ import pytest
 from harness import shards
 from harness.exporter import Repeating, output
 from harness.exposition import named
-from harness.host import EXPORTER, SANITIZED, wait_for
+from harness.host import EXPORTER, ON_OVERLAY_TOO, SANITIZED, wait_for
 from harness.writers import NEWEST
 
 BURST = """
@@ -185,6 +185,7 @@ class Chaos:
         return measured
 
 
+@ON_OVERLAY_TOO
 @pytest.mark.concurrent
 @pytest.mark.timeout(0)
 def test_chaos(writer, serve, collect, root, pytestconfig):

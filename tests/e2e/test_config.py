@@ -69,6 +69,8 @@ def test_an_empty_file_gives_the_defaults(writer, root, folder, text):
     ("limits:\n  bytes_per_key: 1MB", ':2: limits.bytes_per_key: "1MB" is not a clear size'),
     ("profile: fastdeplyo", ":1: profile: there is no file"),
     ("root: /a\n---\nroot: /b", ":3: a second document"),
+    ("root: []", ":1: root: name from 1 to 100 paths or globs"),
+    ("root:\n  - /a\n  - ~/b", ":3: root[1]: ~ and variables are not expanded"),
     ("- root", ":1: expected keys"),
 ])
 def test_a_mistake_is_refused_with_its_line(folder, text, message):

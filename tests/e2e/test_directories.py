@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from harness import shards
 from harness.exporter import Repeating, command
-from harness.host import NOBODY, as_user, require_root, wait_for
+from harness.host import NOBODY, ON_OVERLAY_TOO, as_user, require_root, wait_for
+
+pytestmark = ON_OVERLAY_TOO
 
 
 def test_a_root_that_comes_late_goes_and_comes_again(writer, serve, folder):
@@ -168,42 +170,6 @@ def test_without_inotify_the_numbers_are_still_right(writer, serve, limit):
         one.kill()
         assert daemon.combined() == {"c_total": turn}
     daemon.expect_findings("watch_degraded", "rank_down")
-
-
-def test_a_glob_is_the_newest_run_with_a_live_writer(writer, serve, folder):
-    def run(name, value):
-        shards.next_file_time()
-        return writer(folder / f"fd_prom_{name}/dp0").count("c", value)
-
-    daemon = serve(root=str(folder / "fd_prom_*"))
-    assert daemon.get("/metrics").status == 503
-    old = run("z", 1)
-    assert daemon.combined() == {"c_total": 1}
-    run("y", 2).kill()
-    assert daemon.combined() == {"c_total": 1}
-    daemon.expect_findings("stale_runs")
-    new = run("x", 4)
-    assert daemon.combined() == {"c_total": 4}
-    daemon.expect_findings("root_ambiguous", "stale_runs")
-    new.kill()
-    assert daemon.combined() == {"c_total": 1}
-    old.kill()
-    assert daemon.combined() == {"c_total": 4}
-    moves = [line["directory"] for line in daemon.log("the glob matches")]
-    assert moves[0] == f"{folder}/fd_prom_z" and moves[-3:] == [f"{folder}/fd_prom_{name}" for name in "xzx"]
-
-
-def test_a_glob_passes_over_a_strangers_match(writer, serve, folder, configure):
-    require_root()
-    writer(folder / "run_a").count("c", 1)
-    shards.next_file_time()
-    writer(folder / "run_b").count("c", 2)
-    os.chown(folder / "run_b", NOBODY, NOBODY)
-    daemon = serve(root=str(folder / "run_*"))
-    assert daemon.scrape() == {"c_total": 1}
-    assert "run_b (nobody)" in daemon.findings()["root_ambiguous"]["seen"]
-    configure(root=str(folder / "run_*"), root_owner="nobody")
-    assert daemon.reload() and daemon.scrape() == {"c_total": 2}
 
 
 def test_a_passing_lack_of_permission_lowers_no_counter(writer, serve, root, public_program):

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from harness.exporter import output
 from harness.exposition import named
 from harness.host import free_ports, wait_for
 from harness.shards import next_file_time
@@ -151,6 +152,30 @@ def test_a_launcher_in_the_root_does_not_dilute_a_mean(writer, serve):
     assert daemon.combined() == {"fastdeploy:hit_req_rate": 0.5, "fastdeploy:max_batch_size": 64, "jobs_total": 3}
     assert named(daemon.scrape(), "jobs_total") == {"jobs_total": 1, 'jobs_total{dp="0"}': 2}
     daemon.expect_findings("unranked_shards")
+
+
+def test_a_launchers_zeros_are_no_series_and_no_finding(writer, serve, root):
+    launcher = writer().set(RUNNING, 0).count("jobs", 0).set("least", 0, "min").count("own", 0)
+    writer(0).engine(num_requests_running=3).count("jobs", 2).set("least", 5, "min")
+    daemon = serve()
+    ranks = {f'{RUNNING}{{dp="0"}}': 3, 'fastdeploy:max_batch_size{dp="0"}': 64, 'jobs_total{dp="0"}': 2,
+             'least{dp="0"}': 5}
+    assert daemon.scrape() == ranks
+    assert (daemon.combined()["least"], daemon.combined()["own_total"]) == (5, 0)
+    assert daemon.scrape("/metrics/root")["jobs_total"] == 0
+    assert "only zeros, as a launcher does" in output("explain", "jobs", root)
+    daemon.expect_findings()
+    launcher.count("jobs", 1)
+    daemon.expect_findings("unranked_shards")
+    assert daemon.scrape() == ranks | {RUNNING: 0, "jobs_total": 1, "least": 0, "own_total": 0}
+
+
+@pytest.mark.parametrize("places", [[0, 0], [0, 1]], ids=["one directory", "api workers in dp0"])
+def test_hit_rates_where_one_api_server_counts_every_engines_tokens(writer, serve, places):
+    for place, (requests, rate) in zip(places, [(10, 0.25), (30, 0.75)]):
+        writer(place).engine(hit_token_rate=rate).count("fastdeploy:requests_number", requests)
+    writer(0).count("fastdeploy:prompt_tokens", 4000)
+    assert serve().combined()["fastdeploy:hit_token_rate"] == (2.5 + 22.5) / 40
 
 
 def test_rules_leave_counters_alone_whatever_their_name(writer, serve):

@@ -92,7 +92,7 @@ std::string Scrape(Service& service, exposition::Encoder& encoder, const merge::
 RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool probe_liveness)) {
   using Kind = merge::Selector::Kind;
   Scene scene(seed);
-  const config::Config config{.layout = {.root = scene.root()}, .probe_liveness = probe_liveness};
+  const config::Config config{.layout = {.roots = {scene.root()}}, .probe_liveness = probe_liveness};
   Service running(config);
   std::map<merge::Selector, exposition::Encoder> encoders;
   for (int turn = 0; turn < 30; ++turn) {

@@ -21,6 +21,10 @@ struct FileId {
   auto operator<=>(const FileId&) const = default;
 };
 
+/// What a directory is, for as long as it is held open, which keeps its inode number from being reused. The birth
+/// time is left out because overlayfs changes it at the first write into a directory of a lower layer.
+inline FileId OpenDirectoryId(const FileId& id) { return {.device = id.device, .inode = id.inode}; }
+
 struct FileIdHash {
   std::size_t operator()(const FileId& id) const { return id.inode ^ (id.device << 40); }
 };

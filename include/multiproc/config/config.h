@@ -49,7 +49,7 @@ struct Sources {
   std::vector<http::Address> listen;
 };
 
-/// The root is empty if nothing names one.
+/// There are no roots if nothing names one.
 Result<Config> LoadWithoutRoot(const Sources& sources);
 /// With no root, fails with a message that names the likely directories on this host.
 Result<Config> Load(const Sources& sources);

@@ -33,6 +33,7 @@ enum class Code : std::uint8_t {
   kWatchDegraded,
   kDiskLow,
   kStaleRuns,
+  kDirectoryIgnored,
 };
 
 struct Kind {

@@ -21,7 +21,4 @@ struct Election {
 Election Elect(const store::Directory& directory, const store::Metric* marker,
                std::span<const store::Metric* const> engine_gauges);
 
-/// Whether any of the entries is not 0.
-bool HasSet(const store::Shard& shard, const store::Holding& holding);
-
 }  // namespace multiproc::merge

@@ -33,8 +33,13 @@ struct Lineup {
   std::vector<Exclusion> exclusions;
 };
 
-/// Dropped families are in neither list.
-Lineup LineUp(std::span<RankMerge* const> ranks);
+/// The root, if it lies beside ranks and holds only zeros: it is then a launcher's, which declares the server's
+/// metrics and serves nothing. Else null.
+const RankMerge* FindLauncher(std::span<RankMerge* const> ranks);
+
+/// Dropped families are in neither list, nor are the launcher's. With `combine`, those of its families that no rank
+/// has are kept, as they can distort nothing.
+Lineup LineUp(std::span<RankMerge* const> ranks, bool combine);
 
 /// The member whose word counts where they disagree.
 const Member& Leading(std::span<const Member> members);

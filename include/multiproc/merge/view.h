@@ -29,6 +29,7 @@ class View {
   void ApplyLimits(const Limits& limits);
 
   std::vector<std::pair<std::uint64_t, watch::Rank>> planned_for_;
+  bool planned_with_launcher_ = false;
   std::map<std::pair<std::string, shard::Type>, ViewFamily> families_;
   std::vector<ViewFamily*> shown_;
   std::vector<const Table*> tables_;

@@ -23,6 +23,7 @@ struct Across {
   Method method = Method::kPerRank;
   std::vector<std::string> weighted_by;
   bool chained = false;
+  bool prefer_complete = false;  ///< Prefers a metric that is above 0 wherever the gauge is not 0.
 
   bool operator==(const Across&) const = default;
 };

@@ -57,6 +57,9 @@ class Directory {
   /// By slot: the sum over all shards, gauges aside.
   std::span<const ExactSum> Totals();
 
+  /// Whether every shard was read in full, and has no value but 0.
+  bool HoldsOnlyZeros() const;
+
   const watch::Folder& folder() const { return folder_; }
   watch::Rank rank() const { return folder_.rank; }
   Catalog& catalog() { return catalog_; }
@@ -103,6 +106,9 @@ class Directory {
   std::vector<ExactSum> totals_;
   bool still_current_ = true;
   bool totals_current_ = false;
+
+  mutable std::pair<std::uint64_t, std::uint64_t> zeros_checked_at_;  ///< Which `version_`, and which `writes_`.
+  mutable bool only_zeros_ = false;
 };
 
 }  // namespace multiproc::store

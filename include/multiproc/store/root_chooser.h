@@ -6,49 +6,51 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/base/file.h"
-#include "multiproc/liveness/writer.h"
+#include "multiproc/store/run_probe.h"
 #include "multiproc/watch/layout.h"
 
 namespace multiproc::store {
 
-/// What a root stands for at present.
+/// What the configured roots stand for at present.
 struct RootChoice {
-  std::string path;                    ///< Empty if a glob has no match that we trust.
-  std::vector<std::string> also_live;  ///< Other matches with a live writer.
-  std::vector<std::string> stale;      ///< Other matches with none.
+  std::string path;                    ///< Empty if they name no directory that we trust.
+  std::vector<std::string> also_live;  ///< Other runs with a live writer.
+  std::vector<std::string> stale;      ///< Other runs with none.
   std::vector<std::string> untrusted;  ///< Matches passed over for their owner, as "path (owner)".
 };
 
-/// Picks one run from the matches of a glob: the newest with a live writer, else the newest.
+/// Picks one run from the directories that the roots name, by the rules in docs/configuration.md.
 class RootChooser {
  public:
-  void Configure(const watch::Layout& layout, bool probe);
+  void Configure(const watch::Layout& layout, const std::string& marker, bool use_leases);
 
-  /// `current` is the liveliest writer under the present choice. Cheap while nothing changes.
-  const RootChoice& Choose(liveness::State current);
+  /// `served` is what the store knows of the present choice. Cheap while nothing changes.
+  const RootChoice& Choose(const Activity& served);
   const RootChoice& choice() const { return choice_; }
 
  private:
   struct Run {
-    liveness::State state = liveness::State::kDead;
-    std::int64_t modified_ns = 0;  ///< Of its latest directory, when it was probed.
-    Clock::time_point probed;
-    std::string witness;  ///< A shard that was held, to try first.
+    RunProbe probe;
+    bool named = false;     ///< By a path, as opposed to a glob.
+    bool outlived = false;  ///< It was there while the served run's engine lived, so it is no restart of that run.
   };
 
-  bool IsDue(liveness::State current);
-  std::vector<std::string> ListMatches();
-  liveness::State Probe(const std::string& path, Run& run) const;
+  bool IsDue(const Activity& served);
+  std::map<std::string, std::int64_t> ListMatches();
+  std::vector<std::string> ListRuns();
+  liveness::State WriterOf(const std::string& path);
+  std::optional<liveness::State> EngineOf(const std::string& path);
+  const std::string& Pick(const std::vector<std::string>& newest_first);
 
   watch::Layout layout_;
-  bool probe_ = true;
+  std::string marker_;
+  bool use_leases_ = true;
   RootChoice choice_;
+  Activity served_;
   std::map<std::string, Run> runs_;
-  std::int64_t parent_modified_ns_ = 0;
-  liveness::State last_state_ = liveness::State::kUnknown;
-  bool unsettled_ = true;  ///< The choice could change without a sign in the parent directory.
-  Clock::time_point chosen_;
+  std::vector<std::string> contenders_;  ///< The runs that could take over with no sign in a parent directory.
+  std::vector<std::optional<std::int64_t>> parents_modified_ns_;
+  Clock::time_point expiry_;
 };
 
 }  // namespace multiproc::store

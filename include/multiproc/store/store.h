@@ -13,6 +13,7 @@ struct Options {
   Limits limits;
   bool probe_liveness = true;
   Capacity capacity;
+  std::string engine_marker;
 };
 
 /// Every shard of one service, indexed, with its writer's liveness and its values as of the last refresh.
@@ -27,8 +28,10 @@ class Store final : private watch::Tree::Observer {
   /// Makes the next refresh list every directory, in case events went missing.
   void Rescan() { tree_.Rescan(); }
 
-  /// The root's own first, then by rank. Valid until the next refresh.
+  /// The root's own first, then one for each rank. Valid until the next refresh.
   const std::vector<Directory*>& directories() const { return directories_; }
+  /// Those that are not served because their rank has another in use.
+  const std::vector<Directory*>& unused() const { return unused_; }
   const RootChoice& root() const { return chooser_.choice(); }
   const Options& options() const { return options_; }
   const watch::Tree& tree() const { return tree_; }
@@ -41,8 +44,10 @@ class Store final : private watch::Tree::Observer {
   void OnDeparted(const watch::Folder& folder) override;
 
   Keeper& KeeperOf(const watch::Folder& folder);
+  Status Update(Depth depth, watch::Rank only);
   bool FollowRoot();
   Status Sync(watch::Rank only, Clock::time_point deadline);
+  void SelectDirectories();
   Status CheckRoot() const;
   void TakeCensusIfDue();
 
@@ -53,7 +58,9 @@ class Store final : private watch::Tree::Observer {
   Loader loader_;
   boost::unordered_flat_map<const watch::Folder*, std::unique_ptr<Keeper>> keepers_;
   boost::unordered_flat_map<FileId, std::unique_ptr<Shard>, FileIdHash> shards_;
+  std::vector<Directory*> found_;  ///< By rank: `directories_` and `unused_` together.
   std::vector<Directory*> directories_;
+  std::vector<Directory*> unused_;
   Clock::time_point next_census_;
   std::size_t probes_ = 0;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -13,13 +14,15 @@ namespace multiproc::watch {
 
 /// A directory of shards. Like a shard it is its inode: a rename changes only its path and rank.
 struct Folder {
-  FileId id;
+  FileId id;  ///< Its `OpenDirectoryId`.
   Rank rank;
   std::string path;
   UniqueFd fd;
-  bool remote = false;  ///< On a network or FUSE file system, where other hosts' changes send no event.
+  bool remote = false;   ///< On a network or FUSE file system, where other hosts' changes send no event.
+  bool layered = false;  ///< On overlayfs, where opening a file for writing may put a copy in its place.
   int watch = -1;
   std::string watch_failure;   ///< Why there is no watch.
+  std::string watch_lapse;     ///< What the watch failed to report. It is not trusted again.
   std::optional<Error> error;  ///< Why it cannot be read now. What was known of it is kept meanwhile.
   bool in_layout = true;       ///< False from when no path leads here until the tree settles.
 
@@ -27,11 +30,14 @@ struct Folder {
   Names shards;
   boost::unordered_flat_set<std::string> doubtful;  ///< Names to look up again.
   bool needs_listing = true;
+  bool in_step = false;  ///< It was listed whole and no event is known to be lost, so a listing should find no news.
+  std::set<std::string> unannounced;  ///< Names that a listing found changed, and whose events have not come yet.
 
   /// Whether events can be trusted to report every change.
-  bool watched() const { return watch >= 0 && !remote; }
+  bool watched() const { return watch >= 0 && !remote && watch_lapse.empty(); }
 };
 
 bool IsRemote(const UniqueFd& directory);
+bool IsLayered(const UniqueFd& directory);
 
 }  // namespace multiproc::watch

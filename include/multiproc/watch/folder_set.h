@@ -7,6 +7,7 @@
 
 #include "multiproc/watch/folder.h"
 #include "multiproc/watch/inotify.h"
+#include "multiproc/watch/site_finder.h"
 
 namespace multiproc::watch {
 
@@ -22,11 +23,19 @@ class FolderSet {
   void Aim(const Layout& layout, const std::string& root);
 
   /// Turns stale if a path leads elsewhere than it did. With `only`, other ranks' paths are not looked at.
-  void Check(Rank only);
+  /// Returns whether the names in some directory have changed, going by its modification time.
+  bool Check(Rank only);
+  /// Whether one of the directories that `Check` saw change has raised no event. Drain the events first.
+  bool TakeSilentChange();
   /// Turns stale if the event bears on the layout.
   void Notice(const Inotify::Event& event);
-  void Invalidate() { stale_ = true; }
-  bool stale() const { return stale_; }
+  /// Turns stale though nothing is known to have changed. What `Locate` then finds is held against the watches.
+  void RequestAudit() { audit_ = true; }
+  /// Stops trusting the watches if the last audit found a rank that still has no event. Drain the events first.
+  void ConcludeAudit();
+  /// Stops trusting the folder's watch, which failed to report `lapse`.
+  void Distrust(Folder& folder, std::string lapse);
+  bool stale() const { return stale_ || audit_; }
 
   /// Finds the folders again. Those not found leave the layout, but stay until `DropDeparted`.
   void Locate();
@@ -39,6 +48,9 @@ class FolderSet {
   Folder* FindByWatch(int watch);
   /// The sites that exist, or may, but could not be opened.
   const std::map<Rank, Error>& failures() const { return failures_; }
+  const std::vector<IgnoredSite>& ignored() const { return ignored_; }
+  /// A rank's directory that appeared without an event, if any did.
+  const std::string& missed_rank() const { return missed_rank_; }
 
  private:
   /// Enough of a path's status to see that it leads elsewhere, or that its permissions changed.
@@ -54,11 +66,15 @@ class FolderSet {
   struct Checkpoint {
     Site site;
     Sighting seen;
+    std::int64_t modified_ns = 0;
+    int watch = -1;
   };
 
-  static Sighting Look(const std::string& path);
+  static Checkpoint Look(const Site& site);
+  bool IsServed(const Site& site) const;
+  std::string FindNewRank(const std::vector<Checkpoint>& before, const std::vector<IgnoredSite>& ignored) const;
   void WatchListing(const std::string& directory, const std::string& pattern);
-  void Settle(const Site& site);
+  void Open(const Site& site);
   void Watch(Folder& folder);
   void ReleaseUnused(const std::vector<int>& watches);
 
@@ -70,7 +86,13 @@ class FolderSet {
   std::multimap<int, std::string> listings_;  ///< For each watch, the globs of the names that matter.
   std::vector<Checkpoint> checkpoints_;
   std::map<Rank, Error> failures_;
+  std::vector<IgnoredSite> ignored_;
+  std::vector<int> modified_;              ///< The watches of the directories that `Check` saw change.
+  boost::unordered_flat_set<int> active_;  ///< The watches that have reported a change of names since then.
+  std::string unannounced_rank_;
+  std::string missed_rank_;
   bool stale_ = true;
+  bool audit_ = false;
   bool blind_ = false;  ///< Events cannot be relied on, so every check finds it stale.
 };
 

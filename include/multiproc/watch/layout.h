@@ -2,10 +2,10 @@
 
 #include <sys/types.h>
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace multiproc::watch {
@@ -16,31 +16,32 @@ using Rank = std::optional<int>;
 /// "rank 3", or "root".
 std::string RankName(Rank rank);
 
+/// The two places where ranks are looked for unless `rank_dir` is set.
+inline constexpr std::string_view kNestedRanks = "{root}/dp{rank}";
+inline constexpr std::string_view kSiblingRanks = "{root}_dp{rank}";
+
 /// Where a service keeps its shards.
 struct Layout {
-  std::string root;  ///< Absolute; may be a glob.
+  std::vector<std::string> roots;  ///< Absolute paths and globs. One of the directories that they name is served.
   std::optional<uid_t> root_owner;
-  std::string rank_dir = "{root}/dp{rank}";
+  std::optional<std::string> rank_dir;
   /// The ranks that should exist, each with its own directory if `rank_dir` does not give it.
   std::map<int, std::string> expected;
+
+  /// Whether the root has to be chosen from several directories.
+  bool has_choice() const;
+  /// The roots as one text, for messages.
+  std::string RootsText() const;
 
   bool operator==(const Layout&) const = default;
 };
 
-/// A path where shards may be. It need not exist.
-struct Site {
-  Rank rank;
-  std::string path;
-};
-
-/// Told of a directory, and of the glob of the names that matter in it, before it is listed.
-using BeforeListing = std::function<void(const std::string& directory, const std::string& pattern)>;
-
-/// The root, then the ranks in order.
-std::vector<Site> FindSites(const Layout& layout, const std::string& root, const BeforeListing& before_listing = {});
-
-/// Where rank `rank` belongs.
-std::string RankPath(const Layout& layout, const std::string& root, int rank);
+/// `pattern` with `root` for a `{root}` at its start.
+std::string WithRoot(std::string pattern, const std::string& root);
+/// `WithRoot`, and with `rank` for the pattern's `{rank}`.
+std::string RankPath(std::string_view pattern, const std::string& root, int rank);
+/// Each place where rank `rank` may be.
+std::vector<std::string> RankPaths(const Layout& layout, const std::string& root, int rank);
 
 bool IsGlob(const std::string& path);
 /// A glob that matches `text` alone.

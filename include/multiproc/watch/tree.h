@@ -43,7 +43,7 @@ class Tree {
   void Drain();
   /// Makes the next `Sync` look `name` up again.
   void Doubt(const Folder& folder, const std::string& name);
-  /// Makes the next `Sync` list every directory.
+  /// Makes the next `Sync` list every directory. A watch that turns out to have missed a change is not trusted again.
   void Rescan();
 
   const FolderSet& folder_set() const { return folders_; }
@@ -63,11 +63,15 @@ class Tree {
   };
 
   void Handle(const Inotify::Event& event);
+  void ConcludeAudits();
+  void Distrust(Folder& folder, std::string lapse);
   bool Settle(Clock::time_point deadline);
   bool AnyMissing() const;
   std::ptrdiff_t MissingFolders() const;
   bool Reconcile();
   void List(Folder& folder);
+  void Audit(Folder& folder);
+  void LookUpDoubtful(Folder& folder);
   void LookUp(Folder& folder, const std::string& name);
   void Unlink(Folder& folder, const std::string& name);
   void Publish();

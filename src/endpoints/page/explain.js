@@ -20,8 +20,9 @@ function rankCard(rank) {
   return el(
     "article.card.inputs",
     el("h3", rankName(rank.rank), " ", badge(rank.state), " ", el("span.dim", place)),
-    rank.series.map((series) => [result(series), table(headings, series.inputs.map(inputRow))]),
-    omitted(rank),
+    rank.launcher
+      ? el("p.dim", "It holds only zeros, as a launcher does, so it is not counted beside the ranks.")
+      : [rank.series.map((series) => [result(series), table(headings, series.inputs.map(inputRow))]), omitted(rank)],
   );
 }
 

@@ -1,0 +1,115 @@
+#include "multiproc/watch/site_finder.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "multiproc/base/file.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::watch {
+namespace {
+
+/// If the root is a link, the application may know it by either name, and makes its siblings beside that one.
+std::vector<std::string> NamesOfRoot(const std::string& root) {
+  std::error_code error;
+  if (!std::filesystem::is_symlink(root, error)) return {root};
+  const std::string target = std::filesystem::canonical(root, error);
+  // Under /proc/PID/root, that name belongs to another mount namespace.
+  return std::filesystem::equivalent(root, target, error) ? std::vector{root, target} : std::vector{root};
+}
+
+/// Who, other than `owner`, owns the directory at `path` or a link to it. The superuser's links are trusted.
+std::optional<uid_t> OtherOwner(const std::string& path, uid_t owner) {
+  const auto link = StatLink(path);
+  if (link && link->owner != owner && link->owner != 0) return link->owner;
+  const auto target = Stat(path);
+  return target && target->owner != owner ? std::optional(target->owner) : std::nullopt;
+}
+
+}  // namespace
+
+const std::optional<std::vector<std::string>>& SiteFinder::NamesIn(const std::string& directory) {
+  const auto [place, is_new] = listings_.try_emplace(directory);
+  std::optional<std::vector<std::string>>& names = place->second;
+  if (!is_new) return names;
+  if (auto entries = ListDirectory(directory)) {
+    names.emplace();
+    for (DirectoryEntry& entry : *entries) names->push_back(std::move(entry.name));
+    std::ranges::sort(*names);
+  }
+  return names;
+}
+
+std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string& root) {
+  const std::size_t hole = pattern.find("{rank}");
+  const std::string before = WithRoot(std::string(pattern.substr(0, hole)), root);
+  const std::string_view after = pattern.substr(pattern.find('}', hole) + 1);
+  const std::string parent = before.substr(0, before.rfind('/') + 1);
+  const std::string prefix = before.substr(parent.size());
+  const std::string_view suffix = after.substr(0, after.find('/'));
+  if (before_listing_) before_listing_(parent, EscapeGlob(prefix) + "[0-9]*");
+
+  std::vector<Site> sites;
+  const auto& names = NamesIn(parent);
+  if (!names) {
+    // We may be allowed to enter a directory that we may not list, and ranks count up from 0.
+    for (int rank = 0; StatLink(RankPath(pattern, root, rank)); ++rank)
+      sites.push_back({rank, RankPath(pattern, root, rank)});
+    return sites;
+  }
+  for (auto name = std::ranges::lower_bound(*names, prefix); name != names->end() && name->starts_with(prefix);
+       ++name) {
+    std::string_view number = std::string_view(*name).substr(prefix.size());
+    if (!number.ends_with(suffix)) continue;
+    number.remove_suffix(suffix.size());
+    if (const auto rank = ParseIndex(number)) sites.push_back({rank, RankPath(pattern, root, *rank)});
+  }
+  return sites;
+}
+
+Sites SiteFinder::FindInUsualPlaces(const std::string& root) {
+  Sites sites{.ranks = Match(kNestedRanks, root)};
+  const auto status = Stat(root);
+  if (!status || !S_ISDIR(status->mode)) return sites;
+  for (const std::string& name : NamesOfRoot(root)) {
+    for (Site& sibling : Match(kSiblingRanks, name)) {
+      if (const auto stranger = OtherOwner(sibling.path, status->owner)) {
+        sites.ignored.push_back({std::move(sibling), IgnoredSite::Reason::kOtherOwner, *stranger});
+      } else {
+        sites.ranks.push_back(std::move(sibling));
+      }
+    }
+  }
+  return sites;
+}
+
+Sites SiteFinder::Find(const std::string& root) {
+  std::vector<Site> configured = layout_.rank_dir ? Match(*layout_.rank_dir, root) : std::vector<Site>();
+  Sites sites = FindInUsualPlaces(root);
+  if (layout_.rank_dir) {
+    sites.ignored.clear();
+    for (Site& site : std::exchange(sites.ranks, std::move(configured)))
+      sites.ignored.push_back({std::move(site), IgnoredSite::Reason::kOtherLayout});
+  }
+
+  std::erase_if(sites.ignored, [](const IgnoredSite& one) {
+    const auto status = StatLink(one.site.path);
+    return !status || S_ISREG(status->mode);
+  });
+  std::erase_if(sites.ranks, [this](const Site& site) {
+    const auto expected = layout_.expected.find(*site.rank);
+    return expected != layout_.expected.end() && !expected->second.empty();
+  });
+  std::set<Rank> found;
+  for (const Site& site : sites.ranks) found.insert(site.rank);
+  for (const auto& [rank, directory] : layout_.expected) {
+    if (!found.contains(rank)) sites.ranks.push_back({rank, RankPaths(layout_, root, rank).front()});
+  }
+  std::ranges::stable_sort(sites.ranks, {}, &Site::rank);
+  return sites;
+}
+
+}  // namespace multiproc::watch

@@ -1,0 +1,127 @@
+"""Roots that come from an image, roots in another mount namespace, and changes that raise no event."""
+
+import ctypes
+import os
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from harness import shards
+from harness.exporter import dump, output
+from harness.host import PROJECT, as_user, require_root, shell, wait_for
+
+PIDFD_GETFD = 438
+
+
+@pytest.mark.parametrize("place", ["metrics", "metrics/dp0", "metrics_dp0"])
+@pytest.mark.parametrize("compaction", [False, True])
+def test_workers_are_seen_in_a_directory_from_the_image(writer, serve, layers, mount_layers, place, compaction):
+    (layers / "lower" / place).mkdir(exist_ok=True)
+    top = mount_layers()
+    daemon = serve(root=str(top / "metrics"), compaction={"enabled": compaction, "interval": "50ms"})
+    assert daemon.combined() == {}
+    for turn in range(1, 4):
+        one = writer(top / place).count("c", 5)
+        assert daemon.combined() == {"c_total": 5 * turn}
+        if compaction:
+            one.kill()
+            wait_for(lambda: daemon.own("compacted_shards_total") == turn)
+            assert daemon.combined() == {"c_total": 5 * turn}
+    assert "watch_degraded" not in daemon.findings()
+
+
+@pytest.mark.parametrize("liveness", ["auto", "none"])
+def test_a_shard_from_the_image_that_a_writer_takes_up(writer, serve, layers, mount_layers, liveness):
+    writer(layers / "lower/metrics", id=7).count("c", 1).kill()
+    top = mount_layers()
+    daemon = serve(root=str(top / "metrics"), liveness=liveness)
+    assert daemon.scrape() == {"c_total": 1}
+    heir = writer(top / "metrics", id=7)
+    for total in (3, 5):
+        heir.count("c", 2)
+        assert daemon.scrape() == {"c_total": total}
+    daemon.expect_findings()
+
+
+def test_a_shard_that_comes_without_an_event_is_found_and_reported(writer, serve, layers, mount_layers):
+    top = mount_layers()
+    writer(top / "new", id="a").count("c", 1).kill()
+    writer(top / "new").count("c", 0)
+    daemon = serve(root=str(top / "new"))
+    assert daemon.scrape() == {"c_total": 1}
+    shards.next_file_time()
+    shards.write(layers / "upper/new/counter_b.db", shards.counter("c", 2))
+    assert daemon.scrape() == {"c_total": 3}
+    daemon.expect_findings("watch_degraded")
+    assert "without an event" in daemon.findings()["watch_degraded"]["seen"]
+    # This changes no name, so only a reader that has stopped trusting events can see it.
+    shards.write(layers / "upper/new/counter_a.db", shards.counter("c", 5))
+    assert daemon.scrape() == {"c_total": 7}
+
+
+@pytest.mark.parametrize("name", ["runs/new/dp1", "runs/new_dp1"])
+def test_a_rank_that_comes_without_an_event_is_found_and_reported(writer, serve, layers, mount_layers, name):
+    top = mount_layers()
+    writer(top / "runs/new/dp0").count("c", 1)
+    daemon = serve(root=str(top / "runs/new"))
+    assert daemon.combined() == {"c_total": 1}
+    shards.next_file_time()
+    shards.write(layers / "upper" / name / "counter_1.db", shards.counter("c", 2))
+    assert daemon.combined() == {"c_total": 3}
+    daemon.expect_findings("watch_degraded", "rank_down")
+    assert daemon.findings()["watch_degraded"]["subject"] == str(top / name)
+
+
+def test_a_watch_that_the_kernel_removes(writer, serve, root):
+    require_root()
+    doomed = writer().count("c", 1).set("g", 1)
+    daemon = serve()
+    assert daemon.scrape() == {"c_total": 1, "g": 1}
+    [number] = [path.name for path in daemon.proc("fd").iterdir() if os.path.realpath(path).endswith(":inotify")]
+    watch = re.search(rf"wd:(\w+) ino:{root.stat().st_ino:x} ", daemon.proc(f"fdinfo/{number}").read_text())[1]
+    libc, process = ctypes.CDLL(None), os.pidfd_open(daemon.pid)
+    inotify = libc.syscall(PIDFD_GETFD, process, int(number), 0)
+    assert libc.inotify_rm_watch(inotify, int(watch, 16)) == 0
+    os.close(inotify)
+    os.close(process)
+    doomed.kill()
+    writer().count("c", 2)
+    assert daemon.scrape() == {"c_total": 3}
+    daemon.expect_findings("watch_degraded")
+
+
+def test_compact_through_proc_pid_root(writer, root, folder):
+    require_root()
+    inside = writer(prefix=["unshare", "--mount", "sh", "-c", f'mount -t tmpfs tmpfs {folder} && exec "$@"', "sh"])
+    top = Path(f"/proc/{inside.pid}/root{folder}")
+    for place in ("metrics", "metrics/dp0", "metrics_dp1", "outside"):
+        shards.write(top / place / "counter_1.db", shards.counter("c", 1))
+    (top / "metrics/dp2").symlink_to("../outside")
+    text = output("compact", top / "metrics")
+    assert "Folded 3 shards" in text and "1 shard: behind a link" in text
+    assert os.listdir(top / "outside") == ["counter_1.db"] and not os.listdir(root)
+    assert dump(top / "metrics", "--view", "combined") == {"c_total": 4}
+
+
+def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_sees(writer, folder, public_program):
+    pod = next(yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text()))["spec"]["template"]["spec"]
+    [prepare], [server, exporter] = pod["initContainers"], pod["containers"]
+    [mount] = {mount["mountPath"] for one in (prepare, server, exporter) for mount in one["volumeMounts"]}
+    user = as_user(pod["securityContext"]["runAsUser"])
+    # Here `folder` stands for the container's /, where the user cannot write; the volume is as the kubelet makes it.
+    volume = folder / mount.lstrip("/")
+    shell("install", "-d", "-m", "2777", "-g", pod["securityContext"]["fsGroup"], volume)
+
+    def inside(words):
+        return [f"{folder}{word}" if word.startswith(mount) else word for word in words]
+
+    shell(*user, *inside(prepare["command"]))
+    [directory] = inside(entry["value"] for entry in server["env"] if entry["name"] == "PROMETHEUS_MULTIPROC_DIR")
+    launcher, engine = writer(prefix=user), writer(prefix=user)
+    launcher.run(f"use_directory({directory!r}); os.makedirs({directory!r} + '_dp0')")
+    launcher.count("c", 0)
+    engine.run(f"use_directory({directory!r} + '_dp0')")
+    engine.count("c", 2)
+    assert f"{directory}_dp0".startswith(f"{volume}/")
+    assert dump(inside(exporter["args"])[1], prefix=user, program=public_program) == {'c_total{dp="0"}': 2}
