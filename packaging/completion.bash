@@ -3,7 +3,7 @@
 
 _multiproc_exporter() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-  local commands="serve dump explain doctor compact check-config" command='' word words=''
+  local commands="serve dump explain doctor compare compact check-config" command='' word words=''
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     [[ -n $command || " $commands " != *" $word "* ]] || command=$word
   done
@@ -13,7 +13,7 @@ _multiproc_exporter() {
     --log.level) words="debug info warn error" ;;
     --log.format) words="logfmt json" ;;
     --profile) words="fastdeploy none" ;;
-    --config.file | --web.config.file | --web.listen-address | --rank | --limit) ;;
+    --config.file | --web.config.file | --web.listen-address | --rank | --limit | --timeout) ;;
     *)
       if [[ $current == -* ]]; then
         words=$("$1" "${command:-serve}" --help | grep -oP '^  (-h,)?\K--[a-z.-]+')

@@ -42,14 +42,35 @@ groups:
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has requests running and generates no tokens."
 
+      # A rank's load is its running requests and its backlog, which goes on growing once its slots are full.
+      # The margin of 4 keeps a nearly idle service quiet.
       - alert: FastDeployRanksOutOfBalance
         expr: >
-          max by (job, instance) (avg_over_time(fastdeploy:num_requests_running[5m]) and fastdeploy:num_requests_running)
-          > 2 * min by (job, instance) (avg_over_time(fastdeploy:num_requests_running[5m]) and fastdeploy:num_requests_running) + 8
+          max by (job, instance) (
+            avg_over_time(sum by (job, instance, dp) ({__name__=~"fastdeploy:num_requests_(running|waiting|queuing)"})[5m:])
+            and on (job, instance, dp) fastdeploy:num_requests_running{dp!=""}
+          ) > 4 + 2 * min by (job, instance) (
+            avg_over_time(sum by (job, instance, dp) ({__name__=~"fastdeploy:num_requests_(running|waiting|queuing)"})[5m:])
+            and on (job, instance, dp) fastdeploy:num_requests_running{dp!=""}
+          )
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The busiest rank at {{ $labels.instance }} has over twice the requests of the idlest."
+
+      # Mean times, as the top bucket is 1 s. Ranks with next to no work take no part.
+      - alert: FastDeployRankSlow
+        expr: >
+          sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_sum[5m]))
+          / (sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_count[5m])) > 0.1)
+          > on (job, instance) group_left () 2 * min by (job, instance) (
+            sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_sum[5m]))
+            / (sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_count[5m])) > 0.1)
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} takes over twice as long for a token as the fastest."
 
       # Not gpu_cache_usage_perc, which counts evictable blocks as used.
       - alert: FastDeployFewBlocksLeft

@@ -31,7 +31,7 @@ def print_tour(exporter: str, root: Path, engine: str) -> None:
     base = f"http://127.0.0.1:{PORT}"
     print(
         f"""
-{RANKS} ranks of Python writers are running in {root}. Try:
+{RANKS} ranks of Python writers are running beside {root}. Try:
 
   curl {base}/metrics            # every rank, labelled
   curl {base}/metrics/combined   # the service as one

@@ -1,7 +1,8 @@
-"""A stand-in for FastDeploy: ranks of real prometheus_client processes that serve imaginary requests.
+"""A stand-in for FastDeploy 2.6: real prometheus_client processes that serve imaginary requests.
 
     demo_service.py ROOT RANKS
 
+The launcher writes to ROOT, and rank N to ROOT_dpN.
 Prints "engine RANK PID" for each rank and then "ready", and runs until its standard input closes.
 """
 
@@ -12,98 +13,101 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+
+from demo_metrics import DRAFT_TOKENS, declare
 
 STEP_SECONDS = 0.1
 BLOCKS = 4096
-BATCH = 64
-DRAFT_TOKENS = 2
-LATENCY_BUCKETS = [0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20]
-GAUGES = {
-    "num_requests_running": "Requests being served",
-    "num_requests_waiting": "Requests in the queue",
-    "max_batch_size": "The most requests served at once",
-    "max_gpu_block_num": "Cache blocks in all",
-    "available_gpu_block_num": "Cache blocks that are free or can be evicted",
-    "gpu_cache_usage_perc": "Share of the cache in use",
-    "hit_token_rate": "Share of prompt tokens found in the cache",
-}
-SPECULATIVE_GAUGES = {
-    "spec_decode_num_accepted_tokens_total": "Draft tokens accepted",
-    "spec_decode_num_emitted_tokens_total": "Tokens emitted by speculative steps",
-    "spec_decode_draft_acceptance_rate": "Share of draft tokens accepted",
-    "spec_decode_efficiency": "Tokens emitted, as a share of the most possible",
-    "spec_decode_draft_single_head_acceptance_rate_0": "Acceptance rate of the first draft head",
-    "spec_decode_draft_single_head_acceptance_rate_1": "Acceptance rate of the second draft head",
-}
+BLOCKS_PER_REQUEST = 96
+SLOTS = 32
 
 Step = Callable[[], None]
 
 
-def declare_gauges(helps: dict[str, str]) -> dict[str, Any]:
-    from prometheus_client import Gauge
-
-    return {name: Gauge(f"fastdeploy:{name}", text, multiprocess_mode="livesum") for name, text in helps.items()}
+def launcher(rng: random.Random) -> Step:
+    declare(engine=False)
+    return lambda: None
 
 
 def engine(rng: random.Random) -> Step:
-    from prometheus_client import Counter, Histogram
-
-    gauges = declare_gauges(GAUGES | SPECULATIVE_GAUGES)
-    generated = Counter("fastdeploy:generation_tokens", "Tokens generated")
-    drafted = Counter("fastdeploy:spec_decode_num_draft_tokens", "Draft tokens proposed")
-    first_token = Histogram("fastdeploy:time_to_first_token_seconds", "Time to first token", buckets=LATENCY_BUCKETS)
+    metrics = declare(engine=True)
     acceptance = rng.uniform(0.6, 0.85)
-    reached = [1] * (DRAFT_TOKENS + 1)  # Steps that emitted more than 0, 1 and 2 tokens.
-    drafted.inc(DRAFT_TOKENS)
-    running = BATCH // 2
+    reached = [1] * (DRAFT_TOKENS + 1)  # Steps that emitted more than 0, 1, 2 and 3 tokens.
+    metrics["spec_decode_num_draft_tokens"].inc(DRAFT_TOKENS)
+    load = SLOTS - 4
 
-    def step() -> None:
-        nonlocal running
-        running = min(BATCH - 16, max(16, running + rng.randint(-2, 2)))
+    def decode(running: int) -> None:
         before = sum(reached)
         for _ in range(running):
+            metrics["time_per_output_token_seconds"].observe(rng.gauss(STEP_SECONDS, 0.005))
             for depth in range(DRAFT_TOKENS + 1):
                 reached[depth] += 1
                 if rng.random() > acceptance:
                     break
-        drafted.inc(DRAFT_TOKENS * running)
-        generated.inc(sum(reached) - before)
-        first_token.observe(rng.lognormvariate(-1.5, 0.7))
+        metrics["spec_decode_num_draft_tokens"].inc(DRAFT_TOKENS * running)
+        metrics["generation_tokens"].inc(sum(reached) - before)
+
+    def finish_request() -> None:
+        queued, prefill, decoding = rng.expovariate(10), rng.lognormvariate(-1.5, 0.7), rng.lognormvariate(0.9, 0.5)
+        tokens = round(decoding * 25)
+        metrics["requests_number"].inc()
+        metrics["request_success"].inc()
+        for name, value in {
+            "time_to_first_token_seconds": queued + prefill,
+            "request_queue_time_seconds": queued,
+            "request_prefill_time_seconds": prefill,
+            "request_decode_time_seconds": decoding,
+            "request_inference_time_seconds": prefill + decoding,
+            "request_generation_tokens": tokens,
+            "request_token_ratio": tokens / (prefill + decoding),
+        }.items():
+            metrics[name].observe(value)
+
+    def step() -> None:
+        nonlocal load
+        load = min(SLOTS + 6, max(SLOTS - 12, load + rng.randint(-2, 2)))
+        running = min(load, SLOTS)
+        decode(running)
+        finish_request()
         accepted, emitted = sum(reached[1:]), sum(reached)
+        free, hit_rate = BLOCKS - BLOCKS_PER_REQUEST * running, rng.uniform(0.3, 0.4)
         values = {
             "num_requests_running": running,
-            "num_requests_waiting": max(0, running - 40),
-            "max_batch_size": BATCH,
+            "num_requests_queuing": load - running,
+            "batch_size": running,
+            "available_batch_size": SLOTS - running,
+            "max_batch_size": SLOTS,
             "max_gpu_block_num": BLOCKS,
-            "available_gpu_block_num": BLOCKS - 56 * running,
-            "gpu_cache_usage_perc": 56 * running / BLOCKS,
-            "hit_token_rate": rng.uniform(0.3, 0.4),
+            "available_gpu_block_num": free,
+            "free_gpu_block_num": free,
+            "available_gpu_resource": free / BLOCKS,
+            "gpu_cache_usage_perc": 1 - free / BLOCKS,
+            "hit_req_rate": 2 * hit_rate,
+            "hit_token_rate": hit_rate,
+            "gpu_hit_token_rate": hit_rate,
             "spec_decode_num_accepted_tokens_total": accepted,
             "spec_decode_num_emitted_tokens_total": emitted,
             "spec_decode_draft_acceptance_rate": accepted / (DRAFT_TOKENS * reached[0]),
             "spec_decode_efficiency": emitted / ((DRAFT_TOKENS + 1) * reached[0]),
-            "spec_decode_draft_single_head_acceptance_rate_0": reached[1] / reached[0],
-            "spec_decode_draft_single_head_acceptance_rate_1": reached[2] / reached[1],
-        }
+        } | {f"spec_decode_draft_single_head_acceptance_rate_{head}": reached[head + 1] / reached[head]
+             for head in range(DRAFT_TOKENS)}
         for name, value in values.items():
-            gauges[name].set(value)
+            metrics[name].set(value)
 
     return step
 
 
 def api_worker(rng: random.Random) -> Step:
-    from prometheus_client import Counter, Histogram
-
-    declare_gauges(GAUGES)  # As in FastDeploy, every process has them, and only the engine sets them.
-    requests = Counter("fastdeploy:requests_number", "Requests received")
-    prompt_tokens = Counter("fastdeploy:prompt_tokens", "Prompt tokens received")
-    latency = Histogram("fastdeploy:e2e_request_latency_seconds", "Time to a whole reply", buckets=LATENCY_BUCKETS)
+    metrics = declare(engine=False)
 
     def step() -> None:
-        requests.inc()
-        prompt_tokens.inc(rng.randrange(20, 600))
-        latency.observe(rng.lognormvariate(0.5, 0.6))
+        if rng.random() < 0.5:  # Two workers share the engine's requests.
+            return
+        tokens = rng.randrange(20, 600)
+        metrics["prompt_tokens"].inc(tokens)
+        metrics["request_prompt_tokens"].observe(tokens)
+        metrics["request_params_max_tokens"].observe(512)
+        metrics["e2e_request_latency_seconds"].observe(rng.lognormvariate(1, 0.5))
 
     return step
 
@@ -131,9 +135,9 @@ def start(directory: Path, role: Callable[[random.Random], Step]) -> int:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     root, ranks = Path(sys.argv[1]), int(sys.argv[2])
-    writers = []
+    writers = [start(root, launcher)]
     for rank in range(ranks):
-        writers += [start(root / f"dp{rank}", role) for role in (api_worker, api_worker, engine)]
+        writers += [start(Path(f"{root}_dp{rank}"), role) for role in (api_worker, api_worker, engine)]
         print("engine", rank, writers[-1], flush=True)
     print("ready", flush=True)
     for pid in writers:

@@ -2,9 +2,11 @@
 
 #include <dirent.h>
 #include <glob.h>
+#include <poll.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <span>
@@ -38,6 +40,21 @@ Result<UniqueFd> Open(int directory, const std::string& path, int flags) {
   UniqueFd file(::openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | flags));
   if (!file) return SystemError(path);
   return file;
+}
+
+bool AwaitInput(int fd, Clock::time_point deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+  pollfd input{.fd = fd, .events = POLLIN};
+  return left > 0 && ::poll(&input, 1, static_cast<int>(std::min<std::int64_t>(left, INT32_MAX))) != 0;
+}
+
+Result<std::string> ReadPath(const std::string& path, std::size_t limit, std::optional<Clock::time_point> deadline) {
+  // Opening a named pipe would otherwise wait for its writer.
+  const auto file = Open(AT_FDCWD, path, O_NOCTTY | (deadline ? O_NONBLOCK : 0));
+  if (!file) return file.error();
+  auto content = ReadToEnd(file->get(), limit, deadline);
+  if (!content) return Error{path + ": " + content.error().message, content.error().code};
+  return content;
 }
 
 }  // namespace
@@ -95,19 +112,24 @@ std::vector<std::string> ExpandGlob(const std::string& pattern) {
   return paths;
 }
 
-Result<std::string> ReadFile(const std::string& path, std::size_t limit) {
-  const auto file = Open(AT_FDCWD, path, O_NOCTTY);
-  if (!file) return file.error();
+Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::time_point> deadline) {
   std::string content;
   std::array<char, 4096> buffer;
   for (;;) {
-    const ssize_t size = ::read(file->get(), buffer.data(), buffer.size());
+    if (deadline && !AwaitInput(fd, *deadline)) return Error{DescribeErrno(ETIMEDOUT), ETIMEDOUT};
+    const ssize_t size = ::read(fd, buffer.data(), buffer.size());
     if (size < 0 && errno == EINTR) continue;
-    if (size < 0) return SystemError(path);
+    if (size < 0) return Error{DescribeErrno(errno), errno};
     if (size == 0) return content;
     content.append(buffer.data(), static_cast<std::size_t>(size));
-    if (content.size() > limit) return Error{path + ": larger than " + HumanBytes(limit), EFBIG};
+    if (content.size() > limit) return Error{"larger than " + HumanBytes(limit), EFBIG};
   }
+}
+
+Result<std::string> ReadFile(const std::string& path, std::size_t limit) { return ReadPath(path, limit, std::nullopt); }
+
+Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& path, std::size_t limit) {
+  return ReadPath(path, limit, deadline);
 }
 
 Status WriteAll(int fd, std::string_view bytes) {

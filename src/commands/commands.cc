@@ -48,6 +48,8 @@ ExitStatus Run(const config::Invocation& invocation) {
       return Explain(invocation, *config);
     case Command::kDoctor:
       return Doctor(invocation, *config);
+    case Command::kCompare:
+      return Compare(invocation, *config);
     case Command::kCompact:
       return Compact(invocation, *config);
     default:

@@ -2,6 +2,7 @@
 
 #include "multiproc/commands/commands.h"
 #include "multiproc/exposition/encoder.h"
+#include "multiproc/report/comparison.h"
 #include "multiproc/report/explain.h"
 #include "multiproc/report/render.h"
 #include "multiproc/report/status.h"
@@ -20,15 +21,20 @@ ExitStatus PrintReport(const boost::json::value& report, void (*render)(const bo
   return Print(terminal.text(), status);
 }
 
+/// What `--rank` or `--view` asks for.
+std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) {
+  if (invocation.rank) return merge::Selector{merge::Selector::Kind::kSingle, invocation.rank};
+  if (invocation.view) return service::Service::SelectorOf(*invocation.view);
+  return std::nullopt;
+}
+
 }  // namespace
 
 ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
   service::Service service(config);
   if (const Status& read = service.Refresh(store::Depth::kValues); !read)
     return Fail(config::kFailure, read.error().message);
-  const auto view =
-      service.Scrape(invocation.rank ? merge::Selector{merge::Selector::Kind::kSingle, invocation.rank}
-                                     : service::Service::SelectorOf(invocation.view.value_or(config.view)));
+  const auto view = service.Scrape(ChosenView(invocation).value_or(service.DefaultView()));
   if (!view) return Fail(config::kFailure, view.error().message);
   findings::FindingLog().Update(service.Survey().findings);
   return Print(exposition::Encoder({}).Encode((*view)->tables()).view());
@@ -52,6 +58,13 @@ ExitStatus Doctor(const config::Invocation& invocation, const config::Config& co
   return PrintReport(report::StatusReport(service, survey, invocation.json ? SIZE_MAX : kFindingsPerCode),
                      report::RenderStatus, invocation.json,
                      std::ranges::none_of(survey.findings, &findings::Finding::is_error));
+}
+
+ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {
+  const auto comparison = compare::Compare({invocation.source, invocation.timeout}, config, ChosenView(invocation));
+  if (!comparison) return Fail(config::kFailure, comparison.error().message);
+  return PrintReport(report::ComparisonReport(*comparison), report::RenderComparison, invocation.json,
+                     comparison->Count(compare::Outcome::kUnexplained) == 0);
 }
 
 }  // namespace multiproc::commands

@@ -26,6 +26,8 @@ constexpr auto kCommands = std::to_array<CommandHelp>({
     {"explain", "Show how a metric's value came about",
      R"(explain 'http_requests_total{dp="0",path=~"/v1/.*"}' /run/app/metrics)"},
     {"doctor", "List what is wrong, with remedies", "doctor --config.file /etc/multiproc-exporter/config.yaml"},
+    {"compare", "Check the shards against the server's own endpoint",
+     "compare http://127.0.0.1:8181/metrics /run/app/metrics --rank 0"},
     {"compact", "Fold the shards of exited writers into archives", "compact /run/app/metrics --dry-run"},
     {"check-config", "Validate a configuration", "check-config /etc/multiproc-exporter/config.yaml"},
 });
@@ -95,6 +97,13 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
     AddNumber(app, "--limit", 1, "How many series to show for each rank and view (default 10)",
               [&](int limit) { out.series_limit = limit; });
   }
+  if (command == Command::kCompare) {
+    app.add_option("SOURCE", out.source, "The URL of the server's metrics, a saved scrape, or - for standard input")
+        ->required()
+        ->type_name("");
+    AddNumber(app, "--timeout", 1, "How many seconds to wait for the source (default 10)",
+              [&](int seconds) { out.timeout = std::chrono::seconds(seconds); });
+  }
   if (command == Command::kCheckConfig) {
     app.add_option("FILE", out.sources.file, "The configuration file")->required()->type_name("");
   } else {
@@ -106,14 +115,15 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
         ->type_name("FILE");
   }
   if (command == Command::kServe) AddServeOptions(app, out);
-  if (command == Command::kDump) {
-    CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to print (default: web.view)",
+  if (command == Command::kDump || command == Command::kCompare) {
+    CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to take (default: web.view)",
                                   [&](int i) { out.view = static_cast<View>(i); });
-    AddNumber(app, "--rank", 0, "Print this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
+    AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
   }
   if (command == Command::kCompact)
     app.add_flag("--dry-run", out.dry_run, "Say what would be done, and change nothing");
-  if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompact)
+  if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompare ||
+      command == Command::kCompact)
     app.add_flag("--json", out.json, "Print JSON");
   AddCommonOptions(app, out);
 }

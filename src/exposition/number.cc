@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "multiproc/base/text.h"
+
 namespace multiproc::exposition {
 namespace {
 
@@ -43,6 +45,12 @@ char* WriteValue(char* out, double value) {
 std::string FormatValue(double value) {
   std::array<char, kMaxNumberLength> text;
   return {text.data(), WriteValue(text.data(), value)};
+}
+
+std::optional<double> ParseValue(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  const auto value = ParseNumber<double>(text);
+  return value && std::isnan(*value) ? NAN : value;  // A NaN may be written with a payload.
 }
 
 std::string FormatBound(double bound) {

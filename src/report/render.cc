@@ -1,5 +1,8 @@
 #include "multiproc/report/render.h"
 
+#include <map>
+#include <span>
+
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
@@ -146,7 +149,51 @@ void RenderFamily(const json::value& family, Terminal& out) {
   for (const auto& view : family.at("views").as_object()) RenderView(view.key(), view.value(), out);
 }
 
+/// The first few differences for each reason.
+void RenderDifferences(const Span& heading, const json::array& differences, Terminal& out) {
+  constexpr std::size_t kShown = 12;
+  if (differences.empty()) return;
+  std::map<std::string, std::vector<const json::value*>> by_reason;
+  for (const json::value& difference : differences) by_reason[Field(difference, "reason")].push_back(&difference);
+  out.Line();
+  out.Line({heading, fmt::format("  {} series", differences.size())});
+  for (const auto& [reason, members] : by_reason) {
+    out.Line({reason}, 2);
+    std::vector<Spans> rows = {Headings({"SERVER", "EXPORTER", "SERIES"})};
+    for (const json::value* member : std::span(members).first(std::min(members.size(), kShown)))
+      rows.push_back(
+          {Field(*member, "server", "absent"), Field(*member, "exporter", "absent"), Field(*member, "series")});
+    out.Table(rows, 4);
+    if (members.size() > kShown)
+      out.Line({{fmt::format("and {} more; --json lists them all", members.size() - kShown), Style::kDim}}, 4);
+  }
+}
+
 }  // namespace
+
+void RenderComparison(const json::value& comparison, Terminal& out) {
+  const std::string view =
+      comparison.at("rank").is_null() ? "the " + Field(comparison, "view") + " view" : RankTitle(comparison);
+  out.Table({{{"server", Style::kDim}, Field(comparison, "source")},
+             {{"exporter", Style::kDim}, view + " of " + Field(comparison, "root")}});
+  const json::value& differences = comparison.at("differences");
+  const json::array& unexplained = List(differences, "unexplained");
+  RenderDifferences({"a dead writer", Style::kBold}, List(differences, "dead_writer"), out);
+  RenderDifferences({"only in memory", Style::kBold}, List(differences, "only_in_memory"), out);
+  RenderDifferences({"a rule", Style::kBold}, List(differences, "rule"), out);
+  RenderDifferences({"unexplained", Style::kBad}, unexplained, out);
+  RenderFindings(List(comparison, "findings"), out);
+
+  const std::size_t differing = Count(comparison, "series") - Count(comparison, "agreed") - Count(comparison, "moved");
+  out.Line();
+  out.Line(
+      {fmt::format("Of {} series: {} equal, {} moving, {} different for a known cause. ", Count(comparison, "series"),
+                   Count(comparison, "agreed"), Count(comparison, "moved"), differing - unexplained.size()),
+       unexplained.empty() ? Span("Nothing is unexplained.", Style::kGood)
+                           : Span(fmt::format("{} unexplained.", unexplained.size()), Style::kBad)});
+  if (!unexplained.empty() && !comparison.at("live").as_bool())
+    out.Line({{"If the server has worked since the scrape was saved, compare with its URL instead.", Style::kDim}});
+}
 
 void RenderStatus(const json::value& status, Terminal& out) {
   const json::value& root = status.at("root");

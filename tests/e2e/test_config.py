@@ -143,7 +143,7 @@ def test_several_addresses_and_no_metrics_of_its_own(writer, serve):
     assert [daemon.scrape("/metrics", port=port) for port in ports] == [{"c_total": 1}] * 2
 
 
-@pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compact", "check-config"])
+@pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compare", "compact", "check-config"])
 def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
     text = output(*name.split(), "--help")
     assert "Example:\n  multiproc-exporter " in text

@@ -77,4 +77,4 @@ def test_the_demo_moves_and_cleans_up(spawn, two_hosts):
             first = tokens()
             wait_for(lambda: tokens() > first)
     os.killpg(demo.pid, signal.SIGINT)
-    assert demo.wait(30) == 0 and not Path(re.search(r"running in (\S+)\.", tour)[1]).exists()
+    assert demo.wait(30) == 0 and not Path(re.search(r"running beside (\S+)\.", tour)[1]).exists()

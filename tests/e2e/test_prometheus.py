@@ -8,6 +8,7 @@ import pytest
 import yaml
 from harness import shards
 from harness.host import PROJECT, shell, tool, wait_for
+from harness.recordings import Recording
 from harness.servers import Prometheus, Vmagent, job, start_demo
 
 SHIPPED = PROJECT / "config/prometheus"
@@ -78,7 +79,8 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
     dashboard = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
     [group] = yaml.safe_load((SHIPPED / "recording.yml").read_text())["groups"]
-    recorded = [rule["record"] for rule in group["rules"]]
+    # The demo's ranks both prefill and decode.
+    recorded = [rule["record"] for rule in group["rules"] if not rule["record"].endswith("_only:info")]
     assert len(queries) > 10
     for query in queries + recorded:
         query = query.replace("$instance", ".*").replace("$__rate_interval", "1m")
@@ -87,9 +89,23 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
         except AssertionError:
             pytest.fail(f"no data from {query}")
 
-    assert not stored.query('ALERTS{alertname=~"Multiproc.*"}')
+    assert not stored.query('ALERTS{alertname=~"Multiproc.*"}') and not stored.query('{__name__=~".*_only:info"}')
     os.kill(engines[1][0], signal.SIGKILL)
     stored.expect('ALERTS{alertname="MultiprocRankDown",dp="0"}', "instance", {addresses[1]: 1})
+
+
+@pytest.mark.plain_build
+def test_the_rules_tell_a_recorded_prefill_server_from_its_decode_server(serve, spawn, folder):
+    addresses = {}
+    for side in ("prefill", "decode", "siblings"):
+        Recording(f"fastdeploy-2.6-{side}").replay(spawn, folder / side)
+        addresses[side] = f"127.0.0.1:{serve(root=f'{side}/metrics').port}"
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses.values()),
+                                             rule_files=[str(SHIPPED / "recording.yml")])
+    stored.expect("count(fleet:requests:rate5m) * count(fastdeploy:max_batch_size)", "job", {None: 4})
+    stored.expect("fleet:requests_waiting:sum", "job", {"multiproc": 3})
+    for side in ("prefill", "decode"):
+        stored.expect(f"rank:{side}_only:info", "instance", {addresses[side]: 1})
 
 
 @pytest.mark.plain_build

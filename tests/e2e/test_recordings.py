@@ -1,12 +1,14 @@
 """What FastDeploy's own code wrote, against its own endpoint at the same instant. Only the root is configured."""
 
 import json
+import os
 import re
 from collections import Counter
 
 import pytest
 from harness.exporter import output
 from harness.recordings import FASTDEPLOY, Recording, spell
+from harness.servers import start_demo
 
 HIT_RATE = "fastdeploy:hit_token_rate"
 
@@ -110,6 +112,18 @@ def test_no_recorded_gauge_is_left_to_the_catch_all_rule(recording, root):
         [family] = json.loads(output("explain", "--json", name, root))["families"]
         [rule] = [rule for rule in family["rules"] if rule["key"] == "across_ranks"]
         assert rule["match"] != "fastdeploy:*", name
+
+
+def test_the_demo_writes_the_series_that_the_server_writes(spawn, folder, serve):
+    def series_of(root):
+        daemon = serve(root=str(root))
+        daemon.expect_findings()
+        return {series for series in daemon.scrape() if "cache_config_info" not in series}
+
+    Recording("fastdeploy-2.6-siblings").replay(spawn, folder / "real")
+    start_demo(spawn, folder / "demo/metrics", 2)
+    assert series_of(folder / "demo/metrics") == series_of(folder / "real/metrics")
+    assert sorted(os.listdir(folder / "demo")) == sorted(os.listdir(folder / "real"))
 
 
 def test_the_backlog_of_two_ranks(spawn, folder, serve):

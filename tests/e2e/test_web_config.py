@@ -185,3 +185,12 @@ def test_prometheus_scrapes_through_all_of_it(writer, serve, web, certify, spawn
     secure = job("secure", f"127.0.0.1:{daemon.port}", scheme="https", basic_auth={"username": "prom", "password": "x"},
                  tls_config={"ca_file": str(server), "cert_file": str(client), "key_file": f"{folder}/client.key"})
     Prometheus(spawn, folder).start(scrape_configs=[secure]).expect("c_total", "job", {"secure": 3})
+
+
+def test_compare_checks_the_certificate_of_its_source(writer, serve, web, certify, root):
+    writer().count("c")
+    trusted = {"SSL_CERT_FILE": str(certify("server"))}
+    port = serve(web(tls_server_config=TLS)).port
+    assert command("compare", f"https://127.0.0.1:{port}/metrics/ranks", root, env=trusted).returncode == 0
+    for host, env in [("127.0.0.1", {}), ("localhost", trusted)]:
+        assert "certificate verify failed" in command("compare", f"https://{host}:{port}/metrics", root, env=env).stderr

@@ -4,6 +4,8 @@
 #include <stdexcept>
 
 #include "multiproc/base/text.h"
+#include "multiproc/exposition/number.h"
+#include "multiproc/exposition/parser.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/key.h"
 #include "support/memory_tree.h"
@@ -62,6 +64,38 @@ void FuzzAccept(std::string_view input) {
   Require(!exposition::AcceptsGzip(input) || input.find_first_of("*zZ") != std::string_view::npos, "gzip is asked for");
 }
 
+std::vector<exposition::Sample> ParseOrNothing(std::string_view text) {
+  std::vector<exposition::Sample> samples;
+  const Status parsed = exposition::ParseSamples(text, [&](exposition::Sample sample) {
+    samples.push_back(std::move(sample));
+    return Status();
+  });
+  Require(parsed || parsed.error().message.starts_with("line "), "an error names its line");
+  Require(parsed || parsed.error().message.size() < 1000, "an error is short");
+  return parsed ? samples : std::vector<exposition::Sample>();
+}
+
+std::string InQuotes(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text)
+    quoted += c == '\n' ? "\\n" : (c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c});
+  return quoted + '"';
+}
+
+void FuzzScrape(std::string_view input) {
+  for (const exposition::Sample& sample : ParseOrNothing(input)) {
+    Require(!sample.name.empty() && std::ranges::is_sorted(sample.labels), "a sample has a name and sorted labels");
+    Require(!merge::IsAbsent(sample.value), "no value passes for an absent one");
+    std::string line = '{' + InQuotes(sample.name);
+    for (const Label& label : sample.labels) line += ',' + InQuotes(label.name) + '=' + InQuotes(label.value);
+    const std::string value = exposition::FormatValue(sample.value);
+    const auto again = ParseOrNothing(line.append("} ").append(value));
+    Require(again.size() == 1 && again[0].name == sample.name && again[0].labels == sample.labels &&
+                exposition::FormatValue(again[0].value) == value,
+            "a sample round-trips");
+  }
+}
+
 /// Three bytes choose the name, rank and state. The rest is the shard, or after a newline its keys, one a line.
 MemoryTree::File FileFrom(std::string_view input) {
   constexpr std::array kNames = {"counter_1.db",   "counter_2.db",         "histogram_1.db",      "histogram_2.db",
@@ -98,7 +132,10 @@ void FuzzExposition(std::string_view input) {
   for (const merge::Selector& selector : {merge::Selector{Kind::kRanks}, {Kind::kCombined}, {Kind::kSingle, 0}}) {
     const auto& tables = tree.Merge(selector).tables();
     const auto read = [&](exposition::Format format) {
-      return ParseExposition(exposition::Encoder(format).Encode(tables).view()).size();
+      const Buffer text = exposition::Encoder(format).Encode(tables);
+      const std::size_t count = ParseExposition(text.view()).size();
+      Require(ParseOrNothing(text.view()).size() == count, "we can read what we write");
+      return count;
     };
     const std::size_t series = read({});
     for (const Escaping escaping : {Escaping::kUnderscores, Escaping::kAllowUtf8, Escaping::kDots, Escaping::kValues}) {
@@ -111,11 +148,9 @@ void FuzzExposition(std::string_view input) {
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> targets = {{"shard", FuzzShard},
-                                                            {"key", FuzzKey},
-                                                            {"name", FuzzName},
-                                                            {"accept", FuzzAccept},
-                                                            {"exposition", FuzzExposition}};
+  static const std::map<std::string, FuzzTarget> targets = {{"shard", FuzzShard},   {"key", FuzzKey},
+                                                            {"name", FuzzName},     {"accept", FuzzAccept},
+                                                            {"scrape", FuzzScrape}, {"exposition", FuzzExposition}};
   return targets;
 }
 

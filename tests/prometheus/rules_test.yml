@@ -107,3 +107,106 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, dp: "0"}
             exp_annotations: {summary: Rank 0 at a has under 5% of its cache blocks left.}
+
+  - name: prefill and decode apart, with a backlog and slow first tokens
+    interval: 1m
+    input_series:
+      # Both sides count the same 2 requests and 100 prompt tokens a second. An older, mixed server has 1 request.
+      - {series: 'fastdeploy:requests_number_total{job="m",instance="p"}', values: 0+120x10}
+      - {series: 'fastdeploy:requests_number_total{job="m",instance="d"}', values: 0+120x10}
+      - {series: 'fastdeploy:requests_number_total{job="m",instance="old"}', values: 0+60x10}
+      - {series: 'fastdeploy:prompt_tokens_total{job="m",instance="p"}', values: 0+6000x10}
+      - {series: 'fastdeploy:prompt_tokens_total{job="m",instance="d"}', values: 0+6000x10}
+      - {series: 'fastdeploy:generation_tokens_total{job="m",instance="p"}', values: 0+120x10}
+      - {series: 'fastdeploy:generation_tokens_total{job="m",instance="d"}', values: 0+1080x10}
+      - {series: 'fastdeploy:hit_token_rate{job="m",instance="p"}', values: 0.5x10}
+      - {series: 'fastdeploy:hit_token_rate{job="m",instance="d"}', values: 0x10}
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{job="m",instance="p"}', values: 0x10}
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{job="m",instance="d"}', values: 0+960x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_count{job="m",instance="d"}', values: 0x10}
+      # Three first tokens in four take over 1 s, and they take 4 s on average.
+      - {series: 'fastdeploy:time_to_first_token_seconds_count{job="m",instance="p"}', values: 0+120x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_sum{job="m",instance="p"}', values: 0+480x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_bucket{job="m",instance="p",le="1.0"}', values: 0+30x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_bucket{job="m",instance="p",le="+Inf"}', values: 0+120x10}
+      - {series: 'fastdeploy:num_requests_waiting{job="m",instance="p"}', values: 1x10}
+      - {series: 'fastdeploy:num_requests_queuing{job="m",instance="p"}', values: 3x10}
+      - {series: 'fastdeploy:num_requests_waiting{job="m",instance="old"}', values: 5x10}
+      # The prefill side emits one token a request and accepts none.
+      - {series: 'fastdeploy:spec_decode_num_emitted_tokens_total{job="m",instance="p"}', values: 100x10}
+      - {series: 'fastdeploy:spec_decode_num_accepted_tokens_total{job="m",instance="p"}', values: 0x10}
+      - {series: 'fastdeploy:spec_decode_draft_acceptance_rate{job="m",instance="p"}', values: 0x10}
+      - {series: 'fastdeploy:spec_decode_num_emitted_tokens_total{job="m",instance="d"}', values: 175x10}
+      - {series: 'fastdeploy:spec_decode_num_accepted_tokens_total{job="m",instance="d"}', values: 75x10}
+      - {series: 'fastdeploy:spec_decode_draft_acceptance_rate{job="m",instance="d"}', values: 0.75x10}
+    promql_expr_test:
+      - expr: '{__name__=~"fleet:.*"}'
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'fleet:requests:rate5m{job="m"}', value: 3}
+          - {labels: 'fleet:prompt_tokens:rate5m{job="m"}', value: 100}
+          - {labels: 'fleet:generation_tokens:rate5m{job="m"}', value: 20}
+          - {labels: 'fleet:hit_token_rate:ratio{job="m"}', value: 0.5}
+          - {labels: 'fleet:requests_waiting:sum{job="m"}', value: 9}
+          - {labels: 'fleet:time_to_first_token_seconds:mean5m{job="m"}', value: 4}
+          - {labels: 'fleet:time_to_first_token_over_1s:ratio5m{job="m"}', value: 0.75}
+          - {labels: 'fleet:time_to_first_token_seconds:p95_5m{job="m"}', value: .inf}
+          - {labels: 'fleet:spec_decode_acceptance:ratio{job="m"}', value: 0.75}
+
+  - name: a quantile within the buckets is a number
+    interval: 1m
+    input_series:
+      - {series: 'fastdeploy:time_to_first_token_seconds_count{job="m"}', values: 0+60x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_bucket{job="m",le="1.0"}', values: 0+60x10}
+      - {series: 'fastdeploy:time_to_first_token_seconds_bucket{job="m",le="+Inf"}', values: 0+60x10}
+    promql_expr_test:
+      - expr: fleet:time_to_first_token_seconds:p95_5m
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'fleet:time_to_first_token_seconds:p95_5m{job="m"}', value: 0.95}
+
+  - name: ranks of 8 slots
+    interval: 1m
+    input_series:
+      # One is full and the other idle.
+      - {series: 'fastdeploy:num_requests_running{instance="idle",dp="0"}', values: 8x20}
+      - {series: 'fastdeploy:num_requests_running{instance="idle",dp="1"}', values: 0x20}
+      # Both are full, and one has all the backlog.
+      - {series: 'fastdeploy:num_requests_running{instance="backlog",dp="0"}', values: 8x20}
+      - {series: 'fastdeploy:num_requests_queuing{instance="backlog",dp="0"}', values: 20x20}
+      - {series: 'fastdeploy:num_requests_running{instance="backlog",dp="1"}', values: 8x20}
+      # Even, beside a launcher that counts something of its own and a rank that has died.
+      - {series: 'fastdeploy:num_requests_running{instance="even"}', values: 0x20}
+      - {series: 'fastdeploy:num_requests_running{instance="even",dp="0"}', values: 8x20}
+      - {series: 'fastdeploy:num_requests_running{instance="even",dp="1"}', values: 6x20}
+      - {series: 'fastdeploy:num_requests_running{instance="even",dp="2"}', values: 0 stale}
+      - {series: 'fastdeploy:num_requests_running{instance="quiet",dp="0"}', values: 2x20}
+      - {series: 'fastdeploy:num_requests_running{instance="quiet",dp="1"}', values: 0x20}
+    alert_rule_test:
+      - alertname: FastDeployRanksOutOfBalance
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: idle}
+            exp_annotations: {summary: The busiest rank at idle has over twice the requests of the idlest.}
+          - exp_labels: {severity: warning, instance: backlog}
+            exp_annotations: {summary: The busiest rank at backlog has over twice the requests of the idlest.}
+
+  - name: one slow rank, beside two that differ a little and one that is nearly idle
+    interval: 1m
+    input_series:
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{instance="a",dp="0"}', values: 0+600x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_sum{instance="a",dp="0"}', values: 0+18x20}  # 30 ms
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{instance="a",dp="1"}', values: 0+600x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_sum{instance="a",dp="1"}', values: 0+27x20}  # 45 ms
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{instance="a",dp="2"}', values: 0+200x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_sum{instance="a",dp="2"}', values: 0+18x20}  # 90 ms
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{instance="a",dp="3"}', values: 0+1x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_sum{instance="a",dp="3"}', values: 0+0.001x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_count{instance="alone"}', values: 0+60x20}
+      - {series: 'fastdeploy:time_per_output_token_seconds_sum{instance="alone"}', values: 0+60x20}
+    alert_rule_test:
+      - alertname: FastDeployRankSlow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, dp: "2"}
+            exp_annotations: {summary: Rank 2 at a takes over twice as long for a token as the fastest.}

@@ -4,9 +4,11 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "multiproc/base/clock.h"
 #include "multiproc/base/result.h"
 #include "multiproc/base/unique_fd.h"
 
@@ -72,6 +74,9 @@ std::vector<std::string> ExpandGlob(const std::string& pattern);
 
 /// Fails on a file larger than `limit`.
 Result<std::string> ReadFile(const std::string& path, std::size_t limit = std::size_t{1} << 20);
+/// For what may be a pipe. Fails with EFBIG past `limit`, and with ETIMEDOUT past `deadline`.
+Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& path, std::size_t limit);
+Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::time_point> deadline);
 Status WriteAll(int fd, std::string_view bytes);
 
 std::string UserName(uid_t user);

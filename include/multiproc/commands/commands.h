@@ -14,6 +14,7 @@ config::ExitStatus Print(std::string_view text, config::ExitStatus status = conf
 config::ExitStatus Dump(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Explain(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config);
+config::ExitStatus Compare(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
 
 }  // namespace multiproc::commands

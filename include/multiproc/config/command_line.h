@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <variant>
@@ -9,7 +10,7 @@
 
 namespace multiproc::config {
 
-enum class Command { kServe, kDump, kExplain, kDoctor, kCompact, kCheckConfig };
+enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig };
 
 enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
@@ -27,6 +28,8 @@ struct Invocation {
   std::optional<View> view;
   std::optional<int> rank;
   std::string metric;
+  std::string source;
+  std::chrono::seconds timeout{10};
   std::size_t series_limit = 10;
   bool json = false;
   bool dry_run = false;

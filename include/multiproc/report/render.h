@@ -9,5 +9,7 @@ namespace multiproc::report {
 void RenderStatus(const json::value& status, Terminal& out);
 /// What `explain` prints of an `Explanation`.
 void RenderExplanation(const json::value& explanation, Terminal& out);
+/// What `compare` prints of a `ComparisonReport`.
+void RenderComparison(const json::value& comparison, Terminal& out);
 
 }  // namespace multiproc::report

@@ -1,0 +1,175 @@
+#include "multiproc/compare/comparison.h"
+
+#include <algorithm>
+#include <future>
+#include <map>
+#include <thread>
+
+#include <fmt/format.h>
+
+#include "multiproc/compare/observer.h"
+
+namespace multiproc::compare {
+namespace {
+
+using namespace std::chrono_literals;
+using merge::Selector;
+
+/// A gauge can go and come back between two of our looks, so a difference must last for several scrapes.
+constexpr int kMostScrapes = 8;
+constexpr auto kBetweenScrapes = 150ms;
+constexpr auto kBetweenLooks = 200us;
+
+/// A series that the server sends twice has two values.
+using Values = std::map<std::string, std::vector<Value>>;
+
+bool HasLabel(const Scrape& scrape, const std::string& name) {
+  return std::ranges::any_of(scrape.samples, [&](const exposition::Sample& sample) {
+    return std::ranges::count(sample.labels, name, &Label::name) > 0;
+  });
+}
+
+/// A server's endpoint has one rank, and no label for it.
+Result<Selector> FitSelector(service::Service& service, const Scrape& scrape) {
+  const config::Config& config = service.config();
+  if (HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
+  std::vector<int> ranks;
+  for (const store::Directory* directory : service.store().directories()) {
+    if (directory->rank()) ranks.push_back(*directory->rank());
+  }
+  if (ranks.empty() || config.view == config::View::kCombined) return service.DefaultView();
+  if (ranks.size() == 1) return Selector{Selector::Kind::kSingle, ranks.front()};
+  return Error{fmt::format("{} has the ranks {}, and the source has no {} label; give --rank N, or --view combined",
+                           service.store().root().path, fmt::join(ranks, ", "), config.rank_label)};
+}
+
+Values ValuesOf(const Scrape& scrape, const Evidence& evidence) {
+  // In OpenMetrics, Python writes the colons of a name as underscores.
+  std::map<std::string, std::string> our_names;
+  for (const std::string& name : evidence.sample_names) {
+    std::string written = Underscored(name, NameKind::kLabel);
+    if (scrape.open_metrics && !evidence.sample_names.contains(written)) our_names.emplace(std::move(written), name);
+  }
+  Values values;
+  for (const exposition::Sample& sample : scrape.samples) {
+    const auto ours = our_names.find(sample.name);
+    values[SeriesKey(ours != our_names.end() ? ours->second : sample.name, sample.labels)].emplace_back(sample.value);
+  }
+  return values;
+}
+
+/// The worst of the verdicts on the series' values.
+ComparedSeries JudgeSeries(const Evidence& evidence, const std::string& key, const Values& values) {
+  const auto found = values.find(key);
+  std::vector<ComparedSeries> verdicts;
+  for (const Value theirs : found != values.end() ? found->second : std::vector<Value>(1))
+    verdicts.push_back({key, theirs, evidence.ours.Latest(key), Judge(evidence, key, theirs)});
+  return std::ranges::max(verdicts, {}, [](const ComparedSeries& one) { return one.verdict.outcome; });
+}
+
+/// Whether time may be the cause.
+bool IsOpen(const ComparedSeries& series, const Evidence& evidence) {
+  const Outcome outcome = series.verdict.outcome;
+  return outcome == Outcome::kUnexplained ||
+         (outcome != Outcome::kAgreed && outcome != Outcome::kMoved && evidence.ours.HasMoved(series.key));
+}
+
+class Comparer {
+ public:
+  Comparer(const Source& source, service::Service& service, const Selector& selector)
+      : source_(source), observer_(service, selector) {}
+
+  Result<std::vector<ComparedSeries>> Run(Scrape scrape) {
+    if (Status taken = source_.is_live() ? ScrapeBetweenLooks(scrape) : observer_.Look(); !taken) return taken.error();
+    JudgeAll(scrape);
+    for (int scrapes = 1; scrapes < kMostScrapes && AnyOpen(); ++scrapes) {
+      Status taken = Watch(kBetweenScrapes);
+      if (taken && source_.is_live()) taken = ScrapeBetweenLooks(scrape);
+      if (!taken) return taken.error();
+      JudgeOpen(scrape);
+    }
+    return std::move(series_);
+  }
+
+ private:
+  Status ScrapeBetweenLooks(Scrape& scrape) {
+    if (Status looked = observer_.Look(); !looked) return looked;
+    auto reading = std::async(std::launch::async, &Source::Read, &source_);
+    // A gauge of requests in progress counts the scrape itself, so looking before and after is not enough.
+    for (bool done = false; !done;) {
+      done = reading.wait_for(kBetweenLooks) == std::future_status::ready;
+      if (Status looked = observer_.Look(); !looked) return looked;
+    }
+    auto read = reading.get();
+    if (!read) return read.error();
+    scrape = std::move(*read);
+    return {};
+  }
+
+  Status Watch(Clock::duration duration) {
+    for (const auto end = Clock::now() + duration; Clock::now() < end; std::this_thread::sleep_for(kBetweenLooks)) {
+      if (Status looked = observer_.Look(); !looked) return looked;
+    }
+    return {};
+  }
+
+  void JudgeAll(const Scrape& scrape) {
+    const Evidence& evidence = observer_.TakeStock();
+    Values values = ValuesOf(scrape, evidence);
+    for (const std::string& key : evidence.ours.Keys()) values.try_emplace(key, 1);
+    for (const auto& [key, theirs] : values) series_.push_back(JudgeSeries(evidence, key, values));
+  }
+
+  void JudgeOpen(const Scrape& scrape) {
+    const Evidence& evidence = observer_.TakeStock();
+    const Values values = ValuesOf(scrape, evidence);
+    const bool busy = evidence.ours.HasAnyMoved();
+    for (ComparedSeries& series : series_) {
+      if (!IsOpen(series, evidence)) continue;
+      series = JudgeSeries(evidence, series.key, values);
+      if (series.verdict.outcome == Outcome::kUnexplained && !source_.is_live() &&
+          MayHaveMovedSince(evidence.ours, busy, series.key, series.theirs))
+        series.verdict = {Outcome::kMoved};
+    }
+  }
+
+  bool AnyOpen() {
+    const Evidence& evidence = observer_.TakeStock();
+    return std::ranges::any_of(series_, [&](const ComparedSeries& series) { return IsOpen(series, evidence); });
+  }
+
+  const Source& source_;
+  Observer observer_;
+  std::vector<ComparedSeries> series_;
+};
+
+}  // namespace
+
+std::size_t Comparison::Count(Outcome outcome) const {
+  return std::ranges::count(series, outcome, [](const ComparedSeries& one) { return one.verdict.outcome; });
+}
+
+Result<Comparison> Compare(const Source& source, config::Config config, std::optional<Selector> selector) {
+  auto scrape = source.Read();
+  if (!scrape) return scrape.error();
+  // The server knows nothing of the labels that our configuration adds.
+  std::erase_if(config.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
+
+  service::Service service(std::move(config));
+  if (const Status& read = service.Refresh(store::Depth::kValues); !read) return read.error();
+  const Result<Selector> view = selector ? *selector : FitSelector(service, *scrape);
+  if (!view) return view.error();
+  if (view->rank && service.merger().Find(view->rank) == nullptr)
+    return Error{"there is no " + watch::RankName(view->rank)};
+
+  auto series = Comparer(source, service, *view).Run(std::move(*scrape));
+  if (!series) return series.error();
+  Comparison comparison{source.name(), source.is_live(),   service.store().root().path,
+                        *view,         std::move(*series), service.Survey().findings};
+  if (comparison.Count(Outcome::kOnlyInMemory) == comparison.series.size())
+    return Error{fmt::format("the shards in {} hold none of the metrics of {}; is that the server's root?",
+                             comparison.root, comparison.source)};
+  return comparison;
+}
+
+}  // namespace multiproc::compare

@@ -1,0 +1,117 @@
+#include "multiproc/compare/history.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "multiproc/base/text.h"
+#include "multiproc/exposition/number.h"
+
+namespace multiproc::compare {
+namespace {
+
+/// The server adds in another order than we do, and does not carry its rounding error.
+bool IsBetween(double value, double least, double most) {
+  constexpr double kRounding = 1e-12;
+  const double slack = std::isfinite(value) ? std::abs(value) * kRounding : 0;
+  return value + slack >= least && value - slack <= most;
+}
+
+}  // namespace
+
+std::string SeriesKey(const std::string& name, Labels labels) {
+  std::erase_if(labels, [](const Label& label) { return label.value.empty(); });
+  for (Label& label : labels) {
+    label.name = Underscored(label.name, NameKind::kLabel);
+    const auto bound =
+        label.name == "le" && name.ends_with("_bucket") ? exposition::ParseValue(label.value) : std::nullopt;
+    if (bound) label.value = exposition::FormatBound(*bound);
+  }
+  std::ranges::sort(labels);
+  std::string key = Underscored(name, NameKind::kMetric);
+  for (const Label& label : labels)
+    key += (&label == labels.data() ? '{' : ',') + label.name + '=' + Quoted(label.value);
+  return labels.empty() ? key : key + '}';
+}
+
+std::vector<History::Series*> History::Index(const merge::Table& table) {
+  std::vector<Series*> cells;
+  cells.reserve(table.values.size());
+  for (const merge::Row& row : table.rows) {
+    Labels variant;
+    Labels common;
+    for (const Label& label : row.labels)
+      (std::ranges::count(variant_labels_, label.name) > 0 ? variant : common).push_back(label);
+    for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
+      const shard::Part part = table.PartAt(row, offset);
+      Labels labels = common;
+      if (part == shard::Part::kBucket) labels.push_back({"le", exposition::FormatBound(row.bounds[offset])});
+      auto& variants = series_[SeriesKey(table.name + std::string(shard::Suffix(part)), std::move(labels))];
+      cells.push_back(&variants.try_emplace(variant, Series{.family = table.name, .type = table.type}).first->second);
+    }
+  }
+  return cells;
+}
+
+void History::Look(exposition::Tables tables) {
+  ++looks_;
+  auto previous = std::exchange(cells_, {});
+  for (const merge::Table* table : tables) {
+    cells_.insert(previous.extract(table->shape));
+    std::vector<Series*>& cells = cells_[table->shape];
+    if (cells.empty()) cells = Index(*table);
+    for (std::size_t i = 0; i < cells.size(); ++i) {
+      const double value = table->values[i];
+      if (merge::IsAbsent(value)) continue;
+      Series& series = *cells[i];
+      series.least = std::fmin(series.least, value);
+      series.most = std::fmax(series.most, value);
+      series.was_nan = series.was_nan || std::isnan(value);
+      series.latest = value;
+      series.latest_look = looks_;
+      ++series.looks;
+    }
+  }
+}
+
+bool History::Allows(const std::string& key, Value value) const {
+  const auto found = series_.find(key);
+  if (found == series_.end()) return !value;
+  return std::ranges::any_of(found->second | std::views::values, [&](const Series& series) {
+    if (!value) return series.looks < looks_;
+    return std::isnan(*value) ? series.was_nan : IsBetween(*value, series.least, series.most);
+  });
+}
+
+bool History::HasMoved(const Series& series) const {
+  return series.least < series.most || (series.was_nan && series.least == series.most) ||
+         (series.looks > 0 && series.looks < looks_);
+}
+
+bool History::HasMoved(const std::string& key) const {
+  const Series* series = Find(key);
+  return series != nullptr && HasMoved(*series);
+}
+
+bool History::HasAnyMoved() const {
+  return std::ranges::any_of(series_, [this](const auto& entry) { return HasMoved(entry.second.begin()->second); });
+}
+
+const History::Series* History::Find(const std::string& key) const {
+  const auto found = series_.find(key);
+  return found == series_.end() || found->second.begin()->second.looks == 0 ? nullptr : &found->second.begin()->second;
+}
+
+Value History::Latest(const std::string& key) const {
+  const Series* series = Find(key);
+  return series != nullptr && series->latest_look == looks_ ? Value(series->latest) : std::nullopt;
+}
+
+std::vector<std::string> History::Keys() const {
+  std::vector<std::string> keys;
+  for (const auto& [key, variants] : series_) {
+    if (variants.begin()->second.latest_look == looks_) keys.push_back(key);
+  }
+  return keys;
+}
+
+}  // namespace multiproc::compare

@@ -1,0 +1,66 @@
+#include "multiproc/compare/verdict.h"
+
+#include <fmt/format.h>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::compare {
+namespace {
+
+std::string Cite(const std::string& setting, const rules::Rule& rule) {
+  return fmt::format("{} (rule \"{}\" at {})", setting, rule.match, rule.origin);
+}
+
+/// The rule that makes a family differ from Python's. Empty if none applies.
+std::string CiteRule(const rules::Policy& policy) {
+  if (policy.dropped()) return Cite("drop", *policy.drop.rule);
+  if (policy.drop_labels) return Cite("drop_labels: " + Join(*policy.drop_labels, ", "), *policy.drop_labels.rule);
+  if (policy.within_rank) return Cite("within_rank: " + ToString(*policy.within_rank), *policy.within_rank.rule);
+  if (policy.max_age) return Cite("max_age", *policy.max_age.rule);
+  if (policy.across_ranks) return Cite("across_ranks: " + ToString(*policy.across_ranks), *policy.across_ranks.rule);
+  return "";
+}
+
+const History::Series* FindAnywhere(const Evidence& evidence, const std::string& key) {
+  for (const History* history : {&evidence.ours, &evidence.with_dead_writers, &evidence.without_rules}) {
+    if (const History::Series* series = history->Find(key)) return series;
+  }
+  return nullptr;
+}
+
+Verdict JudgeUnheld(const Evidence& evidence, const std::string& key) {
+  if (evidence.sample_names.contains(key.substr(0, key.find('{'))))
+    return {Outcome::kUnexplained, "the shards have the metric, but this series is not served"};
+  if (!evidence.read_whole) return {Outcome::kUnexplained, "it may be in a shard that cannot be read"};
+  return {Outcome::kOnlyInMemory, "no shard has the metric"};
+}
+
+}  // namespace
+
+Verdict Judge(const Evidence& evidence, const std::string& key, Value theirs) {
+  if (evidence.ours.Allows(key, theirs)) return {evidence.ours.HasMoved(key) ? Outcome::kMoved : Outcome::kAgreed};
+  const History::Series* series = FindAnywhere(evidence, key);
+  if (series == nullptr) return JudgeUnheld(evidence, key);
+
+  const bool is_gauge = series->type == shard::Type::kGauge;
+  if (is_gauge && evidence.has_dead_writers && evidence.with_dead_writers.Allows(key, theirs))
+    return {Outcome::kDeadWriter, "the server still counts a writer that has ended"};
+  const rules::Policy policy = evidence.rules.For(series->family, series->type);
+  if (const std::string rule = CiteRule(policy); !rule.empty() && evidence.without_rules.Allows(key, theirs))
+    return {Outcome::kRule, rule};
+  if (policy.by_engine() && theirs && evidence.by_writer.Allows(key, theirs)) {
+    return {Outcome::kRule, "the server gives one process's own value, and we give the engines', by " +
+                                Cite("within_rank: engine", *policy.within_rank.rule)};
+  }
+  if (!theirs) return {Outcome::kUnexplained, "the server does not have it"};
+  return {Outcome::kUnexplained, "no way of merging the shards gives the server's value"};
+}
+
+bool MayHaveMovedSince(const History& ours, bool busy, const std::string& key, Value theirs) {
+  const History::Series* series = ours.Find(key);
+  if (series == nullptr) return false;
+  if (series->type == shard::Type::kGauge) return ours.HasMoved(key);
+  return busy && theirs.value_or(0) <= series->most;
+}
+
+}  // namespace multiproc::compare

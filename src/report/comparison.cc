@@ -1,0 +1,44 @@
+#include "multiproc/report/comparison.h"
+
+namespace multiproc::report {
+namespace {
+
+using compare::Outcome;
+
+json::array DescribeDifferences(const compare::Comparison& comparison, Outcome cause) {
+  const auto describe = [](compare::Value value) { return Sample(value.value_or(merge::kAbsent)); };
+  json::array differences;
+  for (const compare::ComparedSeries& series : comparison.series) {
+    if (series.verdict.outcome != cause) continue;
+    differences.push_back(json::object{{"series", Text(series.key)},
+                                       {"server", describe(series.theirs)},
+                                       {"exporter", describe(series.ours)},
+                                       {"reason", Text(series.verdict.reason)}});
+  }
+  return differences;
+}
+
+}  // namespace
+
+json::value ComparisonReport(const compare::Comparison& comparison) {
+  using Kind = merge::Selector::Kind;
+  const Kind kind = comparison.selector.kind;
+  json::array findings;
+  for (const findings::Finding& finding : comparison.findings) findings.push_back(ToJson(finding));
+  return json::object{
+      {"source", Text(comparison.source)},
+      {"live", comparison.live},
+      {"root", Text(comparison.root)},
+      {"view", kind == Kind::kSingle ? "rank" : (kind == Kind::kRanks ? "ranks" : "combined")},
+      {"rank", ToJson(comparison.selector.rank)},
+      {"series", comparison.series.size()},
+      {"agreed", comparison.Count(Outcome::kAgreed)},
+      {"moved", comparison.Count(Outcome::kMoved)},
+      {"differences", json::object{{"dead_writer", DescribeDifferences(comparison, Outcome::kDeadWriter)},
+                                   {"only_in_memory", DescribeDifferences(comparison, Outcome::kOnlyInMemory)},
+                                   {"rule", DescribeDifferences(comparison, Outcome::kRule)},
+                                   {"unexplained", DescribeDifferences(comparison, Outcome::kUnexplained)}}},
+      {"findings", std::move(findings)}};
+}
+
+}  // namespace multiproc::report

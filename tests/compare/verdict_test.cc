@@ -1,0 +1,83 @@
+#include "multiproc/compare/verdict.h"
+
+#include <gtest/gtest.h>
+
+namespace multiproc::compare {
+namespace {
+
+/// One look for each value, at a family `g` that has one series.
+History HistoryOf(std::initializer_list<double> values, shard::Type type = shard::Type::kGauge) {
+  History history;
+  merge::Table table{.name = "g", .type = type, .rows = {{}}, .shape = 1};
+  for (const double value : values) {
+    table.values = {value};
+    const merge::Table* const tables = &table;
+    history.Look({&tables, 1});
+  }
+  return history;
+}
+
+Evidence EngineGaugeEvidence() {
+  return {.ours = HistoryOf({3}),
+          .with_dead_writers = HistoryOf({10}),
+          .without_rules = HistoryOf({13}),
+          .by_writer = HistoryOf({0}),
+          .rules = {.rules = {{.match = "g", .within_rank = rules::Within{.engine = true}}}},
+          .sample_names = {"g"},
+          .has_dead_writers = true};
+}
+
+TEST(SeriesKey, IsTheSameWherePrometheusWouldStoreOneSeries) {
+  EXPECT_EQ(SeriesKey("a.b_bucket", {{"z", "1"}, {"le", "1.5e+010"}, {"empty", ""}, {"x.y", "\""}}),
+            R"(a_b_bucket{le="1.5e+10",x_y="\"",z="1"})");
+  EXPECT_EQ(SeriesKey("h_bucket", {{"le", "1"}}), SeriesKey("h_bucket", {{"le", "1.0"}}));
+  EXPECT_NE(SeriesKey("g", {{"le", "1"}}), SeriesKey("g", {{"le", "1.0"}}));
+}
+
+TEST(History, AllowsWhatLiesBetweenItsLooksAndNothingElse) {
+  const History history = HistoryOf({5, 9, 7});
+  for (const double value : {5.0, 6.0, 9.0, 9 + 1e-13}) EXPECT_TRUE(history.Allows("g", value)) << value;
+  for (const Value value : {Value(4.999), Value(9.001), Value(NAN), Value(INFINITY), Value()})
+    EXPECT_FALSE(history.Allows("g", value));
+  EXPECT_EQ(history.Latest("g"), 7);
+  EXPECT_FALSE(HistoryOf({1e11}).Allows("g", 1e11 + 1));
+  EXPECT_TRUE(HistoryOf({NAN}).Allows("g", NAN));
+  EXPECT_TRUE(HistoryOf({merge::kAbsent, 1}).Allows("g", std::nullopt));
+}
+
+TEST(Judge, GivesTheCauseWhoseMergeHasTheServersValue) {
+  const Evidence evidence = EngineGaugeEvidence();
+  EXPECT_EQ(Judge(evidence, "g", 3).outcome, Outcome::kAgreed);
+  EXPECT_EQ(Judge(evidence, "g", 10).outcome, Outcome::kDeadWriter);
+  EXPECT_EQ(Judge(evidence, "g", 13).outcome, Outcome::kRule);
+  EXPECT_EQ(Judge(evidence, "g", 0).outcome, Outcome::kRule);
+  EXPECT_EQ(Judge(evidence, "g", 4).outcome, Outcome::kUnexplained);
+  EXPECT_EQ(Judge(evidence, "g", std::nullopt).outcome, Outcome::kUnexplained);
+}
+
+TEST(Judge, BlamesNoCauseThatIsNotThere) {
+  Evidence evidence = EngineGaugeEvidence();
+  evidence.rules = {};
+  evidence.has_dead_writers = false;
+  for (const double value : {10, 13, 0}) EXPECT_EQ(Judge(evidence, "g", value).outcome, Outcome::kUnexplained);
+}
+
+TEST(Judge, PutsInMemoryOnlyAMetricThatNoShardCanHave) {
+  Evidence evidence = EngineGaugeEvidence();
+  EXPECT_EQ(Judge(evidence, "other", 1).outcome, Outcome::kOnlyInMemory);
+  EXPECT_EQ(Judge(evidence, R"(g{l="v"})", 1).outcome, Outcome::kUnexplained);
+  evidence.read_whole = false;
+  EXPECT_EQ(Judge(evidence, "other", 1).outcome, Outcome::kUnexplained);
+}
+
+TEST(MayHaveMovedSince, LetsATotalOnlyGrowAndOnlyOnABusyServer) {
+  const History counter = HistoryOf({5, 5}, shard::Type::kCounter);
+  EXPECT_TRUE(MayHaveMovedSince(counter, true, "g", 4));
+  EXPECT_FALSE(MayHaveMovedSince(counter, true, "g", 6));
+  EXPECT_FALSE(MayHaveMovedSince(counter, false, "g", 4));
+  EXPECT_FALSE(MayHaveMovedSince(HistoryOf({5, 5}), true, "g", 4));
+  EXPECT_TRUE(MayHaveMovedSince(HistoryOf({5, 6}), true, "g", 40));
+}
+
+}  // namespace
+}  // namespace multiproc::compare
