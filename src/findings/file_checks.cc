@@ -135,6 +135,10 @@ void CheckTree(const store::Store& store, Findings& out) {
                    fmt::format("{} with no writer known to be alive: {}", Counted(root.stale.size(), "other run"),
                                FirstFew(root.stale))});
   }
+  if (!root.restart_of.empty()) {
+    out.push_back({Code::kEngineUnseen, root.path,
+                   "it has no engine yet, and is taken for a restart of " + root.restart_of + ", whose engine is dead"});
+  }
   for (const auto& [rank, error] : store.tree().folder_set().failures()) {
     out.push_back(AccessFinding(watch::RankName(rank), "cannot read " + error.message, error, Code::kRankMissing));
   }

@@ -52,8 +52,10 @@ constexpr auto kKinds = std::to_array<Kind>({
      "Delete them, or give the application a fixed PROMETHEUS_MULTIPROC_DIR."},
     {"directory_ignored", "Its shards are in no view and no total.",
      "Delete it if it is left from an earlier run. To serve it, name it as a rank's dir in layout.ranks."},
+    {"engine_unseen", "The zeros that are served may not be the server's values.",
+     "If the server is starting, wait for it. If not, restart it: what is served is some other process."},
 });
-static_assert(kKinds.size() == static_cast<std::size_t>(Code::kDirectoryIgnored) + 1);
+static_assert(kKinds.size() == static_cast<std::size_t>(Code::kEngineUnseen) + 1);
 
 }  // namespace
 

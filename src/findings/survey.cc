@@ -63,6 +63,19 @@ bool CheckWriters(const merge::RankMerge& rank, bool has_ranks, Findings& out) {
   return false;
 }
 
+/// A launcher puts the ranks beside its root. Where the root alone is mounted, only the launcher can be seen.
+void CheckMountedRoot(const merge::RankMerge& root, const store::Store& store, Findings& out) {
+  const store::Directory& directory = root.directory();
+  const std::string& marker = store.options().engine_marker;
+  if (root.election().marked || root.election().down || !store.root().restart_of.empty() ||
+      !directory.catalog().metrics().contains({marker, shard::Type::kGauge}) ||
+      !watch::IsMountPoint(directory.folder().fd))
+    return;
+  out.push_back({Code::kEngineUnseen, directory.folder().path,
+                 fmt::format("no writer has set {}, and the root is a mount point, so ranks beside it may be hidden", marker),
+                 "", "If the server is starting, wait for it. If not, mount the root's parent instead of the root."});
+}
+
 }  // namespace
 
 std::string_view ToString(RankState state) {
@@ -121,6 +134,7 @@ Survey Surveyor::Take(const store::Store& store, merge::Merger& merger, const St
   for (const merge::RankMerge* rank : merger.ranks()) {
     const store::Directory& directory = rank->directory();
     CheckDirectory(directory, limits, findings);
+    if (ranks.contains(std::nullopt)) CheckMountedRoot(*rank, store, findings);
     if (CheckWriters(*rank, !ranks.contains(std::nullopt), findings)) survey.needs_values = true;
     if (ranks.contains(directory.rank()) && CheckExpectations(*rank, merger.options().rules, findings))
       survey.needs_values = true;

@@ -108,9 +108,11 @@ const std::string& RootChooser::Pick(const std::vector<std::string>& newest_firs
     return engine == State::kUnknown || (engine && !runs_.at(path).outlived);
   });
   if (best != none) {
-    return *std::find_if(newest_first.begin(), best, [this](const auto& path) {
+    const auto restart = std::find_if(newest_first.begin(), best, [this](const auto& path) {
       return !runs_.at(path).outlived && WriterOf(path) == State::kAlive;
     });
+    if (restart != best) choice_.restart_of = *best;
+    return *restart;
   }
   best = newest([this](const auto& path) { return WriterOf(path) != State::kDead; });
   return best != none ? *best : newest_first.front();

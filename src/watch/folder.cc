@@ -1,6 +1,7 @@
 #include "multiproc/watch/folder.h"
 
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
@@ -34,6 +35,12 @@ bool IsRemote(const UniqueFd& directory) {
 bool IsLayered(const UniqueFd& directory) {
   struct statfs status{};
   return ::fstatfs(directory.get(), &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
+bool IsMountPoint(const UniqueFd& directory) {
+  struct statx status{};
+  return ::statx(directory.get(), "", AT_EMPTY_PATH, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
 }  // namespace multiproc::watch

@@ -104,6 +104,16 @@ def test_compact_through_proc_pid_root(writer, root, folder):
     assert dump(top / "metrics", "--view", "combined") == {"c_total": 4}
 
 
+@pytest.mark.parametrize("place", ["metrics", "metrics_dp0"])
+def test_a_mounted_root_with_only_a_launcher_is_a_finding(small_disk, writer, serve, folder, place):
+    writer().set("fastdeploy:max_batch_size", 0)
+    daemon = serve()
+    daemon.expect_findings("engine_unseen")
+    assert "mount the root's parent" in daemon.findings()["engine_unseen"]["remedy"]
+    writer(folder / place).engine()
+    daemon.expect_findings()
+
+
 def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_sees(writer, folder, public_program):
     pod = next(yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text()))["spec"]["template"]["spec"]
     [prepare], [server, exporter] = pod["initContainers"], pod["containers"]

@@ -106,8 +106,10 @@ def test_a_dead_engine_reads_as_down_beside_a_script_until_the_server_restarts(s
     assert (tokens(daemon), states(daemon)) == (7, ["down"])
     loading = start("run_b")
     assert daemon.status()["root"]["path"] == str(folder / "run_b")
+    assert f"a restart of {folder}/run_a," in daemon.findings()["engine_unseen"]["seen"]
     loading.engine().count(TOKENS, 2)
     assert (tokens(daemon), states(daemon)) == (2, ["up"])
+    assert "engine_unseen" not in daemon.findings()
 
 
 def test_a_server_that_was_loading_takes_over_once_its_engine_is_up(start, serve, folder):

@@ -34,6 +34,7 @@ enum class Code : std::uint8_t {
   kDiskLow,
   kStaleRuns,
   kDirectoryIgnored,
+  kEngineUnseen,
 };
 
 struct Kind {

@@ -14,6 +14,7 @@ namespace multiproc::store {
 /// What the configured roots stand for at present.
 struct RootChoice {
   std::string path;                    ///< Empty if they name no directory that we trust.
+  std::string restart_of;              ///< If `path` has no engine yet: the run, now dead, that it seems to replace.
   std::vector<std::string> also_live;  ///< Other runs with a live writer.
   std::vector<std::string> stale;      ///< Other runs with none.
   std::vector<std::string> untrusted;  ///< Matches passed over for their owner, as "path (owner)".

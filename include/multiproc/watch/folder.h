@@ -39,5 +39,6 @@ struct Folder {
 
 bool IsRemote(const UniqueFd& directory);
 bool IsLayered(const UniqueFd& directory);
+bool IsMountPoint(const UniqueFd& directory);
 
 }  // namespace multiproc::watch
