@@ -1,0 +1,52 @@
+"""What was written against a release, or stored by it, goes on working."""
+
+import json
+import os
+
+import pytest
+import yaml
+from harness import releases
+from harness.exporter import dump, output
+from harness.host import shell
+from harness.writers import DEBIAN, NEWEST
+
+STORED = [(release, name) for release in releases.RELEASES
+          for name in json.loads((releases.FOLDER / release / "totals.json").read_text())]
+EXAMPLES = sorted(str(path.relative_to(releases.FOLDER)) for path in releases.FOLDER.glob("*/config/*.yaml"))
+
+
+def test_commands_flags_keys_routes_fields_and_metrics(writer, serve, configure, folder):
+    promised = {line for release in releases.RELEASES
+                for line in (releases.FOLDER / release / "interface.txt").read_text().splitlines()}
+    assert promised
+    assert sorted(promised - releases.observe_interface(writer, serve, configure, folder)) == []
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_example_configurations(writer, root, example):
+    path = releases.FOLDER / example
+    output("check-config", path)
+    for rank in range(2):
+        writer(rank).count("c", rank + 1)
+    labels = "".join(f'{{{name}="{value}"}}' for name, value in yaml.safe_load(path.read_text()).get("labels", {}).items())
+    assert dump(root, "--config.file", path, "--view", "combined") == {f"c_total{labels}": 3}
+
+
+@pytest.mark.parametrize("release", releases.RELEASES)
+def test_a_copy_of_the_profile(writer, root, release):
+    for rank in range(2):
+        writer(rank).engine(num_requests_running=rank + 1)
+        writer(rank).set("fastdeploy:num_requests_running", 100)
+    profile = releases.FOLDER / release / "config/profiles/fastdeploy.yaml"
+    assert dump(root, "--profile", profile, "--view", "combined")["fastdeploy:num_requests_running"] == 3
+
+
+@pytest.mark.parametrize("release, name", STORED)
+def test_a_directory_that_it_compacted_or_left_half_done(serve, collect, folder, release, name):
+    shell("tar", "-xf", releases.FOLDER / release / "stored.tar.gz", "--no-same-owner", "-C", folder, name)
+    directory, totals = folder / name, json.loads((releases.FOLDER / release / "totals.json").read_text())[name]
+    daemon = serve(root=str(directory))
+    assert daemon.scrape() == dump(directory) == totals
+    output("compact", directory)
+    assert all(file.endswith("_archive.db") for file in os.listdir(directory))
+    assert daemon.scrape() == collect(directory, client=NEWEST if name.startswith("wide") else DEBIAN) == totals

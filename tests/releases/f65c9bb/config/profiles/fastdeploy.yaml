@@ -1,0 +1,63 @@
+# FastDeploy's gauges are all set by one process in each rank, its engine. Every other process that
+# imports them holds zeros, and a dead engine leaves its last values behind.
+# This file is compiled into the program. To change it, copy it and name the copy in `profile`.
+
+engine_marker: "fastdeploy:max_batch_size"
+
+rules:
+  - match: "fastdeploy:cache_config_info"
+    within_rank: livemostrecent
+    across_ranks: max
+
+  # Amounts add up.
+  - {match: "fastdeploy:num_requests_running", across_ranks: sum}
+  - {match: "fastdeploy:num_requests_waiting", across_ranks: sum}
+  - {match: "fastdeploy:batch_size", across_ranks: sum}
+  - {match: "fastdeploy:max_batch_size", across_ranks: sum}
+  - {match: "fastdeploy:available_batch_size", across_ranks: sum}
+  - {match: "fastdeploy:available_gpu_block_num", across_ranks: sum}
+  - {match: "fastdeploy:free_gpu_block_num", across_ranks: sum}
+  - {match: "fastdeploy:max_gpu_block_num", across_ranks: sum}
+  - {match: "fastdeploy:max_cpu_block_num", across_ranks: sum}
+  - {match: "fastdeploy:spec_decode_num_accepted_tokens_total", across_ranks: sum}
+  - {match: "fastdeploy:spec_decode_num_emitted_tokens_total", across_ranks: sum}
+
+  # Shares of the cache: exact.
+  - match: "fastdeploy:gpu_cache_usage_perc"
+    across_ranks: &by_blocks {weighted_by: ["fastdeploy:max_gpu_block_num"]}
+  - {match: "fastdeploy:available_gpu_resource", across_ranks: *by_blocks}
+
+  # Hit rates: approximate, as they restart every 10,000 requests and their denominators are not exported.
+  - match: "fastdeploy:hit_req_rate"
+    across_ranks: {weighted_by: ["fastdeploy:requests_number_total"]}
+  - match: "fastdeploy:hit_token_rate"
+    across_ranks: &by_prompt_tokens {weighted_by: ["fastdeploy:prompt_tokens_total"]}
+  - {match: "fastdeploy:gpu_hit_token_rate", across_ranks: *by_prompt_tokens}
+  - {match: "fastdeploy:cpu_hit_token_rate", across_ranks: *by_prompt_tokens}
+
+  # The slowest rank.
+  - {match: "fastdeploy:first_token_latency", across_ranks: max}
+  - {match: "fastdeploy:infer_latency", across_ranks: max}
+
+  # Speculative decoding: exact. Only MTP counts draft tokens; n-gram's rate is over emitted ones.
+  - match: "fastdeploy:spec_decode_draft_acceptance_rate"
+    across_ranks:
+      weighted_by:
+        - "fastdeploy:spec_decode_num_draft_tokens_total"
+        - "fastdeploy:spec_decode_num_emitted_tokens_total"
+  - match: "fastdeploy:spec_decode_efficiency"
+    across_ranks: {weighted_by: ["fastdeploy:spec_decode_num_draft_tokens_total"]}
+  # A head's rate is over the steps that the heads before it accepted.
+  - match: "fastdeploy:spec_decode_draft_single_head_acceptance_rate_*"
+    across_ranks: {weighted_by: ["fastdeploy:spec_decode_num_draft_tokens_total"], chained: true}
+
+  - match: "fastdeploy:*"
+    within_rank: engine
+    across_ranks: per_rank
+
+expect:
+  - metric: "fastdeploy:prompt_tokens_total"
+    when: "fastdeploy:generation_tokens_total"
+    hint: >-
+      The API workers built their metrics before PROMETHEUS_MULTIPROC_DIR was set, so they write no
+      shards. Set it in the environment that starts FastDeploy.
