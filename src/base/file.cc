@@ -53,7 +53,7 @@ Result<std::string> ReadPath(const std::string& path, std::size_t limit, std::op
   const auto file = Open(AT_FDCWD, path, O_NOCTTY | (deadline ? O_NONBLOCK : 0));
   if (!file) return file.error();
   auto content = ReadToEnd(file->get(), limit, deadline);
-  if (!content) return Error{path + ": " + content.error().message, content.error().code};
+  if (!content) return content.error().Reworded(path + ": " + content.error().Reason());
   return content;
 }
 
@@ -66,12 +66,6 @@ Result<FileStatus> StatLink(const std::string& path, int directory) {
 }
 
 Result<FileStatus> Stat(const UniqueFd& file) { return StatWith(file.get(), {}, AT_EMPTY_PATH); }
-
-bool IsAbsence(const Error& error) {
-  return error.code == ENOENT || error.code == ENOTDIR || error.code == ELOOP || error.code == ESTALE;
-}
-
-bool IsExhaustion(const Error& error) { return error.code == EMFILE || error.code == ENFILE || error.code == ENOMEM; }
 
 Result<UniqueFd> OpenDirectory(const std::string& path) { return Open(AT_FDCWD, path, O_DIRECTORY); }
 
@@ -116,13 +110,13 @@ Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::ti
   std::string content;
   std::array<char, 4096> buffer;
   for (;;) {
-    if (deadline && !AwaitInput(fd, *deadline)) return Error{DescribeErrno(ETIMEDOUT), ETIMEDOUT};
+    if (deadline && !AwaitInput(fd, *deadline)) return Error{"timed out", Cause::kTimedOut};
     const ssize_t size = ::read(fd, buffer.data(), buffer.size());
     if (size < 0 && errno == EINTR) continue;
-    if (size < 0) return Error{DescribeErrno(errno), errno};
+    if (size < 0) return SystemError("read");
     if (size == 0) return content;
     content.append(buffer.data(), static_cast<std::size_t>(size));
-    if (content.size() > limit) return Error{"larger than " + HumanBytes(limit), EFBIG};
+    if (content.size() > limit) return Error{"larger than " + HumanBytes(limit), Cause::kTooLarge};
   }
 }
 

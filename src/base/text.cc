@@ -7,12 +7,14 @@
 #include <numeric>
 #include <utility>
 
+#include <boost/nowide/utf/utf.hpp>
 #include <fmt/format.h>
 
 namespace multiproc {
 namespace {
 
-bool IsSurrogate(char32_t c) { return c >= 0xD800 && c <= 0xDFFF; }
+namespace utf = boost::nowide::utf;
+using Utf8 = utf::utf_traits<char>;
 
 bool IsUnprintable(char32_t c) {
   return c < 0x20 || (c >= 0x7F && c < 0xA0) || (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
@@ -37,33 +39,15 @@ std::string Escape(std::string_view text, bool quotes) {
 }  // namespace
 
 char32_t TakeCodePoint(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  if (lead < 0xC2 || lead > 0xF4) return kReplacementCharacter;
-  const std::size_t trailing = 1U + (lead >= 0xE0 ? 1U : 0U) + (lead >= 0xF0 ? 1U : 0U);
-  if (text.size() < trailing) return kReplacementCharacter;
-  char32_t c = lead & (0x3FU >> trailing);
-  for (std::size_t i = 0; i < trailing; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xC0) != 0x80) return kReplacementCharacter;
-    c = (c << 6) | (byte & 0x3FU);
-  }
-  constexpr std::array<char32_t, 4> kSmallest = {0, 0x80, 0x800, 0x10000};
-  if (c < kSmallest[trailing] || c > 0x10FFFF || IsSurrogate(c)) return kReplacementCharacter;
-  text.remove_prefix(trailing);
-  return c;
+  const auto* next = text.begin();
+  const char32_t c = Utf8::decode(next, text.end());
+  const bool valid = utf::is_valid_codepoint(c);
+  text = {valid ? next : text.begin() + 1, text.end()};
+  return valid ? c : kReplacementCharacter;
 }
 
 void AppendUtf8(std::string& out, char32_t c) {
-  if (IsSurrogate(c)) c = kReplacementCharacter;
-  if (c < 0x80) {
-    out += static_cast<char>(c);
-    return;
-  }
-  const int trailing = 1 + (c >= 0x800 ? 1 : 0) + (c >= 0x10000 ? 1 : 0);
-  out += static_cast<char>((0xFF80U >> trailing) | (c >> (6 * trailing)));
-  for (int i = trailing - 1; i >= 0; --i) out += static_cast<char>(0x80 | ((c >> (6 * i)) & 0x3F));
+  Utf8::encode(utf::is_valid_codepoint(c) ? c : kReplacementCharacter, std::back_inserter(out));
 }
 
 std::string ValidUtf8(std::string_view text) {

@@ -56,7 +56,9 @@ ExitStatus Run(const config::Invocation& invocation) {
       break;
   }
   const Status served = daemon::Serve(invocation, *config);
-  return served ? config::kSuccess : Fail(static_cast<ExitStatus>(served.error().code), served.error().message);
+  if (served) return config::kSuccess;
+  return Fail(served.error().cause == Cause::kBadConfiguration ? config::kBadUsage : config::kFailure,
+              served.error().message);
 }
 
 }  // namespace multiproc::commands

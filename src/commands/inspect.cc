@@ -24,7 +24,7 @@ ExitStatus PrintReport(const boost::json::value& report, void (*render)(const bo
 /// What `--rank` or `--view` asks for.
 std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) {
   if (invocation.rank) return merge::Selector{merge::Selector::Kind::kSingle, invocation.rank};
-  if (invocation.view) return service::Service::SelectorOf(*invocation.view);
+  if (invocation.view) return service::SelectorOf(*invocation.view);
   return std::nullopt;
 }
 
@@ -32,32 +32,34 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
 
 ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
   service::Service service(config);
-  if (const Status& read = service.Refresh(store::Depth::kValues); !read)
-    return Fail(config::kFailure, read.error().message);
-  const auto view = service.Scrape(ChosenView(invocation).value_or(service.DefaultView()));
-  if (!view) return Fail(config::kFailure, view.error().message);
-  findings::FindingLog().Update(service.Survey().findings);
-  return Print(exposition::Encoder({}).Encode((*view)->tables()).view());
+  const service::Reading reading = service.Read();
+  if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
+  service::Views views;
+  const auto tables = views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
+  if (!tables) return Fail(config::kFailure, tables.error().message);
+  findings::FindingLog().Update(views.Diagnose(reading).findings);
+  return Print(exposition::Encoder({}).Encode(*tables).view());
 }
 
 ExitStatus Explain(const config::Invocation& invocation, const config::Config& config) {
   const auto query = report::Query::Parse(invocation.metric);
   if (!query) return Fail(config::kBadUsage, query.error().message);
   service::Service service(config);
-  if (const Status& read = service.Refresh(store::Depth::kValues); !read)
-    return Fail(config::kFailure, read.error().message);
-  const auto explanation = report::Explanation(service, *query, invocation.series_limit);
-  return PrintReport(explanation, report::RenderExplanation, invocation.json, explanation.at("found").as_bool());
+  service::Views views;
+  const auto explanation = report::Explanation(service, views, *query, invocation.series_limit);
+  if (!explanation) return Fail(config::kFailure, explanation.error().message);
+  return PrintReport(*explanation, report::RenderExplanation, invocation.json, explanation->at("found").as_bool());
 }
 
 ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
   constexpr std::size_t kFindingsPerCode = 10;
   service::Service service(config);
-  service.Refresh(store::Depth::kValues);
-  const findings::Survey survey = service.Survey();
-  return PrintReport(report::StatusReport(service, survey, invocation.json ? SIZE_MAX : kFindingsPerCode),
+  const service::Reading reading = service.Read();
+  service::Views views;
+  const findings::Diagnosis diagnosis = views.Diagnose(reading);
+  return PrintReport(report::StatusReport(reading, diagnosis, views, invocation.json ? SIZE_MAX : kFindingsPerCode),
                      report::RenderStatus, invocation.json,
-                     std::ranges::none_of(survey.findings, &findings::Finding::is_error));
+                     std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
 }
 
 ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {

@@ -25,7 +25,7 @@ bool ArchiveBuilder::Add(const UniqueFd& file, const Source& source) {
     Total& total = totals_[key->slot];
     total.key = key;
     total.shard = shards_;
-    kind_.type == shard::Type::kGauge ? total.folding.Add(value, timestamp) : total.sum.Add(value);
+    kind_.type == Type::kGauge ? total.folding.Add(value, timestamp) : total.sum.Add(value);
   }
   return true;
 }
@@ -38,7 +38,7 @@ std::string ArchiveBuilder::Build(const std::string& batch) const {
   shard::Builder builder(width_);
   for (const Total& total : totals) {
     // Rounded up, a total cannot fall even for an exporter that restarts meanwhile.
-    builder.Add(total.key->raw, kind_.type == shard::Type::kGauge ? total.folding.value() : total.sum.Ceiling(),
+    builder.Add(total.key->raw, kind_.type == Type::kGauge ? total.folding.value() : total.sum.Ceiling(),
                 total.folding.timestamp());
   }
   return builder.bytes() + shard::Seal(batch);

@@ -2,71 +2,87 @@
 
 #include <list>
 
-#include "multiproc/compaction/quiescence.h"
 #include "multiproc/compaction/transaction.h"
-#include "multiproc/service/service.h"
+#include "multiproc/process/quiescence.h"
+#include "multiproc/service/views.h"
 
 namespace multiproc::compaction {
 namespace {
 
-using Workspaces = std::map<FileId, Workspace>;
-using Batches = std::vector<std::pair<FileId, Batch>>;
+using watch::DirectoryId;
+using Workspaces = std::map<DirectoryId, Workspace>;
+using Batches = std::vector<std::pair<DirectoryId, Batch>>;
 
 bool Succeeded(const Status& status, Summary& summary) {
   if (!status) summary.errors.push_back(status.error().message);
   return static_cast<bool>(status);
 }
 
-Workspaces LockAll(const store::Store& store, Summary& summary) {
-  Workspaces workspaces;
-  for (const store::Directory* directory : store.directories()) {
-    if (directory->shards().empty() || !IsConfined(directory->folder(), store.root().path)) continue;
-    auto workspace = Workspace::Lock(directory->folder());
+Status LockAll(service::Service& service, Workspaces& workspaces, Summary& summary) {
+  const service::Reading reading = service.Read();
+  if (!reading.status()) return reading.status();
+  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+    if (reading.reports.at(directory->id).shards.total() == 0 ||
+        !IsConfined(*directory, reading.refreshed.overview->root))
+      continue;
+    auto workspace = Workspace::Lock(*directory);
     if (Succeeded(workspace ? Status() : workspace.error(), summary))
-      workspaces.emplace(directory->folder().id, std::move(*workspace));
+      workspaces.emplace(directory->id, std::move(*workspace));
   }
-  return workspaces;
+  return {};
 }
 
 /// A directory that cannot be recovered is given up: a new seal would uncover what the old one hides.
-void RecoverAll(const store::Store& store, Workspaces& workspaces, Summary& summary) {
-  for (const store::Directory* directory : store.directories()) {
-    const auto workspace = workspaces.find(directory->folder().id);
-    if (workspace == workspaces.end()) continue;
-    const auto removed = workspace->second.Recover(*directory);
-    if (Succeeded(removed ? Status() : removed.error(), summary)) {
-      summary.removed += *removed;
-    } else {
-      workspaces.erase(workspace);
-    }
+Status RecoverAll(service::Service& service, Workspaces& workspaces, Summary& summary) {
+  std::map<DirectoryId, Leftovers> leftovers;
+  const service::Reading reading = service.Read(
+      {}, [&](const service::Inspection& seen) { leftovers[seen.directory.id] = FindLeftovers(seen.snapshot); });
+  if (!reading.status()) return reading.status();
+  std::erase_if(workspaces, [&](const auto& workspace) {
+    const auto found = leftovers.find(workspace.first);
+    if (found == leftovers.end() || !Succeeded(workspace.second.Recover(found->second), summary)) return true;
+    summary.removed += found->second.to_remove.size();
+    return false;
+  });
+  return {};
+}
+
+/// A directory's plan needs the conflicts among all ranks, which are known only once all have been read. So if a
+/// reading shows one that its plans did not allow for, they are made again.
+service::Reading PlanAll(service::Service& service, std::map<DirectoryId, Plan>& plans) {
+  service::Views views;
+  for (std::set<std::string> contested;;) {
+    service::Reading reading = service.Read({}, [&](const service::Inspection& seen) {
+      plans[seen.directory.id] = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory));
+    });
+    const std::size_t allowed_for = contested.size();
+    if (reading.status()) contested.merge(ContestedNames(views.Plan(reading, {})));
+    if (contested.size() == allowed_for) return reading;
   }
 }
 
 /// Reads the service, and plans for the directories that it could lock. A dry run locks none.
 Batches Prepare(const config::Config& config, bool dry_run, Workspaces& workspaces, Summary& summary) {
   service::Service service(config);
-  const auto refresh = [&] { return Succeeded(service.Refresh(store::Depth::kValues), summary); };
-  if (!refresh()) return {};
-  if (!dry_run) {
-    workspaces = LockAll(service.store(), summary);
-    if (!refresh()) return {};
-    RecoverAll(service.store(), workspaces, summary);
-    if (!refresh()) return {};
-  }
-  for (const auto& [rank, error] : service.store().tree().folder_set().failures())
-    summary.errors.push_back("cannot read " + error.message);
+  if (!dry_run && !(Succeeded(LockAll(service, workspaces, summary), summary) &&
+                    Succeeded(RecoverAll(service, workspaces, summary), summary)))
+    return {};
+  std::map<DirectoryId, Plan> plans;
+  const service::Reading reading = PlanAll(service, plans);
+  if (!Succeeded(reading.status(), summary)) return {};
+  const store::Overview& overview = *reading.refreshed.overview;
+  for (const auto& [rank, error] : overview.failures) summary.errors.push_back("cannot read " + error.message);
 
   Batches batches;
-  const merge::View& all = service.merger().Plan({});
-  for (const merge::RankMerge* rank : service.merger().ranks()) {
-    const watch::Folder& folder = rank->directory().folder();
-    if (rank->directory().shards().empty()) continue;
-    if (!workspaces.contains(folder.id) && !IsConfined(folder, service.store().root().path)) {
-      summary.left_alone["behind a link that leads out of the root"] += rank->directory().shards().size();
-    } else if (dry_run || workspaces.contains(folder.id)) {
-      Plan plan = MakePlan(*rank, all, config.rules, NamesIn(folder));
-      for (const auto& [reason, shards] : plan.left_alone) summary.left_alone[reason] += shards;
-      for (Batch& batch : plan.batches) batches.emplace_back(folder.id, std::move(batch));
+  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+    const std::size_t shards = reading.reports.at(directory->id).shards.total();
+    if (shards == 0) continue;
+    if (!workspaces.contains(directory->id) && !IsConfined(*directory, overview.root)) {
+      summary.left_alone["behind a link that leads out of the root"] += shards;
+    } else if (dry_run || workspaces.contains(directory->id)) {
+      Plan& plan = plans.at(directory->id);
+      for (const auto& [reason, count] : plan.left_alone) summary.left_alone[reason] += count;
+      for (Batch& batch : plan.batches) batches.emplace_back(directory->id, std::move(batch));
     }
   }
   return batches;
@@ -89,23 +105,23 @@ Summary Compact(const config::Config& config, const Options& options) {
   Workspaces workspaces;
   Batches batches = Prepare(config, options.dry_run, workspaces, summary);
   if (options.dry_run) {
-    for (const auto& [folder, batch] : batches) Foresee(batch, summary);
+    for (const auto& [directory, batch] : batches) Foresee(batch, summary);
     return summary;
   }
 
   std::size_t done = 0;
   std::size_t steps = 0;
-  for (const auto& [folder, batch] : batches) steps += 3 * batch.sources.size();
+  for (const auto& [directory, batch] : batches) steps += 3 * batch.sources.size();
   std::list<Transaction> transactions;
-  for (auto& [folder, batch] : batches) {
-    Transaction& transaction = transactions.emplace_back(workspaces.at(folder), std::move(batch), summary,
+  for (auto& [directory, batch] : batches) {
+    Transaction& transaction = transactions.emplace_back(workspaces.at(directory), std::move(batch), summary,
                                                          [&] { options.progress(++done, steps); });
     if (options.stop.stop_requested() || !Succeeded(transaction.Retire(), summary)) {
       transaction.Abandon();
       transactions.pop_back();
     }
   }
-  const bool quiet = !transactions.empty() && Succeeded(AwaitQuiescence(options.stop), summary);
+  const bool quiet = !transactions.empty() && Succeeded(process::AwaitQuiescence(options.stop), summary);
   for (Transaction& transaction : transactions) {
     if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(config.limits), summary))
       transaction.Abandon();

@@ -4,17 +4,16 @@
 #include <set>
 
 #include "multiproc/shard/archive.h"
-#include "multiproc/store/activity.h"
 
 namespace multiproc::compaction {
 namespace {
 
-using store::Shard;
+using snapshot::Shard;
 
 /// What the shards of one archive have in common.
 struct Kind {
-  shard::Type type;
-  shard::Mode mode;
+  Type type;
+  Mode mode;
   shard::Width width;
   bool has_help;
   uid_t owner;
@@ -31,37 +30,23 @@ Kind KindOf(const Shard& shard) {
 
 Source SourceOf(const Shard& shard) { return {shard.file_name, shard.name, shard.file, shard.used}; }
 
-/// The families whose outcome depends on which shard is the newest, as an archive would be.
-std::set<std::string> ContestedNames(const merge::View& all) {
-  std::set<std::string> names;
-  for (const merge::Exclusion& exclusion : all.exclusions()) {
-    if (!exclusion.rival.empty()) names.insert({exclusion.name, exclusion.rival});
-  }
-  for (const merge::ViewFamily* family : all.families()) {
-    for (const merge::Member& member : family->members()) {
-      if (member.family->mode() != family->members().front().family->mode()) names.insert(family->table().name);
-    }
-  }
-  return names;
-}
-
 /// Why a family's shard must stay as it is, if it must.
 std::string_view Objection(const merge::RankFamily& family, const Shard& shard) {
-  if (!family.gauge) return "";
-  if (family.gauge->mode_conflict()) return "in a conflict of modes";
-  const shard::Mode in_force = family.mode();
+  if (!family.is_gauge()) return "";
+  if (family.mode.written.size() > 1) return "in a conflict of modes";
+  const Mode in_force = family.mode.in_force;
   if (!in_force.live && in_force != shard.name.mode) return "merged by another mode than it was written with";
   return "";
 }
 
 std::string_view Objection(const Shard& shard) {
   if (shard.troubles.any()) return "damaged, unreadable or over a limit";
-  if (shard.state == liveness::State::kUnknown) return "liveness is unknown";
+  if (shard.liveness == Liveness::kUnknown) return "liveness is unknown";
   if (shard.file.links > 1) return "hard-linked";
-  if (shard.writer.evidence() != liveness::Evidence::kLeaseFree) return "dead, but not provably closed";
+  if (shard.evidence != Evidence::kLeaseFree) return "dead, but not provably closed";
   if (shard.name.mode.live) return "";
-  if (shard.is_gauge() && shard.name.mode.fold == shard::Fold::kAll) return "gauges of mode all keep their pid";
-  const auto has_help = [](const store::Key* key) { return key->help != nullptr; };
+  if (shard.is_gauge() && shard.name.mode.fold == Fold::kAll) return "gauges of mode all keep their pid";
+  const auto has_help = [](const snapshot::Key* key) { return key->help != nullptr; };
   if (std::ranges::adjacent_find(shard.entries.keys, std::not_equal_to(), has_help) != shard.entries.keys.end())
     return "written by two generations of the client";
   if (shard.is_gauge() &&
@@ -72,21 +57,21 @@ std::string_view Objection(const Shard& shard) {
 
 using Objections = boost::unordered_flat_map<const Shard*, std::string_view>;
 
-Objections FindObjections(const merge::RankMerge& rank, const merge::View& all, const rules::RuleSet& rules) {
+Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank,
+                          const std::set<std::string>& contested) {
   Objections objections;
   const auto object = [&](const Shard* shard, std::string_view reason) {
     if (!reason.empty()) objections.emplace(shard, reason);
   };
-  for (const Shard* shard : rank.directory().shards()) object(shard, Objection(*shard));
-  const std::set<std::string> contested = ContestedNames(all);
+  for (const Shard* shard : snapshot.shards) object(shard, Objection(*shard));
   const Shard* marker = nullptr;
-  for (const auto& [id, family] : rank.families()) {
-    const bool is_marker = family.gauge && id.first == rules.engine_marker;
-    const bool is_contested = contested.contains(family.table.name);
-    for (const auto& [shard, holding] : family.metric->holders) {
+  for (const merge::RankFamily& family : rank.families) {
+    const bool is_marker = family.is_gauge() && family.name() == rank.rules->engine_marker;
+    const bool is_contested = contested.contains(family.name());
+    for (const auto& [shard, holding] : snapshot.Find(std::string(family.metric_name()), family.type())->holders) {
       object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard));
-      if (is_marker && !shard::IsArchive(shard->name) && store::HasSet(*shard, holding) &&
-          (marker == nullptr || store::IsNewer(*shard, *marker)))
+      if (is_marker && !shard::IsArchive(shard->name) && HasSet(*shard, holding) &&
+          (marker == nullptr || IsNewer(*shard, *marker)))
         marker = shard;
     }
   }
@@ -98,7 +83,7 @@ std::uint64_t EstimateBytes(const std::vector<const Shard*>& shards) {
   boost::unordered_flat_set<std::uint32_t> slots;
   std::uint64_t bytes = shard::kHeaderBytes;
   for (const Shard* shard : shards) {
-    for (const store::Key* key : shard->entries.keys) {
+    for (const snapshot::Key* key : shard->entries.keys) {
       if (slots.insert(key->slot).second)
         bytes += shard::ValueOffset(key->raw.size()) + static_cast<std::uint64_t>(shard->width);
     }
@@ -116,19 +101,46 @@ std::string TakeArchiveName(const Kind& kind, std::set<std::string>& taken) {
 
 }  // namespace
 
-Plan MakePlan(const merge::RankMerge& rank, const merge::View& all, const rules::RuleSet& rules,
-              std::set<std::string> names) {
-  const Objections objections = FindObjections(rank, all, rules);
-  std::vector<const Shard*> shards(rank.directory().shards().begin(), rank.directory().shards().end());
-  std::erase_if(shards, [](const Shard* shard) { return shard->superseded; });
-  std::ranges::sort(shards, [](const Shard* a, const Shard* b) { return store::IsNewer(*b, *a); });
+std::set<std::string> ContestedNames(const merge::View& ranks_view) {
+  std::set<std::string> names;
+  for (const merge::Exclusion& exclusion : ranks_view.exclusions()) {
+    if (!exclusion.rival.empty()) names.insert({exclusion.name, exclusion.rival});
+  }
+  for (const merge::ViewFamily* family : ranks_view.families()) {
+    for (const merge::Member& member : family->members()) {
+      if (member.family->mode.in_force != family->members().front().family->mode.in_force)
+        names.insert(family->layout().name);
+    }
+  }
+  return names;
+}
+
+Leftovers FindLeftovers(const snapshot::Snapshot& snapshot) {
+  Leftovers leftovers;
+  for (const Shard* shard : snapshot.shards) {
+    if (shard->state == snapshot::ShardState::kSuperseded) {
+      leftovers.to_remove.push_back(shard->file_name);
+    } else if (const auto retirement = shard::ParseRetiredId(shard->name.id); retirement && !shard->dead()) {
+      leftovers.to_rename.emplace_back(
+          shard->file_name, shard::FormatName({shard->name.type, shard->name.mode, retirement->original_id}));
+    }
+  }
+  return leftovers;
+}
+
+Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
+              std::set<std::string> file_names) {
+  const Objections objections = FindObjections(snapshot, rank, contested);
+  std::vector<const Shard*> shards(snapshot.shards.begin(), snapshot.shards.end());
+  std::erase_if(shards, [](const Shard* shard) { return shard->state == snapshot::ShardState::kSuperseded; });
+  std::ranges::sort(shards, [](const Shard* a, const Shard* b) { return IsNewer(*b, *a); });
 
   Plan plan;
   Batch removal;
   std::map<Kind, std::vector<const Shard*>> foldable;
   std::map<Kind, const Shard*> archives;
   for (const Shard* shard : shards) {
-    if (shard->state == liveness::State::kAlive) continue;
+    if (shard->liveness == Liveness::kAlive) continue;
     if (const auto objection = objections.find(shard); objection != objections.end()) {
       ++plan.left_alone[std::string(objection->second)];
     } else if (!shard::IsArchive(shard->name)) {
@@ -154,7 +166,7 @@ Plan MakePlan(const merge::RankMerge& rank, const merge::View& all, const rules:
       batch.old_archive = SourceOf(*archive->second);
       members.push_back(archive->second);
     }
-    batch.archive_name = batch.old_archive ? batch.old_archive->file_name : TakeArchiveName(kind, names);
+    batch.archive_name = batch.old_archive ? batch.old_archive->file_name : TakeArchiveName(kind, file_names);
     batch.archive_bytes = EstimateBytes(members);
   }
   return plan;

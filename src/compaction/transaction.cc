@@ -39,11 +39,15 @@ Transaction::Transaction(const Workspace& workspace, Batch batch, Summary& summa
 Status Transaction::Retire() {
   for (const Source& source : batch_.sources) {
     step_();
-    const bool unused = static_cast<bool>(workspace_.OpenUnused(source.file_name, source.file.id));
-    const Status renamed = unused ? workspace_.Rename(source.file_name, RetiredName(source, id_)) : Error{"", ENOENT};
+    if (!workspace_.OpenUnused(source.file_name, source.file.id)) {
+      ++summary_.left_alone[kTakenUp];
+      continue;
+    }
+    const Status renamed = workspace_.Rename(source.file_name, RetiredName(source, id_));
     if (renamed) {
       retired_.push_back(source);
-    } else if (const int code = renamed.error().code; code == ENOENT || code == EEXIST || code == ENAMETOOLONG) {
+    } else if (const int code = renamed.error().error_number;
+               code == ENOENT || code == EEXIST || code == ENAMETOOLONG) {
       ++summary_.left_alone[code == ENAMETOOLONG ? "the name is too long" : kTakenUp];
     } else {
       return renamed;
@@ -56,8 +60,9 @@ Status Transaction::Retire() {
 Status Transaction::GiveBack(const Source& source) {
   const std::string name = RetiredName(source, id_);
   Status renamed = workspace_.Rename(name, source.file_name);
-  if (!renamed && renamed.error().code == EEXIST) renamed = workspace_.Rename(name, RetiredName(source, NewBatchId()));
-  return !renamed && renamed.error().code == ENOENT ? Status() : renamed;
+  if (!renamed && renamed.error().error_number == EEXIST)
+    renamed = workspace_.Rename(name, RetiredName(source, NewBatchId()));
+  return !renamed && renamed.error().error_number == ENOENT ? Status() : renamed;
 }
 
 void Transaction::Abandon() {

@@ -10,7 +10,7 @@
 
 #include <fmt/format.h>
 
-#include "multiproc/shard/archive.h"
+#include "multiproc/liveness/lease.h"
 
 namespace multiproc::compaction {
 namespace {
@@ -22,12 +22,12 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& ba
   return std::ranges::mismatch(path, base).in2 == base.end();
 }
 
-/// Whether the folder is `top` or lies under it. It climbs from the descriptor, because a path such as
+/// Whether the directory is `top` or lies under it. It climbs from the descriptor, because a path such as
 /// /proc/PID/root/metrics has no canonical form in our mount namespace.
-bool IsBelow(const watch::Folder& folder, const FileId& top) {
-  FileId reached = folder.id;
+bool IsBelow(const watch::DirectoryInfo& directory, const FileId& top) {
+  FileId reached = directory.file;
   for (std::string up = ".."; reached != top; up += "/..") {
-    const auto parent = Stat(up, folder.fd.get());
+    const auto parent = Stat(up, directory.fd->get());
     if (!parent || OpenDirectoryId(parent->id) == reached) return false;
     reached = OpenDirectoryId(parent->id);
   }
@@ -36,35 +36,29 @@ bool IsBelow(const watch::Folder& folder, const FileId& top) {
 
 }  // namespace
 
-Result<Workspace> Workspace::Lock(const watch::Folder& folder) {
-  UniqueFd directory(::openat(folder.fd.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (!directory) return SystemError(folder.path);
-  if (::flock(directory.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(directory), folder.path);
-  if (errno == EWOULDBLOCK) return Error{"another compaction is at work in " + folder.path, EBUSY};
-  return SystemError("cannot lock " + folder.path);
+Result<Workspace> Workspace::Lock(const watch::DirectoryInfo& directory) {
+  UniqueFd opened(::openat(directory.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!opened) return SystemError(directory.path);
+  if (::flock(opened.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(opened), directory.path);
+  if (errno == EWOULDBLOCK) return Error{"another compaction is at work in " + directory.path};
+  return SystemError("cannot lock " + directory.path);
 }
 
 Error Workspace::Failure(std::string_view action, const std::string& name) const {
-  const int code = errno;
-  return {fmt::format("cannot {} {}/{}: {}", action, path_, name, DescribeErrno(code)), code};
+  const int error_number = errno;
+  return SystemError(fmt::format("cannot {} {}/{}", action, path_, name), error_number);
 }
 
-Result<std::size_t> Workspace::Recover(const store::Directory& directory) const {
+Status Workspace::Recover(const Leftovers& leftovers) const {
   if (StatLink(kDraft, directory_.get())) {
-    if (const Status removed = Remove(kDraft); !removed) return removed.error();
+    if (Status removed = Remove(kDraft); !removed) return removed;
   }
-  std::size_t removed = 0;
-  for (const store::Shard* shard : directory.shards()) {
-    if (shard->superseded) {
-      if (const Status gone = Remove(shard->file_name); !gone) return gone.error();
-      ++removed;
-    } else if (const auto retirement = shard::ParseRetiredId(shard->name.id); retirement && !shard->dead()) {
-      // If its old name is taken, it is as good a shard under this one.
-      std::ignore =
-          Rename(shard->file_name, shard::FormatName({shard->name.type, shard->name.mode, retirement->original_id}));
-    }
+  for (const std::string& name : leftovers.to_remove) {
+    if (Status removed = Remove(name); !removed) return removed;
   }
-  return removed;
+  // If its old name is taken, a shard is as good under the one that it has.
+  for (const auto& [name, old_name] : leftovers.to_rename) std::ignore = Rename(name, old_name);
+  return {};
 }
 
 UniqueFd Workspace::OpenUnused(const std::string& name, const FileId& id) const {
@@ -120,20 +114,20 @@ Result<std::uint64_t> Workspace::Commit(const Batch& batch, const std::string& b
   return published.error();
 }
 
-std::set<std::string> NamesIn(const watch::Folder& folder) {
+std::set<std::string> NamesIn(const watch::DirectoryInfo& directory) {
   std::set<std::string> names;
-  if (const auto entries = ListDirectory(folder.fd)) {
+  if (const auto entries = ListDirectory(*directory.fd)) {
     for (const DirectoryEntry& entry : *entries) names.insert(entry.name);
   }
   return names;
 }
 
-bool IsConfined(const watch::Folder& folder, const std::string& root) {
+bool IsConfined(const watch::DirectoryInfo& directory, const std::string& root) {
   const auto top = Stat(root);
-  if (top && IsBelow(folder, OpenDirectoryId(top->id))) return true;
+  if (top && IsBelow(directory, OpenDirectoryId(top->id))) return true;
   // A rank that the layout puts outside the root must not be a link itself.
-  const auto own = StatLink(folder.path);
-  return !IsWithin(folder.path, root) && own && OpenDirectoryId(own->id) == folder.id;
+  const auto own = StatLink(directory.path);
+  return !IsWithin(directory.path, root) && own && OpenDirectoryId(own->id) == directory.file;
 }
 
 }  // namespace multiproc::compaction

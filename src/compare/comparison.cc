@@ -30,25 +30,25 @@ bool HasLabel(const Scrape& scrape, const std::string& name) {
 }
 
 /// A server's endpoint has one rank, and no label for it.
-Result<Selector> FitSelector(service::Service& service, const Scrape& scrape) {
-  const config::Config& config = service.config();
+Result<Selector> FitSelector(const service::Reading& reading, const Scrape& scrape) {
+  const config::Config& config = *reading.config;
   if (HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
   std::vector<int> ranks;
-  for (const store::Directory* directory : service.store().directories()) {
-    if (directory->rank()) ranks.push_back(*directory->rank());
+  for (const merge::MergedRank& rank : reading.ranks) {
+    if (rank.id) ranks.push_back(*rank.id);
   }
-  if (ranks.empty() || config.view == config::View::kCombined) return service.DefaultView();
+  if (ranks.empty() || config.view == config::View::kCombined) return service::SelectorOf(config.view);
   if (ranks.size() == 1) return Selector{Selector::Kind::kSingle, ranks.front()};
   return Error{fmt::format("{} has the ranks {}, and the source has no {} label; give --rank N, or --view combined",
-                           service.store().root().path, fmt::join(ranks, ", "), config.rank_label)};
+                           reading.refreshed.overview->root, fmt::join(ranks, ", "), config.rank_label)};
 }
 
-Values ValuesOf(const Scrape& scrape, const Evidence& evidence) {
+Values ValuesOf(const Scrape& scrape, const Merges& merges) {
   // In OpenMetrics, Python writes the colons of a name as underscores.
   std::map<std::string, std::string> our_names;
-  for (const std::string& name : evidence.sample_names) {
+  for (const std::string& name : merges.sample_names) {
     std::string written = Underscored(name, NameKind::kLabel);
-    if (scrape.open_metrics && !evidence.sample_names.contains(written)) our_names.emplace(std::move(written), name);
+    if (scrape.open_metrics && !merges.sample_names.contains(written)) our_names.emplace(std::move(written), name);
   }
   Values values;
   for (const exposition::Sample& sample : scrape.samples) {
@@ -59,25 +59,24 @@ Values ValuesOf(const Scrape& scrape, const Evidence& evidence) {
 }
 
 /// The worst of the verdicts on the series' values.
-ComparedSeries JudgeSeries(const Evidence& evidence, const std::string& key, const Values& values) {
+ComparedSeries JudgeSeries(const Merges& merges, const std::string& key, const Values& values) {
   const auto found = values.find(key);
   std::vector<ComparedSeries> verdicts;
   for (const Value theirs : found != values.end() ? found->second : std::vector<Value>(1))
-    verdicts.push_back({key, theirs, evidence.ours.Latest(key), Judge(evidence, key, theirs)});
+    verdicts.push_back({key, theirs, merges.ours.Latest(key), Judge(merges, key, theirs)});
   return std::ranges::max(verdicts, {}, [](const ComparedSeries& one) { return one.verdict.outcome; });
 }
 
 /// Whether time may be the cause.
-bool IsOpen(const ComparedSeries& series, const Evidence& evidence) {
+bool IsOpen(const ComparedSeries& series, const Merges& merges) {
   const Outcome outcome = series.verdict.outcome;
   return outcome == Outcome::kUnexplained ||
-         (outcome != Outcome::kAgreed && outcome != Outcome::kMoved && evidence.ours.HasMoved(series.key));
+         (outcome != Outcome::kAgreed && outcome != Outcome::kMoved && merges.ours.HasMoved(series.key));
 }
 
 class Comparer {
  public:
-  Comparer(const Source& source, service::Service& service, const Selector& selector)
-      : source_(source), observer_(service, selector) {}
+  Comparer(const Source& source, Observer& observer) : source_(source), observer_(observer) {}
 
   Result<std::vector<ComparedSeries>> Run(Scrape scrape) {
     if (Status taken = source_.is_live() ? ScrapeBetweenLooks(scrape) : observer_.Look(); !taken) return taken.error();
@@ -114,32 +113,32 @@ class Comparer {
   }
 
   void JudgeAll(const Scrape& scrape) {
-    const Evidence& evidence = observer_.TakeStock();
-    Values values = ValuesOf(scrape, evidence);
-    for (const std::string& key : evidence.ours.Keys()) values.try_emplace(key, 1);
-    for (const auto& [key, theirs] : values) series_.push_back(JudgeSeries(evidence, key, values));
+    const Merges& merges = observer_.TakeStock();
+    Values values = ValuesOf(scrape, merges);
+    for (const std::string& key : merges.ours.Keys()) values.try_emplace(key, 1);
+    for (const auto& [key, theirs] : values) series_.push_back(JudgeSeries(merges, key, values));
   }
 
   void JudgeOpen(const Scrape& scrape) {
-    const Evidence& evidence = observer_.TakeStock();
-    const Values values = ValuesOf(scrape, evidence);
-    const bool busy = evidence.ours.HasAnyMoved();
+    const Merges& merges = observer_.TakeStock();
+    const Values values = ValuesOf(scrape, merges);
+    const bool busy = merges.ours.HasAnyMoved();
     for (ComparedSeries& series : series_) {
-      if (!IsOpen(series, evidence)) continue;
-      series = JudgeSeries(evidence, series.key, values);
+      if (!IsOpen(series, merges)) continue;
+      series = JudgeSeries(merges, series.key, values);
       if (series.verdict.outcome == Outcome::kUnexplained && !source_.is_live() &&
-          MayHaveMovedSince(evidence.ours, busy, series.key, series.theirs))
+          MayHaveMovedSince(merges.ours, busy, series.key, series.theirs))
         series.verdict = {Outcome::kMoved};
     }
   }
 
   bool AnyOpen() {
-    const Evidence& evidence = observer_.TakeStock();
-    return std::ranges::any_of(series_, [&](const ComparedSeries& series) { return IsOpen(series, evidence); });
+    const Merges& merges = observer_.TakeStock();
+    return std::ranges::any_of(series_, [&](const ComparedSeries& series) { return IsOpen(series, merges); });
   }
 
   const Source& source_;
-  Observer observer_;
+  Observer& observer_;
   std::vector<ComparedSeries> series_;
 };
 
@@ -156,16 +155,18 @@ Result<Comparison> Compare(const Source& source, config::Config config, std::opt
   std::erase_if(config.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
 
   service::Service service(std::move(config));
-  if (const Status& read = service.Refresh(store::Depth::kValues); !read) return read.error();
-  const Result<Selector> view = selector ? *selector : FitSelector(service, *scrape);
+  service::Reading reading = service.Read();
+  if (!reading.status()) return reading.status().error();
+  const Result<Selector> view = selector ? *selector : FitSelector(reading, *scrape);
   if (!view) return view.error();
-  if (view->rank && service.merger().Find(view->rank) == nullptr)
-    return Error{"there is no " + watch::RankName(view->rank)};
+  if (view->rank && merge::RanksWithId(reading.ranks, view->rank).empty())
+    return Error{"there is no " + RankName(view->rank)};
 
-  auto series = Comparer(source, service, *view).Run(std::move(*scrape));
+  Observer observer(service, std::move(reading), *view);
+  auto series = Comparer(source, observer).Run(std::move(*scrape));
   if (!series) return series.error();
-  Comparison comparison{source.name(), source.is_live(),   service.store().root().path,
-                        *view,         std::move(*series), service.Survey().findings};
+  Comparison comparison{source.name(), source.is_live(),   observer.reading().refreshed.overview->root,
+                        *view,         std::move(*series), observer.Findings()};
   if (comparison.Count(Outcome::kOnlyInMemory) == comparison.series.size())
     return Error{fmt::format("the shards in {} hold none of the metrics of {}; is that the server's root?",
                              comparison.root, comparison.source)};

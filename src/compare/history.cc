@@ -33,35 +33,35 @@ std::string SeriesKey(const std::string& name, Labels labels) {
   return labels.empty() ? key : key + '}';
 }
 
-std::vector<History::Series*> History::Index(const merge::Table& table) {
+std::vector<History::Series*> History::Index(const TableLayout& table) {
   std::vector<Series*> cells;
-  cells.reserve(table.values.size());
-  for (const merge::Row& row : table.rows) {
+  cells.reserve(table.cells);
+  for (const Row& row : table.rows) {
     Labels variant;
     Labels common;
     for (const Label& label : row.labels)
       (std::ranges::count(variant_labels_, label.name) > 0 ? variant : common).push_back(label);
     for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
-      const shard::Part part = table.PartAt(row, offset);
+      const Part part = table.PartAt(row, offset);
       Labels labels = common;
-      if (part == shard::Part::kBucket) labels.push_back({"le", exposition::FormatBound(row.bounds[offset])});
-      auto& variants = series_[SeriesKey(table.name + std::string(shard::Suffix(part)), std::move(labels))];
+      if (part == Part::kBucket) labels.push_back({"le", exposition::FormatBound(row.bounds[offset])});
+      auto& variants = series_[SeriesKey(table.name + std::string(Suffix(part)), std::move(labels))];
       cells.push_back(&variants.try_emplace(variant, Series{.family = table.name, .type = table.type}).first->second);
     }
   }
   return cells;
 }
 
-void History::Look(exposition::Tables tables) {
+void History::Look(Tables tables) {
   ++looks_;
   auto previous = std::exchange(cells_, {});
-  for (const merge::Table* table : tables) {
-    cells_.insert(previous.extract(table->shape));
-    std::vector<Series*>& cells = cells_[table->shape];
-    if (cells.empty()) cells = Index(*table);
+  for (const Table& table : tables) {
+    cells_.insert(previous.extract(table.layout->serial));
+    std::vector<Series*>& cells = cells_[table.layout->serial];
+    if (cells.empty()) cells = Index(*table.layout);
     for (std::size_t i = 0; i < cells.size(); ++i) {
-      const double value = table->values[i];
-      if (merge::IsAbsent(value)) continue;
+      const double value = table.values[i];
+      if (IsAbsent(value)) continue;
       Series& series = *cells[i];
       series.least = std::fmin(series.least, value);
       series.most = std::fmax(series.most, value);

@@ -1,7 +1,5 @@
 #include "multiproc/compare/source.h"
 
-#include <cerrno>
-
 #include <fmt/format.h>
 
 #include "multiproc/base/file.h"
@@ -26,22 +24,23 @@ Result<Scrape> Source::Read() const {
                     : location_ == "-" ? ReadToEnd(STDIN_FILENO, kMostBytes, deadline)
                                        : ReadFileBy(deadline, location_, kMostBytes);
   if (!text) {
-    const int code = text.error().code;
-    std::string why = code != 0 ? DescribeErrno(code) : text.error().message;
-    if (code == EFBIG) why = "it is larger than " + HumanBytes(kMostBytes);
-    if (code == ETIMEDOUT) why = fmt::format("it had not finished after {} s (--timeout)", timeout_.count());
-    if (code == ENOENT && location_.find(':') != std::string::npos) why += "; a URL starts with http:// or https://";
+    const Cause cause = text.error().cause;
+    std::string why = text.error().Reason();
+    if (cause == Cause::kTooLarge) why = "it is larger than " + HumanBytes(kMostBytes);
+    if (cause == Cause::kTimedOut) why = fmt::format("it had not finished after {} s (--timeout)", timeout_.count());
+    if (cause == Cause::kNotFound && location_.find(':') != std::string::npos)
+      why += "; a URL starts with http:// or https://";
     return Error{fmt::format("cannot read {}: {}", name(), why)};
   }
 
   Scrape scrape{.open_metrics = exposition::IsOpenMetrics(*text)};
   const Status parsed = exposition::ParseSamples(*text, [&](exposition::Sample sample) -> Status {
     if (scrape.samples.size() == kMostSamples)
-      return Error{fmt::format("it has more than {} series", kMostSamples), EFBIG};
+      return Error{fmt::format("it has more than {} series", kMostSamples), Cause::kTooLarge};
     scrape.samples.push_back(std::move(sample));
     return {};
   });
-  if (!parsed && parsed.error().code == EFBIG)
+  if (!parsed && parsed.error().cause == Cause::kTooLarge)
     return Error{fmt::format("cannot read {}: {}", name(), parsed.error().message)};
   if (!parsed || scrape.samples.empty())
     return Error{

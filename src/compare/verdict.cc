@@ -21,34 +21,34 @@ std::string CiteRule(const rules::Policy& policy) {
   return "";
 }
 
-const History::Series* FindAnywhere(const Evidence& evidence, const std::string& key) {
-  for (const History* history : {&evidence.ours, &evidence.with_dead_writers, &evidence.without_rules}) {
+const History::Series* FindAnywhere(const Merges& merges, const std::string& key) {
+  for (const History* history : {&merges.ours, &merges.with_dead_writers, &merges.without_rules}) {
     if (const History::Series* series = history->Find(key)) return series;
   }
   return nullptr;
 }
 
-Verdict JudgeUnheld(const Evidence& evidence, const std::string& key) {
-  if (evidence.sample_names.contains(key.substr(0, key.find('{'))))
+Verdict JudgeUnheld(const Merges& merges, const std::string& key) {
+  if (merges.sample_names.contains(key.substr(0, key.find('{'))))
     return {Outcome::kUnexplained, "the shards have the metric, but this series is not served"};
-  if (!evidence.read_whole) return {Outcome::kUnexplained, "it may be in a shard that cannot be read"};
+  if (!merges.read_whole) return {Outcome::kUnexplained, "it may be in a shard that cannot be read"};
   return {Outcome::kOnlyInMemory, "no shard has the metric"};
 }
 
 }  // namespace
 
-Verdict Judge(const Evidence& evidence, const std::string& key, Value theirs) {
-  if (evidence.ours.Allows(key, theirs)) return {evidence.ours.HasMoved(key) ? Outcome::kMoved : Outcome::kAgreed};
-  const History::Series* series = FindAnywhere(evidence, key);
-  if (series == nullptr) return JudgeUnheld(evidence, key);
+Verdict Judge(const Merges& merges, const std::string& key, Value theirs) {
+  if (merges.ours.Allows(key, theirs)) return {merges.ours.HasMoved(key) ? Outcome::kMoved : Outcome::kAgreed};
+  const History::Series* series = FindAnywhere(merges, key);
+  if (series == nullptr) return JudgeUnheld(merges, key);
 
-  const bool is_gauge = series->type == shard::Type::kGauge;
-  if (is_gauge && evidence.has_dead_writers && evidence.with_dead_writers.Allows(key, theirs))
+  const bool is_gauge = series->type == Type::kGauge;
+  if (is_gauge && merges.has_dead_writers && merges.with_dead_writers.Allows(key, theirs))
     return {Outcome::kDeadWriter, "the server still counts a writer that has ended"};
-  const rules::Policy policy = evidence.rules.For(series->family, series->type);
-  if (const std::string rule = CiteRule(policy); !rule.empty() && evidence.without_rules.Allows(key, theirs))
+  const rules::Policy policy = merges.rules.For(series->family, series->type);
+  if (const std::string rule = CiteRule(policy); !rule.empty() && merges.without_rules.Allows(key, theirs))
     return {Outcome::kRule, rule};
-  if (policy.by_engine() && theirs && evidence.by_writer.Allows(key, theirs)) {
+  if (policy.by_engine() && theirs && merges.by_writer.Allows(key, theirs)) {
     return {Outcome::kRule, "the server gives one process's own value, and we give the engines', by " +
                                 Cite("within_rank: engine", *policy.within_rank.rule)};
   }
@@ -59,7 +59,7 @@ Verdict Judge(const Evidence& evidence, const std::string& key, Value theirs) {
 bool MayHaveMovedSince(const History& ours, bool busy, const std::string& key, Value theirs) {
   const History::Series* series = ours.Find(key);
   if (series == nullptr) return false;
-  if (series->type == shard::Type::kGauge) return ours.HasMoved(key);
+  if (series->type == Type::kGauge) return ours.HasMoved(key);
   return busy && theirs.value_or(0) <= series->most;
 }
 

@@ -6,50 +6,20 @@
 #include <set>
 
 #include <fmt/format.h>
-#include <yaml-cpp/yaml.h>
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "yaml_document.h"
 
 namespace multiproc::config {
 namespace {
+
+constexpr std::string_view kNotUtf8 = "this is not UTF-8; save the file as UTF-8";
 
 std::string Suggest(std::string_view wrong, Words words) {
   const std::string_view nearest =
       std::ranges::min(words, {}, [&](std::string_view word) { return EditDistance(wrong.substr(0, 100), word); });
   return fmt::format("did you mean \"{}\"? (one of: {})", nearest, fmt::join(words, ", "));
-}
-
-/// yaml-cpp takes some of these silently, for something else than was meant.
-void CheckLines(const std::string& text, const std::string& file) {
-  int number = 0;
-  bool begun = false;
-  bool ended = false;
-  for (const std::string_view line : Split(text, '\n')) {
-    ++number;
-    const std::string_view content = Trim(line);
-    if (content.empty() || content.starts_with('#')) continue;
-    const auto refuse = [&](std::string_view why) { throw Refusal(fmt::format("{}:{}: {}", file, number, why)); };
-    if (std::string_view(line.begin(), content.begin()).find('\t') != std::string_view::npos)
-      refuse("a tab in the indentation; YAML needs spaces");
-    if (content.starts_with("\u00A0") || content.starts_with("\u3000"))
-      refuse("a no-break or wide space in the indentation; YAML needs plain spaces");
-    if (content.find(":\u00A0") != std::string_view::npos || content.find(":\u3000") != std::string_view::npos)
-      refuse("a no-break or wide space after a colon; YAML needs a plain space");
-    const bool separator = line.starts_with("---") || line.starts_with("...");
-    if (ended && (!separator || content.size() > 3)) refuse("a second document; a file may hold only one");
-    ended = begun && separator;
-    begun = begun || (!separator && !line.starts_with('%'));
-    if (ValidUtf8(content) != content) refuse("this is not UTF-8; save the file as UTF-8");
-  }
-}
-
-std::string WithUnixLineEnds(const std::string& text) {
-  std::string out;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text.compare(i, 2, "\r\n") != 0) out += text[i] == '\r' ? '\n' : text[i];
-  }
-  return out;
 }
 
 /// "1.5", "MiB".
@@ -65,6 +35,7 @@ std::pair<std::optional<double>, std::string> TakeQuantity(std::string_view& tex
 
 struct Node::Document {
   std::string file;
+  std::string text;
   /// Aliases let a small file stand for a huge one, so reading has a budget.
   std::size_t bytes_left = std::size_t{32} << 20;
 };
@@ -77,16 +48,7 @@ Node::Node(std::shared_ptr<Document> document, const YAML::Node& node, std::stri
 }
 
 Node Node::Parse(const std::string& text, const std::string& file) {
-  const bool utf16 = text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF");
-  constexpr std::string_view kBom = "\xEF\xBB\xBF";
-  const std::string lines = utf16 ? text : WithUnixLineEnds(text.substr(text.starts_with(kBom) ? kBom.size() : 0));
-  if (!utf16) CheckLines(lines, file);
-  try {
-    return {std::make_shared<Document>(Document{file}), YAML::Load(lines), "", 1};
-  } catch (const YAML::Exception& error) {
-    throw Refusal(fmt::format("{}:{}: not valid YAML ({}); a value that starts with {{, [, * or & needs quotes", file,
-                              std::max(error.mark.line, 0) + 1, error.msg));
-  }
+  return {std::make_shared<Document>(Document{file, text}), LoadDocument(text, file), "", 1};
 }
 
 Node Node::Read(const std::string& file) {
@@ -108,7 +70,8 @@ std::string Node::Origin() const { return fmt::format("{}:{}", document_->file, 
 std::string Node::Folder() const { return std::filesystem::path(AbsolutePath(document_->file)).parent_path(); }
 
 void Node::Refuse(std::string_view why) const {
-  throw Refusal(fmt::format("{}: {}{}", Origin(), key_.empty() ? "" : key_ + ": ", why));
+  throw Refusal(FindFalseSpace(document_->text, document_->file)
+                    .value_or(fmt::format("{}: {}{}", Origin(), key_.empty() ? "" : key_ + ": ", why)));
 }
 
 std::vector<std::pair<std::string, Node>> Node::Pairs() const {
@@ -119,6 +82,7 @@ std::vector<std::pair<std::string, Node>> Node::Pairs() const {
     const std::string& key = pair.first.Scalar();
     const Node child(document_, pair.second, key_.empty() ? key : key_ + '.' + key, pair.first.Mark().line + 1);
     if (!pair.first.IsScalar()) child.Refuse("a key must be plain text; a value that starts with { needs quotes");
+    if (ValidUtf8(key) != key) child.Refuse(kNotUtf8);
     if (!seen.insert(key).second) child.Refuse("this key is repeated");
     pairs.emplace_back(key, child);
   }
@@ -158,7 +122,8 @@ std::string Node::Text() const {
   if (node_->Scalar().find('\0') != std::string::npos) Refuse("a value cannot hold a NUL");
   if (node_->Scalar().starts_with("“") || node_->Scalar().starts_with("‘"))
     Refuse("curly quotes; YAML needs straight ones");
-  return ValidUtf8(node_->Scalar());
+  if (ValidUtf8(node_->Scalar()) != node_->Scalar()) Refuse(kNotUtf8);
+  return node_->Scalar();
 }
 
 std::vector<std::string> Node::Texts() const {

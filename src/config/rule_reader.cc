@@ -8,8 +8,8 @@ namespace {
 rules::Within ReadWithin(const Node& node) {
   const Words modes = {"engine",  "all", "liveall", "min",        "livemin",       "max",
                        "livemax", "sum", "livesum", "mostrecent", "livemostrecent"};
-  const auto mode = shard::ParseMode(modes.begin()[node.OneOf(modes)]);
-  return {.engine = !mode, .mode = mode.value_or(shard::Mode())};
+  const auto mode = ParseMode(modes.begin()[node.OneOf(modes)]);
+  return {.engine = !mode, .mode = mode.value_or(Mode())};
 }
 
 rules::Across ReadAcross(const Node& node) {

@@ -9,6 +9,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "multiproc/base/embedded.h"
+#include "multiproc/base/log.h"
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/compaction_timer.h"
 #include "multiproc/daemon/merge_worker.h"
@@ -47,10 +48,11 @@ class Daemon {
         }) {}
 
   Status Run(const config::Config& config) {
-    if (const Status loaded = web_config_.Load(); !loaded) return Error{loaded.error().message, config::kBadUsage};
+    if (const Status loaded = web_config_.Load(); !loaded)
+      return Error{loaded.error().message, Cause::kBadConfiguration};
     Status listening = InheritSockets();
     if (listening) listening = server_.Listen(Listeners(config), config.limits);
-    if (!listening) return Error{listening.error().message, config::kFailure};
+    if (!listening) return listening;
 
     log::Info("started",
               {{"version", std::string(Version())}, {"root", config.layout.RootsText()}, {"profile", config.profile}});
@@ -86,8 +88,8 @@ class Daemon {
 
   void Handle(const http::Request& request, http::Respond respond) {
     auto routed = endpoints::Route(request, {worker_.ready(), invocation_.enable_lifecycle});
-    if (auto* question = std::get_if<endpoints::Question>(&routed)) {
-      worker_.Ask(std::move(*question), std::move(respond));
+    if (auto* wanted = std::get_if<endpoints::DataRequest>(&routed)) {
+      worker_.Submit(std::move(*wanted), std::move(respond));
     } else if (auto* response = std::get_if<http::Response>(&routed)) {
       respond(std::move(*response));
     } else {
@@ -139,7 +141,7 @@ class Daemon {
     });
   }
 
-  /// The ping passes through both threads, so it stops if either is stuck.
+  /// The ping passes through the network and merge threads, so it stops if either is stuck.
   void FeedWatchdog(Clock::duration interval) {
     worker_.Post([](telemetry::Telemetry&) { Notify("WATCHDOG=1"); });
     watchdog_.expires_after(interval);

@@ -14,7 +14,7 @@ namespace {
 
 using http::Response;
 using merge::Selector;
-using Kind = Question::Kind;
+using Kind = DataRequest::Kind;
 
 struct Asset {
   std::string_view path;
@@ -52,38 +52,38 @@ std::optional<std::string> Decode(std::string_view text) {
 }
 
 /// Split by hand, since people type `name[]` and `{`, which a strict parser refuses.
-bool ReadParameters(std::string_view query, Question& question) {
+bool ReadParameters(std::string_view query, DataRequest& wanted) {
   for (const std::string_view parameter : Split(query, '&')) {
     const std::size_t equals = parameter.find('=');
     if (equals == std::string_view::npos) continue;
     const auto key = Decode(parameter.substr(0, equals));
     const auto value = Decode(parameter.substr(equals + 1));
     if (!key || !value) return false;
-    if (key == "name[]" && !value->empty()) question.names.push_back(*value);
-    if (key == "metric" && question.kind == Kind::kExplanation) question.argument = *value;
+    if (key == "name[]" && !value->empty()) wanted.names.push_back(*value);
+    if (key == "metric" && wanted.kind == Kind::kExplanation) wanted.argument = *value;
   }
   return true;
 }
 
-std::optional<Question> QuestionAt(std::string_view path, const http::Request& request) {
+std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Request& request) {
   constexpr std::string_view kRankPrefix = "/metrics/rank/";
   const auto rank = path.starts_with(kRankPrefix) ? ParseIndex(path.substr(kRankPrefix.size())) : std::nullopt;
   if (request.rank) {
     if (path != "/metrics" && rank != request.rank) return std::nullopt;
-    return Question{.selector = {Selector::Kind::kSingle, request.rank}};
+    return DataRequest{.selector = {Selector::Kind::kSingle, request.rank}};
   }
-  if (rank || path == "/metrics/root") return Question{.selector = {Selector::Kind::kSingle, rank}};
-  if (path == "/metrics") return Question{Kind::kMetrics};
-  if (path == "/metrics/ranks") return Question{.selector = {Selector::Kind::kRanks}};
-  if (path == "/metrics/combined") return Question{.selector = {Selector::Kind::kCombined}};
-  if (path == "/-/metrics") return Question{Kind::kOwnMetrics};
-  if (path == "/sd") return Question{.kind = Kind::kDiscovery, .argument = request.authority, .tls = request.tls};
-  if (path == "/api/status") return Question{Kind::kStatus};
-  if (path == "/api/explain") return Question{Kind::kExplanation};
+  if (rank || path == "/metrics/root") return DataRequest{.selector = {Selector::Kind::kSingle, rank}};
+  if (path == "/metrics") return DataRequest{Kind::kMetrics};
+  if (path == "/metrics/ranks") return DataRequest{.selector = {Selector::Kind::kRanks}};
+  if (path == "/metrics/combined") return DataRequest{.selector = {Selector::Kind::kCombined}};
+  if (path == "/-/metrics") return DataRequest{Kind::kOwnMetrics};
+  if (path == "/sd") return DataRequest{.kind = Kind::kDiscovery, .argument = request.authority, .tls = request.tls};
+  if (path == "/api/status") return DataRequest{Kind::kStatus};
+  if (path == "/api/explain") return DataRequest{Kind::kExplanation};
   return std::nullopt;
 }
 
-std::optional<Response> AnswerAt(std::string_view path, const Readiness& readiness) {
+std::optional<Response> ResponseAt(std::string_view path, const Readiness& readiness) {
   if (path == "/-/healthy") return Response::Line(200, "Healthy");
   if (path == "/-/ready")
     return readiness.ready ? Response::Line(200, "Ready")
@@ -94,7 +94,7 @@ std::optional<Response> AnswerAt(std::string_view path, const Readiness& readine
 
 }  // namespace
 
-std::variant<Response, Question, Reload> Route(const http::Request& request, const Readiness& readiness) {
+std::variant<Response, DataRequest, Reload> Route(const http::Request& request, const Readiness& readiness) {
   std::string_view target = request.target;
   if (target.starts_with("http://") || target.starts_with("https://")) {
     target.remove_prefix(std::min(target.find('/', target.find("//") + 2), target.size()));
@@ -109,15 +109,15 @@ std::variant<Response, Question, Reload> Route(const http::Request& request, con
     if (request.method != "POST" && request.method != "PUT") return NotAllowed("POST, PUT");
     return Reload{};
   }
-  auto question = QuestionAt(path, request);
-  auto response = question || request.rank ? std::nullopt : AnswerAt(path, readiness);
-  if (!question && !response) return Response::Line(404, "no such route; try /metrics");
+  auto wanted = DataRequestAt(path, request);
+  auto response = wanted || request.rank ? std::nullopt : ResponseAt(path, readiness);
+  if (!wanted && !response) return Response::Line(404, "no such route; try /metrics");
   if (request.method != "GET" && request.method != "HEAD") return NotAllowed("GET, HEAD");
-  if (!question) return std::move(*response);
-  if (!ReadParameters(query, *question)) return Response::Line(400, "the query has a bad %-escape");
-  question->preference = exposition::Negotiate(request.accept);
-  question->gzip = exposition::AcceptsGzip(request.accept_encoding);
-  return std::move(*question);
+  if (!wanted) return std::move(*response);
+  if (!ReadParameters(query, *wanted)) return Response::Line(400, "the query has a bad %-escape");
+  wanted->preference = exposition::Negotiate(request.accept);
+  wanted->gzip = exposition::AcceptsGzip(request.accept_encoding);
+  return std::move(*wanted);
 }
 
 }  // namespace multiproc::endpoints

@@ -1,7 +1,6 @@
 #include "multiproc/exposition/encoder.h"
 
 #include <algorithm>
-#include <bitset>
 #include <cmath>
 #include <cstring>
 
@@ -12,33 +11,10 @@
 namespace multiproc::exposition {
 namespace {
 
-using merge::Table;
-using shard::Part;
-using shard::Type;
-
 constexpr std::string_view kEof = "# EOF\n";
-constexpr std::string_view kTotal = "_total";
-
-/// A bit for each `Part`.
-using Parts = std::bitset<4>;
-
-std::string_view BaseName(std::string_view name, Type type) {
-  return type == Type::kCounter ? name.substr(0, name.size() - kTotal.size()) : name;
-}
 
 Parts Wanted(const Table& table, const NameFilter& filter) {
-  if (filter.empty()) return Parts().set();
-  Parts parts;
-  for (const std::string& name : {table.name, Underscored(table.name, NameKind::kMetric)}) {
-    for (const std::string_view wanted : filter) {
-      if (wanted == name || wanted == BaseName(name, table.type)) return parts.set();
-      if (!wanted.starts_with(name) || table.type == Type::kCounter || table.type == Type::kGauge) continue;
-      for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
-        if (wanted.substr(name.size()) == shard::Suffix(part)) parts.set(static_cast<std::size_t>(part));
-      }
-    }
-  }
-  return parts;
+  return filter.empty() ? Parts().set() : PartsNamed(table.layout->name, table.layout->type, filter);
 }
 
 char* Copy(char* out, const char* from, std::size_t size) {
@@ -51,7 +27,7 @@ char* WriteFamily(char* const start, const Lines& lines, std::span<const double>
   char* out = body;
   const char* prefix = lines.prefixes.data();
   for (std::size_t i = 0; i < values.size(); prefix += lines.lengths[i++]) {
-    if (merge::IsAbsent(values[i])) continue;
+    if (IsAbsent(values[i])) continue;
     out = WriteValue(Copy(out, prefix, lines.lengths[i]), values[i]);
     *out++ = '\n';
   }
@@ -59,21 +35,22 @@ char* WriteFamily(char* const start, const Lines& lines, std::span<const double>
 }
 
 std::vector<double> OnlyParts(const Table& table, Parts parts) {
-  std::vector<double> values = table.values;
-  for (const merge::Row& row : table.rows) {
-    for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
-      if (!parts[static_cast<std::size_t>(table.PartAt(row, offset))]) values[row.first + offset] = merge::kAbsent;
+  const TableLayout& layout = *table.layout;
+  std::vector<double> values(table.values.begin(), table.values.end());
+  for (const Row& row : layout.rows) {
+    for (std::uint32_t offset = 0; offset < layout.CellCount(row); ++offset) {
+      if (!parts[static_cast<std::size_t>(layout.PartAt(row, offset))]) values[row.first + offset] = kAbsent;
     }
   }
   return values;
 }
 
 bool ValuesFitOpenMetrics(const Table& table) {
-  if (table.type == Type::kGauge) return true;
+  if (table.layout->type == Type::kGauge) return true;
   if (!std::ranges::all_of(table.values, [](double value) { return value >= 0; })) return false;
-  if (table.type == Type::kCounter) return true;
-  return std::ranges::all_of(table.rows, [&](const merge::Row& row) {
-    const auto counts = std::span(table.values).subspan(row.first, row.bounds.size() + 1);
+  if (table.layout->type == Type::kCounter) return true;
+  return std::ranges::all_of(table.layout->rows, [&](const Row& row) {
+    const auto counts = table.values.subspan(row.first, row.bounds.size() + 1);
     const auto is_whole = [](double count) {
       return count < 0x1p63 && static_cast<double>(static_cast<std::int64_t>(count)) == count;
     };
@@ -87,16 +64,16 @@ bool ValuesFitOpenMetrics(const Table& table) {
 bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping) {
   // A family there also takes up its name without `_total`, and with `_created`.
   boost::unordered_flat_set<std::string, std::hash<std::string>> names;
-  for (const Table* table : tables) {
-    const Parts parts = Wanted(*table, filter);
+  for (const Table& table : tables) {
+    const Parts parts = Wanted(table, filter);
     if (parts.none()) continue;
-    if (!parts.all() || !ValuesFitOpenMetrics(*table)) return false;
-    const std::string base(BaseName(EscapeName(table->name, NameKind::kMetric, escaping), table->type));
+    if (!parts.all() || !ValuesFitOpenMetrics(table)) return false;
+    const Type type = table.layout->type;
+    const std::string base(BaseName(EscapeName(table.layout->name, NameKind::kMetric, escaping), type));
     const auto claim = [&](std::string_view suffix) { return names.insert(base + std::string(suffix)).second; };
-    const bool distribution = table->type == Type::kSummary || table->type == Type::kHistogram;
-    if (!claim("") || (table->type != Type::kGauge && !claim("_created")) ||
-        (table->type == Type::kCounter && !claim(kTotal)) || (distribution && (!claim("_count") || !claim("_sum"))) ||
-        (table->type == Type::kHistogram && !claim("_bucket"))) {
+    const bool distribution = type == Type::kSummary || type == Type::kHistogram;
+    if (!claim("") || (type != Type::kGauge && !claim("_created")) || (type == Type::kCounter && !claim("_total")) ||
+        (distribution && (!claim("_count") || !claim("_sum"))) || (type == Type::kHistogram && !claim("_bucket"))) {
       return false;
     }
   }
@@ -104,32 +81,32 @@ bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping)
 }
 
 void Encoder::ForgetOthers(Tables tables) {
-  boost::unordered_flat_set<std::uint64_t> shapes;
-  for (const Table* table : tables) shapes.insert(table->shape);
-  boost::unordered::erase_if(lines_, [&](const auto& cached) { return !shapes.contains(cached.first); });
+  boost::unordered_flat_set<std::uint64_t> serials;
+  for (const Table& table : tables) serials.insert(table.layout->serial);
+  boost::unordered::erase_if(lines_, [&](const auto& cached) { return !serials.contains(cached.first); });
 }
 
 Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {
   if (lines_.size() > tables.size() ||
-      !std::ranges::all_of(tables, [this](const Table* table) { return lines_.contains(table->shape); })) {
+      !std::ranges::all_of(tables, [this](const Table& table) { return lines_.contains(table.layout->serial); })) {
     ForgetOthers(tables);
   }
   std::size_t capacity = kEof.size();
-  for (const Table* table : tables) {
-    if (Wanted(*table, filter).none()) continue;
-    const auto [place, is_new] = lines_.try_emplace(table->shape);
-    if (is_new) place->second = LayOutLines(*table, format_);
+  for (const Table& table : tables) {
+    if (Wanted(table, filter).none()) continue;
+    const auto [place, is_new] = lines_.try_emplace(table.layout->serial);
+    if (is_new) place->second = LayOutLines(*table.layout, format_);
     capacity +=
-        place->second.header.size() + place->second.prefixes.size() + (table->values.size() * (kMaxNumberLength + 1));
+        place->second.header.size() + place->second.prefixes.size() + (table.values.size() * (kMaxNumberLength + 1));
   }
   Buffer buffer(capacity);
   char* out = buffer.data();
-  for (const Table* table : tables) {
-    const Parts parts = Wanted(*table, filter);
+  for (const Table& table : tables) {
+    const Parts parts = Wanted(table, filter);
     if (parts.all()) {
-      out = WriteFamily(out, lines_.at(table->shape), table->values);
+      out = WriteFamily(out, lines_.at(table.layout->serial), table.values);
     } else if (parts.any()) {
-      out = WriteFamily(out, lines_.at(table->shape), OnlyParts(*table, parts));
+      out = WriteFamily(out, lines_.at(table.layout->serial), OnlyParts(table, parts));
     }
   }
   if (format_.syntax == Syntax::kOpenMetrics) out = Copy(out, kEof.data(), kEof.size());

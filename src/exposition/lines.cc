@@ -11,8 +11,6 @@
 namespace multiproc::exposition {
 namespace {
 
-using shard::Part;
-
 void AppendEscaped(std::string& out, std::string_view text, bool quotes) {
   for (;;) {
     const auto* special =
@@ -33,28 +31,28 @@ std::string Spell(const std::string& name, NameKind kind) {
   return quoted + '"';
 }
 
-std::string Header(const merge::Table& table, std::string name, Format format) {
+std::string Header(const TableLayout& table, std::string name, Format format) {
   const bool open_metrics = format.syntax == Syntax::kOpenMetrics;
-  if (open_metrics && table.type == shard::Type::kCounter) name.resize(name.size() - std::string_view("_total").size());
+  if (open_metrics) name.resize(BaseName(name, table.type).size());
   name = Spell(name, NameKind::kMetric);
   std::string help;
   AppendEscaped(help, table.help, open_metrics);
   std::ranges::replace(help, '\0', ' ');  // Prometheus takes it for the end of the input.
-  return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, shard::ToString(table.type));
+  return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, multiproc::ToString(table.type));
 }
 
 /// Writes the series of one table, a row at a time.
 class SeriesWriter {
  public:
-  SeriesWriter(const merge::Table& table, Escaping escaping) : table_(table), escaping_(escaping) {
+  SeriesWriter(const TableLayout& table, Escaping escaping) : table_(table), escaping_(escaping) {
     const std::string name = EscapeName(table.name, NameKind::kMetric, escaping);
     quoted_ = !IsLegacyName(name, NameKind::kMetric);
     for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum}) {
-      samples_[static_cast<std::size_t>(part)] = Spell(name + std::string(shard::Suffix(part)), NameKind::kMetric);
+      samples_[static_cast<std::size_t>(part)] = Spell(name + std::string(Suffix(part)), NameKind::kMetric);
     }
   }
 
-  void Start(const merge::Row& row) {
+  void Start(const Row& row) {
     row_ = &row;
     labels_.clear();
     le_at_ = 0;
@@ -86,11 +84,11 @@ class SeriesWriter {
   }
 
  private:
-  const merge::Table& table_;
+  const TableLayout& table_;
   Escaping escaping_;
   bool quoted_ = false;
   std::array<std::string, 4> samples_;
-  const merge::Row* row_ = nullptr;
+  const Row* row_ = nullptr;
   std::string labels_;  ///< Each followed by a comma.
   std::size_t le_at_ = 0;
   std::vector<double> bounds_;
@@ -119,15 +117,15 @@ std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) 
   return out;
 }
 
-Lines LayOutLines(const merge::Table& table, Format format) {
+Lines LayOutLines(const TableLayout& table, Format format) {
   Lines lines{.header = Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)};
-  lines.lengths.reserve(table.values.size());
+  lines.lengths.reserve(table.cells);
   SeriesWriter writer(table, format.escaping);
   std::size_t estimate = 0;
-  for (const merge::Row& row : table.rows)
+  for (const Row& row : table.rows)
     estimate += (table.name.size() + row.identity.size() + row.labels.size() + 24) * table.CellCount(row);
   lines.prefixes.reserve(estimate);
-  for (const merge::Row& row : table.rows) {
+  for (const Row& row : table.rows) {
     writer.Start(row);
     for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
       const std::size_t start = lines.prefixes.size();
@@ -139,7 +137,7 @@ Lines LayOutLines(const merge::Table& table, Format format) {
   return lines;
 }
 
-std::string SeriesName(const merge::Table& table, const merge::Row& row, std::uint32_t offset) {
+std::string SeriesName(const TableLayout& table, const Row& row, std::uint32_t offset) {
   SeriesWriter writer(table, Escaping::kUnderscores);
   writer.Start(row);
   std::string name;

@@ -1,6 +1,5 @@
 #include "multiproc/http/client.h"
 
-#include <cerrno>
 #include <optional>
 
 #include <boost/asio/co_spawn.hpp>
@@ -85,7 +84,7 @@ asio::awaitable<WireReply> Fetch(url target, std::size_t limit) {
 }
 
 Result<WireReply> FetchBy(Clock::time_point deadline, const url& target, std::size_t limit) {
-  Result<WireReply> outcome = Error{DescribeErrno(ETIMEDOUT), ETIMEDOUT};
+  Result<WireReply> outcome = Error{"timed out", Cause::kTimedOut};
   asio::io_context io;
   asio::co_spawn(io, Fetch(target, limit), [&](const std::exception_ptr& failure, WireReply reply) {
     if (failure) std::rethrow_exception(failure);
@@ -96,7 +95,7 @@ Result<WireReply> FetchBy(Clock::time_point deadline, const url& target, std::si
   } catch (const boost::system::system_error& failure) {
     const bool of_http = failure.code().category() == make_error_code(wire::error::body_limit).category();
     return Error{(of_http ? "its reply is not whole HTTP: " : "") + failure.code().message(),
-                 failure.code() == wire::error::body_limit ? EFBIG : 0};
+                 failure.code() == wire::error::body_limit ? Cause::kTooLarge : Cause::kOther};
   }
   return outcome;
 }

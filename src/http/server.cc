@@ -136,7 +136,7 @@ Status Server::Listen(const std::vector<ListenerSpec>& specs, const Limits& limi
       for (const auto& old : leaving) {
         if (!old->acceptor.is_open() && !Bind(old->acceptor, old->spec->address)) old->Start();
       }
-      return Error{"cannot listen on " + ToString(address) + ": " + error.message(), error.value()};
+      return Error{"cannot listen on " + ToString(address) + ": " + error.message()};
     }
     opened.push_back(listener);
   }
@@ -161,7 +161,7 @@ Status Server::Inherit(int fd) {
   auto listener = std::make_shared<Listener>(state_->io, state_->host, ListenerSpec{});
   error_code error;
   if (listener->acceptor.assign(address.ss_family == AF_INET ? tcp::v4() : tcp::v6(), fd, error)) {
-    return Error{"the socket from systemd: " + error.message(), error.value()};
+    return Error{"the socket from systemd: " + error.message()};
   }
   listener->Start();
   state_->inherited.push_back(std::move(listener));

@@ -1,133 +1,124 @@
 #include "multiproc/liveness/writer.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "multiproc/base/text.h"
+#include "multiproc/base/check.h"
 
 namespace multiproc::liveness {
 namespace {
 
-/// Nothing where /proc does not say.
-std::optional<bool> Holds(pid_t pid, const FileId& file) {
-  bool found = false;
-  const Status listed = ForEachWrittenShard(pid, [&](const FileId& held) {
-    found = held == file;
-    return !found;
-  });
-  return listed ? std::optional(found) : std::nullopt;
+using enum Evidence;
+
+bool IsOneOf(Evidence evidence, std::initializer_list<Evidence> choices) {
+  return std::ranges::find(choices, evidence) != choices.end();
+}
+
+bool IsUnprobed(Evidence evidence) { return IsOneOf(evidence, {kNotProbed, kDisabled, kRemote}); }
+
+bool IsStillWritten(Evidence evidence) { return IsOneOf(evidence, {kStillWritten, kStillWrittenWithoutLease}); }
+
+Evidence ByLeaseAlone(const Writer& writer) { return writer.lease == Lease::kRefused ? kNoPermission : kLeaseHeld; }
+
+/// Forgets who held the file, and keeps what is known of its values.
+void StartOver(Writer& writer, Evidence evidence) {
+  writer = {.evidence = evidence,
+            .has_values = writer.has_values,
+            .inherited = writer.inherited,
+            .read_since_death = writer.read_since_death};
+}
+
+void Identify(Writer& writer, const NamedHolder& holder) {
+  writer.evidence = kProcessHolds;
+  writer.process = holder.process;
+  writer.scan = ScanNeed::kNone;
+  writer.inherited = writer.inherited || holder.younger_than_file;
+}
+
+void Observe(Writer& writer, const Probed& probe) {
+  if (probe.lease == Lease::kFree) StartOver(writer, kLeaseFree);
+  const bool is_news = std::exchange(writer.lease, probe.lease) != probe.lease || IsUnprobed(writer.evidence);
+  if (probe.lease == Lease::kFree || (probe.holder && probe.holder->process == writer.process)) return;
+
+  const bool lost_process = std::exchange(writer.process, std::nullopt).has_value();
+  if (probe.holder) {
+    Identify(writer, *probe.holder);
+    writer.opened = false;
+  } else if (lost_process && !writer.opened) {
+    writer.evidence = kProcessEnded;
+  } else if (lost_process || is_news) {
+    writer.evidence = ByLeaseAlone(writer);
+    writer.scan = probe.id_is_number || probe.lease == Lease::kRefused ? ScanNeed::kWanted : ScanNeed::kNone;
+  } else if (writer.evidence == kOtherProcessHolds && probe.lease == Lease::kRefused) {
+    // That process may just have closed the file, and only a scan can tell.
+    writer.scan = ScanNeed::kWanted;
+  }
+}
+
+void Observe(Writer& writer, const ProbeSkipped& skipped) {
+  CHECK(IsOneOf(skipped.reason, {kDisabled, kRemote, kArchive}));
+  StartOver(writer, skipped.reason);
+}
+
+void Observe(Writer& writer, const Opened& /*opened*/) { writer.opened = true; }
+
+void Observe(Writer& writer, const IdChanged& /*changed*/) { StartOver(writer, kNotProbed); }
+
+void Observe(Writer& writer, const ValuesRead& read) {
+  writer.has_values = read.any;
+  if (read.changed) writer.inherited = false;
+  // An idle child, which is what usually keeps a dead writer's file open, never writes.
+  if (read.changed && writer.read_since_death && writer.is_presumed_dead()) {
+    writer.evidence = writer.lease == Lease::kRefused ? kStillWrittenWithoutLease : kStillWritten;
+    writer.scan = ScanNeed::kWanted;
+  }
+  writer.read_since_death = writer.liveness() == Liveness::kDead;
+}
+
+void Observe(Writer& writer, const Doubted& /*doubted*/) {
+  const bool is_certain = IsOneOf(writer.evidence, {kProcessHolds, kLeaseFree, kArchive});
+  if (writer.scan == ScanNeed::kNone && !is_certain && !IsUnprobed(writer.evidence)) writer.scan = ScanNeed::kWanted;
+}
+
+void Observe(Writer& writer, const ScanRequested& request) {
+  CHECK(writer.scan == ScanNeed::kWanted);
+  writer.scan = ScanNeed::kAwaited;
+  writer.awaited_scan = request.number;
+  writer.opened = false;
+}
+
+void Observe(Writer& writer, const Scanned& scan) {
+  // An earlier scan may have missed the very process that raised the question.
+  if (writer.scan != ScanNeed::kAwaited || scan.number < writer.awaited_scan) return;
+  writer.scan = ScanNeed::kNone;
+  if (scan.holder) {
+    Identify(writer, *scan.holder);
+  } else if (IsStillWritten(writer.evidence)) {
+    return;
+  } else if (scan.held) {
+    writer.evidence = scan.id_is_pid ? kOnlyChildrenHold : kOtherProcessHolds;
+  } else if (scan.complete && writer.lease == Lease::kRefused) {
+    writer.evidence = kNobodyHolds;
+  } else if (!writer.is_presumed_dead()) {
+    writer.evidence = ByLeaseAlone(writer);
+  }
 }
 
 }  // namespace
 
-std::string_view ToString(State state) {
-  switch (state) {
-    case State::kAlive:
-      return "alive";
-    case State::kDead:
-      return "dead";
-    case State::kUnknown:
-      break;
+bool Writer::is_presumed_dead() const { return IsOneOf(evidence, {kProcessEnded, kOnlyChildrenHold, kNobodyHolds}); }
+
+Writer Next(const Writer& writer, const Event& event) {
+  Writer next = writer;
+  std::visit([&](const auto& observation) { Observe(next, observation); }, event);
+  if (next.evidence != writer.evidence && writer.liveness() == Liveness::kDead && next.liveness() != Liveness::kDead) {
+    // A new writer has taken up the shard, unless it was a write that showed the old one to be at work.
+    next.inherited = next.has_values && !IsStillWritten(next.evidence);
+    next.read_since_death = false;
   }
-  return "unknown";
-}
-
-std::string_view Describe(Evidence evidence) {
-  switch (evidence) {
-    case Evidence::kDisabled:
-      return "liveness is set to none";
-    case Evidence::kRemote:
-      return "on a network or FUSE file system";
-    case Evidence::kNoPermission:
-      return "no permission for a lease or for /proc";
-    case Evidence::kLeaseHeld:
-      return "open for writing (lease)";
-    case Evidence::kProcessHolds:
-      return "its process holds it (/proc)";
-    case Evidence::kOtherProcessHolds:
-      return "a process with another id holds it (/proc)";
-    case Evidence::kStillWritten:
-      return "its values still change";
-    case Evidence::kLeaseFree:
-      return "not open for writing (lease)";
-    case Evidence::kProcessEnded:
-      return "its process has ended (/proc)";
-    case Evidence::kOnlyChildrenHold:
-      return "only forked children hold it (/proc)";
-    case Evidence::kNobodyHolds:
-      return "no process holds it (/proc)";
-    case Evidence::kArchive:
-      return "an archive";
-    case Evidence::kNotProbed:
-      break;
-  }
-  return "could not be opened";
-}
-
-State Writer::state() const {
-  if (evidence_ >= Evidence::kLeaseFree) return State::kDead;
-  if (evidence_ == Evidence::kStillWritten && !lease_usable()) return State::kUnknown;
-  return evidence_ >= Evidence::kLeaseHeld ? State::kAlive : State::kUnknown;
-}
-
-Evidence Writer::LeaseEvidence() const { return lease_usable() ? Evidence::kLeaseHeld : Evidence::kNoPermission; }
-
-void Writer::Identify(const Process& process) {
-  process_ = process;
-  evidence_ = Evidence::kProcessHolds;
-  opened_ = false;
-  wants_census_ = false;
-}
-
-void Writer::ObserveLease(Lease lease, const FileId& file, std::string_view id) {
-  if (lease == Lease::kFree) {
-    *this = Writer(Evidence::kLeaseFree);
-    lease_ = lease;
-    return;
-  }
-  const bool fresh = lease != std::exchange(lease_, lease) || evidence_ < Evidence::kNoPermission;
-  if (process_ && !HasEnded(*process_) && Holds(process_->pid, file).value_or(true)) return;
-
-  const auto pid = ParseIndex(id);
-  const auto named = pid && Holds(*pid, file).value_or(false) ? FindProcess(*pid) : std::nullopt;
-  if (named) {
-    Identify(*named);
-  } else if (std::exchange(process_, std::nullopt) && !opened_) {
-    evidence_ = Evidence::kProcessEnded;
-  } else if (fresh || evidence_ == Evidence::kProcessHolds) {
-    evidence_ = LeaseEvidence();
-    wants_census_ = pid || !lease_usable();
-  }
-}
-
-void Writer::RequestCensus() {
-  wants_census_ = !process_ && evidence_ >= Evidence::kNoPermission && evidence_ != Evidence::kLeaseFree &&
-                  evidence_ != Evidence::kArchive;
-}
-
-void Writer::ObserveHolders(const Census& census, const FileId& file, std::string_view id) {
-  const auto pid = ParseIndex(id);
-  for (const Census::Holder& holder : census.HoldersOf(file)) {
-    if (pid && std::ranges::find(holder.pids, *pid) != holder.pids.end()) Identify(holder.process);
-  }
-}
-
-void Writer::Conclude(const Census& census, const FileId& file, std::string_view id, bool ids_are_pids) {
-  wants_census_ = false;
-  opened_ = false;
-  if (process_ || evidence_ == Evidence::kStillWritten) return;
-  if (!census.HoldersOf(file).empty()) {
-    evidence_ = ids_are_pids && ParseIndex(id) ? Evidence::kOnlyChildrenHold : Evidence::kOtherProcessHolds;
-  } else if (census.complete() && !lease_usable()) {
-    evidence_ = Evidence::kNobodyHolds;
-  } else if (state() != State::kDead) {
-    evidence_ = LeaseEvidence();
-  }
-}
-
-void Writer::ObserveWrite() {
-  if (state() != State::kDead || evidence_ == Evidence::kLeaseFree || evidence_ == Evidence::kArchive) return;
-  evidence_ = Evidence::kStillWritten;
-  wants_census_ = true;
+  CHECK(next.process.has_value() == (next.evidence == kProcessHolds));
+  CHECK(!next.process || next.scan == ScanNeed::kNone);
+  return next;
 }
 
 }  // namespace multiproc::liveness

@@ -5,7 +5,7 @@
 
 #include "multiproc/base/text.h"
 #include "multiproc/merge/fold.h"
-#include "multiproc/merge/table.h"
+#include "multiproc/model/table.h"
 
 namespace multiproc::merge {
 namespace {
@@ -14,13 +14,13 @@ using Method = rules::Across::Method;
 
 double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weight : 0; }
 
-/// For a gauge that ends in `_i`, the product of the party's gauges `_0` to `_i-1`.
+/// For a gauge that ends in `_i`, the product of the contributor's gauges `_0` to `_i-1`.
 double ChainFactor(const std::string& gauge, const Share& share) {
   const std::string stem = gauge.substr(0, gauge.rfind('_') + 1);
   const int index = ParseIndex(std::string_view(gauge).substr(stem.size())).value_or(0);
   double factor = 1;
   for (int i = 0; i < index && factor > 0; ++i)
-    factor *= Usable(share.party->Value(stem + std::to_string(i), share.identity));
+    factor *= Usable(share.contributor->Value(stem + std::to_string(i), share.identity));
   return factor;
 }
 
@@ -28,7 +28,7 @@ bool AnyPositive(const std::vector<double>& weights) {
   return std::ranges::any_of(weights, [](double weight) { return weight > 0; });
 }
 
-/// A ratio that is not 0 where its supposed denominator is shows that another process counted for that party.
+/// A ratio that is not 0 where its supposed denominator is shows that another process counted for that contributor.
 bool IsComplete(const std::vector<double>& weights, std::span<const Share> shares) {
   return std::ranges::equal(weights, shares,
                             [](double weight, const Share& share) { return weight > 0 || share.value == 0; });
@@ -40,7 +40,7 @@ Weights FindWeights(const rules::Across& across, std::span<const Share> shares) 
   for (const std::string& metric : across.weighted_by) {
     std::vector<double> weights(shares.size());
     std::ranges::transform(shares, weights.begin(),
-                           [&](const Share& share) { return Usable(share.party->Weight(metric)); });
+                           [&](const Share& share) { return Usable(share.contributor->Weight(metric)); });
     if (!AnyPositive(weights)) continue;
     if (!across.prefer_complete || IsComplete(weights, shares)) return {metric, std::move(weights)};
     if (first.values.empty()) first = {metric, std::move(weights)};
@@ -48,18 +48,19 @@ Weights FindWeights(const rules::Across& across, std::span<const Share> shares) 
   return first;
 }
 
-/// A party with several shares, one for each of its writers, still weighs only once.
-Weights SplitWithinParties(Weights weights, std::span<const Share> shares) {
+/// A contributor with several shares, one for each of its writers, still weighs only once.
+Weights SplitWithinContributors(Weights weights, std::span<const Share> shares) {
   for (std::size_t first = 0, end = 0; first < shares.size(); first = end) {
-    while (end < shares.size() && shares[end].party == shares[first].party) ++end;
+    while (end < shares.size() && shares[end].contributor == shares[first].contributor) ++end;
     for (std::size_t i = first; i < end; ++i) weights.values[i] /= static_cast<double>(end - first);
   }
   return weights;
 }
 
-double FoldShares(shard::Fold fold, std::span<const Share> shares) {
+double FoldShares(Fold fold, std::span<const Share> shares, std::span<Role> roles) {
   Folding folding(fold);
   for (const Share& share : shares) folding.Add(share.value);
+  for (std::size_t i = 0; i < roles.size(); ++i) roles[i] = folding.RoleOf(shares[i].value);
   return folding.value();
 }
 
@@ -70,20 +71,22 @@ Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<c
   for (std::size_t i = 0; across.chained && i < weights.values.size(); ++i)
     weights.values[i] *= ChainFactor(gauge, shares[i]);
   if (!AnyPositive(weights.values)) weights = {"", std::vector<double>(shares.size(), 1)};
-  return SplitWithinParties(std::move(weights), shares);
+  return SplitWithinContributors(std::move(weights), shares);
 }
 
-double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {
+double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares,
+               std::span<Role> roles) {
   if (shares.empty()) return kAbsent;
   if (shares.size() == 1) return shares.front().value;
   switch (across.method) {
     case Method::kSum:
-      return FoldShares(shard::Fold::kSum, shares);
+      return FoldShares(Fold::kSum, shares, roles);
     case Method::kMin:
-      return FoldShares(shard::Fold::kMin, shares);
+      return FoldShares(Fold::kMin, shares, roles);
     case Method::kMax:
-      return FoldShares(shard::Fold::kMax, shares);
+      return FoldShares(Fold::kMax, shares, roles);
     case Method::kPerRank:
+      for (std::size_t i = 1; i < roles.size(); ++i) roles[i] = Role::kOlderEngine;
       return shares.front().value;
     case Method::kMean:
     case Method::kWeighted:
@@ -93,6 +96,7 @@ double Combine(const rules::Across& across, const std::string& gauge, std::span<
   ExactSum weighted;
   ExactSum total;
   for (std::size_t i = 0; i < shares.size(); ++i) {
+    if (weights[i] == 0 && !roles.empty()) roles[i] = Role::kNoWeight;
     if (weights[i] == 0) continue;
     weighted.Add(weights[i] * shares[i].value);
     total.Add(weights[i]);

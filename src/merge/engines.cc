@@ -2,50 +2,43 @@
 
 #include <algorithm>
 
-#include "multiproc/store/activity.h"
-
 namespace multiproc::merge {
 namespace {
 
-using liveness::State;
-using store::Shard;
-
-std::vector<std::string> Choose(std::vector<const Shard*> candidates) {
-  std::ranges::sort(candidates, [](const Shard* a, const Shard* b) { return store::Prevails(*a, *b); });
-  std::vector<std::string> engines;
-  for (const Shard* shard : candidates) {
+std::vector<std::string> ChooseEngines(std::vector<const snapshot::Shard*> candidates) {
+  std::ranges::sort(candidates, [](const auto* a, const auto* b) { return Prevails(*a, *b); });
+  std::vector<std::string> ids;
+  for (const snapshot::Shard* shard : candidates) {
     // A process that reuses an old engine's pid finds that engine's marker in its shard.
-    const bool certain = shard->state == State::kAlive && !shard->inherited;
-    if (certain && std::ranges::find(engines, shard->name.id) == engines.end()) engines.push_back(shard->name.id);
+    const bool certain = shard->liveness == Liveness::kAlive && !shard->inherited;
+    if (certain && std::ranges::find(ids, shard->name.id) == ids.end()) ids.push_back(shard->name.id);
   }
-  if (engines.empty() && !candidates.empty()) engines.push_back(candidates.front()->name.id);
-  return engines;
+  if (ids.empty() && !candidates.empty()) ids.push_back(candidates.front()->name.id);
+  return ids;
 }
 
 }  // namespace
 
-Election Elect(const store::Directory& directory, const store::Metric* marker,
-               std::span<const store::Metric* const> engine_gauges) {
-  Election election;
-  std::vector<const Shard*> candidates;
+Engines FindEngines(const snapshot::Snapshot& snapshot, const snapshot::Metric* marker,
+                    std::span<const snapshot::Metric* const> engine_gauges) {
+  std::vector<const snapshot::Shard*> candidates;
+  const auto nominate = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+    if (HasSet(shard, holding)) candidates.push_back(&shard);
+  };
+  Engines engines;
   if (marker != nullptr) {
-    for (const auto& [shard, holding] : marker->holders) {
-      if ((shard->dead() && election.marked) || !HasSet(*shard, holding)) continue;
-      election.marked = true;
-      if (!shard->dead()) candidates.push_back(shard);
-    }
+    snapshot.ForEachHolderNotDead(*marker, nominate);
+    engines.marked = !candidates.empty() || std::ranges::any_of(marker->holders, [](const auto& holder) {
+      return HasSet(*holder.first, holder.second);
+    });
   }
-  if (!election.marked) {
-    for (const store::Metric* gauge : engine_gauges) {
-      for (const auto& [shard, holding] : gauge->holders) {
-        if (!shard->dead() && HasSet(*shard, holding)) candidates.push_back(shard);
-      }
-    }
+  if (!engines.marked) {
+    for (const snapshot::Metric* gauge : engine_gauges) snapshot.ForEachHolderNotDead(*gauge, nominate);
   }
-  const store::Tally& shards = directory.shard_tally();
-  election.down = election.marked ? candidates.empty() : shards.total() > 0 && shards[State::kDead] == shards.total();
-  election.engines = Choose(std::move(candidates));
-  return election;
+  const Tally& shards = snapshot.shard_tally;
+  engines.down = engines.marked ? candidates.empty() : shards.total() > 0 && shards.MostAlive() == Liveness::kDead;
+  engines.ids = ChooseEngines(std::move(candidates));
+  return engines;
 }
 
 }  // namespace multiproc::merge

@@ -17,15 +17,22 @@ bool Beats(double challenger, double holder, bool by_min) {
 
 void Folding::Add(double value, double timestamp) {
   if (std::isnan(value)) value = NAN;  // No bit pattern on disk may pass for kAbsent.
-  if (fold_ != shard::Fold::kMostRecent || !(timestamp > 0)) timestamp = 0;
-  if (fold_ == shard::Fold::kSum) {
+  timestamp = TimeOf(timestamp);
+  if (fold_ == Fold::kSum) {
     sum_.Add(value);
   } else if (empty_ || timestamp > timestamp_ ||
-             (timestamp == timestamp_ && Beats(value, value_, fold_ == shard::Fold::kMin))) {
+             (timestamp == timestamp_ && Beats(value, value_, fold_ == Fold::kMin))) {
     value_ = value;
     timestamp_ = timestamp;
   }
   empty_ = false;
+}
+
+Role Folding::RoleOf(double value, double timestamp) const {
+  if (fold_ == Fold::kSum) return Role::kCounted;
+  if (TimeOf(timestamp) < timestamp_) return TimeOf(timestamp) == 0 ? Role::kNeverSet : Role::kOvertaken;
+  if (fold_ == Fold::kMostRecent) return value == value_ || std::isnan(value_) ? Role::kCounted : Role::kTied;
+  return std::isnan(value) && !std::isnan(value_) ? Role::kNotANumber : Role::kCounted;
 }
 
 }  // namespace multiproc::merge

@@ -2,48 +2,73 @@
 
 #include <algorithm>
 
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "multiproc/base/check.h"
+
 namespace multiproc::merge {
 namespace {
 
 /// A launcher that counts something of its own still has zeros for the engine's gauges, which must not dilute a mean.
 bool IsUnmarkedRoot(const Member& member) {
-  return member.family->policy.by_engine() && !member.rank->directory().rank() && !member.rank->election().marked;
+  return member.family->policy.by_engine() && !member.rank->id && !member.rank->plan->engines.marked;
+}
+
+bool HasSamePlan(const MergedRank& a, const MergedRank& b) {
+  return a.plan == b.plan && a.id == b.id && a.origin == b.origin && a.only_zeros == b.only_zeros;
 }
 
 }  // namespace
 
-void View::Plan(std::span<RankMerge* const> ranks, const Labelling& labelling, const Limits& limits) {
-  const auto input = [](const RankMerge* rank) { return std::pair(rank->version(), rank->directory().rank()); };
-  const bool with_launcher = FindLauncher(ranks) != nullptr;
-  if (version_ != 0 && with_launcher == planned_with_launcher_ && std::ranges::equal(ranks, planned_for_, {}, input))
+void View::Plan(std::span<const MergedRank> ranks, const ViewOptions& options) {
+  CHECK(std::ranges::adjacent_find(ranks, std::greater_equal(), &MergedRank::id) == ranks.end());
+  if (selector_.kind == Selector::Kind::kSingle) ranks = RanksWithId(ranks, selector_.rank);
+  if (options == options_ && std::ranges::equal(ranks, ranks_, HasSamePlan)) {
+    std::ranges::copy(ranks, ranks_.begin());
     return;
-  planned_with_launcher_ = with_launcher;
-  planned_for_.clear();
-  std::ranges::transform(ranks, std::back_inserter(planned_for_), input);
+  }
+  options_ = options;
+  ranks_.assign(ranks.begin(), ranks.end());
+  PlanFamilies();
+  ApplyLimits();
+  tables_.clear();
+  for (const ViewFamily* family : shown_) tables_.push_back(family->table());
+  serial_ = NextSerial();
+}
 
-  Lineup lineup = LineUp(ranks, labelling.combine);
-  exclusions_ = std::move(lineup.exclusions);
+Tables View::Merge(std::span<const MergedRank> ranks, const ViewOptions& options) {
+  Plan(ranks, options);
+  for (ViewFamily* family : shown_) family->Evaluate();
+  return tables_;
+}
+
+void View::PlanFamilies() {
+  Labelling labelling;
+  if (selector_.kind != Selector::Kind::kSingle) {
+    if (!ranks_.empty() && ranks_.back().id) labelling.rank_label = options_.rank_label;
+    labelling.constants = options_.constants;
+    labelling.combine = selector_.kind == Selector::Kind::kCombined;
+  }
+  FamilyChoice choice = ChooseFamilies(ranks_, labelling.combine);
+  exclusions_ = std::move(choice.exclusions);
   auto previous = std::exchange(families_, {});
   shown_.clear();
-  const bool beside_ranks = std::ranges::any_of(
-      ranks, [](const RankMerge* rank) { return rank->directory().rank() && !rank->directory().shards().empty(); });
-  for (std::vector<Member>& members : lineup.families) {
+  const bool beside_ranks =
+      std::ranges::any_of(ranks_, [](const MergedRank& rank) { return rank.id && rank.shards.total() > 0; });
+  for (std::vector<Member>& members : choice.families) {
     if (labelling.combine && beside_ranks) std::erase_if(members, IsUnmarkedRoot);
     if (members.empty()) continue;
-    const std::pair id(members.front().family->table.name, members.front().family->table.type);
+    const std::pair id(members.front().family->name(), members.front().family->type());
     families_.insert(previous.extract(id));
     ViewFamily& family = families_[id];
     family.Plan(std::move(members), labelling);
     shown_.push_back(&family);
   }
-  ApplyLimits(limits);
-  tables_.clear();
-  for (const ViewFamily* family : shown_) tables_.push_back(&family->table());
-  version_ = store::NextVersion();
 }
 
-void View::ApplyLimits(const Limits& limits) {
-  const auto size_of = [](const ViewFamily* family) { return family->table().values.size(); };
+void View::ApplyLimits() {
+  const Limits& limits = options_.limits;
+  const auto size_of = [](const ViewFamily* family) -> std::size_t { return family->layout().cells; };
   series_ = 0;
   for (const ViewFamily* family : shown_) series_ += size_of(family);
   if (series_ <= std::min(limits.series, limits.series_per_family)) return;
@@ -55,18 +80,14 @@ void View::ApplyLimits(const Limits& limits) {
     const bool too_large = size_of(family) > limits.series_per_family;
     if (!too_large && series_ <= limits.series) break;
     exclusions_.push_back({.reason = too_large ? Exclusion::Reason::kFamilyLimit : Exclusion::Reason::kTotalLimit,
-                           .name = family->table().name,
-                           .type = family->table().type,
+                           .name = family->layout().name,
+                           .type = family->layout().type,
                            .series = size_of(family),
                            .members = family->members()});
     series_ -= size_of(family);
     left_out.insert(family);
   }
   std::erase_if(shown_, [&](const ViewFamily* family) { return left_out.contains(family); });
-}
-
-void View::Evaluate() {
-  for (ViewFamily* family : shown_) family->Evaluate();
 }
 
 }  // namespace multiproc::merge

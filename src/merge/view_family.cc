@@ -3,26 +3,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "multiproc/base/check.h"
+
 namespace multiproc::merge {
 namespace {
 
-using shard::Type;
-
 rules::Across AcrossOf(std::span<const Member> members) {
   const RankFamily& first = *members.front().family;
-  if (!first.gauge) return {.method = rules::Across::Method::kSum};
+  if (!first.is_gauge()) return {.method = rules::Across::Method::kSum};
   if (first.policy.across_ranks) return *first.policy.across_ranks;
-  const auto mode_of = [](const Member& member) { return member.family->mode(); };
+  const auto mode_of = [](const Member& member) { return member.family->mode.in_force; };
   const bool agreed =
-      std::ranges::all_of(members, [&](const Member& member) { return mode_of(member) == first.mode(); });
-  return rules::DefaultAcross(agreed ? first.mode() : mode_of(Leading(members)));
+      std::ranges::all_of(members, [&](const Member& member) { return mode_of(member) == first.mode.in_force; });
+  return rules::DefaultAcross(agreed ? first.mode.in_force : mode_of(Leading(members)));
 }
 
 const std::string& HelpOf(std::span<const Member> members) {
-  const std::string& first = members.front().family->table.help;
+  const std::string& first = members.front().family->layout->help;
   const bool agreed =
-      std::ranges::all_of(members, [&](const Member& member) { return member.family->table.help == first; });
-  return agreed ? first : Leading(members).family->table.help;
+      std::ranges::all_of(members, [&](const Member& member) { return member.family->layout->help == first; });
+  return agreed ? first : Leading(members).family->layout->help;
 }
 
 /// Prometheus reads any fall as a reset, even one that is only rounding.
@@ -35,10 +35,9 @@ double Steadied(double value, double served) {
 
 void ViewFamily::Plan(std::vector<Member> members, const Labelling& labelling) {
   members_ = std::move(members);
-  std::vector<std::pair<std::uint64_t, watch::Rank>> inputs;
+  std::vector<std::pair<std::uint64_t, RankId>> inputs;
   inputs.reserve(members_.size());
-  for (const Member& member : members_)
-    inputs.emplace_back(member.family->table.shape, member.rank->directory().rank());
+  for (const Member& member : members_) inputs.emplace_back(member.family->layout->serial, member.rank->id);
   rules::Across across = AcrossOf(members_);
   if (inputs != planned_for_ || labelling != labelling_ || across != across_) {
     planned_for_ = std::move(inputs);
@@ -46,92 +45,104 @@ void ViewFamily::Plan(std::vector<Member> members, const Labelling& labelling) {
     across_ = std::move(across);
     LayOut();
   }
-  if (const std::string& help = HelpOf(members_); help != table_.help) {
-    table_.help = help;
-    table_.shape = store::NextVersion();
-  }
+  layout_ = WithHelp(layout_, HelpOf(members_));
 }
 
 void ViewFamily::LayOut() {
+  const SharedLayout old = layout_;
+  const RankFamily& first = *members_.front().family;
+  shares_layout_ = members_.size() == 1 && labelling_.rank_label.empty() && labelling_.constants.empty() &&
+                   !(labelling_.combine && first.is_gauge());
+  cells_.clear();
+  sources_.clear();
+  if (shares_layout_) {
+    layout_ = first.layout;
+  } else {
+    BuildRows();
+  }
+  values_.assign(layout_->cells, 0);
+  if (!first.is_gauge()) KeepServed(old ? *old : TableLayout());
+}
+
+void ViewFamily::BuildRows() {
   std::vector<std::string> reserved = {labelling_.rank_label};
   for (const Label& constant : labelling_.constants) reserved.push_back(constant.name);
   const bool merged = labelling_.combine && across_.method != rules::Across::Method::kPerRank;
   const bool keep_apart = !labelling_.rank_label.empty() && !merged;
-  const Table& model = members_.front().family->table;
+  const RankFamily& first = *members_.front().family;
 
-  TableBuilder builder(table_.rows.size() + 1);
+  TableBuilder builder(first.layout->rows.size());
   for (const Member& member : members_) {
-    const watch::Rank rank = member.rank->directory().rank();
-    for (const Row& row : member.family->table.rows) {
+    const RankId rank = member.rank->id;
+    for (const Row& row : member.family->layout->rows) {
       Labels labels = row.labels;
       // On a gauge this label is always ours. With it, the writers would never meet.
-      if (merged && model.type == Type::kGauge)
-        std::erase_if(labels, [](const Label& label) { return label.name == "pid"; });
+      if (merged && first.is_gauge()) std::erase_if(labels, [](const Label& label) { return label.name == "pid"; });
       AvoidClashes(labels, reserved);
       for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
       if (keep_apart && rank) AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
       builder.Add(std::move(labels), row.bounds);
     }
   }
-  const Table old = std::exchange(table_, {.name = model.name, .type = model.type, .help = table_.help});
-  const std::vector<std::uint32_t> row_of = builder.Build(table_);
+  const TableBuilder::Built built = builder.Build({first.name(), first.type(), HelpOf(members_)});
+  layout_ = built.layout;
 
-  cells_.assign(members_.size(), {});
-  sources_.assign(table_.type == Type::kGauge ? table_.rows.size() : 0, {});
+  cells_.resize(members_.size());
+  sources_.resize(first.is_gauge() ? layout_->rows.size() : 0);
   std::size_t addition = 0;
   for (std::uint32_t member = 0; member < members_.size(); ++member) {
-    const Table& from = members_[member].family->table;
-    cells_[member].resize(from.values.size());
+    const TableLayout& from = *members_[member].family->layout;
+    cells_[member].resize(from.cells);
     for (const Row& row : from.rows) {
-      const std::uint32_t target = row_of[addition++];
-      if (table_.type == Type::kGauge) sources_[target].push_back({member, row.first});
-      table_.MatchCells(table_.rows[target], row, std::span(cells_[member]).subspan(row.first));
+      const std::uint32_t target = built.row_of[addition++];
+      if (first.is_gauge()) sources_[target].push_back({member, row.first});
+      layout_->MatchCells(layout_->rows[target], row, std::span(cells_[member]).subspan(row.first));
     }
   }
-  if (table_.type != Type::kGauge) KeepServed(old);
 }
 
-void ViewFamily::KeepServed(const Table& old) {
-  const std::vector<double> before = std::exchange(served_, std::vector<double>(table_.values.size()));
+void ViewFamily::KeepServed(const TableLayout& old) {
+  const std::vector<double> before = std::exchange(served_, std::vector<double>(layout_->cells));
   std::vector<std::uint32_t> cells;
   auto old_row = old.rows.begin();
-  for (const Row& row : table_.rows) {
+  for (const Row& row : layout_->rows) {
     while (old_row != old.rows.end() && old_row->identity < row.identity) ++old_row;
     if (old_row == old.rows.end() || old_row->identity != row.identity) continue;
-    cells.resize(table_.CellCount(row));
+    cells.resize(layout_->CellCount(row));
     old.MatchCells(*old_row, row, cells);
     std::ranges::transform(cells, served_.begin() + row.first, [&](std::uint32_t cell) { return before[cell]; });
   }
 }
 
 void ViewFamily::GatherShares(std::size_t row, std::vector<Share>& shares) const {
+  CHECK(row < sources_.size());
   shares.clear();
   for (const Source& source : sources_[row]) {
-    const Member& member = members_[source.member];
-    const Table& from = member.family->table;
-    const double value = from.values[source.row];
-    if (!IsAbsent(value)) shares.push_back({member.rank, from.rows[source.row].identity, value});
+    const auto& [rank, family] = members_[source.member];
+    const double value = rank->ValuesOf(*family)[source.row];
+    if (!IsAbsent(value)) shares.push_back({rank, family->layout->rows[source.row].identity, value});
   }
 }
 
 void ViewFamily::Evaluate() {
-  if (table_.type != Type::kGauge) {
+  if (shares_layout_) std::ranges::copy(members_.front().rank->ValuesOf(*members_.front().family), values_.begin());
+  if (layout_->type != Type::kGauge) {
     EvaluateTotals();
     return;
   }
   std::vector<Share> shares;
-  shares.reserve(members_.size());
-  for (std::size_t row = 0; row < table_.rows.size(); ++row) {
+  if (!sources_.empty()) shares.reserve(members_.size());
+  for (std::size_t row = 0; row < sources_.size(); ++row) {
     GatherShares(row, shares);
-    table_.values[row] = Combine(across_, table_.name, shares);
+    values_[row] = Combine(across_, layout_->name, shares);
   }
 }
 
 void ViewFamily::EvaluateTotals() {
-  const std::span values = table_.values;
+  const std::span values = values_;
   const auto each_cell = [this](auto add) {
     for (std::size_t member = 0; member < members_.size(); ++member) {
-      const std::span from = members_[member].family->table.values;
+      const std::span from = members_[member].rank->ValuesOf(*members_[member].family);
       const std::span to = cells_[member];
       for (std::size_t i = 0; i < from.size(); ++i) add(to[i], from[i]);
     }
@@ -141,12 +152,12 @@ void ViewFamily::EvaluateTotals() {
     std::vector<ExactSum> sums(values.size());
     each_cell([&](std::uint32_t cell, double value) { sums[cell].Add(value); });
     std::ranges::transform(sums, values.begin(), &ExactSum::Value);
-  } else {
+  } else if (!shares_layout_) {
     std::ranges::fill(values, 0);
     each_cell([&](std::uint32_t cell, double value) { values[cell] += value; });
   }
-  if (table_.type == Type::kHistogram) {
-    for (const Row& row : table_.rows) Accumulate(row, values);
+  if (layout_->type == Type::kHistogram) {
+    for (const Row& row : layout_->rows) Accumulate(row, values);
   }
   for (std::size_t i = 0; i < values.size(); ++i) {
     // No bit pattern on disk may pass for kAbsent.

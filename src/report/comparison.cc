@@ -6,7 +6,7 @@ namespace {
 using compare::Outcome;
 
 json::array DescribeDifferences(const compare::Comparison& comparison, Outcome cause) {
-  const auto describe = [](compare::Value value) { return Sample(value.value_or(merge::kAbsent)); };
+  const auto describe = [](compare::Value value) { return Sample(value.value_or(kAbsent)); };
   json::array differences;
   for (const compare::ComparedSeries& series : comparison.series) {
     if (series.verdict.outcome != cause) continue;

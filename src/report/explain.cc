@@ -8,6 +8,7 @@
 #include "multiproc/exposition/lines.h"
 #include "multiproc/report/status.h"
 #include "rank_trace.h"
+#include "selection.h"
 
 namespace multiproc::report {
 namespace {
@@ -35,32 +36,32 @@ json::value DescribeWeights(const merge::ViewFamily& family, std::size_t row) {
   if (family.across().method != rules::Across::Method::kWeighted) return nullptr;
   std::vector<merge::Share> shares;
   family.GatherShares(row, shares);
-  const merge::Weights weights = merge::Weigh(family.across(), family.table().name, shares);
+  const merge::Weights weights = merge::Weigh(family.across(), family.layout().name, shares);
   json::array ranks;
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    const auto member = std::ranges::find(family.members(), shares[i].party, &Member::rank);
-    ranks.push_back(json::object{{"rank", ToJson(member->rank->directory().rank())},
-                                 {"value", Sample(shares[i].value)},
-                                 {"weight", Sample(weights.values[i])}});
+    const auto member = std::ranges::find(family.members(), shares[i].contributor, &Member::rank);
+    ranks.push_back(json::object{
+        {"rank", ToJson(member->rank->id)}, {"value", Sample(shares[i].value)}, {"weight", Sample(weights.values[i])}});
   }
   return json::object{{"metric", OptionalText(weights.metric)}, {"ranks", std::move(ranks)}};
 }
 
 /// Null if the view does not have the family.
-json::value DescribeResults(const merge::View& view, const merge::Table& model, const Selection& selection,
+json::value DescribeResults(const merge::View& view, const TableLayout& model, const Selection& selection,
                             std::string_view merged_label) {
   const auto found = std::ranges::find_if(view.families(), [&](const merge::ViewFamily* family) {
-    return family->table().name == model.name && family->table().type == model.type;
+    return family->layout().name == model.name && family->layout().type == model.type;
   });
   if (found == view.families().end()) return nullptr;
-  const merge::Table& table = (*found)->table();
+  const TableLayout& table = (*found)->layout();
+  const std::span values = (*found)->table().values;
   const bool combined = !merged_label.empty();
   json::array series;
   std::size_t omitted = 0;
-  for (const merge::Row& row : table.rows) {
+  for (const Row& row : table.rows) {
     for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
-      const double value = table.values[row.first + offset];
-      if (merge::IsAbsent(value) || !selection.Wants(table, row, offset, {}, merged_label)) continue;
+      const double value = values[row.first + offset];
+      if (IsAbsent(value) || !selection.Wants(table, row, offset, {}, merged_label)) continue;
       if (series.size() == selection.limit()) {
         ++omitted;
         continue;
@@ -75,15 +76,15 @@ json::value DescribeResults(const merge::View& view, const merge::Table& model, 
                       {"series_omitted", omitted}};
 }
 
-json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
+json::array Suggest(const std::string& wanted, std::span<const merge::MergedRank> ranks) {
   constexpr std::size_t kLongestCompared = 200;
   const std::string needle = Lowercase(wanted.substr(0, kLongestCompared));
   std::set<std::pair<std::size_t, std::string>> near;
-  for (const merge::RankMerge* rank : merger.ranks()) {
-    for (const auto& [id, family] : rank->families()) {
-      const std::string name = Lowercase(id.first.substr(0, kLongestCompared));
+  for (const merge::MergedRank& rank : ranks) {
+    for (const merge::RankFamily& family : rank.plan->families) {
+      const std::string name = Lowercase(family.metric_name().substr(0, kLongestCompared));
       // People leave out the first words and the `_total`.
-      const std::string exposed = shard::ExposedName(name, id.second);
+      const std::string exposed = ExposedName(name, family.type());
       std::size_t distance = SIZE_MAX;
       for (const std::string_view whole : {std::string_view(name), std::string_view(exposed)}) {
         for (std::size_t word = 0; word < whole.size();
@@ -91,7 +92,7 @@ json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
           distance = std::min(distance, EditDistance(needle, whole.substr(word)));
       }
       if (distance <= std::max<std::size_t>(2, needle.size() / 5) || exposed.find(needle) != std::string::npos)
-        near.emplace(distance, family.table.name);
+        near.emplace(distance, family.name());
     }
   }
   json::array names;
@@ -101,60 +102,91 @@ json::array Suggest(const std::string& wanted, const merge::Merger& merger) {
   return names;
 }
 
-json::object DescribeFamily(const std::vector<Member>& members, const Selection& selection, service::Service& service) {
-  const config::Config& config = service.config();
+/// By the serial of a rank's plan, and a family's place in it.
+using Traces = std::map<std::pair<std::uint64_t, std::ptrdiff_t>, json::object>;
+
+Traces::key_type KeyOf(const merge::MergedRank& rank, const merge::RankFamily& family) {
+  return {rank.plan->serial, &family - rank.plan->families.data()};
+}
+
+json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, const merge::MergedRank* launcher) {
   json::array ranks;
-  for (const Member& member : members) {
-    Labels added = config.labels;
-    if (const watch::Rank rank = member.rank->directory().rank())
-      added.push_back({config.rank_label, std::to_string(*rank)});
-    json::object trace = TraceRank(member, selection, added);
-    trace["launcher"] = member.rank == merge::FindLauncher(service.merger().ranks());
-    if (!trace.at("series").as_array().empty() || member.family->policy.dropped() || member.family->clipped)
+  for (const auto& [rank, family] : members) {
+    json::object trace = std::move(traces.at(KeyOf(*rank, *family)));
+    trace["launcher"] = rank == launcher;
+    if (!trace.at("series").as_array().empty() || family->policy.dropped() || family->overflow)
       ranks.push_back(std::move(trace));
   }
   const merge::RankFamily& family = *merge::Leading(members).family;
-  return {{"name", family.table.name},          {"type", ToString(family.table.type)},   {"help", family.table.help},
-          {"dropped", family.policy.dropped()}, {"rules", DescribeRules(family.policy)}, {"ranks", std::move(ranks)}};
+  return {{"name", family.name()},
+          {"type", ToString(family.type())},
+          {"help", family.layout->help},
+          {"dropped", family.policy.dropped()},
+          {"rules", DescribeRules(family.policy)},
+          {"ranks", std::move(ranks)}};
+}
+
+/// Has each rank's merger trace the selected families, while the snapshot that it merged is still at hand.
+service::Reading ReadWithTraces(service::Service& service, const Query& query, std::size_t limit, Traces& traces) {
+  return service.Read({}, [&](const service::Inspection& seen) {
+    Labels added = seen.config.labels;
+    if (seen.rank.id) added.push_back({seen.config.rank_label, std::to_string(*seen.rank.id)});
+    for (const merge::RankFamily& family : seen.rank.plan->families) {
+      const auto selection = Selection::Of(query, *family.layout, limit);
+      if (!selection) continue;
+      const auto wants = [&](const Row& row, std::uint32_t offset) {
+        return selection->Wants(*family.layout, row, offset, added);
+      };
+      traces[KeyOf(seen.rank, family)] =
+          DescribeTrace(seen.merger.Explain(seen.snapshot, family, {wants, limit}), seen.rank, family, seen.snapshot);
+    }
+  });
 }
 
 }  // namespace
 
-json::value Explanation(service::Service& service, const Query& query, std::size_t limit) {
-  const merge::View& ranks_view = service.Merge({merge::Selector::Kind::kRanks});
-  const merge::View& combined_view = service.Merge({merge::Selector::Kind::kCombined});
-  const findings::Survey survey = service.Survey();
+Result<json::value> Explanation(service::Service& service, service::Views& views, const Query& query,
+                                std::size_t limit) {
+  Traces traces;
+  const service::Reading reading = ReadWithTraces(service, query, limit, traces);
+  if (!reading.status()) return reading.status().error();
+  const auto merged = [&](merge::Selector::Kind kind) -> const merge::View& {
+    views.Merge(reading, {kind});
+    return views.Plan(reading, {kind});
+  };
+  const merge::View& ranks_view = merged(merge::Selector::Kind::kRanks);
+  const merge::View& combined_view = merged(merge::Selector::Kind::kCombined);
 
-  std::map<store::Catalog::MetricId, std::vector<Member>> matching;
-  for (const merge::RankMerge* rank : service.merger().ranks()) {
-    for (const auto& [id, family] : rank->families()) {
-      if (Selection::Of(query, family.table, limit)) matching[id].push_back({rank, &family});
+  std::map<std::pair<std::string_view, Type>, std::vector<Member>> matching;
+  for (const merge::MergedRank& rank : reading.ranks) {
+    for (const merge::RankFamily& family : rank.plan->families) {
+      if (traces.contains(KeyOf(rank, family)))
+        matching[{family.metric_name(), family.type()}].push_back({&rank, &family});
     }
   }
   json::array families;
   std::set<std::string> names = {query.name(), query.name() + "_total"};
   for (const auto& [id, members] : matching) {
-    const merge::Table& table = members.front().family->table;
-    const auto selection = Selection::Of(query, table, limit);
-    if (!selection) continue;
-    json::object family = DescribeFamily(members, *selection, service);
+    const TableLayout& table = *members.front().family->layout;
+    const Selection selection = Selection::Of(query, table, limit).value();
+    json::object family = DescribeFamily(members, traces, merge::FindLauncher(reading.ranks));
     family["views"] =
-        json::object{{"ranks", DescribeResults(ranks_view, table, *selection, "")},
-                     {"combined", DescribeResults(combined_view, table, *selection, service.config().rank_label)}};
+        json::object{{"ranks", DescribeResults(ranks_view, table, selection, "")},
+                     {"combined", DescribeResults(combined_view, table, selection, reading.config->rank_label)}};
     families.push_back(std::move(family));
     names.insert(table.name);
   }
   json::array related;
-  for (const findings::Finding& finding : survey.findings) {
-    const bool about_a_rank =
-        finding.code <= findings::Code::kRankDown || finding.code == findings::Code::kLivenessUnknown;
-    if ((about_a_rank || names.contains(finding.metric)) && related.size() < 20) related.push_back(ToJson(finding));
+  for (const findings::Finding& finding : views.Diagnose(reading).findings) {
+    if ((finding.kind().bears_on_every_metric || names.contains(finding.metric)) && related.size() < 20)
+      related.push_back(ToJson(finding));
   }
-  return json::object{{"metric", query.name()},
-                      {"found", !matching.empty()},
-                      {"families", std::move(families)},
-                      {"suggestions", matching.empty() ? Suggest(query.name(), service.merger()) : json::array()},
-                      {"findings", std::move(related)}};
+  return json::value(
+      json::object{{"metric", query.name()},
+                   {"found", !matching.empty()},
+                   {"families", std::move(families)},
+                   {"suggestions", matching.empty() ? Suggest(query.name(), reading.ranks) : json::array()},
+                   {"findings", std::move(related)}});
 }
 
 }  // namespace multiproc::report

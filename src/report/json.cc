@@ -4,7 +4,7 @@
 
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/number.h"
-#include "multiproc/merge/table.h"
+#include "multiproc/model/table.h"
 
 namespace multiproc::report {
 
@@ -12,11 +12,9 @@ json::value Text(std::string_view text) { return json::string(ValidUtf8(text)); 
 
 json::value OptionalText(std::string_view text) { return text.empty() ? json::value() : Text(text); }
 
-json::value Sample(double value) {
-  return merge::IsAbsent(value) ? json::value() : Text(exposition::FormatValue(value));
-}
+json::value Sample(double value) { return IsAbsent(value) ? json::value() : Text(exposition::FormatValue(value)); }
 
-json::value ToJson(watch::Rank rank) { return rank ? json::value(*rank) : json::value(); }
+json::value ToJson(RankId rank) { return rank ? json::value(*rank) : json::value(); }
 
 json::value ToJson(const findings::Finding& finding) {
   return json::object{{"code", finding.kind().name},           {"severity", finding.is_error() ? "error" : "warning"},

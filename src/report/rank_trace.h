@@ -1,12 +1,12 @@
 #pragma once
 
-#include "multiproc/merge/lineup.h"
+#include "multiproc/merge/rank_merger.h"
 #include "multiproc/report/json.h"
-#include "selection.h"
 
 namespace multiproc::report {
 
-/// How each selected series of one rank comes from its shards. The rank must have been evaluated.
-json::object TraceRank(const merge::Member& member, const Selection& selection, const Labels& added);
+/// How one family of a rank comes from its shards. `trace` points into the snapshot, which must still be at hand.
+json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
+                           const snapshot::Snapshot& snapshot);
 
 }  // namespace multiproc::report

@@ -44,7 +44,7 @@ std::size_t Total(const json::value& tally) {
   return Count(tally, "alive") + Count(tally, "dead") + Count(tally, "unknown");
 }
 
-std::string Tally(const json::value& tally) {
+std::string TallyText(const json::value& tally) {
   std::vector<std::string> parts;
   for (const char* state : {"alive", "dead", "unknown"}) {
     if (Count(tally, state) > 0) parts.push_back(fmt::format("{} {}", Count(tally, state), state));
@@ -201,7 +201,7 @@ void RenderStatus(const json::value& status, Terminal& out) {
   const std::string path = Field(root, "path", configured);
   out.Table({{{"root", Style::kDim}, path == configured ? path : fmt::format("{} (from {})", path, configured)},
              {{"profile", Style::kDim}, Field(status.at("layout"), "profile")},
-             {{"writers", Style::kDim}, Tally(status.at("writers"))},
+             {{"writers", Style::kDim}, TallyText(status.at("writers"))},
              {{"data", Style::kDim},
               fmt::format("{} series in {}, {}", Count(status, "series"), Counted(Total(status.at("shards")), "shard"),
                           HumanBytes(Count(status, "shard_bytes")))}});
@@ -209,7 +209,7 @@ void RenderStatus(const json::value& status, Terminal& out) {
   std::vector<Spans> rows = {Headings({"RANK", "STATE", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
   for (const json::value& rank : List(status, "ranks")) {
     const json::array& engines = List(rank, "engines");
-    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), Tally(rank.at("writers")),
+    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), TallyText(rank.at("writers")),
                     engines.empty() ? "-" : Joined(engines), std::to_string(Total(rank.at("shards"))),
                     Field(rank, "series")});
   }

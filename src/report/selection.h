@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "multiproc/merge/table.h"
+#include "multiproc/model/table.h"
 #include "multiproc/report/query.h"
 
 namespace multiproc::report {
@@ -11,19 +11,18 @@ namespace multiproc::report {
 class Selection {
  public:
   /// Nothing if the query names neither the family nor one of its samples.
-  static std::optional<Selection> Of(const Query& query, const merge::Table& table, std::size_t limit);
+  static std::optional<Selection> Of(const Query& query, const TableLayout& table, std::size_t limit);
 
   /// `added` are labels that a view would add to the row. See `Query::Matches` for `lenient`.
-  bool Wants(const merge::Table& table, const merge::Row& row, std::uint32_t offset, const Labels& added,
+  bool Wants(const TableLayout& table, const Row& row, std::uint32_t offset, const Labels& added,
              std::string_view lenient = {}) const;
   std::size_t limit() const { return limit_; }
 
  private:
-  Selection(const Query& query, std::optional<shard::Part> part, std::size_t limit)
-      : query_(&query), part_(part), limit_(limit) {}
+  Selection(const Query& query, Parts parts, std::size_t limit) : query_(&query), parts_(parts), limit_(limit) {}
 
   const Query* query_;
-  std::optional<shard::Part> part_;
+  Parts parts_;
   std::size_t limit_;
 };
 

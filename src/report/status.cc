@@ -11,66 +11,63 @@
 namespace multiproc::report {
 namespace {
 
-using liveness::State;
-
-json::object DescribeTally(const store::Tally& tally) {
-  return {{"alive", tally[State::kAlive]}, {"dead", tally[State::kDead]}, {"unknown", tally[State::kUnknown]}};
+json::object DescribeTally(const Tally& tally) {
+  return {{"alive", tally[Liveness::kAlive]}, {"dead", tally[Liveness::kDead]}, {"unknown", tally[Liveness::kUnknown]}};
 }
 
-std::map<const merge::RankMerge*, std::size_t> SeriesByRank(const merge::View& view) {
-  std::map<const merge::RankMerge*, std::size_t> series;
+std::map<RankId, std::size_t> SeriesByRank(const merge::View& view) {
+  std::map<RankId, std::size_t> series;
   for (const merge::ViewFamily* family : view.families()) {
-    for (const merge::Member& member : family->members()) series[member.rank] += member.family->table.values.size();
+    for (const merge::Member& member : family->members()) series[member.rank->id] += member.family->layout->cells;
   }
   return series;
 }
 
-json::object DescribeRank(const findings::RankStanding& standing, std::size_t series, const config::Config& config) {
-  const merge::RankMerge* rank = standing.merge;
+json::object DescribeRank(const findings::RankStatus& status, std::size_t series, const config::Config& config) {
+  const merge::MergedRank* rank = status.merged;
   json::array engines;
-  if (rank != nullptr) std::ranges::transform(rank->election().engines, std::back_inserter(engines), Text);
-  const auto listen = standing.rank ? config.rank_listen.find(*standing.rank) : config.rank_listen.end();
-  return {{"rank", ToJson(standing.rank)},
-          {"state", ToString(standing.state)},
-          {"directory", OptionalText(rank != nullptr ? rank->directory().folder().path : "")},
-          {"route", RankRoute(standing.rank)},
+  if (rank != nullptr) std::ranges::transform(rank->plan->engines.ids, std::back_inserter(engines), Text);
+  const auto listen = status.rank ? config.rank_listen.find(*status.rank) : config.rank_listen.end();
+  return {{"rank", ToJson(status.rank)},
+          {"state", ToString(status.state)},
+          {"directory", OptionalText(rank != nullptr ? rank->origin : "")},
+          {"route", RankRoute(status.rank)},
           {"listen", OptionalText(listen != config.rank_listen.end() ? ToString(listen->second) : "")},
-          {"writers", DescribeTally(rank != nullptr ? rank->directory().writer_tally() : store::Tally())},
-          {"shards", DescribeTally(rank != nullptr ? rank->directory().shard_tally() : store::Tally())},
+          {"writers", DescribeTally(rank != nullptr ? rank->writers : Tally())},
+          {"shards", DescribeTally(rank != nullptr ? rank->shards : Tally())},
           {"engines", std::move(engines)},
           {"series", series}};
 }
 
 json::array LargestFamilies(const merge::View& view) {
-  std::vector<const merge::Table*> largest = view.tables();
-  std::ranges::stable_sort(largest, std::greater(), [](const merge::Table* table) { return table->values.size(); });
+  std::vector<const TableLayout*> largest;
+  for (const merge::ViewFamily* family : view.families()) largest.push_back(&family->layout());
+  std::ranges::stable_sort(largest, std::greater(), &TableLayout::cells);
   largest.resize(std::min<std::size_t>(largest.size(), 10));
   json::array families;
-  for (const merge::Table* table : largest) {
-    families.push_back(json::object{{"name", table->name},
-                                    {"type", ToString(table->type)},
-                                    {"help", table->help},
-                                    {"series", table->values.size()}});
+  for (const TableLayout* table : largest) {
+    families.push_back(json::object{
+        {"name", table->name}, {"type", ToString(table->type)}, {"help", table->help}, {"series", table->cells}});
   }
   return families;
 }
 
 /// The configured one, else the one that the ranks were found in.
-std::string_view RankDirInUse(const store::Store& store) {
-  if (const auto& configured = store.options().layout.rank_dir) return *configured;
-  const bool siblings = std::ranges::any_of(store.directories(), [](const store::Directory* directory) {
-    return directory->rank() &&
-           directory->folder().path.ends_with(watch::RankPath(watch::kSiblingRanks, "", *directory->rank()));
+std::string_view RankDirInUse(const service::Reading& reading) {
+  if (const auto& configured = reading.config->layout.rank_dir) return *configured;
+  const bool siblings = std::ranges::any_of(reading.refreshed.served, [](const watch::DirectoryInfo* directory) {
+    return directory->rank && directory->path.ends_with(watch::RankPath(watch::kSiblingRanks, "", *directory->rank));
   });
   return siblings ? watch::kSiblingRanks : watch::kNestedRanks;
 }
 
-json::object DescribeLayout(const config::Config& config, const store::Store& store) {
+json::object DescribeLayout(const service::Reading& reading) {
+  const config::Config& config = *reading.config;
   json::array expected;
   for (const auto& [rank, directory] : config.layout.expected) expected.emplace_back(rank);
   json::object labels;
   for (const Label& label : config.labels) labels[label.name] = label.value;
-  return {{"rank_dir", Text(RankDirInUse(store))},
+  return {{"rank_dir", Text(RankDirInUse(reading))},
           {"label", config.rank_label},
           {"expected_ranks", std::move(expected)},
           {"labels", std::move(labels)},
@@ -82,7 +79,7 @@ json::object DescribeLayout(const config::Config& config, const store::Store& st
 
 }  // namespace
 
-std::string RankRoute(watch::Rank rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
+std::string RankRoute(RankId rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
 
 json::object DescribeSettings(const rules::Rule& rule) {
   json::object settings;
@@ -94,18 +91,19 @@ json::object DescribeSettings(const rules::Rule& rule) {
   return settings;
 }
 
-json::value StatusReport(service::Service& service, const findings::Survey& survey, std::size_t findings_per_code) {
-  const config::Config& config = service.config();
+json::value StatusReport(const service::Reading& reading, const findings::Diagnosis& diagnosis, service::Views& views,
+                         std::size_t findings_per_code) {
+  const config::Config& config = *reading.config;
   const merge::View nothing;
-  const merge::View& view = service.status() ? service.merger().Plan({}) : nothing;
+  const merge::View& view = reading.status() ? views.Plan(reading, {}) : nothing;
 
   json::array ranks;
   auto series = SeriesByRank(view);
-  for (const auto& standing : survey.ranks) ranks.push_back(DescribeRank(standing, series[standing.merge], config));
+  for (const auto& status : diagnosis.ranks) ranks.push_back(DescribeRank(status, series[status.rank], config));
 
   json::array listed;
   json::object counts;
-  for (const findings::Finding& finding : survey.findings) {
+  for (const findings::Finding& finding : diagnosis.findings) {
     json::value& count = counts.emplace(finding.kind().name, std::uint64_t{0}).first->value();
     if (++count.as_uint64() <= findings_per_code) listed.push_back(ToJson(finding));
   }
@@ -118,17 +116,17 @@ json::value StatusReport(service::Service& service, const findings::Survey& surv
   return json::object{
       {"version", Version()},
       {"root", json::object{{"configured", Text(config.layout.RootsText())},
-                            {"path", OptionalText(service.store().root().path)},
-                            {"error", OptionalText(service.status() ? "" : service.status().error().message)}}},
-      {"writers", DescribeTally(survey.writers)},
-      {"shards", DescribeTally(survey.shards)},
-      {"shard_bytes", survey.shard_bytes},
-      {"series", survey.series},
+                            {"path", OptionalText(reading.refreshed.overview->root)},
+                            {"error", OptionalText(reading.status() ? "" : reading.status().error().message)}}},
+      {"writers", DescribeTally(diagnosis.writers)},
+      {"shards", DescribeTally(diagnosis.shards)},
+      {"shard_bytes", diagnosis.shard_bytes},
+      {"series", diagnosis.series},
       {"ranks", std::move(ranks)},
       {"findings", std::move(listed)},
       {"finding_counts", std::move(counts)},
       {"largest_families", LargestFamilies(view)},
-      {"layout", DescribeLayout(config, service.store())},
+      {"layout", DescribeLayout(reading)},
       {"rules", std::move(rules)}};
 }
 

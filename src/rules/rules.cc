@@ -17,13 +17,13 @@ void TakeFirst(Setting<T>& setting, const std::optional<T>& value, const Rule& r
 
 }  // namespace
 
-Policy RuleSet::For(const std::string& exposed_name, shard::Type type) const {
+Policy RuleSet::For(const std::string& exposed_name, Type type) const {
   Policy policy;
   for (const Rule& rule : rules) {
     if (!GlobMatches(rule.match, exposed_name)) continue;
     TakeFirst(policy.drop, rule.drop, rule);
     TakeFirst(policy.drop_labels, rule.drop_labels, rule);
-    if (type != shard::Type::kGauge) continue;
+    if (type != Type::kGauge) continue;
     TakeFirst(policy.within_rank, rule.within_rank, rule);
     TakeFirst(policy.across_ranks, rule.across_ranks, rule);
     TakeFirst(policy.max_age, rule.max_age, rule);
@@ -31,20 +31,20 @@ Policy RuleSet::For(const std::string& exposed_name, shard::Type type) const {
   return policy;
 }
 
-Across DefaultAcross(shard::Mode mode) {
+Across DefaultAcross(Mode mode) {
   switch (mode.fold) {
-    case shard::Fold::kSum:
+    case Fold::kSum:
       return {.method = Across::Method::kSum};
-    case shard::Fold::kMin:
+    case Fold::kMin:
       return {.method = Across::Method::kMin};
-    case shard::Fold::kMax:
+    case Fold::kMax:
       return {.method = Across::Method::kMax};
     default:
       return {.method = Across::Method::kPerRank};
   }
 }
 
-std::string ToString(const Within& within) { return within.engine ? "engine" : shard::ToString(within.mode); }
+std::string ToString(const Within& within) { return within.engine ? "engine" : multiproc::ToString(within.mode); }
 
 std::string ToString(const Across& across) {
   if (across.method != Across::Method::kWeighted) return std::string(kMethods[static_cast<std::size_t>(across.method)]);

@@ -1,45 +1,78 @@
 #include "multiproc/service/service.h"
 
-#include <cerrno>
-
-#include <fmt/format.h>
+#include <algorithm>
 
 namespace multiproc::service {
+namespace {
 
-void Service::Configure(config::Config config) {
-  config_ = std::move(config);
-  merger_.Configure({config_.rules, config_.rank_label, config_.labels, config_.limits});
-
+store::Options StoreOptions(const std::shared_ptr<const config::Config>& config) {
   // The limits are on series served. The store only has to stop well before memory runs out, and a
   // family that loses labels may need many entries for few series.
-  const auto cells_of_metric = [this](const std::string& name) {
-    const rules::Policy policy = config_.rules.For(name, shard::Type::kCounter);
-    return policy.drop_labels && !policy.dropped() ? SIZE_MAX : config_.limits.series_per_family;
+  const auto cells_of_metric = [config](const std::string& name) {
+    const rules::Policy policy = config->rules.For(name, Type::kCounter);
+    return policy.drop_labels && !policy.dropped() ? SIZE_MAX : config->limits.series_per_family;
   };
-  const std::size_t cells = 2 * std::max(config_.limits.series, Limits().series);
-  store_.Configure(
-      {config_.layout, config_.limits, config_.probe_liveness, {cells_of_metric, cells}, config_.rules.engine_marker});
+  const std::size_t cells = 2 * std::max(config->limits.series, Limits().series);
+  return {
+      config->layout, config->limits, config->probe_liveness, {cells_of_metric, cells}, config->rules.engine_marker};
 }
 
-const Status& Service::Refresh(store::Depth depth, watch::Rank only) {
-  status_ = store_.Refresh(depth, only);
-  merger_.Follow(store_.directories());
-  return status_;
+/// Each directory keeps its merger in its memo.
+merge::RankMerger& MergerIn(std::any& memo, const std::shared_ptr<const config::Config>& config) {
+  using Kept = std::shared_ptr<merge::RankMerger>;
+  const Kept* kept = std::any_cast<Kept>(&memo);
+  if (kept != nullptr && (*kept)->rules().get() == &config->rules) return **kept;
+  const std::shared_ptr<const rules::RuleSet> rules(config, &config->rules);
+  return *memo.emplace<Kept>(std::make_shared<merge::RankMerger>(rules));
 }
 
-const merge::View& Service::Merge(const merge::Selector& selector) { return merger_.Merge(selector, WallSeconds()); }
+}  // namespace
 
-Result<const merge::View*> Service::Scrape(const merge::Selector& selector) {
-  const merge::View& view = Merge(selector);
-  if (selector.kind != merge::Selector::Kind::kSingle) return &view;
-  const auto standing = findings::StandingOf(selector.rank, store_, merger_);
-  if (!standing) return Error{"there is no " + watch::RankName(selector.rank), ENOENT};
-  if (standing->state == findings::RankState::kUp) return &view;
-  return Error{fmt::format("{} is {}", watch::RankName(selector.rank), ToString(standing->state))};
+Service::Service(config::Config config, Listener listener)
+    : listener_(std::move(listener)),
+      config_(std::make_shared<const config::Config>(std::move(config))),
+      store_(StoreOptions(config_)) {}
+
+void Service::Configure(config::Config config) {
+  const std::lock_guard lock(mutex_);
+  config_ = std::make_shared<const config::Config>(std::move(config));
+  store_.Configure(StoreOptions(config_));
 }
 
-merge::Selector Service::SelectorOf(config::View view) {
-  return {view == config::View::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
+std::shared_ptr<const config::Config> Service::config() const {
+  const std::lock_guard lock(mutex_);
+  return config_;
+}
+
+Reading Service::Read(const store::Store::Request& request, const Inspector& inspect) {
+  for (;;) {
+    Reading reading = ReadUnder(config(), request, inspect);
+    if (listener_) listener_(reading);
+    if (reading.config == config()) return reading;
+  }
+}
+
+Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
+                           const Inspector& inspect) {
+  std::map<watch::DirectoryId, merge::MergedRank> merged;
+  std::map<watch::DirectoryId, findings::DirectoryReport> reports;
+  const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
+    merge::RankMerger& merger = MergerIn(memo, config);
+    const merge::MergedRank& rank = merged[directory.id] =
+        merger.Merge(snapshot, directory.rank, directory.path, WallSeconds());
+    if (!request.only) reports[directory.id] = findings::Examine(snapshot, rank, config->limits);
+    if (inspect) inspect({*config, directory, snapshot, merger, rank});
+  };
+  Reading reading;
+  reading.refreshed = store_.Refresh(request, std::cref(visit));
+  reading.config = std::move(config);
+  if (!reading.status() || request.depth == store::Depth::kEvents) return reading;
+
+  for (const watch::DirectoryInfo* directory : reading.refreshed.served)
+    reading.ranks.push_back(std::move(merged.at(directory->id)));
+  for (const watch::DirectoryInfo& directory : reading.refreshed.overview->directories)
+    reading.reports.insert(reports.extract(directory.id));
+  return reading;
 }
 
 }  // namespace multiproc::service

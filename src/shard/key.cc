@@ -138,22 +138,4 @@ Result<Key> ParseKey(std::string_view json, Type type) {
   return key;
 }
 
-std::string ExposedName(std::string_view metric, Type type) {
-  return std::string(metric).append(type == Type::kCounter ? "_total" : "");
-}
-
-std::string_view Suffix(Part part) {
-  switch (part) {
-    case Part::kBucket:
-      return "_bucket";
-    case Part::kCount:
-      return "_count";
-    case Part::kSum:
-      return "_sum";
-    case Part::kValue:
-      break;
-  }
-  return "";
-}
-
 }  // namespace multiproc::shard

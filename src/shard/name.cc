@@ -1,14 +1,10 @@
 #include "multiproc/shard/name.h"
 
 #include <algorithm>
-#include <array>
 
 namespace multiproc::shard {
 namespace {
 
-constexpr std::array<std::string_view, 4> kTypes = {"counter", "gauge", "summary", "histogram"};
-constexpr std::array<std::string_view, 5> kFolds = {"all", "min", "max", "sum", "mostrecent"};
-constexpr std::string_view kLive = "live";
 constexpr std::string_view kExtension = ".db";
 
 std::string_view TakeWord(std::string_view& text) {
@@ -19,19 +15,12 @@ std::string_view TakeWord(std::string_view& text) {
 
 }  // namespace
 
-std::optional<Mode> ParseMode(std::string_view text) {
-  const bool live = text.starts_with(kLive);
-  const auto* fold = std::ranges::find(kFolds, text.substr(live ? kLive.size() : 0));
-  if (fold == kFolds.end()) return std::nullopt;
-  return Mode{static_cast<Fold>(fold - kFolds.begin()), live};
-}
-
 std::optional<Name> ParseName(std::string_view file_name) {
   if (!file_name.ends_with(kExtension)) return std::nullopt;
   file_name.remove_suffix(kExtension.size());
-  const auto* type = std::ranges::find(kTypes, TakeWord(file_name));
-  if (type == kTypes.end()) return std::nullopt;
-  Name name{.type = static_cast<Type>(type - kTypes.begin())};
+  const auto type = ParseType(TakeWord(file_name));
+  if (!type) return std::nullopt;
+  Name name{.type = *type};
   if (name.type == Type::kGauge) {
     const auto mode = ParseMode(TakeWord(file_name));
     if (!mode) return std::nullopt;
@@ -47,11 +36,5 @@ std::string FormatName(const Name& name) {
   if (!name.id.empty()) text += '_' + name.id;
   return text.append(kExtension);
 }
-
-std::string ToString(Mode mode) {
-  return std::string(mode.live ? kLive : "").append(kFolds[static_cast<std::size_t>(mode.fold)]);
-}
-
-std::string_view ToString(Type type) { return kTypes[static_cast<std::size_t>(type)]; }
 
 }  // namespace multiproc::shard

@@ -3,55 +3,33 @@
 #include <algorithm>
 
 namespace multiproc::store {
-namespace {
 
-using liveness::State;
+void Activity::operator+=(const Activity& other) {
+  writer = std::min(writer, other.writer);
+  if (other.engine) engine = std::min(engine.value_or(Liveness::kDead), *other.engine);
+  orphaned.insert(orphaned.end(), other.orphaned.begin(), other.orphaned.end());
+}
 
-void AddEngines(const Directory& directory, const std::string& marker, Activity& activity) {
-  const auto& metrics = directory.catalog().metrics();
-  const auto metric = metrics.find({marker, shard::Type::kGauge});
-  if (metric == metrics.end()) return;
-  for (const auto& [shard, holding] : metric->second.holders) {
+Activity ActivityOf(const snapshot::Snapshot& snapshot, const std::string& marker) {
+  Activity activity{.writer = snapshot.shard_tally.MostAlive()};
+  const snapshot::Metric* metric = snapshot.Find(marker, Type::kGauge);
+  if (metric == nullptr) return activity;
+  for (const auto& [shard, holding] : metric->holders) {
     if (!HasSet(*shard, holding)) continue;
-    activity.engine = std::min(activity.engine.value_or(State::kDead), shard->state);
-    if (shard->dead() && shard->writer.evidence() != liveness::Evidence::kLeaseFree)
-      activity.orphaned.push_back(shard->file.id);
-  }
-}
-
-std::int64_t NewestBirth(const Directory& directory) {
-  std::int64_t newest = 0;
-  for (const Shard* shard : directory.shards()) newest = std::max(newest, shard->file.born_ns());
-  return newest;
-}
-
-}  // namespace
-
-bool HasSet(const Shard& shard, const Holding& holding) {
-  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
-}
-
-Activity ActivityOf(std::span<const Directory* const> directories, const std::string& marker) {
-  Activity activity;
-  for (const Directory* directory : directories) {
-    for (const State state : {State::kUnknown, State::kAlive}) {
-      if (directory->writer_tally()[state] > 0) activity.writer = std::min(activity.writer, state);
-    }
-    if (!activity.has_live_engine()) AddEngines(*directory, marker, activity);
+    activity.engine = std::min(activity.engine.value_or(Liveness::kDead), shard->liveness);
+    if (shard->dead() && shard->evidence != Evidence::kLeaseFree) activity.orphaned.push_back(shard->file.id);
   }
   return activity;
 }
 
-Directory* ChooseInUse(std::span<Directory* const> candidates, const Directory* served, const std::string& marker) {
-  const auto claim = [&](const Directory* directory) {
-    const Activity activity = ActivityOf({&directory, 1}, marker);
-    const bool alive = activity.writer == State::kAlive;
-    return std::tuple(activity.has_live_engine(), alive, alive && directory == served, activity.writer != State::kDead);
+std::size_t ChooseInUse(std::span<const Candidate> candidates) {
+  const auto claim = [](const Candidate& candidate) {
+    const Activity& activity = candidate.activity;
+    const bool alive = activity.writer == Liveness::kAlive;
+    return std::tuple(activity.has_live_engine(), alive, alive && candidate.served, activity.writer != Liveness::kDead,
+                      candidate.newest_birth_ns);
   };
-  return std::ranges::max(candidates, [&](const Directory* a, const Directory* b) {
-    const auto order = claim(a) <=> claim(b);
-    return std::is_eq(order) ? NewestBirth(*a) < NewestBirth(*b) : std::is_lt(order);
-  });
+  return std::ranges::max_element(candidates, {}, claim) - candidates.begin();
 }
 
 }  // namespace multiproc::store

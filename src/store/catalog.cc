@@ -1,12 +1,22 @@
 #include "multiproc/store/catalog.h"
 
 #include <algorithm>
-#include <atomic>
+
+#include "multiproc/base/check.h"
+#include "multiproc/base/serial.h"
+#include "multiproc/shard/key.h"
 
 namespace multiproc::store {
 namespace {
 
-std::vector<Cell>::iterator FindCell(std::vector<Cell>& cells, shard::Part part, double bound) {
+using snapshot::Cell;
+
+Metric::LabelSets::iterator LabelSetOfKey(const Key& key) {
+  // Erasing nothing is how the standard turns a const_iterator into an iterator.
+  return Catalog::MetricOf(key).label_sets.erase(key.label_set, key.label_set);
+}
+
+std::vector<Cell>::iterator FindCell(std::vector<Cell>& cells, Part part, double bound) {
   return std::ranges::lower_bound(cells, std::pair(part, bound), {},
                                   [](const Cell& cell) { return std::pair(cell.part, cell.bound); });
 }
@@ -20,12 +30,7 @@ bool HasCell(Metric& metric, const shard::Key& key) {
 
 }  // namespace
 
-std::uint64_t NextVersion() {
-  static std::atomic<std::uint64_t> last = 0;
-  return last.fetch_add(1, std::memory_order_relaxed) + 1;
-}
-
-Catalog::Acquired Catalog::Acquire(shard::Type type, std::string_view raw) {
+Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw) {
   const Keys& keys = keys_[static_cast<std::size_t>(type)];
   const Hashed hashed{raw};
   const auto known = keys.find(hashed);
@@ -37,11 +42,11 @@ Catalog::Acquired Catalog::Acquire(shard::Type type, std::string_view raw) {
 Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) const {
   // A histogram's keys come one after another.
   if (newest_ != nullptr && newest_->metric == &metric && newest_->label_set->first == labels)
-    return newest_->label_set;
+    return LabelSetOfKey(*newest_);
   return metric.label_sets.try_emplace(std::move(labels)).first;
 }
 
-Catalog::Acquired Catalog::Insert(shard::Type type, const Hashed& hashed) {
+Catalog::Acquired Catalog::Insert(Type type, const Hashed& hashed) {
   auto parsed = shard::ParseKey(hashed.raw, type);
   if (!parsed) return {.problem = parsed.error().message};
 
@@ -49,7 +54,7 @@ Catalog::Acquired Catalog::Insert(shard::Type type, const Hashed& hashed) {
   auto found = metrics_.find(id);
   if (found == metrics_.end()) {
     if (full()) return {};
-    const std::size_t capacity = capacity_.cells_of_metric(shard::ExposedName(id.first, type));
+    const std::size_t capacity = capacity_.cells_of_metric(ExposedName(id.first, type));
     found = metrics_.emplace(id, Metric{.name = id.first, .type = type, .capacity = capacity}).first;
   } else if ((full() || found->second.cells >= found->second.capacity) && !HasCell(found->second, *parsed)) {
     return {.over_capacity = std::move(id)};
@@ -61,7 +66,7 @@ Catalog::Acquired Catalog::Insert(shard::Type type, const Hashed& hashed) {
   if (cell == label_set->second.end() || cell->part != parsed->part || cell->bound != parsed->bound) {
     cell = label_set->second.insert(cell, {.part = parsed->part, .bound = parsed->bound, .slot = TakeSlot()});
     ++metric.cells;
-    metric.version = NextVersion();
+    metric.cells_serial = NextSerial();
   }
   ++cell->keys;
 
@@ -89,31 +94,34 @@ std::uint32_t Catalog::TakeSlot() {
   return slot;
 }
 
-void Catalog::Release(Key* key) {
-  if (--key->references > 0) return;
+void Catalog::Release(const Key* key) {
+  CHECK(key->references > 0);
+  if (--Owned(key)->references > 0) return;
   if (key == newest_) newest_ = nullptr;
-  Metric& metric = *key->metric;
+  Metric& metric = MetricOf(*key);
   if (key->help != nullptr) {
     const auto help = metric.helps.find(*key->help);
     if (--help->second == 0) metric.helps.erase(help);
   }
-  std::vector<Cell>& cells = key->label_set->second;
+  std::vector<Cell>& cells = LabelSetOfKey(*key)->second;
   if (const auto cell = FindCell(cells, key->part, key->bound); --cell->keys == 0) {
     free_slots_.push_back(cell->slot);
     cells.erase(cell);
     if (cells.empty()) metric.label_sets.erase(key->label_set);
     --metric.cells;
-    metric.version = NextVersion();
+    metric.cells_serial = NextSerial();
   }
   Keys& keys = keys_[static_cast<std::size_t>(metric.type)];
   keys.erase(keys.find({key->raw}));
-  if (metric.cells == 0) metrics_.erase(MetricId(metric.name, metric.type));
+  if (metric.cells > 0) return;
+  CHECK(metric.holders.empty());
+  metrics_.erase(MetricId(metric.name, metric.type));
 }
 
 void Catalog::SetCapacity(Capacity capacity) {
   capacity_ = std::move(capacity);
   for (auto& [id, metric] : metrics_) {
-    metric.capacity = capacity_.cells_of_metric(shard::ExposedName(metric.name, metric.type));
+    metric.capacity = capacity_.cells_of_metric(ExposedName(metric.name, metric.type));
   }
 }
 

@@ -2,22 +2,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <cstring>
 
+#include "multiproc/base/check.h"
 #include "multiproc/shard/archive.h"
-#include "multiproc/store/indexer.h"
 
 namespace multiproc::store {
 namespace {
 
 std::uint64_t Bits(double value) { return std::bit_cast<std::uint64_t>(value); }
 
-/// A value changed. That ends an inheritance, and shows a writer taken for dead to be at work.
-void NoteActivity(Shard& shard) {
-  shard.inherited = false;
-  if (shard.read_since_death) shard.writer.ObserveWrite();
-}
+Error Shrinking() { return {"it keeps shrinking while it is read", Cause::kKeepsChanging}; }
 
 bool AnyValueDiffers(std::span<const double> before, std::span<const double> after) {
   const std::size_t common = std::min(before.size(), after.size());
@@ -26,9 +21,14 @@ bool AnyValueDiffers(std::span<const double> before, std::span<const double> aft
 
 }  // namespace
 
+Loader::Buffers& Loader::ThreadBuffers() {
+  thread_local Buffers buffers;
+  return buffers;
+}
+
 /// Changes are gathered first and applied once they are known to be sound.
 template <typename LoadBits>
-void Loader::FindChanges(Shard& shard, LoadBits load) {
+void Loader::FindChanges(TrackedShard& shard, LoadBits load) {
   changes_.clear();
   const std::size_t count = shard.readable;
   if (count == 0) return;
@@ -45,29 +45,47 @@ void Loader::FindChanges(Shard& shard, LoadBits load) {
     }
   };
   compare(shard.entries.values, 0);
-  if (shard.is_gauge() && shard.name.mode.fold == shard::Fold::kMostRecent &&
-      shard.width == shard::Width::kTimestamped) {
+  if (shard.is_gauge() && shard.name.mode.fold == Fold::kMostRecent && shard.width == shard::Width::kTimestamped) {
     compare(shard.entries.timestamps, sizeof(double));
   }
 }
 
-void Loader::ApplyChanges(Shard& shard) {
-  if (changes_.empty()) return;
+bool Loader::ApplyChanges(TrackedShard& shard) {
+  if (changes_.empty()) return false;
   for (const Change& change : changes_) *change.target = std::bit_cast<double>(change.bits);
-  shard.directory->NoteWrites(shard);
-  NoteActivity(shard);
+  index_.NoteWrites(shard);
+  return true;
 }
 
-Loader::Outcome Loader::CheckMapped(Shard& shard) {
-  if (!shard.mapping) return Outcome::kNeedsLoad;
-  const Mapping::Guard guard(shard.mapping);
-  const auto used = shard.mapping.Used();
-  if (Mapping::Guard::Faulted()) return Outcome::kNeedsReload;
-  return used == shard.used ? Outcome::kRead : Outcome::kNeedsLoad;
+void Loader::Map(TrackedShard& shard, const UniqueFd& file) {
+  const std::size_t needed = shard.readable == 0
+                                 ? shard::kHeaderBytes
+                                 : shard.entries.offsets[shard.readable - 1] + static_cast<std::size_t>(shard.width);
+  if (shard.file.size >= shard::kHeaderBytes && shard.mapping.size() >= needed) return;
+  Unmap(shard);
+  if (shard.file.size >= shard::kHeaderBytes)
+    shard.mapping = Mapping::Map(file, std::min<std::size_t>(shard.file.size, (2 * needed) + (64 << 10)));
 }
 
-Loader::Outcome Loader::ReadMapped(Shard& shard) {
-  if (const Outcome outcome = CheckMapped(shard); outcome != Outcome::kRead) return outcome;
+Loader::Outcome Loader::CheckMapped(TrackedShard& shard) {
+  if (!shard.mapping) return Outcome::kOutgrown;
+  {
+    const Mapping::Guard guard(shard.mapping);
+    const auto used = shard.mapping.Used();
+    if (!Mapping::Guard::Faulted()) return used == shard.used ? Outcome::kUnchanged : Outcome::kOutgrown;
+  }
+  Unmap(shard);
+  return Outcome::kTruncated;
+}
+
+Loader::Outcome Loader::ReadMapped(TrackedShard& shard) {
+  if (const Outcome outcome = CheckMapped(shard); outcome != Outcome::kUnchanged) return outcome;
+  const Outcome outcome = TryReadMapped(shard);
+  if (outcome == Outcome::kTruncated) Unmap(shard);
+  return outcome;
+}
+
+Loader::Outcome Loader::TryReadMapped(TrackedShard& shard) {
   const Mapping& mapping = shard.mapping;
   const Mapping::Guard guard(mapping);
   const auto load = mapping.ValueReader();
@@ -75,32 +93,32 @@ Loader::Outcome Loader::ReadMapped(Shard& shard) {
 
   // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
   if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
-    const auto file = StatLink(shard.file_name, shard.directory->folder().fd.get());
-    if (!file || file->id != shard.file.id) return Outcome::kNeedsLoad;
+    const auto file = StatLink(shard.file_name, directory_.get());
+    if (!file || file->id != shard.file.id) return Outcome::kOutgrown;
     if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) || mapping.Used() < shard.used)
-      return Outcome::kNeedsReload;
+      return Outcome::kTruncated;
     // The file may have been cut and written again before its size was taken.
     for (const Change& change : changes_) {
-      if (change.may_be_zeroed() && load(change.offset) != change.bits) return Outcome::kNeedsLoad;
+      if (change.may_be_zeroed() && load(change.offset) != change.bits) return Outcome::kOutgrown;
     }
   }
-  if (Mapping::Guard::Faulted()) return Outcome::kNeedsReload;
-  ApplyChanges(shard);
-  shard.read_since_death = shard.dead();
-  return Outcome::kRead;
+  if (Mapping::Guard::Faulted()) return Outcome::kTruncated;
+  return ApplyChanges(shard) ? Outcome::kValuesChanged : Outcome::kUnchanged;
 }
 
-Status Loader::Load(Shard& shard, const UniqueFd& file, bool from_start) {
+Result<bool> Loader::Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
+  CHECK(!IsFixed(shard.state));
+  if (from != Indexing::From::kLastUsed) Unmap(shard);
   for (int attempt = 0; attempt < 3; ++attempt) {
-    const auto loaded = TryLoad(shard, file, from_start || attempt > 0);
-    if (!loaded) return loaded.error();
-    if (*loaded) return {};
+    auto changed = TryLoad(shard, file, from);
+    if (changed || changed.error().cause != Cause::kKeepsChanging) return changed;
+    if (from == Indexing::From::kLastUsed) from = Indexing::From::kStart;
   }
-  return Error{"it keeps shrinking while it is read", EAGAIN};
+  return Shrinking();
 }
 
-/// False if another attempt, from the start, may do better.
-Result<bool> Loader::TryLoad(Shard& shard, const UniqueFd& file, bool from_start) {
+/// Fails with `kKeepsChanging` if another attempt, from the start, may do better.
+Result<bool> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
   bytes_.Reset(file);
   const auto header = shard::ReadUsed(bytes_);
   const auto before = Stat(file);
@@ -109,8 +127,10 @@ Result<bool> Loader::TryLoad(Shard& shard, const UniqueFd& file, bool from_start
   bytes_.ReadAheadTo(used);
 
   const bool intact = shard.readable == shard.entries.size() && shard.troubles.damage.empty();
-  from_start = from_start || !shard.loaded || used < shard.used || before->size < shard.file.size ||
-               (used > shard.used && (!intact || shard.readable == 0));
+  const bool can_resume =
+      used >= shard.used && before->size >= shard.file.size && (used == shard.used || (intact && shard.readable > 0));
+  if (from == Indexing::From::kLastUsed && !can_resume) from = Indexing::From::kStart;
+  const bool from_start = from != Indexing::From::kLastUsed;
   changes_.clear();
   if (!from_start) {
     bool whole = true;
@@ -120,32 +140,29 @@ Result<bool> Loader::TryLoad(Shard& shard, const UniqueFd& file, bool from_start
         whole = false;
       return bits;
     });
-    if (!whole) return false;
+    if (!whole) return Shrinking();
   }
   std::optional<Indexing> indexing;
   if (from_start || used > shard.used) {
-    indexing.emplace(shard, bytes_, used, before->size, from_start ? Indexing::From::kStart : Indexing::From::kLastUsed,
-                     limits_);
-    if (!from_start && (indexing->damaged() || used > limits_.bytes_per_shard)) return false;
+    indexing.emplace(index_, shard, bytes_, used, before->size, from, limits_);
+    if (!from_start && (indexing->damaged() || used > limits_.bytes_per_shard)) return Shrinking();
   }
   std::string seal = shard::IsArchive(shard.name) ? shard::ReadSeal(bytes_, used) : "";
 
   if (const auto& error = bytes_.error()) return *error;
   const auto after = Stat(file);
   if (!after) return after.error();
-  if (after->size < before->size) return false;
+  if (after->size < before->size) return Shrinking();
 
-  ApplyChanges(shard);
+  bool changed = ApplyChanges(shard);
   if (indexing) {
     const std::vector<double> old_values = from_start ? shard.entries.values : std::vector<double>();
     indexing->Commit();
-    if (AnyValueDiffers(old_values, shard.entries.values)) NoteActivity(shard);
+    changed = changed || AnyValueDiffers(old_values, shard.entries.values);
   }
-  shard.directory->SetFile(shard, *after);
+  index_.SetFile(shard, *after);
   shard.seal = std::move(seal);
-  shard.loaded = true;
-  shard.read_since_death = shard.dead();
-  return true;
+  return changed;
 }
 
 }  // namespace multiproc::store

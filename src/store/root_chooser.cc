@@ -9,8 +9,6 @@
 
 namespace multiproc::store {
 
-using liveness::State;
-
 void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
   if (!layout.has_choice()) choice_ = {.path = layout.RootsText()};
   if (marker != marker_ || use_leases != use_leases_) runs_.clear();
@@ -24,13 +22,14 @@ bool RootChooser::IsDue(const Activity& served) {
   std::vector<std::optional<std::int64_t>> modified;
   modified.reserve(layout_.roots.size());
   for (const std::string& root : layout_.roots)
-    modified.push_back(SettledModification(root.substr(0, root.rfind('/', root.find_first_of("*?[")) + 1)));
-  const bool unchanged = modified == parents_modified_ns_ && served == served_ && Clock::now() < expiry_ &&
+    modified.push_back(ReliableModificationTime(root.substr(0, root.rfind('/', root.find_first_of("*?[")) + 1)));
+  const bool unchanged = modified == parents_modified_ns_ && served == served_ && now_ < expiry_ &&
                          std::ranges::all_of(modified, [](const auto& time) { return time.has_value(); });
   parents_modified_ns_ = std::move(modified);
   served_ = served;
-  return !unchanged || std::ranges::any_of(
-                           contenders_, [this](const std::string& path) { return runs_.at(path).probe.HasChanged(); });
+  return !unchanged || std::ranges::any_of(contenders_, [this](const std::string& path) {
+    return runs_.at(path).probe.HasChanged(now_);
+  });
 }
 
 /// The trusted directories that the roots name, each with its birth time.
@@ -83,19 +82,19 @@ std::vector<std::string> RootChooser::ListRuns() {
 }
 
 // Of a run that has just been chosen, the store knows nothing yet; so its "dead" is checked.
-State RootChooser::WriterOf(const std::string& path) {
-  return path == choice_.path && served_.writer != State::kDead ? served_.writer : runs_.at(path).probe.Writer();
+Liveness RootChooser::WriterOf(const std::string& path) {
+  return path == choice_.path && served_.writer != Liveness::kDead ? served_.writer : runs_.at(path).probe.Writer(now_);
 }
 
-std::optional<State> RootChooser::EngineOf(const std::string& path) {
-  return path == choice_.path && served_.writer != State::kDead ? served_.engine : runs_.at(path).probe.Engine();
+std::optional<Liveness> RootChooser::EngineOf(const std::string& path) {
+  return path == choice_.path && served_.writer != Liveness::kDead ? served_.engine : runs_.at(path).probe.Engine(now_);
 }
 
 const std::string& RootChooser::Pick(const std::vector<std::string>& newest_first) {
   const auto newest = [&](auto qualifies) { return std::ranges::find_if(newest_first, qualifies); };
   const auto none = newest_first.end();
   const auto is_serving = [this](const auto& path) {
-    return WriterOf(path) == State::kAlive && EngineOf(path) == State::kAlive;
+    return WriterOf(path) == Liveness::kAlive && EngineOf(path) == Liveness::kAlive;
   };
   auto best = newest([&](const auto& path) { return path == choice_.path && is_serving(path); });
   if (best == none) best = newest(is_serving);
@@ -105,27 +104,28 @@ const std::string& RootChooser::Pick(const std::vector<std::string>& newest_firs
   // script that imports the server's package would pass for an idle server.
   best = newest([this](const auto& path) {
     const auto engine = EngineOf(path);
-    return engine == State::kUnknown || (engine && !runs_.at(path).outlived);
+    return engine == Liveness::kUnknown || (engine && !runs_.at(path).outlived);
   });
   if (best != none) {
     const auto restart = std::find_if(newest_first.begin(), best, [this](const auto& path) {
-      return !runs_.at(path).outlived && WriterOf(path) == State::kAlive;
+      return !runs_.at(path).outlived && WriterOf(path) == Liveness::kAlive;
     });
     if (restart != best) choice_.restart_of = *best;
     return *restart;
   }
-  best = newest([this](const auto& path) { return WriterOf(path) != State::kDead; });
+  best = newest([this](const auto& path) { return WriterOf(path) != Liveness::kDead; });
   return best != none ? *best : newest_first.front();
 }
 
-const RootChoice& RootChooser::Choose(const Activity& served) {
+const RootChoice& RootChooser::Choose(const Activity& served, Clock::time_point now) {
   if (!layout_.has_choice()) return choice_;
+  now_ = now;
   // Before the listing, so that only runs which are older than the store's word are marked.
   if (served.has_live_engine()) {
     for (auto& [path, run] : runs_) run.outlived = path != choice_.path;
   }
   if (!IsDue(served)) return choice_;
-  expiry_ = Clock::now() + std::chrono::seconds(1);
+  expiry_ = now_ + std::chrono::seconds(1);
   choice_ = {.path = choice_.path};
   contenders_.clear();
   const std::vector<std::string> paths = ListRuns();
@@ -137,7 +137,7 @@ const RootChoice& RootChooser::Choose(const Activity& served) {
   for (const std::string& path : paths) {
     newer = newer && path != chosen;
     if (path == chosen) continue;
-    const bool alive = WriterOf(path) == State::kAlive;
+    const bool alive = WriterOf(path) == Liveness::kAlive;
     (alive ? choice_.also_live : choice_.stale).push_back(path);
     const Run& run = runs_.at(path);
     if (!holds_its_place && (newer || run.named || (alive && run.probe.may_gain_engine()))) contenders_.push_back(path);

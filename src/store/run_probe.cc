@@ -4,13 +4,15 @@
 
 #include <algorithm>
 
+#include "multiproc/liveness/probe.h"
+#include "multiproc/shard/key.h"
 #include "multiproc/store/file_bytes.h"
+#include "multiproc/watch/directory.h"
 
 namespace multiproc::store {
 namespace {
 
 using namespace std::chrono_literals;
-using liveness::State;
 
 /// A dead run comes back by creating shards, save for the rare writer that reuses an id.
 constexpr auto kDeadRunInterval = 60s;
@@ -19,16 +21,16 @@ constexpr auto kLiveRunInterval = 1s;
 /// Opens nothing but a regular file.
 Result<UniqueFd> OpenShard(const std::string& path) {
   const auto status = StatLink(path);
-  if (!status || !S_ISREG(status->mode)) return Error{path, ENOENT};
+  if (!status || !S_ISREG(status->mode)) return Error{path, Cause::kNotFound};
   return OpenEntry(AT_FDCWD, path);
 }
 
-State ProbeShard(const std::string& path) {
+Liveness ProbeShard(const std::string& path) {
   const auto file = OpenShard(path);
-  if (!file) return IsAbsence(file.error()) ? State::kDead : State::kUnknown;
+  if (!file) return file.error().cause == Cause::kNotFound ? Liveness::kDead : Liveness::kUnknown;
   const liveness::Lease lease = liveness::ProbeLease(*file);
-  if (lease == liveness::Lease::kRefused) return State::kUnknown;
-  return lease == liveness::Lease::kHeld ? State::kAlive : State::kDead;
+  if (lease == liveness::Lease::kRefused) return Liveness::kUnknown;
+  return lease == liveness::Lease::kHeld ? Liveness::kAlive : Liveness::kDead;
 }
 
 /// Whether a gauge shard has set `marker`; nothing if it has not declared it.
@@ -41,7 +43,7 @@ std::optional<bool> ReadMarker(const UniqueFd& file, const std::string& marker) 
   bytes.ReadAheadTo(end);
   std::optional<bool> set;
   shard::Walk(bytes, {.end = end}, shard::DetectWidth(bytes, end), end, [&](const shard::Entry& entry) {
-    const auto key = shard::ParseKey(entry.key, shard::Type::kGauge);
+    const auto key = shard::ParseKey(entry.key, Type::kGauge);
     if (key && key->metric == marker) set = set.value_or(false) || entry.value != 0;
   });
   return set;
@@ -49,7 +51,7 @@ std::optional<bool> ReadMarker(const UniqueFd& file, const std::string& marker) 
 
 }  // namespace
 
-std::optional<std::int64_t> SettledModification(const std::string& path) {
+std::optional<std::int64_t> ReliableModificationTime(const std::string& path) {
   constexpr std::int64_t kCoarseNs = 50'000'000;
   const auto status = Stat(path);
   if (!status) return 0;
@@ -60,7 +62,7 @@ std::optional<std::int64_t> SettledModification(const std::string& path) {
 void RunProbe::Aim(std::vector<std::string> directories) {
   std::optional<std::int64_t> modified = 0;
   for (const std::string& directory : directories) {
-    const auto own = SettledModification(directory);
+    const auto own = ReliableModificationTime(directory);
     modified = own && modified ? std::max(own, modified) : std::nullopt;
   }
   if (!modified || modified != modified_ns_ || directories != directories_) writer_expiry_ = engine_expiry_ = {};
@@ -79,7 +81,7 @@ bool RunProbe::ForEachShard(Visit visit) const {
   bool known = true;
   for (const std::string& path : directories_) {
     const auto directory = OpenDirectory(path);
-    if (!directory && IsAbsence(directory.error())) continue;
+    if (!directory && directory.error().cause == Cause::kNotFound) continue;
     const auto entries = directory ? ListDirectory(*directory) : directory.error();
     known = known && entries && !watch::IsRemote(*directory);
     if (!entries) continue;
@@ -91,63 +93,62 @@ bool RunProbe::ForEachShard(Visit visit) const {
   return known;
 }
 
-State RunProbe::Writer() {
-  const bool holds = witness_.empty() ? Clock::now() < writer_expiry_ : ProbeShard(witness_) == writer_;
+Liveness RunProbe::Writer(Clock::time_point now) {
+  const bool holds = witness_.empty() ? now < writer_expiry_ : ProbeShard(witness_) == writer_;
   if (holds) return writer_;
-  const State before = writer_;
-  writer_ = use_leases_ ? ProbeWriters() : State::kUnknown;
-  writer_expiry_ = Clock::now() + kDeadRunInterval;
+  const Liveness before = writer_;
+  writer_ = use_leases_ ? ProbeWriters() : Liveness::kUnknown;
+  writer_expiry_ = now + kDeadRunInterval;
   if (writer_ != before) engine_expiry_ = {};
   return writer_;
 }
 
-State RunProbe::ProbeWriters() {
-  State state = State::kDead;
+Liveness RunProbe::ProbeWriters() {
+  Liveness state = Liveness::kDead;
   const bool known = ForEachShard([&](const std::string& path, const shard::Name& /*name*/) {
     witness_ = path;
     state = ProbeShard(path);
-    return state == State::kDead;
+    return state == Liveness::kDead;
   });
-  if (state == State::kDead || !known) witness_.clear();
-  return known ? state : State::kUnknown;
+  if (state == Liveness::kDead || !known) witness_.clear();
+  return known ? state : Liveness::kUnknown;
 }
 
-std::optional<State> RunProbe::Engine() {
-  const State writer = Writer();
-  if (marker_.empty() || (!may_gain_engine() && Clock::now() < engine_expiry_)) return engine_;
+std::optional<Liveness> RunProbe::Engine(Clock::time_point now) {
+  const Liveness writer = Writer(now);
+  if (marker_.empty() || (!may_gain_engine() && now < engine_expiry_)) return engine_;
   engine_ = ProbeEngines();
-  engine_expiry_ = Clock::now() + (writer == State::kAlive ? kLiveRunInterval : kDeadRunInterval);
+  engine_expiry_ = now + (writer == Liveness::kAlive ? kLiveRunInterval : kDeadRunInterval);
   return engine_;
 }
 
-std::optional<State> RunProbe::ProbeEngines() {
-  std::optional<State> engine;
+std::optional<Liveness> RunProbe::ProbeEngines() {
+  std::optional<Liveness> engine;
   declares_marker_ = false;
   ForEachShard([&](const std::string& path, const shard::Name& name) {
-    if (name.type != shard::Type::kGauge) return true;
+    if (name.type != Type::kGauge) return true;
     const auto file = OpenShard(path);
     const auto set = file ? ReadMarker(*file, marker_) : std::nullopt;
     declares_marker_ = declares_marker_ || set.has_value();
-    if (set.value_or(false)) engine = std::min(engine.value_or(State::kDead), ProbeEngine(*file, name.id));
+    if (set.value_or(false)) engine = std::min(engine.value_or(Liveness::kDead), ProbeEngine(*file, name.id));
     // No engine is more alive than the run's most alive writer.
     return engine != writer_;
   });
   return engine;
 }
 
-State RunProbe::ProbeEngine(const UniqueFd& file, const std::string& writer_id) const {
+Liveness RunProbe::ProbeEngine(const UniqueFd& file, const std::string& writer_id) const {
   const auto status = Stat(file);
-  if (!status || writer_ != State::kAlive) return writer_;
-  liveness::Writer writer;
-  writer.ObserveLease(liveness::ProbeLease(file), status->id, writer_id);
-  const bool orphaned = !writer.process() && std::ranges::find(orphaned_, status->id) != orphaned_.end();
-  return orphaned ? State::kDead : writer.state();
+  if (!status || writer_ != Liveness::kAlive) return writer_;
+  const liveness::Writer writer = liveness::Next({}, liveness::Probe(file, *status, writer_id, std::nullopt));
+  const bool orphaned = !writer.process && std::ranges::find(orphaned_, status->id) != orphaned_.end();
+  return orphaned ? Liveness::kDead : writer.liveness();
 }
 
-bool RunProbe::HasChanged() {
+bool RunProbe::HasChanged(Clock::time_point now) {
   const std::tuple before(modified_ns_, writer_, engine_);
   Aim(directories_);
-  const auto engine = Engine();
+  const auto engine = Engine(now);
   return !modified_ns_ || std::tuple(modified_ns_, writer_, engine) != before;
 }
 

@@ -1,181 +1,263 @@
 #include "multiproc/store/store.h"
 
 #include <algorithm>
-#include <cerrno>
 
+#include "multiproc/base/check.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::store {
 namespace {
 
 using namespace std::chrono_literals;
+using watch::DirectoryInfo;
 
 /// How long a refresh goes on chasing files that move.
 constexpr auto kPatience = 5s;
 
-/// The shard's entries, in terms of another catalog.
-Entries Translate(const Shard& shard, Catalog& catalog) {
-  Entries moved;
-  const Entries& entries = shard.entries;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    Key* key = catalog.Acquire(shard.name.type, entries.keys[i]->raw).key;
-    if (key != nullptr) moved.Add(key, entries.offsets[i], entries.values[i], entries.timestamp(i));
+std::span<const DirectoryInfo> DirectoriesOf(const Overview& overview, const Scope& only) {
+  if (!only) return overview.directories;
+  return std::ranges::equal_range(overview.directories, *only, {}, &DirectoryInfo::rank);
+}
+
+std::int64_t NewestBirth(const snapshot::Snapshot& snapshot) {
+  std::int64_t newest = 0;
+  for (const snapshot::Shard* shard : snapshot.shards) newest = std::max(newest, shard->file.born_ns());
+  return newest;
+}
+
+Status CheckRoot(const Overview& overview, const RootChoice& choice) {
+  for (const auto& [rank, error] : overview.failures) {
+    if (!rank || error.cause == Cause::kExhausted) return error.Reworded("cannot read " + error.message);
   }
-  return moved;
+  if (!overview.directories.empty()) return {};
+  const std::string& root = overview.root;
+  if (!root.empty())
+    return Error{Stat(root) ? root + " is not a directory" : "there is no directory " + root, Cause::kNotFound};
+  const watch::Layout& layout = overview.options->layout;
+  std::string message = (layout.roots.size() == 1 ? "no directory matches the glob " : "no directory matches any of ") +
+                        layout.RootsText();
+  if (!choice.untrusted.empty()) message += "; passed over for their owner: " + Join(choice.untrusted, ", ");
+  return Error{message, Cause::kNotFound};
+}
+
+void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> moves) {
+  for (const watch::Move& move : moves) {
+    CHECK(!move.crosses_directories());
+    DirectoryRefresher::Apply(move, move.from != watch::kNowhere ? &refresher : nullptr,
+                              move.to != watch::kNowhere ? &refresher : nullptr);
+  }
 }
 
 }  // namespace
 
 void Store::Configure(Options options) {
-  const bool reload = options.limits != options_.limits || options.probe_liveness != options_.probe_liveness;
-  options_ = std::move(options);
-  loader_.SetLimits(options_.limits);
-  chooser_.Configure(options_.layout, options_.engine_marker, options_.probe_liveness);
-  aimed_at_ = chooser_.choice().path;
-  tree_.Aim(options_.layout, aimed_at_, options_.limits.shards);
-  for (const auto& [folder, keeper] : keepers_) keeper->Configure(options_.capacity, options_.probe_liveness, reload);
+  const std::lock_guard lock(tree_mutex_);
+  options_ = std::make_shared<const Options>(std::move(options));
+  chooser_.Configure(options_->layout, options_->engine_marker, options_->probe_liveness);
+  choice_ = std::make_shared<const RootChoice>(chooser_.choice());
+  tree_.Aim(options_->layout, choice_->path, options_->limits.shards);
 }
 
-Status Store::Refresh(Depth depth, watch::Rank only) {
-  Status updated = Update(depth, only);
-  SelectDirectories();
-  return updated;
+void Store::Rescan() {
+  const std::lock_guard lock(tree_mutex_);
+  tree_.Rescan();
 }
 
-Status Store::Update(Depth depth, watch::Rank only) {
+Refreshed Store::Refresh(const Request& request, const Visitor& visit) {
   const auto deadline = Clock::now() + kPatience;
-  FollowRoot();
+  bool may_scan = await_scans_ && request.depth != Depth::kEvents;
   // What a refresh learns may move the root, and so may what it then learns of the new one.
-  int moves_left = 2;
+  int root_changes_left = 2;
   for (int attempt = 0;; ++attempt) {
-    if (Status synced = Sync(only, std::max(deadline, Clock::now() + 1s)); !synced) return synced;
-    bool settled = true;
-    for (const auto& [folder, keeper] : keepers_) {
-      if (only && folder->rank != only) continue;
-      const auto updated = keeper->Update(depth);
-      probes_ += keeper->TakeProbeCount();
-      if (!updated) return updated.error();
-      settled = settled && *updated;
+    Sync(request, std::max(deadline, Clock::now() + 1s));
+    const std::shared_lock arrangement(arrangement_mutex_);
+    std::unique_lock tree(tree_mutex_);
+    const std::shared_ptr<const Overview> overview = overview_;
+    tree.unlock();
+
+    Progress progress{.status = overview->status};
+    for (const DirectoryInfo& directory : DirectoriesOf(*overview, request.only))
+      RefreshDirectory(directory, *overview, request, visit, progress);
+    if (progress.status && progress.misplaced) {
+      if (attempt <= 4 || Clock::now() <= deadline) continue;
+      progress.status = Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
     }
-    if (settled) {
-      if (depth != Depth::kEvents) TakeCensusIfDue();
-      if (moves_left-- == 0 || !FollowRoot()) return {};
-    } else if (attempt > 4 && Clock::now() > deadline) {
-      return Error{"shards keep being renamed or removed", EAGAIN};
+    if (progress.status && progress.wants_scan) {
+      if (!await_scans_) scanner_.ScanInBackground();
+      if (std::exchange(may_scan, false) && scanner_.ScanIfDue(request.now)) continue;
     }
+
+    tree.lock();
+    if (progress.status && root_changes_left > 0) {
+      FollowRoot(request.now);
+      if (choice_->path != overview->root) {
+        --root_changes_left;
+        may_scan = await_scans_ && request.depth != Depth::kEvents;
+        continue;
+      }
+    }
+    return Conclude(overview, request, std::move(progress.status));
   }
 }
 
-/// Returns whether the roots now stand for another directory.
-bool Store::FollowRoot() {
-  if (!options_.layout.has_choice()) return false;
-  const std::string& path = chooser_.Choose(ActivityOf(found_, options_.engine_marker)).path;
-  if (path == aimed_at_) return false;
-  aimed_at_ = path;
-  tree_.Aim(options_.layout, path, options_.limits.shards);
-  return true;
-}
-
-Status Store::Sync(watch::Rank only, Clock::time_point deadline) {
-  const Status synced = tree_.Sync(only, deadline);
-  found_.clear();
-  for (const watch::Folder& folder : tree_.folder_set().folders()) {
-    if (folder.in_layout) found_.push_back(&KeeperOf(folder).directory());
-  }
-  std::ranges::sort(found_, {}, &Directory::rank);
-  return synced ? CheckRoot() : synced;
-}
-
-void Store::SelectDirectories() {
-  if (std::ranges::adjacent_find(found_, {}, &Directory::rank) == found_.end()) {
-    directories_ = found_;
-    unused_.clear();
+// A shard that crosses to another directory would be counted twice, or not at all, by a refresh that had read one of
+// the two and not the other. So such changes wait until no refresh is under way.
+void Store::Sync(const Request& request, Clock::time_point deadline) {
+  std::vector<std::unique_ptr<Entry>> departed;  // They are freed after the locks are.
+  for (bool alone = false;; alone = true) {
+    std::unique_lock arrangement(arrangement_mutex_, std::defer_lock);
+    if (alone) arrangement.lock();
+    const std::lock_guard tree(tree_mutex_);
+    FollowRoot(request.now);
+    const Status synced = tree_.Sync(request.only.value_or(std::nullopt), deadline);
+    if (tree_.is_rearranged() && !alone) continue;
+    watch::Changes changes = tree_.TakeChanges();
+    if (alone) Rearrange(changes, departed);
+    Distribute(std::move(changes), synced);
     return;
   }
-  const std::vector<Directory*> served = std::exchange(directories_, {});
-  unused_.clear();
-  for (auto next = found_.begin(); next != found_.end();) {
-    const std::span rivals(next, std::ranges::upper_bound(found_, (*next)->rank(), {}, &Directory::rank));
-    const auto incumbent = std::ranges::find_first_of(rivals, served);
-    directories_.push_back(
-        ChooseInUse(rivals, incumbent != rivals.end() ? *incumbent : nullptr, options_.engine_marker));
-    std::ranges::remove_copy(rivals, std::back_inserter(unused_), directories_.back());
-    next += std::ssize(rivals);
+}
+
+void Store::FollowRoot(Clock::time_point now) {
+  // Until the tree has caught up with the last choice, what we know is of another run.
+  if (!options_->layout.has_choice() || choice_->path != overview_->root) return;
+  Activity served;
+  for (const DirectoryInfo& directory : overview_->directories) {
+    const std::optional<Candidate>& candidate = EntryOf(directory.id).candidate;
+    if (!candidate) {
+      served = {};  // The chooser checks a dead run for itself.
+      break;
+    }
+    served += candidate->activity;
   }
+  const RootChoice& choice = chooser_.Choose(served, now);
+  if (choice.path != choice_->path) tree_.Aim(options_->layout, choice.path, options_->limits.shards);
+  if (choice != *choice_) choice_ = std::make_shared<const RootChoice>(choice);
 }
 
-Status Store::CheckRoot() const {
-  for (const auto& [rank, error] : tree_.folder_set().failures()) {
-    if (!rank || IsExhaustion(error)) return Error{"cannot read " + error.message, error.code};
+Store::Entry& Store::EntryOf(watch::DirectoryId id) {
+  std::unique_ptr<Entry>& entry = entries_[id];
+  if (!entry) {
+    entry = std::make_unique<Entry>();
+    entry->refresher.Configure(options_);
   }
-  if (!found_.empty()) return {};
-  if (!aimed_at_.empty())
-    return Error{Stat(aimed_at_) ? aimed_at_ + " is not a directory" : "there is no directory " + aimed_at_, ENOENT};
-  const watch::Layout& layout = options_.layout;
-  std::string message = (layout.roots.size() == 1 ? "no directory matches the glob " : "no directory matches any of ") +
-                        layout.RootsText();
-  if (!root().untrusted.empty()) message += "; passed over for their owner: " + Join(root().untrusted, ", ");
-  return Error{message, ENOENT};
+  return *entry;
 }
 
-void Store::TakeCensusIfDue() {
-  std::vector<Keeper*> wanting;
-  for (const auto& [folder, keeper] : keepers_) {
-    if (keeper->WantsCensus()) wanting.push_back(keeper.get());
+/// Applies the moves at once. It also needs `arrangement_mutex_` to itself, which stands in for every directory's.
+void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed) {
+  for (const auto& [id, entry] : entries_) ApplyWithin(entry->refresher, std::exchange(entry->moves, {}));
+  const auto refresher_of = [this](watch::DirectoryId id) {
+    return id != watch::kNowhere ? &EntryOf(id).refresher : nullptr;
+  };
+  for (const watch::Move& move : std::exchange(changes.moves, {}))
+    DirectoryRefresher::Apply(move, refresher_of(move.from), refresher_of(move.to));
+  for (const watch::DirectoryId id : std::exchange(changes.departed, {})) {
+    if (auto node = entries_.extract(id)) departed.push_back(std::move(node.mapped()));
   }
-  const auto start = Clock::now();
-  if (wanting.empty() || start < next_census_) return;
-  const auto census = liveness::Census::Take();
-  for (Keeper* keeper : wanting) keeper->TakeIn(census);
-  next_census_ = start + std::max<Clock::duration>(250ms, 5 * (Clock::now() - start));
+  changes.directories_changed = true;
+  ++changes_;
 }
 
-Keeper& Store::KeeperOf(const watch::Folder& folder) {
-  std::unique_ptr<Keeper>& keeper = keepers_[&folder];
-  if (!keeper) {
-    keeper = std::make_unique<Keeper>(folder, tree_, loader_);
-    keeper->Configure(options_.capacity, options_.probe_liveness, false);
+/// Leaves each change with its directory, for the next refresh of that to apply.
+void Store::Distribute(watch::Changes changes, const Status& synced) {
+  CHECK(changes.departed.empty());
+  changes_ += changes.moves.size();
+  for (watch::Move& move : changes.moves)
+    EntryOf(move.to != watch::kNowhere ? move.to : move.from).moves.push_back(std::move(move));
+  for (const auto& [directory, touches] : changes.touches) {
+    watch::Touches& waiting = EntryOf(directory).touches;
+    for (const auto& [file, touch] : touches) waiting[file] |= touch;
   }
-  return *keeper;
+  if (changes.directories_changed || !synced || !overview_->status || overview_->options != options_) Publish(synced);
 }
 
-void Store::OnPlaced(const FileStatus& status, const watch::Folder& folder, const std::string& name) {
-  auto parsed = shard::ParseName(name);
-  if (!parsed) return;
-  Keeper& keeper = KeeperOf(folder);
-  std::unique_ptr<Shard>& shard = shards_[status.id];
-  Entries carried;  // They stand in until the file is read again, and for whatever damage has cost.
-  if (shard) {
-    if (shard->directory == &keeper.directory() && shard->file_name == name) return;
-    if (shard->name.type == parsed->type) carried = Translate(*shard, keeper.directory().catalog());
-    KeeperOf(shard->directory->folder()).Release(*shard);
-    if (shard->name.id != parsed->id) shard->writer = {};
-    shard->mapping = {};
-  } else {
-    shard = std::make_unique<Shard>();
-    shard->file = status;
+void Store::Publish(const Status& synced) {
+  const watch::DirectorySet& found = tree_.directory_set();
+  const auto overview = std::make_shared<Overview>(Overview{.options = options_,
+                                                            .root = choice_->path,
+                                                            .failures = found.failures(),
+                                                            .ignored = found.ignored(),
+                                                            .missed_rank = found.missed_rank()});
+  for (const watch::Directory& directory : found.directories()) {
+    if (directory.in_layout) overview->directories.push_back(static_cast<const DirectoryInfo&>(directory));
   }
-  shard->file_name = name;
-  shard->name = std::move(*parsed);
-  keeper.Adopt(*shard);
-  keeper.directory().Replace(*shard, std::move(carried), 0);
+  std::ranges::stable_sort(overview->directories, {}, &DirectoryInfo::rank);
+  overview->status = synced ? CheckRoot(*overview, *choice_) : synced;
+  for (const auto& [id, entry] : entries_) entry->info = nullptr;
+  for (const DirectoryInfo& directory : overview->directories) EntryOf(directory.id).info = &directory;
+  overview_ = overview;
 }
 
-void Store::OnRemoved(const FileId& id) {
-  const auto found = shards_.find(id);
-  if (found == shards_.end()) return;
-  KeeperOf(found->second->directory->folder()).Release(*found->second);
-  shards_.erase(found);
+void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& overview, const Request& request,
+                             const Visitor& visit, Progress& progress) {
+  std::unique_lock tree(tree_mutex_);
+  Entry& entry = *entries_.at(directory.id);
+  tree.unlock();
+  const std::lock_guard lock(entry.mutex);
+
+  // The changes go with the latest overview, which another refresh may have published since ours.
+  tree.lock();
+  const std::shared_ptr<const Overview> latest = overview_;
+  const DirectoryInfo& present = entry.info != nullptr ? *entry.info : directory;
+  const std::vector<watch::Move> moves = std::exchange(entry.moves, {});
+  if (progress.status) progress.status = latest->status;
+  watch::Touches touches = progress.status ? std::exchange(entry.touches, {}) : watch::Touches();
+  tree.unlock();
+
+  entry.refresher.Configure(latest->options);
+  ApplyWithin(entry.refresher, moves);
+  if (!progress.status) return;
+  const auto forget_opens = [this](const FileId& file) {
+    const std::lock_guard forgetting(tree_mutex_);
+    tree_.ForgetOpens(file);
+  };
+  const DirectoryRefresher::Outcome outcome =
+      entry.refresher.Refresh({present, std::move(touches), request.depth, request.now, scanner_, forget_opens});
+  if (outcome.exhaustion) progress.status = *outcome.exhaustion;
+  progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
+  progress.wants_scan = progress.wants_scan || outcome.wants_scan;
+
+  const bool to_be_shown = visit && progress.status && !progress.misplaced && request.depth != Depth::kEvents;
+  const snapshot::Snapshot snapshot = entry.refresher.TakeSnapshot(to_be_shown && request.depth == Depth::kValues);
+  const bool has_rival = DirectoriesOf(overview, Only(directory.rank)).size() > 1;
+  Candidate candidate{ActivityOf(snapshot, latest->options->engine_marker), has_rival ? NewestBirth(snapshot) : 0};
+
+  tree.lock();
+  for (const std::string& name : outcome.misplaced) tree_.Doubt(directory.id, name);
+  probes_ += outcome.probes;
+  if (std::exchange(entry.serial, snapshot.serial) != snapshot.serial) ++changes_;
+  candidate.served = entry.candidate && entry.candidate->served;
+  entry.candidate = std::move(candidate);
+  tree.unlock();
+
+  if (to_be_shown) visit(directory, snapshot, entry.memo);
 }
 
-void Store::OnTouched(const FileId& id, watch::Touch touch) {
-  const auto found = shards_.find(id);
-  if (found != shards_.end()) keepers_.at(&found->second->directory->folder())->Touch(*found->second, touch);
-}
-
-void Store::OnDeparted(const watch::Folder& folder) {
-  std::erase_if(directories_, [&](const Directory* directory) { return &directory->folder() == &folder; });
-  keepers_.erase(&folder);
+Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status) {
+  if (std::exchange(last_succeeded_, static_cast<bool>(status)) != static_cast<bool>(status)) ++changes_;
+  Refreshed refreshed{.status = std::move(status),
+                      .choice = choice_,
+                      .root_changed = overview->root == choice_->path && overview->root != last_root_,
+                      .changes = changes_,
+                      .probes = probes_,
+                      .overflows = tree_.overflows()};
+  if (refreshed.root_changed) last_root_ = overview->root;
+  for (auto rest = DirectoriesOf(*overview, request.only); !rest.empty();) {
+    const auto rivals = DirectoriesOf(*overview, Only(rest.front().rank));
+    rest = rest.subspan(rivals.size());
+    std::vector<Candidate> candidates;
+    for (const DirectoryInfo& rival : rivals) {
+      if (rivals.size() > 1) candidates.push_back(EntryOf(rival.id).candidate.value_or(Candidate()));
+    }
+    const std::size_t in_use = candidates.empty() ? 0 : ChooseInUse(candidates);
+    for (std::size_t i = 0; i < rivals.size(); ++i) {
+      (i == in_use ? refreshed.served : refreshed.unused).push_back(&rivals[i]);
+      if (auto& candidate = EntryOf(rivals[i].id).candidate) candidate->served = i == in_use;
+    }
+  }
+  refreshed.overview = std::move(overview);
+  return refreshed;
 }
 
 }  // namespace multiproc::store

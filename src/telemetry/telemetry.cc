@@ -1,7 +1,5 @@
 #include "multiproc/telemetry/telemetry.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <map>
 
@@ -10,14 +8,13 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
-#include "mirror.h"
+#include "family_table.h"
 #include "multiproc/base/embedded.h"
-#include "multiproc/liveness/process.h"
+#include "multiproc/process/process.h"
 
 namespace multiproc::telemetry {
 namespace {
 
-using liveness::State;
 using prometheus::Counter;
 using prometheus::Gauge;
 using prometheus::Registry;
@@ -42,11 +39,11 @@ void RaiseTo(Counter& counter, double total) { counter.Increment(total - counter
 class ByState {
  public:
   explicit ByState(GaugeFamily& family) {
-    for (const State state : {State::kAlive, State::kUnknown, State::kDead})
+    for (const Liveness state : {Liveness::kAlive, Liveness::kUnknown, Liveness::kDead})
       gauges_.push_back(&family.Add({{"state", std::string(ToString(state))}}));
   }
 
-  void Set(const store::Tally& tally) {
+  void Set(const Tally& tally) {
     for (std::size_t i = 0; i < gauges_.size(); ++i) gauges_[i]->Set(static_cast<double>(tally.counts[i]));
   }
 
@@ -69,13 +66,12 @@ class ProcessMetrics {
   void Update() {
     if (Clock::now() - updated_ < std::chrono::seconds(1)) return;
     updated_ = Clock::now();
-    RaiseTo(cpu_, static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
-    if (const auto task = liveness::ReadTask("/proc/self")) {
-      resident_.Set(static_cast<double>(task->resident_pages * ::sysconf(_SC_PAGESIZE)));
-      virtual_.Set(static_cast<double>(task->virtual_bytes));
-    }
-    open_fds_.Set(static_cast<double>(liveness::ListIds("/proc/self/fd").size()));
-    if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) max_fds_.Set(static_cast<double>(limit.rlim_cur));
+    const process::Usage usage = process::OwnUsage();
+    RaiseTo(cpu_, usage.cpu_seconds);
+    resident_.Set(static_cast<double>(usage.resident_bytes));
+    virtual_.Set(static_cast<double>(usage.virtual_bytes));
+    open_fds_.Set(static_cast<double>(usage.open_descriptors));
+    max_fds_.Set(static_cast<double>(usage.descriptor_limit));
   }
 
  private:
@@ -87,9 +83,9 @@ class ProcessMetrics {
   Clock::time_point updated_;
 };
 
-bool Collide(const merge::Table& a, const merge::Table& b) {
-  const auto names = merge::ClaimedNames(a.name, a.type);
-  const auto others = merge::ClaimedNames(b.name, b.type);
+bool Collide(const TableLayout& a, const TableLayout& b) {
+  const auto names = ClaimedNames(a.name, a.type);
+  const auto others = ClaimedNames(b.name, b.type);
   return std::ranges::find_first_of(names, others) != names.end();
 }
 
@@ -123,49 +119,48 @@ struct Telemetry::Metrics {
           .Add({}, prometheus::Histogram::BucketBoundaries{0.0001, 0.001, 0.01, 0.1, 1, 10});
   ProcessMetrics process{registry};
 
-  std::vector<Gauge*> findings_by_code;
-  std::map<watch::Rank, Gauge*> up_by_rank;
+  std::map<findings::Code, Gauge*> findings_by_code;
+  std::map<RankId, Gauge*> up_by_rank;
   std::string rank_label;
-  std::vector<Mirror> mirrors;
+  std::vector<FamilyTable> tables;
 };
 
 Telemetry::Telemetry() : metrics_(std::make_unique<Metrics>()) {
   metrics_->build_info.Add({{"version", std::string(Version())}}).Set(1);
   for (const findings::Kind& kind : findings::Kinds()) {
-    metrics_->findings_by_code.push_back(&metrics_->findings.Add({{"code", std::string(kind.name)}}));
+    metrics_->findings_by_code[kind.code] = &metrics_->findings.Add({{"code", std::string(kind.name)}});
   }
   RecordReload(true);
 }
 
 Telemetry::~Telemetry() = default;
 
-void Telemetry::RecordSurvey(const findings::Survey& survey, const std::string& rank_label) {
+void Telemetry::RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label) {
   Metrics& metrics = *metrics_;
   const auto rank_of = [](const auto& gauge) { return gauge.first; };
   if (rank_label != metrics.rank_label ||
-      !std::ranges::equal(survey.ranks, metrics.up_by_rank, {}, &findings::RankStanding::rank, rank_of)) {
+      !std::ranges::equal(diagnosis.ranks, metrics.up_by_rank, {}, &findings::RankStatus::rank, rank_of)) {
     for (const auto& [rank, gauge] : std::exchange(metrics.up_by_rank, {})) metrics.rank_up.Remove(gauge);
     metrics.rank_label = rank_label;
   }
-  for (const auto& [rank, state, merge] : survey.ranks) {
+  for (const auto& [rank, state, merged] : diagnosis.ranks) {
     Gauge*& gauge = metrics.up_by_rank[rank];
     if (gauge == nullptr)
       gauge =
           &metrics.rank_up.Add(rank ? prometheus::Labels{{rank_label, std::to_string(*rank)}} : prometheus::Labels{});
     gauge->Set(state == findings::RankState::kUp ? 1 : 0);
   }
-  for (Gauge* gauge : metrics.findings_by_code) gauge->Set(0);
-  for (const findings::Finding& finding : survey.findings)
-    metrics.findings_by_code[static_cast<std::size_t>(finding.code)]->Increment();
-  metrics.shards.Set(survey.shards);
-  metrics.writers.Set(survey.writers);
-  metrics.shard_bytes.Set(static_cast<double>(survey.shard_bytes));
-  metrics.series.Set(static_cast<double>(survey.series));
+  for (const auto& [code, gauge] : metrics.findings_by_code) gauge->Set(0);
+  for (const findings::Finding& finding : diagnosis.findings) metrics.findings_by_code.at(finding.code)->Increment();
+  metrics.shards.Set(diagnosis.shards);
+  metrics.writers.Set(diagnosis.writers);
+  metrics.shard_bytes.Set(static_cast<double>(diagnosis.shard_bytes));
+  metrics.series.Set(static_cast<double>(diagnosis.series));
 }
 
-void Telemetry::RecordStore(const store::Store& store) {
-  RaiseTo(metrics_->probes, static_cast<double>(store.probes()));
-  RaiseTo(metrics_->overflows, static_cast<double>(store.tree().overflows()));
+void Telemetry::RecordRefresh(const store::Refreshed& refreshed) {
+  RaiseTo(metrics_->probes, static_cast<double>(refreshed.probes));
+  RaiseTo(metrics_->overflows, static_cast<double>(refreshed.overflows));
 }
 
 void Telemetry::RecordScrape(double seconds) { metrics_->scrape_duration.Observe(seconds); }
@@ -180,20 +175,20 @@ void Telemetry::RecordCompaction(std::size_t shards, bool successful) {
   if (!successful) metrics_->compaction_failures.Increment();
 }
 
-std::vector<const merge::Table*> Telemetry::AppendTo(std::span<const merge::Table* const> tables) {
+std::vector<Table> Telemetry::AppendTo(Tables tables) {
   metrics_->process.Update();
   const std::vector<prometheus::MetricFamily> families = metrics_->registry.Collect();
-  metrics_->mirrors.resize(families.size());
-  std::vector<const merge::Table*> rivals;
-  std::ranges::copy_if(tables, std::back_inserter(rivals), [](const merge::Table* table) {
-    return table->name.starts_with("process") || table->name.starts_with("multiproc");
+  metrics_->tables.resize(families.size());
+  std::vector<Table> rivals;
+  std::ranges::copy_if(tables, std::back_inserter(rivals), [](const Table& table) {
+    return table.layout->name.starts_with("process") || table.layout->name.starts_with("multiproc");
   });
   std::vector all(tables.begin(), tables.end());
   for (std::size_t i = 0; i < families.size(); ++i) {
-    Mirror& mirror = metrics_->mirrors[i];
-    mirror.Update(families[i]);
-    if (std::ranges::none_of(rivals, [&](const merge::Table* rival) { return Collide(*rival, mirror.table()); }))
-      all.push_back(&mirror.table());
+    metrics_->tables[i].Update(families[i]);
+    const Table own = metrics_->tables[i].table();
+    if (std::ranges::none_of(rivals, [&](const Table& rival) { return Collide(*rival.layout, *own.layout); }))
+      all.push_back(own);
   }
   return all;
 }

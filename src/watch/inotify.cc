@@ -28,7 +28,7 @@ Result<int> Inotify::Watch(const std::string& directory, std::uint32_t mask) {
   if (!fd_) return failure_;
   const int watch = ::inotify_add_watch(fd_.get(), directory.c_str(), mask | IN_ONLYDIR | IN_MASK_ADD);
   if (watch >= 0) return watch;
-  if (errno == ENOSPC) return Error{"no inotify watch is left (fs.inotify.max_user_watches)", ENOSPC};
+  if (errno == ENOSPC) return Error{"no inotify watch is left (fs.inotify.max_user_watches)"};
   return SystemError("inotify");
 }
 

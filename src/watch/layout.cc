@@ -6,8 +6,6 @@
 
 namespace multiproc::watch {
 
-std::string RankName(Rank rank) { return rank ? "rank " + std::to_string(*rank) : "root"; }
-
 bool Layout::has_choice() const { return roots.size() > 1 || std::ranges::any_of(roots, IsGlob); }
 
 std::string Layout::RootsText() const { return Join(roots, ", "); }

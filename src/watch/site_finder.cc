@@ -103,7 +103,7 @@ Sites SiteFinder::Find(const std::string& root) {
     const auto expected = layout_.expected.find(*site.rank);
     return expected != layout_.expected.end() && !expected->second.empty();
   });
-  std::set<Rank> found;
+  std::set<RankId> found;
   for (const Site& site : sites.ranks) found.insert(site.rank);
   for (const auto& [rank, directory] : layout_.expected) {
     if (!found.contains(rank)) sites.ranks.push_back({rank, RankPaths(layout_, root, rank).front()});

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cerrno>
 
 #include <fmt/format.h>
 
@@ -15,23 +14,23 @@ namespace {
 
 constexpr std::uint32_t kChangesName = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
 
-/// Events about the folder were lost, so any of its shards may have changed in any way.
-void DoubtAll(Folder& folder) {
-  folder.needs_listing = true;
-  folder.in_step = false;
-  folder.unannounced.clear();
-  for (const auto& [name, id] : folder.shards) folder.doubtful.insert(name);
+/// Events about the directory were lost, so any of its shards may have changed in any way.
+void DoubtAll(Directory& directory) {
+  directory.needs_listing = true;
+  directory.in_step = false;
+  directory.unannounced.clear();
+  for (const auto& [name, id] : directory.shards) directory.doubtful.insert(name);
 }
 
-std::optional<std::uint64_t> InodeOf(const Folder& folder, const std::string& name) {
-  const auto known = folder.shards.find(name);
-  return known == folder.shards.end() ? std::nullopt : std::optional(known->second.inode);
+std::optional<std::uint64_t> InodeOf(const Directory& directory, const std::string& name) {
+  const auto known = directory.shards.find(name);
+  return known == directory.shards.end() ? std::nullopt : std::optional(known->second.inode);
 }
 
 }  // namespace
 
 void Tree::Aim(const Layout& layout, const std::string& root, std::size_t max_shards) {
-  folders_.Aim(layout, root);
+  directories_.Aim(layout, root);
   max_shards_ = max_shards;
   Rescan();
 }
@@ -40,69 +39,89 @@ void Tree::Drain() {
   inotify_.Drain([this](const Inotify::Event& event) { Handle(event); });
 }
 
-void Tree::Doubt(const Folder& folder, const std::string& name) {
-  std::ranges::find(folders_.folders(), folder.id, &Folder::id)->doubtful.insert(name);
+void Tree::ForgetOpens(const FileId& file) {
+  Drain();
+  const auto touch = touches_.find(file);
+  if (touch == touches_.end()) return;
+  touch->second.opened = false;
+  if (touch->second == Touch()) touches_.erase(touch);
+}
+
+void Tree::Doubt(DirectoryId directory, const std::string& name) {
+  const auto found = std::ranges::find(directories_.directories(), directory, &Directory::id);
+  if (found != directories_.directories().end()) found->doubtful.insert(name);
+}
+
+Changes Tree::TakeChanges() {
+  for (const auto& [id, touch] : std::exchange(touches_, {})) {
+    const auto file = files_.find(id);
+    if (file != files_.end() && file->second.home != kNowhere) changes_.touches[file->second.home][id] = touch;
+  }
+  changes_.directories_changed = directories_.TakeChanged();
+  return std::exchange(changes_, {});
+}
+
+bool Tree::is_rearranged() const {
+  return !changes_.departed.empty() || std::ranges::any_of(changes_.moves, &Move::crosses_directories);
 }
 
 void Tree::Rescan() {
-  folders_.RequestAudit();
-  for (Folder& folder : folders_.folders()) folder.needs_listing = true;
+  directories_.RequestAudit();
+  for (Directory& directory : directories_.directories()) directory.needs_listing = true;
 }
 
 void Tree::Handle(const Inotify::Event& event) {
-  folders_.Notice(event);
+  directories_.Notice(event);
   if ((event.mask & IN_Q_OVERFLOW) != 0) {
     ++overflows_;
-    for (Folder& folder : folders_.folders()) DoubtAll(folder);
+    for (Directory& directory : directories_.directories()) DoubtAll(directory);
     return;
   }
-  Folder* folder = folders_.FindByWatch(event.watch);
-  if (folder != nullptr && (event.mask & IN_IGNORED) != 0) Distrust(*folder, "the kernel has removed its watch");
-  if (folder == nullptr || !event.name.ends_with(".db")) return;
+  Directory* directory = directories_.FindByWatch(event.watch);
+  if (directory != nullptr && (event.mask & IN_IGNORED) != 0) Distrust(*directory, "the kernel has removed its watch");
+  if (directory == nullptr || !event.name.ends_with(".db")) return;
   std::string name(event.name);
-  if (const auto known = folder->shards.find(name); known != folder->shards.end()) {
-    Touch touch = Touch::kChanged;
-    if ((event.mask & IN_OPEN) != 0) touch = Touch::kOpened;
-    if ((event.mask & IN_DELETE) != 0) touch = Touch::kReplaced;
-    observer_.OnTouched(known->second, touch);
+  if (const auto known = directory->shards.find(name); known != directory->shards.end()) {
+    const bool opened = (event.mask & IN_OPEN) != 0;
+    touches_[known->second] |= {.opened = opened, .changed = !opened, .unlinked = (event.mask & IN_DELETE) != 0};
   }
   if ((event.mask & kChangesName) != 0) {
-    folder->unannounced.erase(name);
-    folder->doubtful.insert(std::move(name));
+    directory->unannounced.erase(name);
+    directory->doubtful.insert(std::move(name));
   }
 }
 
-void Tree::Distrust(Folder& folder, std::string lapse) {
-  folders_.Distrust(folder, std::move(lapse));
-  DoubtAll(folder);
+void Tree::Distrust(Directory& directory, std::string lapse) {
+  directories_.Distrust(directory, std::move(lapse));
+  DoubtAll(directory);
 }
 
 // A listing waits for the directory's lock, which a change holds until its event is queued. So after the drain
 // that follows a listing, a change that still has no event will never have one.
 void Tree::ConcludeAudits() {
-  folders_.ConcludeAudit();
-  for (Folder& folder : folders_.folders()) {
-    if (folder.unannounced.empty()) continue;
-    Distrust(folder,
-             fmt::format("a listing found that {} had come or gone without an event", *folder.unannounced.begin()));
+  directories_.ConcludeAudit();
+  for (Directory& directory : directories_.directories()) {
+    if (directory.unannounced.empty()) continue;
+    Distrust(directory,
+             fmt::format("a listing found that {} had come or gone without an event", *directory.unannounced.begin()));
   }
 }
 
-Status Tree::Sync(Rank only, Clock::time_point deadline) {
-  if (folders_.Check(only)) {
+Status Tree::Sync(RankId only, Clock::time_point deadline) {
+  if (directories_.Check(only)) {
     Drain();
-    if (folders_.TakeSilentChange()) Rescan();
+    if (directories_.TakeSilentChange()) Rescan();
   }
-  for (Folder& folder : folders_.folders()) {
-    if (!folder.watched()) folder.needs_listing = true;
+  for (Directory& directory : directories_.directories()) {
+    if (!directory.watched()) directory.needs_listing = true;
   }
   do {
     if (std::exchange(over_limit_, false)) Rescan();
-    if (!Settle(deadline)) return Error{"shards keep being renamed or removed", EAGAIN};
-    Publish();
+    if (!Converge(deadline)) return Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
+    RecordMoves();
   } while (over_limit_ && files_.size() < max_shards_);
   if (over_limit_ || files_.size() > max_shards_) {
-    return Error{fmt::format("there are more than {} shards (limits.shards)", max_shards_), E2BIG};
+    return Error{fmt::format("there are more than {} shards (limits.shards)", max_shards_), Cause::kTooLarge};
   }
   return {};
 }
@@ -110,11 +129,11 @@ Status Tree::Sync(Rank only, Clock::time_point deadline) {
 // Events only say which names to look up, and a lookup sees a later state than its event did. So a shard
 // can be gone from one name before we hear of its next. A lookup that misses, like a listing, waits for
 // the directory's lock, which a rename holds until its events are queued; one more drain therefore names
-// the destination. The tree has settled after a round in which nothing was listed or went missing.
+// the destination. The tree has converged after a round in which nothing was listed or went missing.
 //
 // If every drain overflows, every round lists and no event can confirm it. Listings then confirm each other:
 // a shard that moves may slip past one, but would have to move at just the wrong moment in all of them.
-bool Tree::Settle(Clock::time_point deadline) {
+bool Tree::Converge(Clock::time_point deadline) {
   constexpr int kListingsToConfirm = 2;
   constexpr int kListingsToConfirmLoss = 8;
   for (int round = 0, full_listings = 0;; ++round) {
@@ -129,140 +148,141 @@ bool Tree::Settle(Clock::time_point deadline) {
     } else if (round > 2 && Clock::now() > deadline) {
       return false;
     }
-    if (lost_track_ && !std::ranges::all_of(folders_.folders(), &Folder::watched)) Rescan();
+    if (lost_track_ && !std::ranges::all_of(directories_.directories(), &Directory::watched)) Rescan();
   }
 }
 
 bool Tree::AnyMissing() const {
-  return MissingFolders() > 0 ||
-         std::ranges::any_of(unpublished_, [this](const FileId& id) { return files_.at(id).links.empty(); });
+  return MissingDirectories() > 0 ||
+         std::ranges::any_of(relinked_, [this](const FileId& id) { return files_.at(id).links.empty(); });
 }
 
-std::ptrdiff_t Tree::MissingFolders() const {
-  return std::ranges::count(folders_.folders(), false, &Folder::in_layout);
+std::ptrdiff_t Tree::MissingDirectories() const {
+  return std::ranges::count(directories_.directories(), false, &Directory::in_layout);
 }
 
 /// Returns whether any directory was listed.
 bool Tree::Reconcile() {
-  bool listed = folders_.stale();
+  bool listed = directories_.stale();
   if (listed) {
-    const std::ptrdiff_t missing = MissingFolders();
-    folders_.Locate();
-    if (MissingFolders() > missing) lost_track_ = true;
+    const std::ptrdiff_t missing = MissingDirectories();
+    directories_.Locate();
+    if (MissingDirectories() > missing) lost_track_ = true;
   }
-  for (Folder& folder : folders_.folders()) {
-    if (!folder.in_layout || folder.error) continue;
-    listed = listed || folder.needs_listing;
-    if (folder.needs_listing && folder.in_step && folder.watched()) {
-      Audit(folder);
+  for (Directory& directory : directories_.directories()) {
+    if (!directory.in_layout || directory.error) continue;
+    listed = listed || directory.needs_listing;
+    if (directory.needs_listing && directory.in_step && directory.watched()) {
+      Audit(directory);
       continue;
     }
-    if (folder.needs_listing) List(folder);
-    LookUpDoubtful(folder);
+    if (directory.needs_listing) List(directory);
+    LookUpDoubtful(directory);
   }
   return listed;
 }
 
-/// Lists a folder whose events should have told us everything, and notes what they did not.
-void Tree::Audit(Folder& folder) {
-  LookUpDoubtful(folder);
-  const bool still_in_step = folder.in_step && !folder.error;
-  List(folder);
-  for (const std::string& name : std::exchange(folder.doubtful, {})) {
-    const auto before = InodeOf(folder, name);
-    LookUp(folder, name);
-    if (still_in_step && InodeOf(folder, name) != before) folder.unannounced.insert(name);
+/// Lists a directory whose events should have told us everything, and notes what they did not.
+void Tree::Audit(Directory& directory) {
+  LookUpDoubtful(directory);
+  const bool still_in_step = directory.in_step && !directory.error;
+  List(directory);
+  for (const std::string& name : std::exchange(directory.doubtful, {})) {
+    const auto before = InodeOf(directory, name);
+    LookUp(directory, name);
+    if (still_in_step && InodeOf(directory, name) != before) directory.unannounced.insert(name);
   }
 }
 
-void Tree::LookUpDoubtful(Folder& folder) {
-  if (folder.doubtful.empty()) return;
-  for (const std::string& name : std::exchange(folder.doubtful, {})) LookUp(folder, name);
+void Tree::LookUpDoubtful(Directory& directory) {
+  if (directory.doubtful.empty()) return;
+  for (const std::string& name : std::exchange(directory.doubtful, {})) LookUp(directory, name);
 }
 
-void Tree::List(Folder& folder) {
-  folder.needs_listing = false;
-  folder.in_step = true;
-  auto entries = ListDirectory(folder.fd);
+void Tree::List(Directory& directory) {
+  directory.needs_listing = false;
+  directory.in_step = true;
+  auto entries = ListDirectory(*directory.fd);
   if (!entries) {
-    folders_.Fail(folder, entries.error());
+    directories_.Fail(directory, entries.error());
     return;
   }
   boost::unordered_flat_set<std::string_view, std::hash<std::string_view>> unchanged;
   for (const auto& [name, inode] : *entries) {
-    const auto known = folder.shards.find(name);
-    if (known != folder.shards.end() && known->second.inode == inode) {
+    const auto known = directory.shards.find(name);
+    if (known != directory.shards.end() && known->second.inode == inode) {
       unchanged.insert(name);
     } else if (name.ends_with(".db")) {
-      folder.doubtful.insert(name);
+      directory.doubtful.insert(name);
     }
   }
-  if (unchanged.size() == folder.shards.size()) return;
-  for (const auto& [name, id] : folder.shards) {
-    if (!unchanged.contains(name)) folder.doubtful.insert(name);
+  if (unchanged.size() == directory.shards.size()) return;
+  for (const auto& [name, id] : directory.shards) {
+    if (!unchanged.contains(name)) directory.doubtful.insert(name);
   }
 }
 
-void Tree::LookUp(Folder& folder, const std::string& name) {
+void Tree::LookUp(Directory& directory, const std::string& name) {
   if (!shard::ParseName(name)) return;
-  const auto status = StatLink(name, folder.fd.get());
-  if (!status && !IsAbsence(status.error())) {
-    folder.doubtful.insert(name);
-    folders_.Fail(folder, status.error());
+  const auto status = stat_(name, directory.fd->get());
+  if (!status && status.error().cause != Cause::kNotFound) {
+    directory.doubtful.insert(name);
+    directories_.Fail(directory, status.error());
     return;
   }
   if (!status) lost_track_ = true;
   const bool is_file = status && S_ISREG(status->mode);
-  if (const auto known = folder.shards.find(name); known != folder.shards.end()) {
+  if (const auto known = directory.shards.find(name); known != directory.shards.end()) {
     if (is_file && known->second == status->id) {
       // It may have been away, where events about it were not ours to see.
-      observer_.OnTouched(status->id, Touch::kChanged);
+      touches_[status->id].changed = true;
       return;
     }
     lost_track_ = true;
-    Unlink(folder, name);
+    Unlink(directory, name);
   }
   if (!is_file) return;
   if (files_.size() >= max_shards_ && !files_.contains(status->id)) {
     over_limit_ = true;
-    folder.in_step = false;
+    directory.in_step = false;
     return;
   }
   File& file = files_[status->id];
   file.status = *status;
-  file.links.push_back({&folder, name});
-  folder.shards.emplace(name, status->id);
-  unpublished_.insert(status->id);
+  file.links.push_back({&directory, name});
+  directory.shards.emplace(name, status->id);
+  relinked_.insert(status->id);
 }
 
-void Tree::Unlink(Folder& folder, const std::string& name) {
-  const FileId id = folder.shards.at(name);
-  std::erase(files_.at(id).links, Link{&folder, name});
-  unpublished_.insert(id);
-  folder.shards.erase(name);
+void Tree::Unlink(Directory& directory, const std::string& name) {
+  const FileId id = directory.shards.at(name);
+  std::erase(files_.at(id).links, Link{&directory, name});
+  relinked_.insert(id);
+  directory.shards.erase(name);
 }
 
-void Tree::Publish() {
-  for (Folder& folder : folders_.folders()) {
-    if (folder.in_layout) continue;
-    for (const auto& [name, id] : Folder::Names(folder.shards)) Unlink(folder, name);
+void Tree::RecordMoves() {
+  for (Directory& directory : directories_.directories()) {
+    if (directory.in_layout) continue;
+    for (const auto& [name, id] : Directory::Names(directory.shards)) Unlink(directory, name);
   }
-  for (const FileId& id : std::exchange(unpublished_, {})) {
-    const File& file = files_.at(id);
+  for (const FileId& id : std::exchange(relinked_, {})) {
+    File& file = files_.at(id);
     // Of several names, a rank's beats the root's: a move by link and unlink goes that way.
-    const auto home = std::ranges::max_element(file.links, {},
-                                               [](const Link& link) { return std::tie(link.folder->rank, link.name); });
+    const auto home = std::ranges::max_element(
+        file.links, {}, [](const Link& link) { return std::tie(link.directory->rank, link.name); });
     if (home != file.links.end()) {
-      observer_.OnPlaced(file.status, *home->folder, home->name);
+      changes_.moves.push_back({file.status, file.home, home->directory->id, home->name});
+      file.home = home->directory->id;
     } else {
+      if (file.home != kNowhere) changes_.moves.push_back({file.status, file.home, kNowhere});
       files_.erase(id);
-      observer_.OnRemoved(id);
     }
   }
-  for (const Folder& folder : folders_.folders()) {
-    if (!folder.in_layout) observer_.OnDeparted(folder);
+  for (const Directory& directory : directories_.directories()) {
+    if (!directory.in_layout) changes_.departed.push_back(directory.id);
   }
-  folders_.DropDeparted();
+  directories_.DropDeparted();
 }
 
 }  // namespace multiproc::watch

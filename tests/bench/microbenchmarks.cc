@@ -37,17 +37,17 @@ void Index(benchmark::State& state) {
 void Sum(benchmark::State& state) {
   MemoryTree tree;
   Fill(tree);
-  while (state.KeepRunning()) benchmark::DoNotOptimize(tree.Merge().series());
+  while (state.KeepRunning()) benchmark::DoNotOptimize(tree.Merge().size());
   state.SetItemsProcessed(state.iterations() * kEntries);
 }
 
 void Encode(benchmark::State& state) {
   MemoryTree tree;
   Fill(tree);
-  const merge::View& view = tree.Merge();
+  const Tables tables = tree.Merge();
   exposition::Encoder encoder({});
-  while (state.KeepRunning()) benchmark::DoNotOptimize(encoder.Encode(view.tables()));
-  state.SetItemsProcessed(state.iterations() * view.series());
+  while (state.KeepRunning()) benchmark::DoNotOptimize(encoder.Encode(tables));
+  state.SetItemsProcessed(state.iterations() * tree.ViewOf().series());
 }
 
 void Compress(benchmark::State& state) {

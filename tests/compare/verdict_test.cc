@@ -6,18 +6,17 @@ namespace multiproc::compare {
 namespace {
 
 /// One look for each value, at a family `g` that has one series.
-History HistoryOf(std::initializer_list<double> values, shard::Type type = shard::Type::kGauge) {
+History HistoryOf(std::initializer_list<double> values, Type type = Type::kGauge) {
   History history;
-  merge::Table table{.name = "g", .type = type, .rows = {{}}, .shape = 1};
-  for (const double value : values) {
-    table.values = {value};
-    const merge::Table* const tables = &table;
-    history.Look({&tables, 1});
+  const TableLayout layout{.name = "g", .type = type, .rows = {{}}, .cells = 1};
+  for (const double& value : values) {
+    const Table table{&layout, {&value, 1}};
+    history.Look({&table, 1});
   }
   return history;
 }
 
-Evidence EngineGaugeEvidence() {
+Merges EngineGaugeMerges() {
   return {.ours = HistoryOf({3}),
           .with_dead_writers = HistoryOf({10}),
           .without_rules = HistoryOf({13}),
@@ -42,36 +41,36 @@ TEST(History, AllowsWhatLiesBetweenItsLooksAndNothingElse) {
   EXPECT_EQ(history.Latest("g"), 7);
   EXPECT_FALSE(HistoryOf({1e11}).Allows("g", 1e11 + 1));
   EXPECT_TRUE(HistoryOf({NAN}).Allows("g", NAN));
-  EXPECT_TRUE(HistoryOf({merge::kAbsent, 1}).Allows("g", std::nullopt));
+  EXPECT_TRUE(HistoryOf({kAbsent, 1}).Allows("g", std::nullopt));
 }
 
 TEST(Judge, GivesTheCauseWhoseMergeHasTheServersValue) {
-  const Evidence evidence = EngineGaugeEvidence();
-  EXPECT_EQ(Judge(evidence, "g", 3).outcome, Outcome::kAgreed);
-  EXPECT_EQ(Judge(evidence, "g", 10).outcome, Outcome::kDeadWriter);
-  EXPECT_EQ(Judge(evidence, "g", 13).outcome, Outcome::kRule);
-  EXPECT_EQ(Judge(evidence, "g", 0).outcome, Outcome::kRule);
-  EXPECT_EQ(Judge(evidence, "g", 4).outcome, Outcome::kUnexplained);
-  EXPECT_EQ(Judge(evidence, "g", std::nullopt).outcome, Outcome::kUnexplained);
+  const Merges merges = EngineGaugeMerges();
+  EXPECT_EQ(Judge(merges, "g", 3).outcome, Outcome::kAgreed);
+  EXPECT_EQ(Judge(merges, "g", 10).outcome, Outcome::kDeadWriter);
+  EXPECT_EQ(Judge(merges, "g", 13).outcome, Outcome::kRule);
+  EXPECT_EQ(Judge(merges, "g", 0).outcome, Outcome::kRule);
+  EXPECT_EQ(Judge(merges, "g", 4).outcome, Outcome::kUnexplained);
+  EXPECT_EQ(Judge(merges, "g", std::nullopt).outcome, Outcome::kUnexplained);
 }
 
 TEST(Judge, BlamesNoCauseThatIsNotThere) {
-  Evidence evidence = EngineGaugeEvidence();
-  evidence.rules = {};
-  evidence.has_dead_writers = false;
-  for (const double value : {10, 13, 0}) EXPECT_EQ(Judge(evidence, "g", value).outcome, Outcome::kUnexplained);
+  Merges merges = EngineGaugeMerges();
+  merges.rules = {};
+  merges.has_dead_writers = false;
+  for (const double value : {10, 13, 0}) EXPECT_EQ(Judge(merges, "g", value).outcome, Outcome::kUnexplained);
 }
 
 TEST(Judge, PutsInMemoryOnlyAMetricThatNoShardCanHave) {
-  Evidence evidence = EngineGaugeEvidence();
-  EXPECT_EQ(Judge(evidence, "other", 1).outcome, Outcome::kOnlyInMemory);
-  EXPECT_EQ(Judge(evidence, R"(g{l="v"})", 1).outcome, Outcome::kUnexplained);
-  evidence.read_whole = false;
-  EXPECT_EQ(Judge(evidence, "other", 1).outcome, Outcome::kUnexplained);
+  Merges merges = EngineGaugeMerges();
+  EXPECT_EQ(Judge(merges, "other", 1).outcome, Outcome::kOnlyInMemory);
+  EXPECT_EQ(Judge(merges, R"(g{l="v"})", 1).outcome, Outcome::kUnexplained);
+  merges.read_whole = false;
+  EXPECT_EQ(Judge(merges, "other", 1).outcome, Outcome::kUnexplained);
 }
 
 TEST(MayHaveMovedSince, LetsATotalOnlyGrowAndOnlyOnABusyServer) {
-  const History counter = HistoryOf({5, 5}, shard::Type::kCounter);
+  const History counter = HistoryOf({5, 5}, Type::kCounter);
   EXPECT_TRUE(MayHaveMovedSince(counter, true, "g", 4));
   EXPECT_FALSE(MayHaveMovedSince(counter, true, "g", 6));
   EXPECT_FALSE(MayHaveMovedSince(counter, false, "g", 4));

@@ -36,8 +36,8 @@ void FuzzShard(std::string_view input) {
 }
 
 void FuzzKey(std::string_view input) {
-  using enum shard::Type;
-  for (const shard::Type type : {kCounter, kGauge, kSummary, kHistogram}) {
+  using enum Type;
+  for (const Type type : {kCounter, kGauge, kSummary, kHistogram}) {
     const auto key = shard::ParseKey(input, type);
     if (!key) continue;
     std::string text = key->metric + ' ' + key->help.value_or("");
@@ -85,7 +85,7 @@ std::string InQuotes(std::string_view text) {
 void FuzzScrape(std::string_view input) {
   for (const exposition::Sample& sample : ParseOrNothing(input)) {
     Require(!sample.name.empty() && std::ranges::is_sorted(sample.labels), "a sample has a name and sorted labels");
-    Require(!merge::IsAbsent(sample.value), "no value passes for an absent one");
+    Require(!IsAbsent(sample.value), "no value passes for an absent one");
     std::string line = '{' + InQuotes(sample.name);
     for (const Label& label : sample.labels) line += ',' + InQuotes(label.name) + '=' + InQuotes(label.value);
     const std::string value = exposition::FormatValue(sample.value);
@@ -104,10 +104,10 @@ MemoryTree::File FileFrom(std::string_view input) {
   const auto pick = [&](std::size_t byte, std::size_t choices) {
     return static_cast<unsigned char>(input[byte] - '0') % choices;
   };
-  MemoryTree::File file{.rank = pick(1, 3) == 2 ? watch::Rank() : static_cast<int>(pick(1, 3)),
+  MemoryTree::File file{.rank = pick(1, 3) == 2 ? RankId() : static_cast<int>(pick(1, 3)),
                         .name = kNames[pick(0, kNames.size())],
                         .bytes = std::string(input.substr(3)),
-                        .state = static_cast<liveness::State>(pick(2, 3))};
+                        .liveness = static_cast<Liveness>(pick(2, 3))};
   if (!file.bytes.starts_with('\n')) return file;
   shard::Builder builder(shard::Width::kTimestamped);
   for (const std::string_view key : Split(file.bytes, '\n')) {
@@ -119,18 +119,17 @@ MemoryTree::File FileFrom(std::string_view input) {
 
 void FuzzExposition(std::string_view input) {
   using Kind = merge::Selector::Kind;
-  merge::Options options{.constants = {{"model", "m"}}};
-  options.rules.engine_marker = "marker";
-  options.rules.rules = {
+  rules::RuleSet rules{.engine_marker = "marker"};
+  rules.rules = {
       {.match = "e*", .within_rank = rules::Within{.engine = true}},
       {.match = "w*", .across_ranks = rules::Across{rules::Across::Method::kWeighted, {"c_total", "g"}, true}},
       {.match = "d*", .drop_labels = std::vector<std::string>{"a", "pid"}}};
-  MemoryTree tree(options);
+  MemoryTree tree(rules, {.constants = {{"model", "m"}}});
   for (const std::string_view file : Split(input, '~')) {
     if (file.size() > 3) tree.Add(FileFrom(file));
   }
   for (const merge::Selector& selector : {merge::Selector{Kind::kRanks}, {Kind::kCombined}, {Kind::kSingle, 0}}) {
-    const auto& tables = tree.Merge(selector).tables();
+    const Tables tables = tree.Merge(selector);
     const auto read = [&](exposition::Format format) {
       const Buffer text = exposition::Encoder(format).Encode(tables);
       const std::size_t count = ParseExposition(text.view()).size();

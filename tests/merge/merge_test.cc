@@ -22,15 +22,14 @@ RC_GTEST_PROP(Merge, TheOrderOfFilesDoesNotMatter, (unsigned seed)) {
     for (auto entries = random() % 8; entries > 0; --entries)
       builder.Add(testing::RandomKey(random, name), static_cast<double>(random()) / 7,
                   static_cast<double>(random() % 3));
-    files[id] = {.rank = random() % 4 == 0 ? watch::Rank() : static_cast<int>(random() % 2),
+    files[id] = {.rank = random() % 4 == 0 ? RankId() : static_cast<int>(random() % 2),
                  .name = name,
                  .bytes = builder.bytes(),
-                 .state = static_cast<liveness::State>(random() % 3),
+                 .liveness = static_cast<Liveness>(random() % 3),
                  .born_ns = static_cast<std::int64_t>(1 + (random() % 3))};
   }
   const auto views = [&] {
-    MemoryTree tree(
-        {.rules = {.rules = {{.match = "b", .within_rank = rules::Within{.engine = true}}}, .engine_marker = "a"}});
+    MemoryTree tree({.rules = {{.match = "b", .within_rank = rules::Within{.engine = true}}}, .engine_marker = "a"});
     for (const MemoryTree::File& file : files) tree.Add(file);
     return std::pair(tree.Text(), tree.Text({Selector::Kind::kCombined}));
   };

@@ -1,5 +1,3 @@
-#include "multiproc/service/service.h"
-
 #include <sys/mman.h>
 
 #include <filesystem>
@@ -8,6 +6,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "multiproc/exposition/encoder.h"
+#include "multiproc/service/views.h"
 #include "support/random_shards.h"
 #include "support/temporary_directory.h"
 
@@ -84,9 +83,10 @@ class Scene {
   std::size_t created_ = 0;
 };
 
-std::string Scrape(Service& service, exposition::Encoder& encoder, const merge::Selector& selector) {
-  RC_ASSERT(static_cast<bool>(service.Refresh(store::Depth::kValues, selector.rank)));
-  return std::string(encoder.Encode(service.Merge(selector).tables()).view());
+std::string Scrape(Service& service, Views& views, exposition::Encoder& encoder, const merge::Selector& selector) {
+  const Reading reading = service.Read({.only = selector.rank ? store::Only(selector.rank) : store::Scope()});
+  RC_ASSERT(static_cast<bool>(reading.status()));
+  return std::string(encoder.Encode(views.Merge(reading, selector)).view());
 }
 
 RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool probe_liveness)) {
@@ -94,18 +94,20 @@ RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool p
   Scene scene(seed);
   const config::Config config{.layout = {.roots = {scene.root()}}, .probe_liveness = probe_liveness};
   Service running(config);
+  Views views;
   std::map<merge::Selector, exposition::Encoder> encoders;
   for (int turn = 0; turn < 30; ++turn) {
     for (int steps = *rc::gen::inRange(1, 6); steps > 0; --steps) scene.Step();
-    if (*rc::gen::arbitrary<bool>()) running.Refresh(*rc::gen::element(store::Depth::kEvents, store::Depth::kGauges));
+    if (*rc::gen::arbitrary<bool>()) running.Read({*rc::gen::element(store::Depth::kEvents, store::Depth::kGauges)});
     const auto selector = *rc::gen::element(merge::Selector{Kind::kRanks}, merge::Selector{Kind::kCombined},
                                             merge::Selector{Kind::kSingle, 1});
     const std::string served =
-        Scrape(running, encoders.try_emplace(selector, exposition::Format()).first->second, selector);
+        Scrape(running, views, encoders.try_emplace(selector, exposition::Format()).first->second, selector);
     if (turn % 10 != 9) continue;
     Service fresh(config);
+    Views fresh_views;
     exposition::Encoder encoder({});
-    RC_ASSERT(served == Scrape(fresh, encoder, selector));
+    RC_ASSERT(served == Scrape(fresh, fresh_views, encoder, selector));
   }
 }
 

@@ -2,7 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "multiproc/store/indexer.h"
+#include "multiproc/shard/archive.h"
+#include "multiproc/store/indexing.h"
 
 namespace multiproc::testing {
 
@@ -10,35 +11,73 @@ std::string KeyOf(std::string_view metric, std::string_view suffix, std::string_
   return fmt::format(R"(["{0}", "{0}{1}", {{{2}}}, "Help"])", metric, suffix, labels);
 }
 
-void MemoryTree::Add(const File& file) {
-  Rank& rank = ranks_[file.rank];
-  rank.folder.rank = file.rank;
-  const auto [place, is_new] = rank.shards.try_emplace(file.name);
-  if (!is_new) return;
-  store::Shard& shard = place->second;
-  shard.file.id = {.inode = static_cast<std::uint64_t>(file.rank.value_or(-1)), .birth_ns = file.born_ns};
-  shard.file_name = file.name;
-  shard.name = shard::ParseName(file.name).value();
-  rank.directory.Add(shard);
-  shard::MemoryBytes bytes(file.bytes);
-  store::Indexing(shard, bytes, shard::ReadUsed(bytes).value_or(0), file.bytes.size(), store::Indexing::From::kStart,
-                  {})
-      .Commit();
-  rank.directory.SetState(shard, file.state, file.state == liveness::State::kDead);
+Entry Bucket(std::string_view name, std::string_view le, double value) {
+  return {KeyOf(name, "_bucket", fmt::format(R"("le": "{}")", le)), value};
 }
 
-const merge::View& MemoryTree::Merge(const merge::Selector& selector) {
-  std::vector<store::Directory*> directories;
-  for (auto& [number, rank] : ranks_) {
-    for (auto& [name, shard] : rank.shards) rank.directory.NoteWrites(shard);
-    directories.push_back(&rank.directory);
+std::string ShardOf(const std::vector<Entry>& entries) {
+  shard::Builder builder(shard::Width::kTimestamped);
+  for (const Entry& entry : entries) builder.Add(entry.key, entry.value, entry.timestamp);
+  return builder.bytes();
+}
+
+void MemoryTree::Add(const File& file) {
+  store::Index& index = ranks_.try_emplace(file.rank, rules_).first->second.index;
+  for (const auto& [id, shard] : index.shards()) {
+    if (shard->file_name == file.name) return;
   }
-  merger_.Follow(directories);
-  return merger_.Merge(selector, 0);
+  auto made = std::make_unique<store::TrackedShard>();
+  made->file.id = {.device = static_cast<std::uint64_t>(file.rank.value_or(-1)),
+                   .inode = std::hash<std::string>()(file.name),
+                   .birth_ns = file.born_ns};
+  made->file_name = file.name;
+  made->name = shard::ParseName(file.name).value();
+  store::TrackedShard& shard = index.Add(std::move(made));
+  shard::MemoryBytes bytes(file.bytes);
+  store::Indexing(index, shard, bytes, shard::ReadUsed(bytes).value_or(0), file.bytes.size(),
+                  store::Indexing::From::kStart, {})
+      .Commit();
+  shard.seal = shard::ReadSeal(bytes, shard.used);
+  if (file.liveness == Liveness::kDead) {
+    index.SetState(shard, snapshot::ShardState::kFrozen, {.evidence = Evidence::kLeaseFree});
+  } else {
+    index.SetState(shard, snapshot::ShardState::kActive,
+                   {.evidence = file.liveness == Liveness::kAlive ? Evidence::kLeaseHeld : Evidence::kNoPermission});
+  }
+}
+
+void MemoryTree::Add(RankId rank, const std::string& name, const std::vector<Entry>& entries, Liveness liveness) {
+  Add({rank, name, ShardOf(entries), liveness, ++files_});
+}
+
+merge::MergedRank MemoryTree::MergeRank(RankId rank) {
+  return ranks_.at(rank).merger.Merge(SnapshotOf(rank), rank, RankName(rank), now_);
+}
+
+merge::Trace MemoryTree::Explain(RankId rank, const std::string& family, std::size_t limit) {
+  const merge::MergedRank merged = MergeRank(rank);
+  const auto everything = [](const Row& /*row*/, std::uint32_t /*offset*/) { return true; };
+  return ranks_.at(rank).merger.Explain(SnapshotOf(rank), *merged.plan->Find(family), {everything, limit});
+}
+
+Tables MemoryTree::Merge(const merge::Selector& selector) {
+  std::vector<merge::MergedRank> merged;
+  for (auto& [id, rank] : ranks_) {
+    for (const auto& [file, shard] : rank.index.shards()) {
+      if (!IsFixed(shard->state)) rank.index.NoteWrites(*shard);
+    }
+    merged.push_back(MergeRank(id));
+  }
+  return views_.try_emplace(selector, selector).first->second.Merge(merged, options_);
+}
+
+const merge::View& MemoryTree::ViewOf(const merge::Selector& selector) {
+  Merge(selector);
+  return views_.at(selector);
 }
 
 std::string MemoryTree::Text(const merge::Selector& selector, exposition::Format format) {
-  return std::string(exposition::Encoder(format).Encode(Merge(selector).tables()).view());
+  return std::string(exposition::Encoder(format).Encode(Merge(selector)).view());
 }
 
 }  // namespace multiproc::testing

@@ -3,44 +3,80 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "multiproc/exposition/encoder.h"
-#include "multiproc/merge/merger.h"
-#include "multiproc/store/directory.h"
+#include "multiproc/merge/rank_merger.h"
+#include "multiproc/merge/view.h"
+#include "multiproc/store/index.h"
 
 namespace multiproc::testing {
 
 /// A key as the client writes it. `labels` is the inside of a JSON object.
 std::string KeyOf(std::string_view metric, std::string_view suffix, std::string_view labels = "");
 
-/// The path from shard bytes to exposition, with no files.
+struct Entry {
+  std::string key;
+  double value = 0;
+  double timestamp = 0;
+};
+
+inline Entry Counter(std::string_view name, double value, std::string_view labels = "") {
+  return {KeyOf(name, "_total", labels), value};
+}
+inline Entry Gauge(std::string_view name, double value, double timestamp = 0, std::string_view labels = "") {
+  return {KeyOf(name, "", labels), value, timestamp};
+}
+Entry Bucket(std::string_view name, std::string_view le, double value);
+
+std::string ShardOf(const std::vector<Entry>& entries);
+
+/// The path from shard bytes to exposition, with no files: its ranks are not directories.
 class MemoryTree {
  public:
   struct File {
-    watch::Rank rank;
+    RankId rank;
     std::string name;
     std::string bytes;
-    liveness::State state = liveness::State::kUnknown;
+    Liveness liveness = Liveness::kUnknown;
     std::int64_t born_ns = 1;
   };
 
-  explicit MemoryTree(merge::Options options = {}) { merger_.Configure(std::move(options)); }
+  explicit MemoryTree(rules::RuleSet rules = {}, merge::ViewOptions options = {})
+      : rules_(std::make_shared<const rules::RuleSet>(std::move(rules))), options_(std::move(options)) {}
 
   /// Does nothing if the rank has a file of that name.
   void Add(const File& file);
+  /// A file that is newer than all before it.
+  void Add(RankId rank, const std::string& name, const std::vector<Entry>& entries,
+           Liveness liveness = Liveness::kAlive);
+  /// The Unix time that the next merges go by.
+  void SetTime(double now) { now_ = now; }
+
+  snapshot::Snapshot SnapshotOf(RankId rank) { return ranks_.at(rank).index.TakeSnapshot(true); }
+  merge::MergedRank MergeRank(RankId rank);
+  /// Of every series that the family has in the rank.
+  merge::Trace Explain(RankId rank, const std::string& family, std::size_t limit = SIZE_MAX);
+
   /// Sums all values anew, as a scrape does after writes.
-  const merge::View& Merge(const merge::Selector& selector = {});
+  Tables Merge(const merge::Selector& selector = {});
+  const merge::View& ViewOf(const merge::Selector& selector = {});
   std::string Text(const merge::Selector& selector = {}, exposition::Format format = {});
 
  private:
   struct Rank {
-    watch::Folder folder;
-    store::Directory directory{folder};
-    std::map<std::string, store::Shard> shards;
+    explicit Rank(std::shared_ptr<const rules::RuleSet> rules) : merger(std::move(rules)) {}
+
+    store::Index index;
+    merge::RankMerger merger;
   };
 
-  std::map<watch::Rank, Rank> ranks_;
-  merge::Merger merger_;
+  std::shared_ptr<const rules::RuleSet> rules_;
+  merge::ViewOptions options_;
+  std::map<RankId, Rank> ranks_;
+  std::map<merge::Selector, merge::View> views_;
+  std::int64_t files_ = 0;
+  double now_ = 0;
 };
 
 }  // namespace multiproc::testing

@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 using ::testing::UnorderedElementsAre;
 
 /// A tree whose inotify queue overflows again whenever the tree looks up the root's shard, which it does first.
-class FloodedTree : public ::testing::Test, Tree::Observer {
+class FloodedTree : public ::testing::Test {
  protected:
   void SetUp() override {
     fs::create_directory(root_ / "dp0");
@@ -30,6 +30,10 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
   std::vector<std::string> Sync() {
     const Status synced = tree_.Sync({}, Clock::now() + std::chrono::seconds(5));
     if (!synced) return {synced.error().message};
+    for (const Move& move : tree_.TakeChanges().moves) {
+      names_.erase(move.file.id.inode);
+      if (move.to != kNowhere) names_[move.file.id.inode] = move.name;
+    }
     std::vector<std::string> names;
     names.reserve(names_.size());
     for (const auto& [inode, name] : names_) names.push_back(name);
@@ -48,23 +52,19 @@ class FloodedTree : public ::testing::Test, Tree::Observer {
     for (int i = 0; i <= capacity.value_or(0); ++i) std::ifstream(root_ / (i % 2 == 0 ? "noise0" : "noise1")).close();
   }
 
-  void OnPlaced(const FileStatus& status, const Folder& /*folder*/, const std::string& name) override {
-    names_[status.id.inode] = name;
-  }
-  void OnRemoved(const FileId& id) override { names_.erase(id.inode); }
-  void OnDeparted(const Folder& /*folder*/) override {}
-  void OnTouched(const FileId& id, Touch /*touch*/) override {
-    if (!names_.contains(id.inode)) return;
-    const std::string& name = names_.at(id.inode);
+  Result<FileStatus> LookUp(const std::string& name, int directory) {
+    Result<FileStatus> status = StatLink(name, directory);
+    if (!status || !names_.contains(status->id.inode) || names_.at(status->id.inode) != name) return status;
     if (name == "counter_a.db") Overflow();
     if (on_look_up_) on_look_up_(name);
+    return status;
   }
 
   testing::TemporaryDirectory directory_;
   fs::path root_ = directory_.path();
   std::map<std::uint64_t, std::string> names_;
   std::function<void(const std::string&)> on_look_up_;
-  Tree tree_{*this};
+  Tree tree_{std::bind_front(&FloodedTree::LookUp, this)};
 };
 
 TEST_F(FloodedTree, SettlesAndFindsWhatIsNew) {

@@ -51,11 +51,6 @@ Result<FileStatus> Stat(const std::string& path, int directory = AT_FDCWD);
 Result<FileStatus> StatLink(const std::string& path, int directory = AT_FDCWD);
 Result<FileStatus> Stat(const UniqueFd& file);
 
-/// Whether the error says that there is no such file, as opposed to one that cannot be reached.
-bool IsAbsence(const Error& error);
-/// Whether the error comes from a lack of descriptors or memory.
-bool IsExhaustion(const Error& error);
-
 Result<UniqueFd> OpenDirectory(const std::string& path);
 /// Opens for reading. Never follows a link, nor waits for a FIFO or a lease.
 Result<UniqueFd> OpenEntry(int directory, const std::string& name);
@@ -74,7 +69,7 @@ std::vector<std::string> ExpandGlob(const std::string& pattern);
 
 /// Fails on a file larger than `limit`.
 Result<std::string> ReadFile(const std::string& path, std::size_t limit = std::size_t{1} << 20);
-/// For what may be a pipe. Fails with EFBIG past `limit`, and with ETIMEDOUT past `deadline`.
+/// For what may be a pipe. Fails with `kTooLarge` past `limit`, and with `kTimedOut` past `deadline`.
 Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& path, std::size_t limit);
 Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::time_point> deadline);
 Status WriteAll(int fd, std::string_view bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -7,14 +8,32 @@
 
 namespace multiproc {
 
-struct Error {
-  std::string message;
-  int code = 0;  ///< The errno behind it, if any.
+/// What callers tell failures apart by.
+enum class Cause : std::uint8_t {
+  kOther,
+  kNotFound,   ///< There is no such thing, as opposed to one that cannot be reached.
+  kDenied,     ///< A permission is lacking.
+  kExhausted,  ///< Descriptors or memory have run out.
+  kTooLarge,   ///< It is over a limit.
+  kTimedOut,
+  kKeepsChanging,  ///< It changed every time that it was read.
+  kBadConfiguration,
 };
 
-/// "`subject`: <what errno says>".
+struct Error {
+  std::string message;
+  Cause cause = Cause::kOther;
+  int error_number = 0;  ///< The errno, if a system call failed.
+
+  /// The same failure in other words.
+  Error Reworded(std::string words) const { return {std::move(words), cause, error_number}; }
+  /// What went wrong, without the subject of a system call.
+  std::string Reason() const;
+};
+
+/// "`subject`: <what the errno says>". The first takes the present `errno`.
 Error SystemError(std::string_view subject);
-std::string DescribeErrno(int code);
+Error SystemError(std::string_view subject, int error_number);
 
 /// A value, or the reason that there is none.
 template <typename T>

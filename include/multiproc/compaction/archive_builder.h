@@ -6,6 +6,7 @@
 #include "multiproc/base/exact_sum.h"
 #include "multiproc/compaction/plan.h"
 #include "multiproc/merge/fold.h"
+#include "multiproc/store/catalog.h"
 #include "multiproc/store/file_bytes.h"
 
 namespace multiproc::compaction {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/merge/merger.h"
+#include "multiproc/merge/view.h"
 
 namespace multiproc::compaction {
 
@@ -35,9 +35,20 @@ struct Plan {
   Reasons left_alone;  ///< Shards in use are not counted.
 };
 
-/// What can be folded or removed in one rank without a change to any view. It does no I/O.
-/// `all` is the ranks view, planned; `names` are those in the directory, which a new archive avoids.
-Plan MakePlan(const merge::RankMerge& rank, const merge::View& all, const rules::RuleSet& rules,
-              std::set<std::string> names);
+/// The families of the ranks view whose outcome depends on which shard is the newest, as an archive would be.
+std::set<std::string> ContestedNames(const merge::View& ranks_view);
+
+/// What can be folded or removed in one directory without a change to any view. It does no I/O.
+/// `rank` is the merge of `snapshot`. `file_names` are those in the directory, which a new archive avoids.
+Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
+              std::set<std::string> file_names);
+
+/// What an interrupted run has left in a directory.
+struct Leftovers {
+  std::vector<std::string> to_remove;                          ///< Retired shards that an archive counts.
+  std::vector<std::pair<std::string, std::string>> to_rename;  ///< Those that may have a writer, with their old names.
+};
+
+Leftovers FindLeftovers(const snapshot::Snapshot& snapshot);
 
 }  // namespace multiproc::compaction

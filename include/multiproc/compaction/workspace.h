@@ -4,6 +4,7 @@
 #include <string>
 
 #include "multiproc/compaction/plan.h"
+#include "multiproc/watch/directory.h"
 
 namespace multiproc::compaction {
 
@@ -12,10 +13,10 @@ namespace multiproc::compaction {
 class Workspace {
  public:
   /// Fails if another compactor has it.
-  static Result<Workspace> Lock(const watch::Folder& folder);
+  static Result<Workspace> Lock(const watch::DirectoryInfo& directory);
 
-  /// Finishes or undoes what an interrupted run left. Returns the number of shards removed.
-  Result<std::size_t> Recover(const store::Directory& directory) const;
+  /// Finishes or undoes what an interrupted run left.
+  Status Recover(const Leftovers& leftovers) const;
 
   /// The file, if it is the one planned for, has no other name and nobody has it open for writing.
   UniqueFd OpenUnused(const std::string& name, const FileId& id) const;
@@ -39,10 +40,10 @@ class Workspace {
   std::string path_;
 };
 
-/// Every name in the folder, shard or not.
-std::set<std::string> NamesIn(const watch::Folder& folder);
+/// Every name in the directory, shard or not.
+std::set<std::string> NamesIn(const watch::DirectoryInfo& directory);
 
-/// Whether the folder is reached without a link that leads out of the root.
-bool IsConfined(const watch::Folder& folder, const std::string& root);
+/// Whether the directory is reached without a link that leads out of the root.
+bool IsConfined(const watch::DirectoryInfo& directory, const std::string& root);
 
 }  // namespace multiproc::compaction

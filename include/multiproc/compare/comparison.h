@@ -7,8 +7,8 @@
 #include "multiproc/compare/source.h"
 #include "multiproc/compare/verdict.h"
 #include "multiproc/config/config.h"
-#include "multiproc/findings/checks.h"
-#include "multiproc/merge/merger.h"
+#include "multiproc/findings/finding.h"
+#include "multiproc/merge/view.h"
 
 namespace multiproc::compare {
 

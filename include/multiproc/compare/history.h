@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/exposition/encoder.h"
+#include "multiproc/model/table.h"
 
 namespace multiproc::compare {
 
@@ -22,7 +22,7 @@ class History {
  public:
   struct Series {
     std::string family;
-    shard::Type type = shard::Type::kGauge;
+    Type type = Type::kGauge;
     double least = INFINITY;
     double most = -INFINITY;
     bool was_nan = false;
@@ -34,7 +34,7 @@ class History {
   /// Series that differ only in the `variant_labels` are kept apart, under the one key that lacks those.
   explicit History(std::vector<std::string> variant_labels = {}) : variant_labels_(std::move(variant_labels)) {}
 
-  void Look(exposition::Tables tables);
+  void Look(Tables tables);
 
   /// Whether the series, or one of its variants, has been at `value` or on both sides of it.
   bool Allows(const std::string& key, Value value) const;
@@ -47,12 +47,12 @@ class History {
   std::vector<std::string> Keys() const;
 
  private:
-  std::vector<Series*> Index(const merge::Table& table);
+  std::vector<Series*> Index(const TableLayout& table);
   bool HasMoved(const Series& series) const;
 
   std::vector<std::string> variant_labels_;
   std::map<std::string, std::map<Labels, Series>> series_;
-  std::map<std::uint64_t, std::vector<Series*>> cells_;  ///< For each table's shape.
+  std::map<std::uint64_t, std::vector<Series*>> cells_;  ///< By the serial of each table's layout.
   std::size_t looks_ = 0;
 };
 

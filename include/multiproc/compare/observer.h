@@ -3,34 +3,41 @@
 #include <list>
 
 #include "multiproc/compare/verdict.h"
-#include "multiproc/service/service.h"
+#include "multiproc/service/views.h"
 
 namespace multiproc::compare {
 
 /// Gathers evidence from one view of a service.
 class Observer {
  public:
-  /// `service` must have been refreshed. Every merge is of the directories that it has now.
-  Observer(service::Service& service, const merge::Selector& selector);
+  /// `reading` is a successful one of `service`. Every merge is of the directories that it has.
+  Observer(service::Service& service, service::Reading reading, const merge::Selector& selector);
 
   /// Reads the shards once more.
   Status Look();
   /// Also brings up to date the parts that `Look` leaves.
-  const Evidence& TakeStock();
+  const Merges& TakeStock();
+
+  /// As of the last look.
+  const service::Reading& reading() const { return reading_; }
+  findings::Findings Findings() { return views_.Diagnose(reading_).findings; }
 
  private:
   struct Variant {
     Variant(config::Config config, History& into) : service(std::move(config)), history(into) {}
 
     service::Service service;
+    service::Views views;
     History& history;
   };
 
-  Status Look(service::Service& service, History& history);
+  Status LookAtOurs();
 
   service::Service& service_;
+  service::Views views_;
+  service::Reading reading_;
   merge::Selector selector_;
-  Evidence evidence_;
+  Merges merges_;
   std::list<Variant> variants_;
 };
 

@@ -10,7 +10,7 @@
 namespace multiproc::compare {
 
 /// The same shards, merged in several ways. A cause is proven when the merge without it gives the server's value.
-struct Evidence {
+struct Merges {
   History ours;
   History with_dead_writers;
   History without_rules;  ///< And with dead writers: what Python's collector gives.
@@ -29,7 +29,7 @@ struct Verdict {
 };
 
 /// How the server's value of a series stands to ours, which were looked at before and after the server was asked.
-Verdict Judge(const Evidence& evidence, const std::string& key, Value theirs);
+Verdict Judge(const Merges& merges, const std::string& key, Value theirs);
 
 /// Whether a difference from a scrape of unknown age can be put down to time: a total has grown on a server that is
 /// seen to be `busy`, or a gauge is seen to move.

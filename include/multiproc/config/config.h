@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/base/result.h"
 #include "multiproc/http/address.h"
+#include "multiproc/model/labels.h"
 #include "multiproc/rules/rules.h"
 #include "multiproc/watch/layout.h"
 

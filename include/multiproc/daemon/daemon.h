@@ -4,7 +4,7 @@
 
 namespace multiproc::daemon {
 
-/// Serves until SIGTERM or SIGINT. Fails with `config::kBadUsage` or `config::kFailure` as the error's code.
+/// Serves until SIGTERM or SIGINT. Fails if it cannot start.
 Status Serve(const config::Invocation& invocation, const config::Config& config);
 
 }  // namespace multiproc::daemon

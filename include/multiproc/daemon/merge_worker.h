@@ -2,22 +2,20 @@
 
 #include <atomic>
 #include <functional>
-#include <map>
-#include <mutex>
+#include <memory>
 #include <string>
 #include <thread>
-#include <vector>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-#include "multiproc/endpoints/answerer.h"
+#include "multiproc/daemon/rank_lanes.h"
 
 namespace multiproc::daemon {
 
-/// The thread that owns the service: it follows inotify, answers questions and keeps findings current.
-/// However long a merge takes, the network thread stays free. Every method is safe from any thread.
+/// Owns the service. Its own thread follows inotify, keeps findings current and answers what concerns all ranks; the
+/// scrapes of single ranks go to their lanes. Every method is safe from any thread.
 class MergeWorker {
  public:
   /// `on_status` is called on the worker's thread with a one-line summary, first once the root has been
@@ -28,8 +26,7 @@ class MergeWorker {
   MergeWorker& operator=(const MergeWorker&) = delete;
 
   void Start();
-  /// Questions that wait together share one refresh, and equal ones share their answer.
-  void Ask(endpoints::Question question, http::Respond respond);
+  void Submit(endpoints::DataRequest request, http::Respond respond);
   void Reconfigure(config::Config config);
   /// Runs `work` on the worker's thread, after what is queued.
   void Post(std::function<void(telemetry::Telemetry&)> work);
@@ -38,30 +35,28 @@ class MergeWorker {
   bool ready() const { return ready_; }
 
  private:
-  void AnswerWaiting();
+  void OnReading(const service::Reading& reading);
   void AwaitEvents();
   void OnEvents();
-  void InspectWithin(Clock::duration delay);
-  void Inspect();
-  void NoteRefresh();
+  void DiagnoseWithin(Clock::duration delay);
+  void Diagnose();
 
   service::Service service_;
   telemetry::Telemetry telemetry_;
-  endpoints::Answerer answerer_;
   std::function<void(const std::string&)> on_status_;
   std::string status_;
-  std::string root_;
-  std::uint64_t inspected_version_ = 0;
   Clock::time_point rescanned_ = Clock::now();
-  std::atomic<bool> ready_ = false;
 
-  std::mutex mutex_;
-  std::map<endpoints::Question, std::vector<http::Respond>> waiting_;
+  // Written by whichever thread has taken a reading.
+  std::atomic<bool> ready_ = false;
+  std::atomic<std::uint64_t> changes_ = 0;
 
   boost::asio::io_context io_{1};
   boost::asio::posix::stream_descriptor events_{io_};
   boost::asio::steady_timer event_pause_{io_};
-  boost::asio::steady_timer inspection_{io_, Clock::time_point::max()};
+  boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
+  std::shared_ptr<Lane> service_lane_;
+  RankLanes rank_lanes_{service_, telemetry_};
   std::thread thread_;
 };
 

@@ -6,12 +6,12 @@
 
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/http/message.h"
-#include "multiproc/merge/merger.h"
+#include "multiproc/merge/view.h"
 
 namespace multiproc::endpoints {
 
-/// A request that needs the shards. Equal questions get the same answer, so they can share it.
-struct Question {
+/// A request that needs the shards. Equal ones get the same answer, so they can share it.
+struct DataRequest {
   enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation };
 
   Kind kind = Kind::kView;
@@ -22,7 +22,10 @@ struct Question {
   bool tls = false;
   bool gzip = false;
 
-  auto operator<=>(const Question&) const = default;
+  /// Whether it needs only the rank that `selector` names.
+  bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
+
+  auto operator<=>(const DataRequest&) const = default;
 };
 
 struct Reload {};
@@ -33,6 +36,6 @@ struct Readiness {
 };
 
 /// Answers at once whatever does not need the shards. No path ever names a file.
-std::variant<http::Response, Question, Reload> Route(const http::Request& request, const Readiness& readiness);
+std::variant<http::Response, DataRequest, Reload> Route(const http::Request& request, const Readiness& readiness);
 
 }  // namespace multiproc::endpoints

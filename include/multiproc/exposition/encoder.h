@@ -11,15 +11,13 @@
 
 namespace multiproc::exposition {
 
-using Tables = std::span<const merge::Table* const>;
-
 /// The `name[]` parameters of a request: names of families or of samples. None lets everything through.
 using NameFilter = std::vector<std::string>;
 
 /// Whether OpenMetrics, which is stricter than the text format, can hold the tables.
 bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping);
 
-/// Writes tables as text. It keeps each line's prefix for as long as its table keeps its shape, so that
+/// Writes tables as text. It keeps each line's prefix for as long as its table keeps its layout, so that
 /// a scrape only copies prefixes and appends numbers.
 class Encoder {
  public:
@@ -31,7 +29,7 @@ class Encoder {
   void ForgetOthers(Tables tables);
 
   Format format_;
-  boost::unordered_flat_map<std::uint64_t, Lines> lines_;  ///< By shape.
+  boost::unordered_flat_map<std::uint64_t, Lines> lines_;  ///< By the layout's serial.
 };
 
 }  // namespace multiproc::exposition

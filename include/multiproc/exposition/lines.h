@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "multiproc/exposition/format.h"
-#include "multiproc/merge/table.h"
+#include "multiproc/model/table.h"
 
 namespace multiproc::exposition {
 
@@ -17,12 +17,12 @@ struct Lines {
   std::vector<std::uint32_t> lengths;  ///< Of each cell's prefix.
 };
 
-Lines LayOutLines(const merge::Table& table, Format format);
+Lines LayOutLines(const TableLayout& table, Format format);
 
 /// The name under `escaping`, without the quotes that `allow-utf-8` may need.
 std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping);
 
 /// `name{label="value"}` for one cell of a row, as the default format has it.
-std::string SeriesName(const merge::Table& table, const merge::Row& row, std::uint32_t offset);
+std::string SeriesName(const TableLayout& table, const Row& row, std::uint32_t offset);
 
 }  // namespace multiproc::exposition

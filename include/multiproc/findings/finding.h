@@ -1,16 +1,16 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <set>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace multiproc::findings {
 
-/// Errors first: with those, numbers are missing or wrong.
+/// In the order in which findings are listed.
 enum class Code : std::uint8_t {
   kRootMissing,
   kPermissionDenied,
@@ -37,14 +37,21 @@ enum class Code : std::uint8_t {
   kEngineUnseen,
 };
 
+/// With an error, numbers are missing or wrong.
+enum class Severity : std::uint8_t { kError, kWarning };
+
 struct Kind {
+  Code code;
   std::string_view name;
+  Severity severity;
+  bool bears_on_every_metric;  ///< So that the explanation of any one should show it.
   std::string_view effect;
   std::string_view remedy;
 };
 
-/// In the order of `Code`.
+/// One for each code.
 std::span<const Kind> Kinds();
+const Kind& KindOf(Code code);
 
 /// Something that an operator should know. It is the same finding for as long as its code and subject last.
 struct Finding {
@@ -54,10 +61,12 @@ struct Finding {
   std::string metric;          ///< The one that it concerns, if any.
   std::string special_remedy;  ///< Where the code's own would not help.
 
-  const Kind& kind() const { return Kinds()[static_cast<std::size_t>(code)]; }
-  bool is_error() const { return code <= Code::kLimitExceeded; }
+  const Kind& kind() const { return KindOf(code); }
+  bool is_error() const { return kind().severity == Severity::kError; }
   std::string_view remedy() const { return special_remedy.empty() ? kind().remedy : special_remedy; }
 };
+
+using Findings = std::vector<Finding>;
 
 /// Logs each finding when it appears and when it clears.
 class FindingLog {

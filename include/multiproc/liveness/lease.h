@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
+
 #include "multiproc/base/unique_fd.h"
 
 namespace multiproc::liveness {
 
-enum class Lease {
+enum class Lease : std::uint8_t {
   kFree,     ///< Nobody, in any namespace, has the file open or mapped for writing.
   kHeld,     ///< Somebody has.
   kRefused,  ///< We neither own the file nor have CAP_LEASE, or leases are switched off.

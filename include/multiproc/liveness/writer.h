@@ -2,72 +2,77 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
+#include <variant>
 
-#include "multiproc/liveness/census.h"
 #include "multiproc/liveness/lease.h"
+#include "multiproc/model/liveness.h"
+#include "multiproc/process/process.h"
 
+/// What is known of the writer of one shard, and how each observation changes that. docs/architecture.md has a drawing.
+/// Nothing here looks at a file or a clock: `probe.h` makes the observations.
 namespace multiproc::liveness {
 
-/// From the most alive to the least. Unknown is never treated as dead.
-enum class State : std::uint8_t { kAlive, kUnknown, kDead };
+/// Whether a scan of every process's descriptors could improve on the evidence.
+enum class ScanNeed : std::uint8_t { kNone, kWanted, kAwaited };
 
-enum class Evidence : std::uint8_t {
-  kNotProbed,
-  kDisabled,
-  kRemote,
-  kNoPermission,
-  kLeaseHeld,
-  kProcessHolds,
-  kOtherProcessHolds,
-  kStillWritten,
-  kLeaseFree,
-  kProcessEnded,
-  kOnlyChildrenHold,
-  kNobodyHolds,
-  kArchive,
+struct Writer {
+  Evidence evidence = Evidence::kNotProbed;
+  Lease lease = Lease::kRefused;  ///< At the last probe.
+  ScanNeed scan = ScanNeed::kNone;
+  bool opened = false;            ///< Someone has opened the file since /proc was last asked who holds it.
+  bool has_values = false;        ///< The shard had entries when it was last read.
+  bool inherited = false;         ///< The writer found those values there, and has changed none yet.
+  bool read_since_death = false;  ///< A dead writer's last writes have been seen, so any further one is news.
+  std::uint64_t awaited_scan = 0;
+  std::optional<process::Identity> process;  ///< The one that the id names, while it is known to hold the file.
+
+  Liveness liveness() const { return LivenessOf(evidence); }
+  /// Whether it is dead on the word of /proc, which a write can overturn, as opposed to that of a lease.
+  bool is_presumed_dead() const;
+
+  bool operator==(const Writer&) const = default;
 };
 
-std::string_view ToString(State state);
-std::string_view Describe(Evidence evidence);
-
-/// What is known of the writer of one shard, and how each new observation changes that.
-class Writer {
- public:
-  Writer() = default;
-  explicit Writer(Evidence evidence) : evidence_(evidence) {}
-
-  /// Takes in a lease probe, and checks the process that `id` names.
-  void ObserveLease(Lease lease, const FileId& file, std::string_view id);
-  /// Takes the census's word on who holds the file. Call for a directory's shards, then `Conclude` for each.
-  void ObserveHolders(const Census& census, const FileId& file, std::string_view id);
-  /// `ids_are_pids`: some shard in the directory is, or was, held by the process that its id names.
-  void Conclude(const Census& census, const FileId& file, std::string_view id, bool ids_are_pids);
-  /// Someone opened the file, perhaps a new writer with the same id.
-  void ObserveOpen() { opened_ = true; }
-  /// A value changed after the writer was taken for dead. An idle child never does that.
-  void ObserveWrite();
-
-  State state() const;
-  Evidence evidence() const { return evidence_; }
-  /// The process that the id names, while it is known to hold the file.
-  const std::optional<Process>& process() const { return process_; }
-  /// Whether a census could improve on the verdict.
-  bool wants_census() const { return wants_census_; }
-  /// Whether a new writer may have come unseen since /proc showed the old one dead.
-  bool may_be_reopened() const { return opened_ && state() == State::kDead && evidence_ != Evidence::kLeaseFree; }
-  bool lease_usable() const { return lease_ != Lease::kRefused; }
-  void RequestCensus();
-
- private:
-  void Identify(const Process& process);
-  Evidence LeaseEvidence() const;
-
-  Evidence evidence_ = Evidence::kNotProbed;
-  Lease lease_ = Lease::kRefused;
-  bool opened_ = false;  ///< Since the last identification or census.
-  bool wants_census_ = false;
-  std::optional<Process> process_;
+/// A process that holds the file, and has the pid that the shard's id names.
+struct NamedHolder {
+  process::Identity process;
+  bool younger_than_file = false;
 };
+
+/// The file was opened to ask for a lease, and /proc was asked about the process that its id names.
+struct Probed {
+  Lease lease = Lease::kRefused;
+  bool id_is_number = false;
+  std::optional<NamedHolder> holder;
+};
+/// A probe would tell nothing.
+struct ProbeSkipped {
+  Evidence reason = Evidence::kDisabled;
+};
+/// Someone opened the file, perhaps a new writer with the same id.
+struct Opened {};
+/// The file was renamed to another id.
+struct IdChanged {};
+struct ValuesRead {
+  bool any = false;
+  bool changed = false;
+};
+/// The last scan's word may be out of date.
+struct Doubted {};
+/// The scan with this number has been asked for.
+struct ScanRequested {
+  std::uint64_t number = 0;
+};
+struct Scanned {
+  std::uint64_t number = 0;
+  std::optional<NamedHolder> holder;
+  bool held = false;       ///< By any process.
+  bool complete = false;   ///< No process was hidden from the scan.
+  bool id_is_pid = false;  ///< The id is a number, in a directory where ids have been seen to be pids.
+};
+
+using Event = std::variant<Probed, ProbeSkipped, Opened, IdChanged, ValuesRead, Doubted, ScanRequested, Scanned>;
+
+Writer Next(const Writer& writer, const Event& event);
 
 }  // namespace multiproc::liveness

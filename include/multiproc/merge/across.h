@@ -5,14 +5,15 @@
 #include <string_view>
 #include <vector>
 
+#include "multiproc/merge/role.h"
 #include "multiproc/rules/rules.h"
 
 namespace multiproc::merge {
 
 /// One of the things whose gauges are being combined: a rank, or an engine among several in a directory.
-class Party {
+class Contributor {
  public:
-  virtual ~Party() = default;
+  virtual ~Contributor() = default;
   /// Over all label sets: a gauge's value, or what living writers hold of a total. 0 if there is none.
   /// `metric` may name a family or one of its samples.
   virtual double Weight(const std::string& metric) const = 0;
@@ -20,9 +21,9 @@ class Party {
   virtual double Value(const std::string& metric, std::string_view identity) const = 0;
 };
 
-/// What a party has for the series being combined. In a list, one party's shares are neighbours.
+/// What a contributor has for the series being combined. In a list, one contributor's shares are neighbours.
 struct Share {
-  const Party* party = nullptr;
+  const Contributor* contributor = nullptr;
   std::string_view identity;
   double value = 0;
 };
@@ -34,7 +35,9 @@ struct Weights {
 
 Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares);
 
-/// kAbsent without shares. `per_rank` takes the first.
-double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares);
+/// kAbsent without shares. `per_rank` takes the first. If `roles` has a place for each share, those of the shares that
+/// do not count are set.
+double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares,
+               std::span<Role> roles = {});
 
 }  // namespace multiproc::merge

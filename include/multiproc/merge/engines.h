@@ -4,21 +4,21 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/store/directory.h"
+#include "multiproc/snapshot/snapshot.h"
 
 namespace multiproc::merge {
 
-/// Which of a directory's writers speak for its `within_rank: engine` gauges.
-struct Election {
-  std::vector<std::string> engines;  ///< Writer ids, the newest first.
-  bool marked = false;               ///< Some writer, living or dead, has set the marker.
-  bool down = false;                 ///< Every writer is dead, or every one that set the marker is.
+/// Which of a rank's writers speak for its `within_rank: engine` gauges.
+struct Engines {
+  std::vector<std::string> ids;  ///< The newest first.
+  bool marked = false;           ///< Some writer, living or dead, has set the marker.
+  bool down = false;             ///< Every writer is dead, or every one that set the marker is.
 
-  bool operator==(const Election&) const = default;
+  bool operator==(const Engines&) const = default;
 };
 
 /// `marker` may be null. `engine_gauges` stand in for it if no writer has set it.
-Election Elect(const store::Directory& directory, const store::Metric* marker,
-               std::span<const store::Metric* const> engine_gauges);
+Engines FindEngines(const snapshot::Snapshot& snapshot, const snapshot::Metric* marker,
+                    std::span<const snapshot::Metric* const> engine_gauges);
 
 }  // namespace multiproc::merge

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "multiproc/base/exact_sum.h"
-#include "multiproc/shard/name.h"
+#include "multiproc/merge/role.h"
+#include "multiproc/model/metric.h"
 
 namespace multiproc::merge {
 
@@ -9,16 +10,20 @@ namespace multiproc::merge {
 /// `all` merges by max, for when its writers cannot be kept apart.
 class Folding {
  public:
-  explicit Folding(shard::Fold fold) : fold_(fold) {}
+  explicit Folding(Fold fold) : fold_(fold) {}
 
   void Add(double value, double timestamp = 0);
+  /// Whether an input that was added stands behind the result, or why not.
+  Role RoleOf(double value, double timestamp = 0) const;
 
   bool empty() const { return empty_; }
-  double value() const { return fold_ == shard::Fold::kSum ? sum_.Value() : value_; }
+  double value() const { return fold_ == Fold::kSum ? sum_.Value() : value_; }
   double timestamp() const { return timestamp_; }
 
  private:
-  shard::Fold fold_;
+  double TimeOf(double timestamp) const { return fold_ == Fold::kMostRecent && timestamp > 0 ? timestamp : 0; }
+
+  Fold fold_;
   bool empty_ = true;
   double value_ = 0;
   double timestamp_ = 0;

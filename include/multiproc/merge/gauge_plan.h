@@ -3,91 +3,91 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "multiproc/merge/across.h"
 #include "multiproc/merge/engines.h"
 #include "multiproc/merge/fold.h"
-#include "multiproc/merge/table.h"
+#include "multiproc/merge/trace.h"
 
 namespace multiproc::merge {
 
-/// What becomes of one entry of one shard.
-enum class Role : std::uint8_t {
-  kCounted,
-  kDeadWriter,
-  kNotTheEngine,
-  kRankDown,
-  kShadowed,
-  // These depend on the values, so a plan has them as counted.
-  kNeverSet,
-  kOvertaken,
-  kTooOld,
-  kNotANumber,
+/// The mode that a gauge is merged by, and how that came about.
+struct ModeChoice {
+  Mode in_force;              ///< The rule's, else the one that its leading shard was written with.
+  std::vector<Mode> written;  ///< Each that its shards have. More than one is a conflict.
+  bool lacks_times = false;   ///< The rule asks for the most recent of values that have no times, so their own stays.
 };
 
-std::string_view Describe(Role role);
-
-/// The labels of the row that an entry goes to. `writer` is given for gauges that keep writers apart.
-Labels RowLabels(const Labels& stored, shard::Type type, const rules::Policy& policy,
-                 const std::string* writer = nullptr);
-
-/// How one gauge's rows come from a directory's entries, for as long as liveness and engines stand.
+/// How one gauge's rows come from a snapshot's entries, for as long as the snapshot's serial and the engines stand.
 class GaugePlan {
  public:
-  struct Input {
-    const store::Shard* shard = nullptr;
-    std::uint32_t entry = 0;
-    Role role = Role::kCounted;
+  /// What it is planned from.
+  struct Source {
+    const snapshot::Snapshot& snapshot;
+    const snapshot::Metric& metric;
+    const rules::Policy& policy;
+    const Engines& engines;
   };
-  struct Trace {
-    Input input;
-    Labels labels;
+  /// The engines as contributors, in their order, and the Unix time that `max_age` goes by.
+  struct Moment {
+    std::span<const Contributor* const> engines;
+    double now = 0;
   };
 
-  /// Lays out `table`. With `trace`, also tells what became of every entry.
-  GaugePlan(const store::Metric& metric, const rules::Policy& policy, const Election& election, Table& table,
-            std::vector<Trace>* trace = nullptr);
+  /// `header` brings the name and help. It keeps the `previous` layout if that has not changed.
+  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous)
+      : GaugePlan(source, std::move(header), previous, false) {}
 
-  /// `engines` are the parties for the election's engines, in its order.
-  void Evaluate(std::span<const Party* const> engines, double now, Table& table) const;
+  void Evaluate(const Moment& moment, std::span<double> values) const;
   /// One engine's own value for a row, or kAbsent.
   double EngineValue(std::size_t row, std::size_t engine, double now) const;
+  /// Plans and evaluates by the same steps, and notes what each makes of every entry.
+  static Trace Explain(const Source& source, const TableLayout& layout, const Moment& moment,
+                       const TraceRequest& request);
 
-  /// The mode in force: the rule's, else the one that it was written with.
-  shard::Mode mode() const { return mode_; }
-  /// Whether its shards disagree on the mode.
-  bool mode_conflict() const { return mode_conflict_; }
-  /// Whether the rule asks for the most recent of values that have no times. Their own mode then stays.
-  bool lacks_times() const { return lacks_times_; }
+  const SharedLayout& layout() const { return layout_; }
+  const ModeChoice& mode() const { return mode_; }
 
  private:
-  /// Entries to merge by the mode. Those of frozen shards are merged already.
+  struct Input {
+    const snapshot::Shard* shard = nullptr;
+    std::uint32_t entry = 0;
+    Role role = Role::kCounted;
+
+    double value() const { return shard->entries.values[entry]; }
+    double timestamp() const { return shard->entries.timestamps[entry]; }
+  };
+  /// Entries to merge by the mode. Those whose values are fixed are merged already, unless the plan is traced.
   struct Pool {
-    Folding frozen;
+    Folding fixed;
     std::vector<Input> inputs;
 
-    bool empty() const { return frozen.empty() && inputs.empty(); }
+    bool empty() const { return fixed.empty() && inputs.empty(); }
   };
   struct Recipe {
     std::vector<Pool> engines;
     Pool others;  ///< Empty if an engine has the series.
   };
+  using TracedInputs = std::vector<TracedInput>;
 
-  void ChooseMode(const store::Metric& metric, const rules::Policy& policy);
-  Role RoleOf(const store::Shard& shard, const Election& election) const;
-  static void Assign(Input& input, Recipe& recipe, const Election& election);
-  double Merge(const Pool& pool, double now) const;
+  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced);
 
-  shard::Mode mode_;
-  bool mode_conflict_ = false;
-  bool lacks_times_ = false;
+  Role RoleOf(const snapshot::Shard& shard, const Engines& engines) const;
+  Role Assign(const Input& input, Recipe& recipe, const Engines& engines) const;
+  double EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  double CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  double FoldPool(const Pool& pool, double now, TracedInputs* trace) const;
+
+  ModeChoice mode_;
+  bool traced_;
   bool by_engine_;
   bool zero_if_empty_;
   std::optional<double> max_age_;
   rules::Across across_;
+  SharedLayout layout_;
   std::vector<Recipe> recipes_;
+  std::vector<std::pair<Labels, Input>> left_out_;  ///< Only if the plan is traced.
 };
 
 }  // namespace multiproc::merge

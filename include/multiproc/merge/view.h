@@ -9,33 +9,57 @@
 
 namespace multiproc::merge {
 
-/// A set of ranks as one exposition.
+/// Which view: all ranks side by side, all merged, or one alone.
+struct Selector {
+  enum class Kind { kRanks, kCombined, kSingle };
+
+  Kind kind = Kind::kRanks;
+  RankId rank;  ///< For kSingle.
+
+  auto operator<=>(const Selector&) const = default;
+};
+
+struct ViewOptions {
+  std::string rank_label = "dp";
+  Labels constants;
+  Limits limits;
+
+  bool operator==(const ViewOptions&) const = default;
+};
+
+/// Merged ranks as one exposition. It keeps its plans and the totals that it last gave, so use one for each stream of
+/// scrapes. For one thread at a time.
 class View {
  public:
-  /// The ranks must have been planned. Does nothing unless one of them has changed.
-  void Plan(std::span<RankMerge* const> ranks, const Labelling& labelling, const Limits& limits);
-  /// The ranks must have been evaluated.
-  void Evaluate();
+  explicit View(const Selector& selector = {}) : selector_(selector) {}
+  View(const View&) = delete;
+  View& operator=(const View&) = delete;
 
-  /// In order of name.
-  const std::vector<const Table*>& tables() const { return tables_; }
+  /// Works out the rows and exclusions. `ranks` are in order; it keeps a copy of those that it shows.
+  void Plan(std::span<const MergedRank> ranks, const ViewOptions& options);
+  /// The same, and then the values, which the ranks must have. The tables are in order of name, and last until the view
+  /// is given other ranks.
+  Tables Merge(std::span<const MergedRank> ranks, const ViewOptions& options);
+
   const std::vector<ViewFamily*>& families() const { return shown_; }
   const std::vector<Exclusion>& exclusions() const { return exclusions_; }
   std::size_t series() const { return series_; }
-  /// Changes whenever `Plan` has had anything to do.
-  std::uint64_t version() const { return version_; }
+  /// Changes with anything but the values.
+  std::uint64_t serial() const { return serial_; }
 
  private:
-  void ApplyLimits(const Limits& limits);
+  void PlanFamilies();
+  void ApplyLimits();
 
-  std::vector<std::pair<std::uint64_t, watch::Rank>> planned_for_;
-  bool planned_with_launcher_ = false;
-  std::map<std::pair<std::string, shard::Type>, ViewFamily> families_;
+  Selector selector_;
+  ViewOptions options_;
+  std::vector<MergedRank> ranks_;  ///< What the families' members point to.
+  std::map<std::pair<std::string, Type>, ViewFamily> families_;
   std::vector<ViewFamily*> shown_;
-  std::vector<const Table*> tables_;
+  std::vector<Table> tables_;
   std::vector<Exclusion> exclusions_;
   std::size_t series_ = 0;
-  std::uint64_t version_ = 0;
+  std::uint64_t serial_ = NextSerial();
 };
 
 }  // namespace multiproc::merge

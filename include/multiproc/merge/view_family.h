@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/merge/lineup.h"
+#include "multiproc/merge/family_choice.h"
 
 namespace multiproc::merge {
 
@@ -22,13 +22,14 @@ class ViewFamily {
  public:
   /// Does little unless the members' rows, or their ranks, have changed.
   void Plan(std::vector<Member> members, const Labelling& labelling);
-  /// The members must have been evaluated.
   void Evaluate();
 
-  const Table& table() const { return table_; }
+  const TableLayout& layout() const { return *layout_; }
+  /// As of the last `Evaluate`.
+  Table table() const { return {layout_.get(), values_}; }
   const std::vector<Member>& members() const { return members_; }
   const rules::Across& across() const { return across_; }
-  /// What each rank brings to a row of a gauge.
+  /// What each rank brings to a row of a gauge that is combined.
   void GatherShares(std::size_t row, std::vector<Share>& shares) const;
 
  private:
@@ -38,17 +39,20 @@ class ViewFamily {
   };
 
   void LayOut();
-  void KeepServed(const Table& old);
+  void BuildRows();
+  void KeepServed(const TableLayout& old);
   void EvaluateTotals();
 
   std::vector<Member> members_;
-  std::vector<std::pair<std::uint64_t, watch::Rank>> planned_for_;
+  std::vector<std::pair<std::uint64_t, RankId>> planned_for_;
   Labelling labelling_;
   rules::Across across_;
-  Table table_;
+  SharedLayout layout_;
+  bool shares_layout_ = false;  ///< With its only member, to which the view adds nothing. The next two are then empty.
   std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
   std::vector<std::vector<Source>> sources_;       ///< For each row of a gauge.
-  std::vector<double> served_;                     ///< The last values of a counter, summary or histogram.
+  std::vector<double> values_;
+  std::vector<double> served_;  ///< The last values of a counter, summary or histogram.
 };
 
 }  // namespace multiproc::merge

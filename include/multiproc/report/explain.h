@@ -2,12 +2,13 @@
 
 #include "multiproc/report/json.h"
 #include "multiproc/report/query.h"
-#include "multiproc/service/service.h"
+#include "multiproc/service/views.h"
 
 namespace multiproc::report {
 
 /// How the series that `query` selects come about: from shards, through rules, to each view. At most
-/// `limit` series are shown for each rank and view. Needs a successful refresh of all values.
-json::value Explanation(service::Service& service, const Query& query, std::size_t limit);
+/// `limit` series are shown for each rank and view. It takes a reading of its own, and fails if that does.
+Result<json::value> Explanation(service::Service& service, service::Views& views, const Query& query,
+                                std::size_t limit);
 
 }  // namespace multiproc::report

@@ -6,7 +6,7 @@
 #include <boost/json/value.hpp>
 
 #include "multiproc/findings/finding.h"
-#include "multiproc/watch/layout.h"
+#include "multiproc/model/rank.h"
 
 /// Reports are JSON first. The terminal and the status page both render that, so all three agree.
 namespace multiproc::report {
@@ -19,7 +19,7 @@ json::value Text(std::string_view text);
 json::value OptionalText(std::string_view text);
 /// A sample's value as the exposition spells it, since JSON has no NaN. Null if it is left out.
 json::value Sample(double value);
-json::value ToJson(watch::Rank rank);
+json::value ToJson(RankId rank);
 json::value ToJson(const findings::Finding& finding);
 
 /// With characters that a terminal would act on escaped.

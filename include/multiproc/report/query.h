@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "multiproc/base/labels.h"
 #include "multiproc/base/result.h"
+#include "multiproc/model/labels.h"
 
 namespace re2 {
 class RE2;

@@ -1,16 +1,17 @@
 #pragma once
 
 #include "multiproc/report/json.h"
-#include "multiproc/service/service.h"
+#include "multiproc/service/views.h"
 
 namespace multiproc::report {
 
 /// The root, its ranks, findings, largest families, layout and rules. Only `findings_per_code` findings
 /// of each code are listed; the rest are counted.
-json::value StatusReport(service::Service& service, const findings::Survey& survey, std::size_t findings_per_code);
+json::value StatusReport(const service::Reading& reading, const findings::Diagnosis& diagnosis, service::Views& views,
+                         std::size_t findings_per_code);
 
 /// The route that serves one rank alone.
-std::string RankRoute(watch::Rank rank);
+std::string RankRoute(RankId rank);
 
 /// Each key that the rule sets, with its value in words.
 json::object DescribeSettings(const rules::Rule& rule);

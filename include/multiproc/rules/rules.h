@@ -6,14 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/shard/name.h"
+#include "multiproc/model/metric.h"
 
 namespace multiproc::rules {
 
 /// How a gauge's writers merge in one rank: the engine's value, or a multiprocess mode.
 struct Within {
   bool engine = false;
-  shard::Mode mode;
+  Mode mode;
 };
 
 /// How a gauge's ranks combine.
@@ -75,11 +75,11 @@ struct RuleSet {
   std::vector<Expectation> expect;
 
   /// Key by key, the first rule that matches wins. The keys for gauges apply to nothing else.
-  Policy For(const std::string& exposed_name, shard::Type type) const;
+  Policy For(const std::string& exposed_name, Type type) const;
 };
 
 /// With no rule: sum, min and max combine likewise, and the other modes have no natural total.
-Across DefaultAcross(shard::Mode mode);
+Across DefaultAcross(Mode mode);
 
 std::string ToString(const Within& within);
 std::string ToString(const Across& across);

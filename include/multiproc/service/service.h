@@ -1,46 +1,62 @@
 #pragma once
 
+#include <functional>
+#include <memory>
+#include <mutex>
+
 #include "multiproc/config/config.h"
-#include "multiproc/findings/survey.h"
-#include "multiproc/merge/merger.h"
+#include "multiproc/findings/diagnosis.h"
+#include "multiproc/merge/rank_merger.h"
 #include "multiproc/store/store.h"
 
 namespace multiproc::service {
 
-/// The store, the merge and the findings of one service. Every command and route reads through one of
-/// these, so they cannot disagree. For one thread; whatever it returns lasts until the next `Refresh`.
+/// The service at one moment, with each rank merged. It holds no lock, and no later reading changes it.
+struct Reading : findings::Observation {
+  std::shared_ptr<const config::Config> config;
+
+  /// After an error nothing may be served.
+  const Status& status() const { return refreshed.status; }
+};
+
+/// One directory, just after it was merged. Only `rank` may be copied and kept.
+struct Inspection {
+  const config::Config& config;
+  const watch::DirectoryInfo& directory;
+  const snapshot::Snapshot& snapshot;
+  const merge::RankMerger& merger;
+  const merge::MergedRank& rank;
+};
+
+/// The shards of one service, and the merge of each rank. Every command and route reads through one of these, so they
+/// cannot disagree. Safe from any thread.
 class Service {
  public:
-  explicit Service(config::Config config) { Configure(std::move(config)); }
+  /// Called with the directory's lock held. As with a `store::Store::Visitor`, only the last
+  /// call for each directory counts, and some directories may turn out not to be served.
+  using Inspector = std::function<void(const Inspection&)>;
+  using Listener = std::function<void(const Reading&)>;
 
-  /// Must be followed by a `Refresh`.
+  /// `listener` is shown every reading, on the thread that took it.
+  explicit Service(config::Config config, Listener listener = {});
+
+  /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
 
-  const Status& Refresh(store::Depth depth, watch::Rank only = std::nullopt);
-  /// How the last refresh ended.
-  const Status& status() const { return status_; }
+  /// At `Depth::kEvents` there are no ranks, and at `kGauges` they have no values.
+  Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
 
-  /// Needs a successful refresh of the values.
-  const merge::View& Merge(const merge::Selector& selector);
-  /// The same, but fails for a single rank that is down or missing, and with ENOENT for one unheard of.
-  Result<const merge::View*> Scrape(const merge::Selector& selector);
-  /// Needs a refresh of all ranks, successful or not.
-  findings::Survey Survey() { return surveyor_.Take(store_, merger_, status_); }
-
-  /// The view that `/metrics` shows.
-  merge::Selector DefaultView() const { return SelectorOf(config_.view); }
-  static merge::Selector SelectorOf(config::View view);
-
-  const config::Config& config() const { return config_; }
   store::Store& store() { return store_; }
-  merge::Merger& merger() { return merger_; }
 
  private:
-  config::Config config_;
+  std::shared_ptr<const config::Config> config() const;
+  Reading ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
+                    const Inspector& inspect);
+
+  Listener listener_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const config::Config> config_;
   store::Store store_;
-  merge::Merger merger_;
-  findings::Surveyor surveyor_;
-  Status status_;
 };
 
 }  // namespace multiproc::service

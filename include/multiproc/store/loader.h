@@ -5,26 +5,35 @@
 #include <vector>
 
 #include "multiproc/base/limits.h"
-#include "multiproc/store/directory.h"
 #include "multiproc/store/file_bytes.h"
+#include "multiproc/store/indexing.h"
 
 namespace multiproc::store {
 
-/// Brings a shard's entries and values up to date with its file.
+/// Brings shards' entries and values up to date with their files, and keeps their mappings.
 class Loader {
  public:
-  void SetLimits(const Limits& limits) { limits_ = limits; }
+  /// `directory` is where the index's shards are.
+  Loader(Index& index, const UniqueFd& directory, const Limits& limits)
+      : index_(index), directory_(directory), limits_(limits) {}
 
-  /// Through `file`: indexes what is new, or all of it if `from_start`, and reads the values.
-  /// On an error the shard is left as it was.
-  Status Load(Shard& shard, const UniqueFd& file, bool from_start);
+  /// Reads through `file`, and returns whether a value has changed. On an error the shard is left as it was.
+  Result<bool> Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
+  /// Maps all that has been indexed, if it can.
+  static void Map(TrackedShard& shard, const UniqueFd& file);
+  static void Unmap(TrackedShard& shard) { shard.mapping = {}; }
 
-  enum class Outcome { kRead, kNeedsLoad, kNeedsReload };
+  enum class Outcome {
+    kUnchanged,
+    kValuesChanged,
+    kOutgrown,   ///< It has new entries, or no mapping. Nothing was read.
+    kTruncated,  ///< Nothing was read, and the mapping is gone.
+  };
 
   /// The hot path: reads the values through the shard's mapping.
-  Outcome ReadMapped(Shard& shard);
+  Outcome ReadMapped(TrackedShard& shard);
   /// Checks only whether the shard has new entries.
-  static Outcome CheckMapped(Shard& shard);
+  static Outcome CheckMapped(TrackedShard& shard);
 
  private:
   struct Change {
@@ -35,16 +44,26 @@ class Loader {
     /// Zeroing can only lower a value's bit pattern.
     bool may_be_zeroed() const { return bits < std::bit_cast<std::uint64_t>(*target); }
   };
+  struct Buffers {
+    FileBytes bytes;
+    std::vector<std::uint64_t> read;
+    std::vector<Change> changes;
+  };
 
+  /// One set for each thread, however many directories it reads.
+  static Buffers& ThreadBuffers();
   template <typename LoadBits>
-  void FindChanges(Shard& shard, LoadBits load);
-  void ApplyChanges(Shard& shard);
-  Result<bool> TryLoad(Shard& shard, const UniqueFd& file, bool from_start);
+  void FindChanges(TrackedShard& shard, LoadBits load);
+  bool ApplyChanges(TrackedShard& shard);
+  Outcome TryReadMapped(TrackedShard& shard);
+  Result<bool> TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
 
-  Limits limits_;
-  FileBytes bytes_;
-  std::vector<std::uint64_t> read_;
-  std::vector<Change> changes_;
+  Index& index_;
+  const UniqueFd& directory_;
+  const Limits& limits_;
+  FileBytes& bytes_ = ThreadBuffers().bytes;
+  std::vector<std::uint64_t>& read_ = ThreadBuffers().read;
+  std::vector<Change>& changes_ = ThreadBuffers().changes;
 };
 
 }  // namespace multiproc::store

@@ -18,6 +18,8 @@ struct RootChoice {
   std::vector<std::string> also_live;  ///< Other runs with a live writer.
   std::vector<std::string> stale;      ///< Other runs with none.
   std::vector<std::string> untrusted;  ///< Matches passed over for their owner, as "path (owner)".
+
+  bool operator==(const RootChoice&) const = default;
 };
 
 /// Picks one run from the directories that the roots name, by the rules in docs/configuration.md.
@@ -26,7 +28,7 @@ class RootChooser {
   void Configure(const watch::Layout& layout, const std::string& marker, bool use_leases);
 
   /// `served` is what the store knows of the present choice. Cheap while nothing changes.
-  const RootChoice& Choose(const Activity& served);
+  const RootChoice& Choose(const Activity& served, Clock::time_point now);
   const RootChoice& choice() const { return choice_; }
 
  private:
@@ -39,8 +41,8 @@ class RootChooser {
   bool IsDue(const Activity& served);
   std::map<std::string, std::int64_t> ListMatches();
   std::vector<std::string> ListRuns();
-  liveness::State WriterOf(const std::string& path);
-  std::optional<liveness::State> EngineOf(const std::string& path);
+  Liveness WriterOf(const std::string& path);
+  std::optional<Liveness> EngineOf(const std::string& path);
   const std::string& Pick(const std::vector<std::string>& newest_first);
 
   watch::Layout layout_;
@@ -51,6 +53,7 @@ class RootChooser {
   std::map<std::string, Run> runs_;
   std::vector<std::string> contenders_;  ///< The runs that could take over with no sign in a parent directory.
   std::vector<std::optional<std::int64_t>> parents_modified_ns_;
+  Clock::time_point now_;  ///< Of the `Choose` under way.
   Clock::time_point expiry_;
 };
 

@@ -12,7 +12,7 @@ namespace multiproc::store {
 
 /// When a directory's names last changed. File times are coarse, so one that changed just now may change again and
 /// keep its time: that gives nothing. A missing directory gives 0.
-std::optional<std::int64_t> SettledModification(const std::string& path);
+std::optional<std::int64_t> ReliableModificationTime(const std::string& path);
 
 /// Finds out how alive a run is without indexing its shards. It looks again only where the answer may have changed.
 class RunProbe {
@@ -25,21 +25,21 @@ class RunProbe {
   /// Takes the word of the store, which has watched the run, and so can tell a dead engine from its forked child.
   void Accept(const Activity& activity);
 
-  liveness::State Writer();
+  Liveness Writer(Clock::time_point now);
   /// As `Activity::engine`.
-  std::optional<liveness::State> Engine();
+  std::optional<Liveness> Engine(Clock::time_point now);
 
   /// Whether a live writer has declared the marker, and so may become an engine with no sign in any directory.
-  bool may_gain_engine() const { return declares_marker_ && writer_ != liveness::State::kDead; }
+  bool may_gain_engine() const { return declares_marker_ && writer_ != Liveness::kDead; }
   /// Whether a new look gives other answers than the last, or may need other directories.
-  bool HasChanged();
+  bool HasChanged(Clock::time_point now);
 
  private:
   template <typename Visit>
   bool ForEachShard(Visit visit) const;
-  liveness::State ProbeWriters();
-  std::optional<liveness::State> ProbeEngines();
-  liveness::State ProbeEngine(const UniqueFd& file, const std::string& writer_id) const;
+  Liveness ProbeWriters();
+  std::optional<Liveness> ProbeEngines();
+  Liveness ProbeEngine(const UniqueFd& file, const std::string& writer_id) const;
 
   std::string marker_;
   bool use_leases_;
@@ -47,11 +47,11 @@ class RunProbe {
   std::optional<std::int64_t> modified_ns_;  ///< Of the latest directory.
   std::vector<FileId> orphaned_;
 
-  liveness::State writer_ = liveness::State::kDead;
+  Liveness writer_ = Liveness::kDead;
   std::string witness_;  ///< A shard that was held, to try first.
   Clock::time_point writer_expiry_;
 
-  std::optional<liveness::State> engine_;
+  std::optional<Liveness> engine_;
   bool declares_marker_ = false;
   Clock::time_point engine_expiry_;
 };

@@ -1,68 +1,99 @@
 #pragma once
 
+#include <any>
+#include <atomic>
+#include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
+#include <optional>
+#include <shared_mutex>
 #include <vector>
 
-#include "multiproc/store/keeper.h"
-#include "multiproc/store/root_chooser.h"
+#include "multiproc/store/directory_refresher.h"
+#include "multiproc/store/overview.h"
+#include "multiproc/watch/tree.h"
 
 namespace multiproc::store {
 
-struct Options {
-  watch::Layout layout;
-  Limits limits;
-  bool probe_liveness = true;
-  Capacity capacity;
-  std::string engine_marker;
-};
-
-/// Every shard of one service, indexed, with its writer's liveness and its values as of the last refresh.
-class Store final : private watch::Tree::Observer {
+/// Every shard of one service, indexed, with its writer's liveness and its values. Safe from any thread, and two
+/// refreshes wait for each other only over a directory that both need. docs/architecture.md explains the locks.
+class Store {
  public:
+  struct Request {
+    Depth depth = Depth::kValues;
+    Scope only;
+    Clock::time_point now = Clock::now();
+  };
+
+  /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
+  using Visitor = std::function<void(const watch::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
+
+  explicit Store(Options options) { Configure(std::move(options)); }
+
   /// Keeps what the new options leave valid.
   void Configure(Options options);
 
-  /// Makes all that `depth` covers at least as new as this call; with `only`, for that rank alone.
-  /// After an error nothing may be served: the root is missing or unreadable, or could not be read whole.
-  Status Refresh(Depth depth, watch::Rank only = std::nullopt);
-  /// Makes the next refresh list every directory, in case events went missing.
-  void Rescan() { tree_.Rescan(); }
+  /// Makes all that the request covers at least as new as this call, and shows each directory to `visit`. It may have
+  /// to start again, so only the last visit to each counts. Together those show every shard exactly once.
+  Refreshed Refresh(const Request& request, const Visitor& visit = {});
 
-  /// The root's own first, then one for each rank. Valid until the next refresh.
-  const std::vector<Directory*>& directories() const { return directories_; }
-  /// Those that are not served because their rank has another in use.
-  const std::vector<Directory*>& unused() const { return unused_; }
-  const RootChoice& root() const { return chooser_.choice(); }
-  const Options& options() const { return options_; }
-  const watch::Tree& tree() const { return tree_; }
-  std::size_t probes() const { return probes_; }
+  /// Makes the next refresh list every directory, in case events went missing.
+  void Rescan();
+  /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
+  void StopAwaitingScans() { await_scans_ = false; }
+  /// Readable when a refresh has events to take in; -1 without inotify.
+  int event_fd() const { return tree_.event_fd(); }
 
  private:
-  void OnPlaced(const FileStatus& status, const watch::Folder& folder, const std::string& name) override;
-  void OnRemoved(const FileId& id) override;
-  void OnTouched(const FileId& id, watch::Touch touch) override;
-  void OnDeparted(const watch::Folder& folder) override;
+  struct Entry {
+    std::mutex mutex;  ///< Guards the next two.
+    DirectoryRefresher refresher;
+    std::any memo;
 
-  Keeper& KeeperOf(const watch::Folder& folder);
-  Status Update(Depth depth, watch::Rank only);
-  bool FollowRoot();
-  Status Sync(watch::Rank only, Clock::time_point deadline);
-  void SelectDirectories();
-  Status CheckRoot() const;
-  void TakeCensusIfDue();
+    // Guarded by `tree_mutex_`.
+    const watch::DirectoryInfo* info = nullptr;  ///< In `overview_`; null while it is out of the layout.
+    std::vector<watch::Move> moves;              ///< Those not yet applied, all within this directory.
+    watch::Touches touches;
+    std::optional<Candidate> candidate;  ///< Nothing until it has been refreshed.
+    std::uint64_t serial = 0;            ///< Of its latest snapshot.
+  };
 
-  Options options_;
+  struct Progress {
+    Status status;
+    bool misplaced = false;
+    bool wants_scan = false;
+  };
+
+  void Sync(const Request& request, Clock::time_point deadline);
+  void RefreshDirectory(const watch::DirectoryInfo& directory, const Overview& overview, const Request& request,
+                        const Visitor& visit, Progress& progress);
+
+  // These need `tree_mutex_`.
+  Entry& EntryOf(watch::DirectoryId id);
+  void FollowRoot(Clock::time_point now);
+  void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
+  void Distribute(watch::Changes changes, const Status& synced);
+  void Publish(const Status& synced);
+  Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
+
+  // The order of locking is this one, then a directory's, then `tree_mutex_`.
+  std::shared_mutex arrangement_mutex_;
+
+  std::mutex tree_mutex_;
+  std::shared_ptr<const Options> options_;
   RootChooser chooser_;
-  std::string aimed_at_;
-  watch::Tree tree_{*this};
-  Loader loader_;
-  boost::unordered_flat_map<const watch::Folder*, std::unique_ptr<Keeper>> keepers_;
-  boost::unordered_flat_map<FileId, std::unique_ptr<Shard>, FileIdHash> shards_;
-  std::vector<Directory*> found_;  ///< By rank: `directories_` and `unused_` together.
-  std::vector<Directory*> directories_;
-  std::vector<Directory*> unused_;
-  Clock::time_point next_census_;
-  std::size_t probes_ = 0;
+  std::shared_ptr<const RootChoice> choice_;
+  watch::Tree tree_;
+  std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
+  std::map<watch::DirectoryId, std::unique_ptr<Entry>> entries_;
+  std::string last_root_;
+  bool last_succeeded_ = false;
+  std::uint64_t changes_ = 0;
+  std::uint64_t probes_ = 0;
+
+  std::atomic<bool> await_scans_ = true;
+  process::Scanner scanner_;
 };
 
 }  // namespace multiproc::store

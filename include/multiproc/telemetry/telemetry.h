@@ -4,12 +4,13 @@
 #include <span>
 #include <vector>
 
-#include "multiproc/findings/survey.h"
-#include "multiproc/merge/table.h"
+#include "multiproc/findings/diagnosis.h"
+#include "multiproc/model/table.h"
 
 namespace multiproc::telemetry {
 
-/// The exporter's own metrics, kept with prometheus-cpp. For one thread.
+/// The exporter's own metrics, kept with prometheus-cpp. `RecordScrape` is safe from any thread, and the rest is for
+/// one.
 class Telemetry {
  public:
   Telemetry();
@@ -17,14 +18,14 @@ class Telemetry {
   Telemetry(const Telemetry&) = delete;
   Telemetry& operator=(const Telemetry&) = delete;
 
-  void RecordSurvey(const findings::Survey& survey, const std::string& rank_label);
-  void RecordStore(const store::Store& store);
+  void RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label);
+  void RecordRefresh(const store::Refreshed& refreshed);
   void RecordScrape(double seconds);
   void RecordReload(bool successful);
   void RecordCompaction(std::size_t shards, bool successful);
 
   /// `tables`, which are in order of name, followed by each of ours whose names they leave free.
-  std::vector<const merge::Table*> AppendTo(std::span<const merge::Table* const> tables);
+  std::vector<Table> AppendTo(Tables tables);
 
  private:
   struct Metrics;

@@ -8,13 +8,9 @@
 #include <string_view>
 #include <vector>
 
+#include "multiproc/model/rank.h"
+
 namespace multiproc::watch {
-
-/// A rank's number; nothing stands for the root's own shards.
-using Rank = std::optional<int>;
-
-/// "rank 3", or "root".
-std::string RankName(Rank rank);
 
 /// The two places where ranks are looked for unless `rank_dir` is set.
 inline constexpr std::string_view kNestedRanks = "{root}/dp{rank}";

@@ -12,7 +12,7 @@ namespace multiproc::watch {
 
 /// A path where shards may be. It need not exist.
 struct Site {
-  Rank rank;
+  RankId rank;
   std::string path;
 };
 

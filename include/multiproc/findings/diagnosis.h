@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "multiproc/base/clock.h"
+#include "multiproc/findings/directory_report.h"
+#include "multiproc/merge/view.h"
+#include "multiproc/store/overview.h"
+
+namespace multiproc::findings {
+
+/// What one refresh saw. After a failure it has neither ranks nor reports.
+struct Observation {
+  store::Refreshed refreshed;
+  std::vector<merge::MergedRank> ranks;  ///< In order, so the root's own come first.
+  /// For each directory, served or unused, if the refresh covered them all.
+  std::map<watch::DirectoryId, DirectoryReport> reports;
+};
+
+enum class RankState { kUp, kDown, kMissing };
+
+std::string_view ToString(RankState state);
+
+struct RankStatus {
+  RankId rank;
+  RankState state = RankState::kMissing;
+  const merge::MergedRank* merged = nullptr;  ///< In the observation. Null if it has no directory.
+};
+
+/// Nothing for a rank that is unheard of.
+std::optional<RankStatus> StatusOf(RankId rank, const Observation& observation);
+
+/// The state of a service: what feeds the log, the exporter's metrics, the status page and `doctor`.
+struct Diagnosis {
+  std::vector<RankStatus> ranks;  ///< A root with no ranks counts as one.
+  Findings findings;              ///< By code, then subject.
+  Tally shards;
+  Tally writers;
+  std::uint64_t shard_bytes = 0;
+  std::size_t series = 0;
+  bool needs_values = false;  ///< A finding depends on more than gauges.
+};
+
+/// Makes diagnoses, cheaply enough for every scrape. For one thread at a time.
+class Diagnoser {
+ public:
+  /// The observation must cover all directories. `ranks_view` is planned from it, unless its refresh failed.
+  Diagnosis Diagnose(const Observation& observation, const merge::View& ranks_view, Clock::time_point now);
+
+ private:
+  std::uint64_t view_serial_ = 0;
+  Findings of_families_;
+  Clock::time_point next_disk_check_;
+  Findings of_disk_;
+};
+
+}  // namespace multiproc::findings

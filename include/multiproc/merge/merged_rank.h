@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "multiproc/merge/gauge_plan.h"
+#include "multiproc/merge/label_spread.h"
+#include "multiproc/model/rank.h"
+
+/// The result of merging one rank's writers. It never changes and points into no snapshot, so any thread may use it
+/// while the rank is refreshed again.
+namespace multiproc::merge {
+
+/// A metric, merged over the writers of one rank. Its buckets are not cumulative.
+struct RankFamily {
+  /// It is over its capacity, so some entries were never indexed.
+  struct Overflow {
+    std::size_t cells = 0;
+    bool of_family = false;  ///< Otherwise it is the capacity for all metrics together.
+    WidestLabel widest;
+  };
+
+  SharedLayout layout;    ///< Without rows for totals that are dropped or overflow.
+  std::size_t first = 0;  ///< Where its cells start among the rank's values.
+  rules::Policy policy;
+  ModeChoice mode;                            ///< For a gauge.
+  std::vector<std::uint64_t> bucket_layouts;  ///< A hash for each set of buckets that its writers use.
+  std::optional<Overflow> overflow;
+  snapshot::ShardInfo leader;  ///< The shard whose word counts in a conflict.
+  snapshot::ShardInfo newest;
+  std::uint32_t place_in_newest = 0;  ///< Its first entry there.
+
+  const std::string& name() const { return layout->name; }
+  Type type() const { return layout->type; }
+  bool is_gauge() const { return type() == Type::kGauge; }
+  /// As its writers declared it.
+  std::string_view metric_name() const { return BaseName(name(), type()); }
+};
+
+/// All of a merged rank but its values, which is what seldom changes.
+struct RankPlan {
+  std::shared_ptr<const rules::RuleSet> rules;  ///< What the policies point into.
+  Engines engines;
+  std::vector<RankFamily> families;  ///< By metric name, then type.
+  boost::unordered_flat_map<std::string_view, const RankFamily*, std::hash<std::string_view>> by_name;
+  std::uint64_t serial = NextSerial();
+
+  /// By exposed name. Null if there is none.
+  const RankFamily* Find(std::string_view name) const;
+};
+
+struct RankValues {
+  std::vector<double> cells;
+  /// For each metric that a family here is weighted by. The names are the rules' own.
+  std::vector<std::pair<std::string_view, double>> weights;
+};
+
+/// A rank is any set of writers with a `RankId`. Nothing here or in a view depends on its being a directory.
+class MergedRank final : public Contributor {
+ public:
+  RankId id;
+  std::string origin;  ///< Where its shards are, for messages.
+  Tally shards;
+  Tally writers;
+  bool only_zeros = false;  ///< As `Snapshot::HoldsOnlyZeros`, but false for a rank that has a number.
+  std::shared_ptr<const RankPlan> plan;
+  std::shared_ptr<const RankValues> values;  ///< Null if the snapshot had no totals.
+
+  std::span<const double> ValuesOf(const RankFamily& family) const;
+  double Weight(const std::string& metric) const override;
+  double Value(const std::string& metric, std::string_view identity) const override;
+};
+
+/// Those of `ranks`, which are in order, that have this id: one or none.
+std::span<const MergedRank> RanksWithId(std::span<const MergedRank> ranks, RankId id);
+
+}  // namespace multiproc::merge

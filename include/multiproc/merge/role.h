@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace multiproc::merge {
+
+/// What a merge made of one of its inputs.
+enum class Role : std::uint8_t {
+  kCounted,
+  // Decided when the merge is planned.
+  kDeadWriter,
+  kNotTheEngine,
+  kRankDown,
+  kShadowed,
+  // Decided by the values.
+  kNeverSet,
+  kOvertaken,
+  kTied,
+  kTooOld,
+  kNotANumber,
+  kOlderEngine,
+  kNoWeight,
+};
+
+/// Why the input does not count. Empty if it does.
+std::string_view Describe(Role role);
+
+}  // namespace multiproc::merge

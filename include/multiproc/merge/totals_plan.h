@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "multiproc/merge/trace.h"
+#include "multiproc/rules/rules.h"
+#include "multiproc/snapshot/snapshot.h"
+
+namespace multiproc::merge {
+
+/// How the cells of a counter, summary or histogram come from a snapshot's totals, for as long as its cells stand.
+class TotalsPlan {
+ public:
+  /// `header` brings the name, type and help. It keeps the `previous` layout if that has not changed.
+  TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
+             const SharedLayout& previous);
+
+  bool IsFor(const snapshot::Metric& metric) const { return metric.cells_serial == cells_serial_; }
+  void SetHelp(std::string_view help) { layout_ = WithHelp(layout_, help); }
+
+  /// Adds to `values`. A histogram's buckets are not cumulative yet, and it has no count.
+  void Evaluate(std::span<const ExactSum> totals, std::span<double> values) const;
+  /// Sends each shard's entries along the same routes. `values` are from `Evaluate`.
+  Trace Explain(const snapshot::Metric& metric, std::span<const double> values, const TraceRequest& request) const;
+
+  const SharedLayout& layout() const { return layout_; }
+
+ private:
+  struct Route {
+    std::uint32_t slot;
+    std::uint32_t cell;
+  };
+
+  std::uint64_t cells_serial_;
+  SharedLayout layout_;
+  std::vector<Route> routes_;
+};
+
+}  // namespace multiproc::merge

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace multiproc {
+
+enum class Type : std::uint8_t { kCounter, kGauge, kSummary, kHistogram };
+
+/// How the values that several writers have for one gauge become one.
+enum class Fold : std::uint8_t { kAll, kMin, kMax, kSum, kMostRecent };
+
+/// One of the ten multiprocess modes of a gauge.
+struct Mode {
+  Fold fold = Fold::kSum;
+  bool live = false;
+
+  auto operator<=>(const Mode&) const = default;
+};
+
+/// Which of a label set's samples a value is, in the order of exposition.
+enum class Part : std::uint8_t { kValue, kBucket, kCount, kSum };
+
+/// A bit for each `Part`.
+using Parts = std::bitset<4>;
+
+std::optional<Type> ParseType(std::string_view text);
+std::optional<Mode> ParseMode(std::string_view text);
+std::string_view ToString(Type type);
+std::string ToString(Mode mode);
+
+/// The name on the text format's TYPE line: a counter gains `_total`.
+std::string ExposedName(std::string_view metric, Type type);
+/// The reverse of `ExposedName`.
+std::string_view BaseName(std::string_view exposed_name, Type type);
+/// What `part` adds to the exposed name.
+std::string_view Suffix(Part part);
+
+/// The names that a family takes up in an exposition, underscored.
+std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type);
+
+/// The parts of a family that any of `names` asks for. A name is the family's, which asks for all, or a sample's. It
+/// may be underscored, and a counter's may lack `_total`.
+Parts PartsNamed(const std::string& exposed_name, Type type, std::span<const std::string> names);
+
+}  // namespace multiproc

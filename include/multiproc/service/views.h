@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+
+#include "multiproc/service/service.h"
+
+namespace multiproc::service {
+
+merge::Selector SelectorOf(config::View view);
+
+/// Turns readings into views and diagnoses, and keeps their plans from one reading to the next. What it returns lasts
+/// until it is given another reading. For one thread at a time.
+class Views {
+ public:
+  /// The reading must have succeeded, with values, and cover the view's ranks.
+  Tables Merge(const Reading& reading, const merge::Selector& selector);
+  /// The same, but fails for a single rank that is down or missing, and with `kNotFound` for one unheard of.
+  Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
+
+  /// The view's families and exclusions. They have values only if this reading has been merged.
+  const merge::View& Plan(const Reading& reading, const merge::Selector& selector);
+  /// The reading must cover all ranks, successfully or not, and outlive the result.
+  findings::Diagnosis Diagnose(const Reading& reading);
+
+ private:
+  merge::View& ViewOf(const Reading& reading, const merge::Selector& selector);
+
+  std::shared_ptr<const config::Config> config_;
+  merge::ViewOptions options_;
+  std::map<merge::Selector, merge::View> views_;
+  findings::Diagnoser diagnoser_;
+};
+
+}  // namespace multiproc::service

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "multiproc/model/labels.h"
+#include "multiproc/model/metric.h"
+
+namespace multiproc::snapshot {
+
+struct Shard;
+
+/// One sample of a label set. Its slot is its place in the snapshot's totals.
+struct Cell {
+  Part part = Part::kValue;
+  double bound = 0;
+  std::uint32_t slot = 0;
+  std::uint32_t keys = 0;
+};
+
+/// What one shard has of a metric.
+struct Holding {
+  std::vector<std::uint32_t> entries;
+  std::uint64_t bucket_hash = 0;  ///< Over the bounds of its first label set.
+  bool buckets_complete = false;
+};
+
+/// A metric as one set of shards has it. The same name with another type is another metric.
+struct Metric {
+  using LabelSets = std::map<Labels, std::vector<Cell>>;
+
+  std::string name;
+  Type type = Type::kCounter;
+  LabelSets label_sets;
+  std::map<std::string, std::uint32_t> helps;  ///< Each help text, with the number of keys that have it.
+  boost::unordered_flat_map<const Shard*, Holding> holders;
+  const Shard* newest_holder = nullptr;
+  std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
+  std::size_t cells = 0;
+  std::size_t capacity = 0;
+  std::uint64_t cells_serial = 0;  ///< Changes with the set of cells.
+};
+
+using MetricId = std::pair<std::string, Type>;
+using Metrics = std::map<MetricId, Metric>;
+
+/// A key as it stands on disk, parsed once for all the shards that have it.
+struct Key {
+  std::string raw;
+  const Metric* metric = nullptr;
+  Metric::LabelSets::const_iterator label_set;
+  const std::string* help = nullptr;
+  double bound = 0;
+  std::uint32_t slot = 0;
+  std::uint32_t references = 0;
+  Part part = Part::kValue;
+};
+
+}  // namespace multiproc::snapshot

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "multiproc/base/file.h"
+#include "multiproc/model/liveness.h"
+#include "multiproc/shard/format.h"
+#include "multiproc/shard/name.h"
+#include "multiproc/snapshot/metric.h"
+
+namespace multiproc::snapshot {
+
+/// A shard's entries, column by column, so that a scrape walks only the columns it needs.
+struct Entries {
+  std::vector<const Key*> keys;
+  std::vector<std::uint32_t> slots;
+  std::vector<std::uint32_t> offsets;
+  std::vector<double> values;      ///< As last read.
+  std::vector<double> timestamps;  ///< For gauges only.
+
+  std::size_t size() const { return keys.size(); }
+
+  void Reserve(std::size_t count) {
+    keys.reserve(count);
+    slots.reserve(count);
+    offsets.reserve(count);
+    values.reserve(count);
+  }
+  void Add(const Key* key, std::uint32_t offset, double value, double timestamp) {
+    keys.push_back(key);
+    slots.push_back(key->slot);
+    offsets.push_back(offset);
+    values.push_back(value);
+    if (key->metric->type == Type::kGauge) timestamps.push_back(timestamp);
+  }
+
+  double timestamp(std::size_t entry) const { return timestamps.empty() ? 0 : timestamps[entry]; }
+};
+
+/// What keeps a shard from being read in full.
+struct Troubles {
+  std::string damage;
+  std::string excess;           ///< A limit on bytes that it is over.
+  std::optional<Error> access;  ///< Why it cannot be opened.
+  std::set<MetricId> clipped;   ///< The metrics that had no room for some of its entries.
+
+  bool any() const { return !damage.empty() || !excess.empty() || access || !clipped.empty(); }
+};
+
+/// How a shard is kept current. `store/shard_lifecycle.h` has the transitions.
+enum class ShardState : std::uint8_t {
+  kNew,           ///< Never read.
+  kChanged,       ///< To be read from the start. What damage has cost will keep its old values.
+  kReplaced,      ///< The same, but it may be another file now, so no old value will be kept.
+  kActive,        ///< It may have a writer, so every refresh reads its values.
+  kActiveOpened,  ///< The same, and to be probed, since it may have a new writer.
+  kFrozen,        ///< Provably open to no writer: summed once, and not read again.
+  kFrozenOpened,  ///< The same until it is probed, since someone has opened it.
+  kSuperseded,    ///< An archive beside it already counts it, so it has no entries.
+};
+
+/// Whether its values stay as they are for as long as the snapshot keeps its serial.
+constexpr bool IsFixed(ShardState state) {
+  return state == ShardState::kFrozen || state == ShardState::kFrozenOpened || state == ShardState::kSuperseded;
+}
+
+/// Which file a shard is, and how its writer is. A copy of this much may be kept.
+struct ShardInfo {
+  FileStatus file;
+  std::string file_name;
+  shard::Name name;
+  Liveness liveness = Liveness::kUnknown;
+
+  bool dead() const { return liveness == Liveness::kDead; }
+  bool is_gauge() const { return name.type == Type::kGauge; }
+};
+
+/// An indexed shard file.
+struct Shard : ShardInfo {
+  ShardState state = ShardState::kNew;
+  Evidence evidence = Evidence::kNotProbed;
+  bool inherited = false;  ///< Its writer found it there, and has changed none of its values yet.
+  shard::Width width = shard::Width::kTimestamped;
+  std::uint32_t used = 0;  ///< The header, as of the last indexing.
+  Entries entries;
+  Troubles troubles;
+  std::string seal;  ///< For our archives, the batch last folded in.
+};
+
+/// By birth time, else mtime, then by name.
+inline bool IsNewer(const ShardInfo& a, const ShardInfo& b) {
+  const auto age = [](const ShardInfo& shard) {
+    return std::tuple<std::int64_t, const std::string&, const FileId&>(shard.file.born_ns(), shard.file_name,
+                                                                       shard.file.id);
+  };
+  return age(a) > age(b);
+}
+
+/// Whose word counts in a conflict: the newest shard's, live ones first.
+inline bool Prevails(const ShardInfo& a, const ShardInfo& b) {
+  return a.liveness != b.liveness ? a.liveness < b.liveness : IsNewer(a, b);
+}
+
+}  // namespace multiproc::snapshot

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "multiproc/base/exact_sum.h"
+#include "multiproc/snapshot/shard.h"
+
+namespace multiproc::snapshot {
+
+using Shards = boost::unordered_flat_set<const Shard*>;
+
+/// A set of shards as one refresh left it: all that a merge or a check sees of the store. It is read-only, and has no
+/// descriptor, path or rank.
+///
+/// It is lent, not copied, so that a refresh costs only as much as has changed. Use it only during the call that it is
+/// passed to. Pointers into it hold for any later snapshot that has the same `serial`.
+struct Snapshot {
+  const Metrics& metrics;
+  const Shards& shards;
+  const Shards& unfixed;   ///< Those that are not `IsFixed`. Any that has entries and is not dead is among them.
+  const Shards& troubled;  ///< Those with any `Troubles`.
+  Tally shard_tally;
+  Tally writer_tally;  ///< A writer is an id, and is as alive as the most alive of its shards. Archives have none.
+  std::uint64_t used_bytes = 0;
+  /// By slot: the sum over all shards, gauges aside. Nothing if the refresh read only the gauges' values.
+  std::optional<std::span<const ExactSum>> totals;
+  std::uint64_t serial = 0;  ///< Changes with everything but the values of unfixed shards.
+  std::uint64_t writes = 0;  ///< Changes with those values.
+
+  /// Null if no shard has it.
+  const Metric* Find(const std::string& name, Type type) const;
+  /// The holder whose word counts in a conflict.
+  const Shard& LeaderOf(const Metric& metric) const;
+  /// Whether every shard was read in full, and has no value but 0.
+  bool HoldsOnlyZeros() const;
+
+  /// Calls `visit` with each shard that has the metric and is not dead, and with its holding. The dead cost no time.
+  template <typename Visit>
+  void ForEachHolderNotDead(const Metric& metric, Visit visit) const {
+    if (metric.holders.size() <= unfixed.size()) {
+      for (const auto& [shard, holding] : metric.holders) {
+        if (!shard->dead()) visit(*shard, holding);
+      }
+      return;
+    }
+    for (const Shard* shard : unfixed) {
+      const auto holder = shard->dead() ? metric.holders.end() : metric.holders.find(shard);
+      if (holder != metric.holders.end()) visit(*shard, holder->second);
+    }
+  }
+};
+
+/// Whether any of the entries is not 0.
+bool HasSet(const Shard& shard, const Holding& holding);
+
+}  // namespace multiproc::snapshot

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "multiproc/process/scanner.h"
+#include "multiproc/store/loader.h"
+#include "multiproc/store/options.h"
+#include "multiproc/store/seals.h"
+#include "multiproc/store/writer_watch.h"
+#include "multiproc/watch/changes.h"
+
+namespace multiproc::store {
+
+/// Keeps the index of one directory current. It feeds events to each shard's two state machines, its own and its
+/// writer's, and does the I/O that they call for. For one thread at a time.
+class DirectoryRefresher {
+ public:
+  struct Request {
+    const watch::DirectoryInfo& directory;
+    watch::Touches touches;
+    Depth depth = Depth::kValues;
+    Clock::time_point now;
+    const process::Scanner& scanner;
+    /// As `watch::Tree::ForgetOpens`.
+    std::function<void(const FileId&)> forget_opens;
+  };
+
+  struct Outcome {
+    /// Names that no longer lead to their shards. Nothing may be served until the tree has looked them up again.
+    std::vector<std::string> misplaced;
+    /// A shard that was never read cannot be, for lack of descriptors or memory. Nothing may be served.
+    std::optional<Error> exhaustion;
+    std::size_t probes = 0;
+    bool wants_scan = false;  ///< Some shard awaits a scan that has not started.
+  };
+
+  /// Keeps what the new options leave valid.
+  void Configure(const std::shared_ptr<const Options>& options);
+
+  /// Carries out a move into, out of or within one directory. `from` and `to` are null for nowhere, and may be the
+  /// same.
+  static void Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
+
+  Outcome Refresh(const Request& request);
+
+  /// It lasts until the next call to anything else.
+  snapshot::Snapshot TakeSnapshot(bool with_totals) { return index_.TakeSnapshot(with_totals); }
+
+ private:
+  /// The state of one `Refresh`.
+  struct Pass {
+    const Request& request;
+    Loader loader;
+    Outcome outcome;
+  };
+  enum class Purpose { kProbe, kRead };
+
+  void Adopt(std::unique_ptr<TrackedShard> shard, snapshot::Entries entries);
+  std::unique_ptr<TrackedShard> Release(TrackedShard& shard);
+
+  void Set(TrackedShard& shard, ShardState state, const liveness::Writer& writer);
+  /// For events that call for no reading.
+  void Send(TrackedShard& shard, ShardEvent event);
+  void Send(TrackedShard& shard, const liveness::Event& event);
+
+  void ApplyTouches(const Request& request);
+  void ApplyScan(const Request& request);
+  void RetryClipped();
+  void VisitAll(TrackedShards& queue, Pass& pass);
+  void CheckWriters(Pass& pass);
+  void ReadUnfixed(Pass& pass);
+  void ApplySeals(Pass& pass);
+  void RequestScan(Pass& pass);
+
+  void Visit(TrackedShard& shard, Purpose purpose, Pass& pass);
+  UniqueFd Open(TrackedShard& shard, Pass& pass);
+  liveness::Event Probe(const TrackedShard& shard, const UniqueFd& file, Pass& pass) const;
+  void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
+  void Fail(TrackedShard& shard, const Error& error, Pass& pass);
+  std::span<TrackedShard* const> Unfixed();
+
+  std::shared_ptr<const Options> options_;
+  Index index_;
+  Seals seals_;
+  WriterWatch writers_;
+  TrackedShards to_read_;   ///< Those whose state `NeedsReading`.
+  TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
+  std::vector<TrackedShard*> unfixed_;
+  std::uint64_t unfixed_serial_ = 0;
+  std::uint64_t awaited_scan_ = 0;  ///< The latest that any shard has been told to await.
+};
+
+}  // namespace multiproc::store

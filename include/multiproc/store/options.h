@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+
+#include "multiproc/base/limits.h"
+#include "multiproc/store/catalog.h"
+#include "multiproc/watch/layout.h"
+
+namespace multiproc::store {
+
+struct Options {
+  watch::Layout layout;
+  Limits limits;
+  bool probe_liveness = true;
+  Capacity capacity;
+  std::string engine_marker;
+};
+
+/// How much of a directory to bring up to date.
+enum class Depth {
+  kEvents,  ///< The shards that were created, changed or closed. Too little to be served.
+  kGauges,  ///< Also liveness, new series and gauges: what findings rest on.
+  kValues,  ///< Everything.
+};
+
+/// Which directories to bring up to date: all, or with a value, those of one rank or of the root.
+using Scope = std::optional<RankId>;
+
+inline Scope Only(RankId rank) { return Scope(std::in_place, rank); }
+
+}  // namespace multiproc::store

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "multiproc/store/options.h"
+#include "multiproc/store/root_chooser.h"
+#include "multiproc/watch/directory.h"
+#include "multiproc/watch/site_finder.h"
+
+namespace multiproc::store {
+
+/// Which directories make up the service at one moment. It never changes, and keeps them open.
+struct Overview {
+  std::shared_ptr<const Options> options;
+  std::string root;                               ///< Empty if the configured roots name none.
+  std::vector<watch::DirectoryInfo> directories;  ///< By rank. A rank may have more than one.
+  std::map<RankId, Error> failures;               ///< The sites that exist, or may, but could not be opened.
+  std::vector<watch::IgnoredSite> ignored;
+  std::string missed_rank;  ///< A rank's directory that appeared without an event, if any did.
+  Status status;            ///< Whether the root could be listed whole.
+};
+
+/// How a refresh ended.
+struct Refreshed {
+  /// After an error nothing may be served: the root is missing or unreadable, or could not be read whole.
+  Status status;
+  std::shared_ptr<const Overview> overview;
+  std::shared_ptr<const RootChoice> choice;
+  /// Of the overview's directories that the refresh covered: the root's own first, then one for each rank.
+  std::vector<const watch::DirectoryInfo*> served;
+  /// Those that are not served because their rank has another in use.
+  std::vector<const watch::DirectoryInfo*> unused;
+  bool root_changed = false;  ///< This is the first refresh to end with this root.
+
+  // Counts since the store was made.
+  std::uint64_t changes = 0;  ///< Of anything but values.
+  std::uint64_t probes = 0;
+  std::uint64_t overflows = 0;
+};
+
+}  // namespace multiproc::store

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <boost/unordered/unordered_flat_set.hpp>
+
+#include "multiproc/liveness/writer.h"
+#include "multiproc/snapshot/shard.h"
+#include "multiproc/store/mapping.h"
+
+namespace multiproc::store {
+
+/// A shard, with what the store needs to keep it current.
+struct TrackedShard : snapshot::Shard {
+  // The index writes these.
+  liveness::Writer writer;
+  std::size_t readable = 0;  ///< Entries from here on were lost to damage, and keep their last good values.
+  bool seen_to_change = false;
+  bool in_cached_sum = false;
+
+  Mapping mapping;  ///< The loader's.
+};
+
+using TrackedShards = boost::unordered_flat_set<TrackedShard*>;
+
+}  // namespace multiproc::store

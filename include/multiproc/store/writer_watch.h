@@ -1,0 +1,46 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "multiproc/base/clock.h"
+#include "multiproc/process/fd_scan.h"
+#include "multiproc/store/tracked_shard.h"
+
+namespace multiproc::store {
+
+/// Decides when a directory's writers need another look, where no event will tell. It changes no shard: it returns
+/// what its caller should do.
+class WriterWatch {
+ public:
+  using Observations = std::vector<std::pair<TrackedShard*, liveness::Event>>;
+
+  struct Due {
+    std::vector<TrackedShard*> to_probe;
+    std::vector<TrackedShard*> to_doubt;
+  };
+
+  /// Call whenever a shard's writer has changed.
+  void Note(TrackedShard& shard);
+  void Remove(TrackedShard& shard) { needing_scan_.erase(&shard); }
+
+  /// Empty until some time has passed, unless the directory has no `events` to go by.
+  Due TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now);
+
+  /// What the scan says of each shard that has been waiting for it.
+  Observations ReadScan(const process::FdScan& scan, Clock::time_point now);
+  /// `ScanRequested`, for each shard that wants a scan.
+  Observations RequestScan(std::uint64_t number) const;
+  /// Whether any shard wants a scan or awaits one.
+  bool needs_scan() const { return !needing_scan_.empty(); }
+
+ private:
+  TrackedShards needing_scan_;
+  /// Some shard here is, or was, held by the process that its id names. Until then /proc never overrules a lease.
+  bool ids_are_pids_ = false;
+  Clock::time_point next_check_;
+  Clock::time_point next_slow_scan_;
+};
+
+}  // namespace multiproc::store

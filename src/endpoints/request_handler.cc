@@ -1,0 +1,138 @@
+#include "multiproc/endpoints/request_handler.h"
+
+#include <algorithm>
+
+#include "multiproc/base/check.h"
+#include "multiproc/exposition/gzip.h"
+#include "multiproc/report/explain.h"
+#include "multiproc/report/status.h"
+
+namespace multiproc::endpoints {
+namespace {
+
+namespace json = boost::json;
+using http::Response;
+using Kind = DataRequest::Kind;
+
+/// Enough to show what is wrong, and to keep the page small.
+constexpr std::size_t kFindingsPerCode = 10;
+constexpr std::size_t kSeriesExplained = 10;
+constexpr std::size_t kFormatsKept = 3;
+
+Response Json(const json::value& value) {
+  Response response = Response::Of(200, "application/json", Buffer::Copy(report::Serialize(value)));
+  response.headers.emplace_back("X-Content-Type-Options", "nosniff");
+  return response;
+}
+
+Response Finish(Response response, const DataRequest& request) {
+  if (response.status != 200) return response;
+  response.headers.emplace_back("Vary", "Accept, Accept-Encoding");
+  if (request.gzip) {
+    response.body = std::make_shared<const Buffer>(exposition::Gzip(response.body->view()));
+    response.headers.emplace_back("Content-Encoding", "gzip");
+  }
+  return response;
+}
+
+}  // namespace
+
+service::Reading RequestHandler::Answer(const Batch& batch) {
+  const auto start = Clock::now();
+  const bool needs_values = std::ranges::any_of(
+      batch, [](const auto& entry) { return entry.first.kind == Kind::kView || entry.first.kind == Kind::kMetrics; });
+  service::Reading reading = needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis();
+  reading_time_ = Clock::now() - start;
+  const auto answer = [&](bool explanations) {
+    for (const auto& [request, clients] : batch) {
+      CHECK(scope_ == (request.is_for_one_rank() ? store::Only(request.selector.rank) : store::Scope()));
+      if ((request.kind == Kind::kExplanation) != explanations) continue;
+      const Response response = Finish(Produce(request, reading), request);
+      for (const http::Respond& respond : clients) respond(response);
+    }
+  };
+  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
+  answer(false);
+  answer(true);
+  return reading;
+}
+
+service::Reading RequestHandler::ReadForDiagnosis() {
+  service::Reading reading = service_.Read({.depth = store::Depth::kGauges});
+  return views_.Diagnose(reading).needs_values ? service_.Read() : std::move(reading);
+}
+
+findings::Diagnosis RequestHandler::Diagnose(const service::Reading& reading) {
+  CHECK(!scope_);
+  findings::Diagnosis diagnosis = views_.Diagnose(reading);
+  log_.Update(diagnosis.findings);
+  telemetry_.RecordDiagnosis(diagnosis, reading.config->rank_label);
+  telemetry_.RecordRefresh(reading.refreshed);
+  return diagnosis;
+}
+
+Response RequestHandler::Produce(const DataRequest& request, const service::Reading& reading) {
+  if (request.kind == Kind::kOwnMetrics) {
+    Diagnose(reading);
+    return Expose(telemetry_.AppendTo({}), request);
+  }
+  if (request.kind == Kind::kStatus)
+    return Json(report::StatusReport(reading, Diagnose(reading), views_, kFindingsPerCode));
+  // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
+  const bool listable = request.kind == Kind::kDiscovery && !reading.config->layout.expected.empty();
+  if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
+  if (request.kind == Kind::kDiscovery) return Discover(request, reading);
+  return request.kind == Kind::kExplanation ? Explain(request) : Scrape(request, reading);
+}
+
+Response RequestHandler::Scrape(const DataRequest& request, const service::Reading& reading) {
+  const auto start = Clock::now() - reading_time_;
+  const bool is_default = request.kind == Kind::kMetrics;
+  const auto tables = views_.Scrape(reading, is_default ? service::SelectorOf(reading.config->view) : request.selector);
+  if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
+  Response response;
+  if (is_default && exporter_metrics_) {
+    Diagnose(reading);
+    response = Expose(telemetry_.AppendTo(*tables), request);
+  } else {
+    response = Expose(*tables, request);
+  }
+  telemetry_.RecordScrape(Seconds(Clock::now() - start));
+  return response;
+}
+
+Response RequestHandler::Expose(Tables tables, const DataRequest& request) {
+  exposition::Format format = request.preference.best;
+  if (format.syntax == exposition::Syntax::kOpenMetrics &&
+      !exposition::FitsOpenMetrics(tables, request.names, format.escaping)) {
+    format = request.preference.text;
+  }
+  // Each format keeps a copy of the text.
+  Encoders& encoders = encoders_[{request.kind, request.selector}];
+  if (encoders.size() >= kFormatsKept && !encoders.contains(format)) encoders.clear();
+  exposition::Encoder& encoder = encoders.try_emplace(format, format).first->second;
+  return Response::Of(200, exposition::ContentType(format), encoder.Encode(tables, request.names));
+}
+
+Response RequestHandler::Discover(const DataRequest& request, const service::Reading& reading) {
+  const config::Config& config = *reading.config;
+  json::array groups;
+  for (const findings::RankStatus& status : Diagnose(reading).ranks) {
+    json::object labels = {{"__metrics_path__", report::RankRoute(status.rank)},
+                           {"__scheme__", request.tls ? "https" : "http"}};
+    if (status.rank) labels[config.rank_label] = std::to_string(*status.rank);
+    for (const Label& label : config.labels) labels[label.name] = label.value;
+    groups.push_back(
+        json::object{{"targets", json::array{json::value(request.argument)}}, {"labels", std::move(labels)}});
+  }
+  return Json(groups);
+}
+
+Response RequestHandler::Explain(const DataRequest& request) {
+  const auto query = report::Query::Parse(request.argument);
+  if (!query) return Response::Line(400, query.error().message);
+  const auto explanation = report::Explanation(service_, views_, *query, kSeriesExplained);
+  return explanation ? Json(*explanation) : Response::Line(503, explanation.error().message);
+}
+
+}  // namespace multiproc::endpoints

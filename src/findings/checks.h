@@ -1,0 +1,22 @@
+#pragma once
+
+#include "multiproc/findings/diagnosis.h"
+
+/// Each of these adds what it finds to `out`.
+namespace multiproc::findings {
+
+/// Why a refresh failed.
+void CheckFailure(const store::Refreshed& refreshed, Findings& out);
+/// The choice of root, the directories that are not read, their watches, and the number of shards.
+void CheckTree(const Observation& observation, Findings& out);
+void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out);
+/// Conflicts and limits among a view's families.
+void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out);
+
+/// For a failure to read something. `otherwise` is the code unless its cause has one of its own.
+Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise);
+
+/// Whether `amount` is at 80% of `limit`.
+inline bool IsNear(std::size_t amount, std::size_t limit) { return amount >= limit - (limit / 5); }
+
+}  // namespace multiproc::findings

@@ -1,0 +1,87 @@
+#include "multiproc/findings/directory_report.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "checks.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::findings {
+namespace {
+
+void CheckShards(const snapshot::Snapshot& snapshot, const std::string& directory, const Limits& limits,
+                 Findings& out) {
+  for (const snapshot::Shard* shard : snapshot.troubled) {
+    const std::string path = directory + '/' + shard->file_name;
+    const snapshot::Troubles& troubles = shard->troubles;
+    if (troubles.access)
+      out.push_back(
+          AccessFinding(path, "cannot read it: " + troubles.access->Reason(), *troubles.access, Code::kShardDamaged));
+    if (!troubles.damage.empty()) out.push_back({Code::kShardDamaged, path, troubles.damage});
+    if (!troubles.excess.empty()) out.push_back({Code::kLimitExceeded, path, troubles.excess});
+    if (troubles.clipped.contains({}))
+      out.push_back({Code::kLimitExceeded, path, "it has families for which limits.series leaves no room"});
+  }
+  if (!IsNear(snapshot.used_bytes, limits.bytes_per_shard)) return;
+  for (const snapshot::Shard* shard : snapshot.unfixed) {
+    if (shard->troubles.any() || !IsNear(shard->used, limits.bytes_per_shard)) continue;
+    out.push_back({Code::kLimitNear, directory + '/' + shard->file_name,
+                   fmt::format("{} of limits.bytes_per_shard ({})", HumanBytes(shard->used),
+                               HumanBytes(limits.bytes_per_shard))});
+  }
+}
+
+void CheckLiveness(const snapshot::Snapshot& snapshot, const std::string& directory, Findings& out) {
+  const std::size_t unknown = snapshot.shard_tally[Liveness::kUnknown];
+  if (unknown == 0) return;
+  for (const snapshot::Shard* shard : snapshot.unfixed) {
+    if (shard->evidence == Evidence::kDisabled) return;
+    if (shard->liveness != Liveness::kUnknown || shard->evidence == Evidence::kNotProbed) continue;
+    Finding finding{Code::kLivenessUnknown, directory};
+    if (shard->evidence == Evidence::kRemote) {
+      finding.seen = "it is on a network or FUSE file system, where writers may be on other hosts";
+      finding.special_remedy = "Move the root to a local file system, such as a tmpfs under /run.";
+    } else {
+      finding.seen = fmt::format("no lease is allowed on {}, which belong to {}; the exporter runs as {}",
+                                 Counted(unknown, "shard"), UserName(shard->file.owner), UserName(::geteuid()));
+    }
+    out.push_back(std::move(finding));
+    return;
+  }
+}
+
+bool IsAboveZero(const snapshot::Metric& metric) {
+  return std::ranges::any_of(metric.holders, [](const auto& holder) {
+    return std::ranges::any_of(holder.second.entries,
+                               [&](std::uint32_t entry) { return holder.first->entries.values[entry] > 0; });
+  });
+}
+
+void CheckExpectations(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, DirectoryReport& report) {
+  for (const auto& [metric, when, hint] : rank.plan->rules->expect) {
+    if (snapshot.shards.empty() || rank.plan->Find(metric) != nullptr) continue;
+    const merge::RankFamily* trigger = when.empty() ? nullptr : rank.plan->Find(when);
+    report.needs_values = report.needs_values || trigger != nullptr;
+    if (!when.empty() &&
+        (trigger == nullptr || !IsAboveZero(*snapshot.Find(std::string(trigger->metric_name()), trigger->type()))))
+      continue;
+    std::string seen = fmt::format("no shard in {} has {}", rank.origin, metric);
+    if (!when.empty()) seen += fmt::format(", though {} is above 0", when);
+    report.unmet_expectations.push_back(
+        {Code::kMetricMissing, fmt::format("{} in {}", metric, RankName(rank.id)), seen, metric, hint});
+  }
+}
+
+}  // namespace
+
+DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits) {
+  DirectoryReport report{
+      .shards = snapshot.shard_tally, .writers = snapshot.writer_tally, .used_bytes = snapshot.used_bytes};
+  CheckShards(snapshot, rank.origin, limits, report.findings);
+  CheckLiveness(snapshot, rank.origin, report.findings);
+  CheckExpectations(snapshot, rank, report);
+  return report;
+}
+
+}  // namespace multiproc::findings

@@ -1,0 +1,159 @@
+#include <sys/statvfs.h>
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "checks.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::findings {
+namespace {
+
+std::string FirstFew(std::vector<std::string> items) {
+  constexpr std::size_t kShown = 3;
+  const std::size_t total = items.size();
+  items.resize(std::min(total, kShown));
+  return Join(items, ", ") + (total > kShown ? fmt::format(" and {} more", total - kShown) : "");
+}
+
+void CheckUnusedDirectories(const Observation& observation, Findings& out) {
+  const store::Refreshed& refreshed = observation.refreshed;
+  for (const watch::DirectoryInfo* unused : refreshed.unused) {
+    const Tally& shards = observation.reports.at(unused->id).shards;
+    if (shards.total() == 0) continue;
+    const auto served = std::ranges::find(refreshed.served, unused->rank, &watch::DirectoryInfo::rank);
+    out.push_back(
+        {Code::kDirectoryIgnored, unused->path,
+         fmt::format("{} is served from {}, but also has {} here, {} with a live writer", RankName(unused->rank),
+                     (*served)->path, Counted(shards.total(), "shard"), shards[Liveness::kAlive])});
+  }
+}
+
+void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
+  for (const auto& [site, reason, owner] : overview.ignored) {
+    Finding finding{Code::kDirectoryIgnored, site.path};
+    const std::string rank = RankName(site.rank);
+    if (reason == watch::IgnoredSite::Reason::kOtherOwner) {
+      finding.seen = fmt::format("it is named like {}, but belongs to {}, who does not own {}", rank, UserName(owner),
+                                 overview.root);
+      finding.special_remedy =
+          "If it is the application's, give the root to the application's user, or name it as a rank's dir in "
+          "layout.ranks.";
+    } else {
+      finding.seen = fmt::format("it is named like {}, but layout.rank_dir is {}", rank,
+                                 overview.options->layout.rank_dir.value_or(""));
+      finding.special_remedy =
+          "Remove layout.rank_dir, so that both layouts are found, or delete the directory if it is left from an "
+          "earlier run.";
+    }
+    out.push_back(std::move(finding));
+  }
+}
+
+Finding LapseFinding(std::string subject, std::string seen) {
+  return {Code::kWatchDegraded, std::move(subject), std::move(seen), "",
+          "Something changes it where inotify cannot see, such as in a layer under an overlay. Move the root to a "
+          "volume of its own, and restart the exporter."};
+}
+
+void CheckWatch(const watch::DirectoryInfo& directory, Findings& out) {
+  if (directory.remote) {
+    out.push_back({Code::kWatchDegraded, directory.path,
+                   "a network or FUSE file system does not report other hosts' changes", "",
+                   "Move the root to a local file system."});
+  } else if (!directory.watch_lapse.empty()) {
+    out.push_back(LapseFinding(directory.path, directory.watch_lapse));
+  } else if (!directory.watched()) {
+    out.push_back({Code::kWatchDegraded, directory.path, directory.watch_failure});
+  }
+}
+
+void CheckChoice(const store::RootChoice& root, const store::Options& options, Findings& out) {
+  std::vector<std::string> rivals;
+  if (!root.also_live.empty()) rivals.push_back("also live: " + FirstFew(root.also_live));
+  if (!root.untrusted.empty())
+    rivals.push_back("passed over for their owner (see root_owner): " + FirstFew(root.untrusted));
+  if (!rivals.empty()) {
+    out.push_back({Code::kRootAmbiguous, options.layout.RootsText(),
+                   fmt::format("serving {}; {}", root.path, Join(rivals, "; "))});
+  }
+  if (!root.stale.empty()) {
+    out.push_back({Code::kStaleRuns, options.layout.RootsText(),
+                   fmt::format("{} with no writer known to be alive: {}", Counted(root.stale.size(), "other run"),
+                               FirstFew(root.stale))});
+  }
+  if (!root.restart_of.empty()) {
+    out.push_back(
+        {Code::kEngineUnseen, root.path,
+         "it has no engine yet, and is taken for a restart of " + root.restart_of + ", whose engine is dead"});
+  }
+}
+
+}  // namespace
+
+Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise) {
+  if (error.cause == Cause::kExhausted) {
+    return {Code::kLimitExceeded, std::move(subject), std::move(seen), "",
+            "Raise the exporter's limit on descriptors (LimitNOFILE) or memory."};
+  }
+  return {error.cause == Cause::kDenied ? Code::kPermissionDenied : otherwise, std::move(subject), std::move(seen)};
+}
+
+void CheckFailure(const store::Refreshed& refreshed, Findings& out) {
+  const Error& failure = refreshed.status.error();
+  const std::string root = refreshed.overview->options->layout.RootsText();
+  if (failure.cause == Cause::kTooLarge) {
+    out.push_back({Code::kLimitExceeded, root, failure.message + "; scrapes fail with 503", "",
+                   "Raise limits.shards, and run `multiproc-exporter compact`."});
+  } else if (failure.cause == Cause::kKeepsChanging) {
+    out.push_back(
+        {Code::kWatchDegraded, root, failure.message + "; scrapes fail with 503", "", "Find what is moving them."});
+  } else {
+    out.push_back(AccessFinding(root, failure.message, failure, Code::kRootMissing));
+  }
+}
+
+void CheckTree(const Observation& observation, Findings& out) {
+  const store::Overview& overview = *observation.refreshed.overview;
+  const store::Options& options = *overview.options;
+  CheckChoice(*observation.refreshed.choice, options, out);
+  for (const auto& [rank, error] : overview.failures)
+    out.push_back(AccessFinding(RankName(rank), "cannot read " + error.message, error, Code::kRankMissing));
+  CheckUnusedDirectories(observation, out);
+  CheckIgnoredSites(overview, out);
+  if (!overview.missed_rank.empty())
+    out.push_back(LapseFinding(overview.missed_rank, "a listing found it, and no event had announced it"));
+  std::size_t shards = 0;
+  for (const watch::DirectoryInfo* directory : observation.refreshed.served) {
+    CheckWatch(*directory, out);
+    shards += observation.reports.at(directory->id).shards.total();
+  }
+  if (IsNear(shards, options.limits.shards)) {
+    out.push_back({Code::kLimitNear, options.layout.RootsText(),
+                   fmt::format("{} of limits.shards ({})", shards, options.limits.shards), "",
+                   "Run `multiproc-exporter compact`, or turn on compaction."});
+  }
+}
+
+void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out) {
+  // A large disk at 90% still has room for any number of shards.
+  constexpr std::uint64_t kPlentyOfBytes = std::uint64_t{1} << 30;
+  constexpr std::uint64_t kPlentyOfFiles = 100'000;
+  std::set<std::uint64_t> devices;
+  for (const watch::DirectoryInfo* directory : refreshed.served) {
+    struct statvfs disk{};
+    if (!devices.insert(directory->file.device).second || ::fstatvfs(directory->fd->get(), &disk) != 0) continue;
+    const std::uint64_t free_bytes = disk.f_bavail * disk.f_frsize;
+    if (disk.f_bavail * 10 < disk.f_blocks && free_bytes < kPlentyOfBytes) {
+      out.push_back({Code::kDiskLow, directory->path,
+                     fmt::format("{} free of {}", HumanBytes(free_bytes), HumanBytes(disk.f_blocks * disk.f_frsize))});
+    } else if (disk.f_favail * 10 < disk.f_files && disk.f_favail < kPlentyOfFiles) {
+      out.push_back(
+          {Code::kDiskLow, directory->path, fmt::format("{} inodes free of {}", disk.f_favail, disk.f_files)});
+    }
+  }
+}
+
+}  // namespace multiproc::findings

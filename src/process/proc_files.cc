@@ -1,0 +1,87 @@
+#include "proc_files.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+
+#include <climits>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::process {
+namespace {
+
+/// A file that was moved by link and unlink shows as deleted, under the name that it was opened by.
+bool MayBeShard(std::string_view target) { return target.ends_with(".db") || target.ends_with(".db (deleted)"); }
+
+}  // namespace
+
+std::string ProcPath(pid_t pid) { return "/proc/" + std::to_string(pid); }
+
+Result<TaskStatus> ReadTask(const std::string& directory) {
+  const auto text = ReadFile(directory + "/stat");
+  if (!text) return text.error();
+  // The command, in brackets, may hold anything. Field 3 follows it.
+  const auto fields = Split(Trim(std::string_view(*text).substr(text->rfind(')') + 1)), ' ');
+  if (fields.size() < 22 || fields[0].empty()) return Error{directory + "/stat is incomplete", Cause::kNotFound};
+  const auto field = [&](std::size_t number) { return ParseNumber<std::uint64_t>(fields[number - 3]).value_or(0); };
+  constexpr std::uint64_t kKernelThreadFlag = 0x00200000;
+  return TaskStatus{.state = fields[0][0],
+                    .kernel_thread = (field(9) & kKernelThreadFlag) != 0,
+                    .cpu_ticks = field(14) + field(15),
+                    .threads = field(20),
+                    .start_ticks = field(22),
+                    .virtual_bytes = field(23),
+                    .resident_pages = field(24)};
+}
+
+std::vector<pid_t> ListIds(const std::string& directory) {
+  std::vector<pid_t> ids;
+  if (const auto entries = ListDirectory(directory)) {
+    for (const DirectoryEntry& entry : *entries) {
+      if (const auto id = ParseIndex(entry.name)) ids.push_back(*id);
+    }
+  }
+  return ids;
+}
+
+std::vector<pid_t> NamespacePids(pid_t pid) {
+  std::vector<pid_t> pids = {pid};
+  const auto status = ReadFile(ProcPath(pid) + "/status");
+  if (!status) return pids;
+  for (const std::string_view line : Split(*status, '\n')) {
+    if (!line.starts_with("NSpid:")) continue;
+    for (const std::string_view word : Split(line, '\t')) {
+      if (const auto inner = ParseIndex(word)) pids.push_back(*inner);
+    }
+  }
+  return pids;
+}
+
+Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& visit) {
+  const auto directory = OpenDirectory(ProcPath(pid) + "/fd");
+  if (!directory) return directory.error();
+  const auto descriptors = ListDirectory(*directory);
+  if (!descriptors) return descriptors.error();
+  std::array<char, PATH_MAX> target;
+  for (const auto& [name, inode] : *descriptors) {
+    const ssize_t length = ::readlinkat(directory->get(), name.c_str(), target.data(), target.size());
+    if (length < 0 && errno != ENOENT) return SystemError(ProcPath(pid) + "/fd");
+    // Going by name first keeps us from touching files on a mount that may hang.
+    if (length < 0 || !MayBeShard({target.data(), static_cast<std::size_t>(length)})) continue;
+    const auto link = StatLink(name, directory->get());
+    if (!link || (link->mode & S_IWUSR) == 0) continue;  // The link's mode is the descriptor's.
+    const auto file = Stat(name, directory->get());
+    if (file && !visit(file->id)) break;
+  }
+  return {};
+}
+
+bool SeesAllProcesses() {
+  // Only the initial pid namespace has kernel threads, and hidepid hides them.
+  const auto kthreadd = ReadTask(ProcPath(2));
+  return kthreadd && kthreadd->kernel_thread;
+}
+
+}  // namespace multiproc::process

@@ -1,0 +1,47 @@
+#include "multiproc/service/views.h"
+
+#include <fmt/format.h>
+
+#include "multiproc/base/check.h"
+
+namespace multiproc::service {
+
+merge::Selector SelectorOf(config::View view) {
+  return {view == config::View::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
+}
+
+// The views outlast a new configuration, and with them the totals last served.
+merge::View& Views::ViewOf(const Reading& reading, const merge::Selector& selector) {
+  if (config_ != reading.config) {
+    config_ = reading.config;
+    options_ = {config_->rank_label, config_->labels, config_->limits};
+  }
+  return views_.try_emplace(selector, selector).first->second;
+}
+
+Tables Views::Merge(const Reading& reading, const merge::Selector& selector) {
+  CHECK(static_cast<bool>(reading.status()));
+  merge::View& view = ViewOf(reading, selector);
+  return view.Merge(reading.ranks, options_);
+}
+
+Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& selector) {
+  if (selector.kind != merge::Selector::Kind::kSingle) return Merge(reading, selector);
+  const auto status = findings::StatusOf(selector.rank, reading);
+  if (!status) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
+  if (status->state == findings::RankState::kUp) return Merge(reading, selector);
+  return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(status->state))};
+}
+
+const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {
+  merge::View& view = ViewOf(reading, selector);
+  // A passing failure must not cost the view its memory of the totals.
+  if (reading.status()) view.Plan(reading.ranks, options_);
+  return view;
+}
+
+findings::Diagnosis Views::Diagnose(const Reading& reading) {
+  return diagnoser_.Diagnose(reading, Plan(reading, {merge::Selector::Kind::kRanks}), Clock::now());
+}
+
+}  // namespace multiproc::service

@@ -1,0 +1,34 @@
+#include "multiproc/snapshot/snapshot.h"
+
+#include <algorithm>
+
+#include "multiproc/base/check.h"
+
+namespace multiproc::snapshot {
+
+const Metric* Snapshot::Find(const std::string& name, Type type) const {
+  const auto found = metrics.find({name, type});
+  return found == metrics.end() ? nullptr : &found->second;
+}
+
+const Shard& Snapshot::LeaderOf(const Metric& metric) const {
+  CHECK(metric.newest_holder != nullptr);
+  const Shard* leader = metric.newest_holder;
+  if (leader->liveness == Liveness::kAlive) return *leader;
+  ForEachHolderNotDead(metric, [&](const Shard& shard, const Holding& /*holding*/) {
+    if (Prevails(shard, *leader)) leader = &shard;
+  });
+  return *leader;
+}
+
+bool Snapshot::HoldsOnlyZeros() const {
+  return troubled.empty() && std::ranges::all_of(shards, [](const Shard* shard) {
+           return std::ranges::all_of(shard->entries.values, [](double value) { return value == 0; });
+         });
+}
+
+bool HasSet(const Shard& shard, const Holding& holding) {
+  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
+}
+
+}  // namespace multiproc::snapshot

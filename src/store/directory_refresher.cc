@@ -1,0 +1,308 @@
+#include "multiproc/store/directory_refresher.h"
+
+#include <algorithm>
+
+#include "multiproc/base/check.h"
+#include "multiproc/liveness/probe.h"
+#include "multiproc/shard/archive.h"
+
+namespace multiproc::store {
+namespace {
+
+/// Between scrapes the writers push all of it out of the cache: first the shards, then what they point to.
+void PrefetchAhead(std::span<TrackedShard* const> shards) {
+  if (shards.size() <= 2) return;
+  constexpr std::size_t kCacheLine = 64;
+  for (std::size_t offset = 0; offset < sizeof(TrackedShard); offset += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const char*>(shards[2]) + offset);
+  shards[1]->mapping.Prefetch();
+  __builtin_prefetch(shards[1]->entries.offsets.data());
+  __builtin_prefetch(shards[1]->entries.values.data());
+}
+
+/// Files that were made together lie together: on the disk, in the kernel's caches and then in our memory.
+void SortByInode(std::vector<TrackedShard*>& shards) {
+  std::ranges::sort(shards, {}, [](const TrackedShard* shard) { return shard->file.id.inode; });
+}
+
+/// The shard's entries, in terms of another catalog.
+snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog) {
+  snapshot::Entries moved;
+  const snapshot::Entries& entries = shard.entries;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const Key* key = catalog.Acquire(shard.name.type, entries.keys[i]->raw).key;
+    if (key != nullptr) moved.Add(key, entries.offsets[i], entries.values[i], entries.timestamp(i));
+  }
+  return moved;
+}
+
+ShardStep StepOf(const TrackedShard& shard, ShardEvent event) {
+  const auto step = NextStep(shard.state, event);
+  CHECK(step.has_value());
+  return *step;
+}
+
+Indexing::From StartOf(ShardAction action) {
+  if (action == ShardAction::kReadRest) return Indexing::From::kLastUsed;
+  return action == ShardAction::kReadAfresh ? Indexing::From::kAfresh : Indexing::From::kStart;
+}
+
+}  // namespace
+
+void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options) {
+  if (options == options_) return;
+  const auto old = std::exchange(options_, options);
+  index_.SetCapacity(options->capacity);
+  if (!old || (old->limits == options->limits && old->probe_liveness == options->probe_liveness)) return;
+  for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
+}
+
+void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to) {
+  TrackedShard* known = from != nullptr ? from->index_.Find(move.file.id) : nullptr;
+  CHECK((known != nullptr) == (from != nullptr));
+  if (to == nullptr) {
+    if (known != nullptr) from->Release(*known);
+    return;
+  }
+  auto name = shard::ParseName(move.name);
+  CHECK(name.has_value());
+  std::unique_ptr<TrackedShard> shard;
+  snapshot::Entries carried;  // They stand in until the file is read again, and for whatever damage has cost.
+  if (known == nullptr) {
+    shard = std::make_unique<TrackedShard>();
+    shard->file = move.file;
+  } else {
+    if (from == to && known->file_name == move.name) return;
+    from->Send(*known, ShardEvent::kChanged);
+    if (known->name.id != name->id) from->Send(*known, liveness::IdChanged{});
+    if (known->name.type == name->type) carried = Translate(*known, to->index_.catalog());
+    shard = from->Release(*known);
+    Loader::Unmap(*shard);
+  }
+  shard->file_name = move.name;
+  shard->name = std::move(*name);
+  to->Adopt(std::move(shard), std::move(carried));
+}
+
+void DirectoryRefresher::Adopt(std::unique_ptr<TrackedShard> shard, snapshot::Entries entries) {
+  CHECK(NeedsReading(shard->state));
+  TrackedShard& adopted = index_.Add(std::move(shard));
+  index_.Replace(adopted, std::move(entries), 0);
+  to_read_.insert(&adopted);
+  seals_.Add(adopted);
+  writers_.Note(adopted);
+}
+
+std::unique_ptr<TrackedShard> DirectoryRefresher::Release(TrackedShard& shard) {
+  to_read_.erase(&shard);
+  to_probe_.erase(&shard);
+  seals_.Remove(shard);
+  writers_.Remove(shard);
+  return index_.Remove(shard);
+}
+
+/// Every change of either state goes through here.
+void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const liveness::Writer& writer) {
+  if (state != shard.state) {
+    if (NeedsReading(shard.state)) to_read_.erase(&shard);
+    if (NeedsProbe(shard.state)) to_probe_.erase(&shard);
+    if (NeedsReading(state)) to_read_.insert(&shard);
+    if (NeedsProbe(state)) to_probe_.insert(&shard);
+    if (IsFixed(state)) Loader::Unmap(shard);
+  }
+  index_.SetState(shard, state, writer);
+  writers_.Note(shard);
+}
+
+void DirectoryRefresher::Send(TrackedShard& shard, ShardEvent event) {
+  const ShardStep step = StepOf(shard, event);
+  CHECK(step.action == ShardAction::kNone || step.action == ShardAction::kDropEntries);
+  if (step.action == ShardAction::kDropEntries) index_.Replace(shard, {}, 0);
+  Set(shard, step.next, shard.writer);
+}
+
+void DirectoryRefresher::Send(TrackedShard& shard, const liveness::Event& event) {
+  Set(shard, shard.state, liveness::Next(shard.writer, event));
+}
+
+DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) {
+  CHECK(options_ != nullptr);
+  Pass pass{request, Loader(index_, *request.directory.fd, options_->limits)};
+  const bool to_be_served = request.depth != Depth::kEvents;
+  ApplyTouches(request);
+  ApplyScan(request);
+  if (to_be_served) RetryClipped();
+  VisitAll(to_read_, pass);
+  if (to_be_served) {
+    // The application's own collector opens every shard, so these probes wait until someone wants the result.
+    VisitAll(to_probe_, pass);
+    if (options_->probe_liveness) CheckWriters(pass);
+    ReadUnfixed(pass);
+  }
+  ApplySeals(pass);
+  RequestScan(pass);
+  return std::move(pass.outcome);
+}
+
+void DirectoryRefresher::ApplyTouches(const Request& request) {
+  for (const auto& [file, touch] : request.touches) {
+    TrackedShard* shard = index_.Find(file);
+    if (shard == nullptr) continue;
+    if (touch.changed) Send(*shard, touch.unlinked ? ShardEvent::kUnlinked : ShardEvent::kChanged);
+    if (!touch.opened) continue;
+    Send(*shard, liveness::Opened{});
+    // Another open changes nothing for a shard that is read on every scrape, unless it puts a copy in its place.
+    const bool may_be_copied = request.directory.layered && shard->liveness == Liveness::kUnknown;
+    if (shard->dead() || may_be_copied) Send(*shard, ShardEvent::kOpened);
+  }
+}
+
+void DirectoryRefresher::ApplyScan(const Request& request) {
+  const auto scan = writers_.needs_scan() ? request.scanner.latest() : nullptr;
+  if (!scan) return;
+  for (const auto& [shard, event] : writers_.ReadScan(*scan, request.now)) {
+    Send(*shard, event);
+    // Whoever opened it since the scan was asked for may have come too late to be in it.
+    if (shard->dead() && shard->writer.opened) Send(*shard, ShardEvent::kOpened);
+  }
+}
+
+void DirectoryRefresher::RequestScan(Pass& pass) {
+  if (!writers_.needs_scan()) return;
+  const std::uint64_t next = pass.request.scanner.next_number();
+  for (const auto& [shard, event] : writers_.RequestScan(next)) {
+    Send(*shard, event);
+    awaited_scan_ = next;
+  }
+  pass.outcome.wants_scan = awaited_scan_ == next;
+}
+
+void DirectoryRefresher::RetryClipped() {
+  const auto has_room = [this](const MetricId& id) { return index_.catalog().HasRoom(id); };
+  for (const snapshot::Shard* shard : index_.troubled()) {
+    if (shard->state != ShardState::kSuperseded && std::ranges::any_of(shard->troubles.clipped, has_room))
+      Send(*index_.Find(shard->file.id), ShardEvent::kChanged);
+  }
+}
+
+void DirectoryRefresher::VisitAll(TrackedShards& queue, Pass& pass) {
+  if (queue.empty()) return;
+  std::vector<TrackedShard*> shards(queue.begin(), queue.end());
+  SortByInode(shards);
+  for (TrackedShard* shard : shards) Visit(*shard, Purpose::kProbe, pass);
+  if (queue.empty()) queue = TrackedShards();  // Walking a set costs as much as it once held.
+}
+
+/// A copy, which visits to its shards leave as it is.
+std::span<TrackedShard* const> DirectoryRefresher::Unfixed() {
+  if (std::exchange(unfixed_serial_, index_.serial()) != index_.serial()) {
+    unfixed_.clear();
+    for (const snapshot::Shard* shard : index_.unfixed()) unfixed_.push_back(index_.Find(shard->file.id));
+    SortByInode(unfixed_);
+  }
+  return unfixed_;
+}
+
+void DirectoryRefresher::CheckWriters(Pass& pass) {
+  const WriterWatch::Due due = writers_.TakeDue(Unfixed(), pass.request.directory.watched(), pass.request.now);
+  for (TrackedShard* shard : due.to_probe) Visit(*shard, Purpose::kProbe, pass);
+  for (TrackedShard* shard : due.to_doubt) Send(*shard, liveness::Doubted{});
+}
+
+void DirectoryRefresher::ReadUnfixed(Pass& pass) {
+  using enum Loader::Outcome;
+  const std::span<TrackedShard* const> shards = Unfixed();
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    TrackedShard& shard = *shards[i];
+    PrefetchAhead(shards.subspan(i));
+    const bool wants_values = pass.request.depth == Depth::kValues || shard.is_gauge();
+    if (!wants_values && !shard.mapping) continue;
+    const Loader::Outcome outcome = wants_values ? pass.loader.ReadMapped(shard) : Loader::CheckMapped(shard);
+    if (outcome == kTruncated) Send(shard, ShardEvent::kChanged);
+    if (outcome == kTruncated || outcome == kOutgrown) {
+      Visit(shard, Purpose::kRead, pass);
+    } else if (wants_values && (shard.dead() || (outcome == kValuesChanged && shard.inherited))) {
+      Send(shard, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = outcome == kValuesChanged});
+    }
+  }
+}
+
+void DirectoryRefresher::ApplySeals(Pass& pass) {
+  for (const auto& [shard, event] : seals_.TakeEvents()) {
+    Send(*shard, event);
+    if (NeedsReading(shard->state)) Visit(*shard, Purpose::kProbe, pass);
+  }
+}
+
+// Our own open raises IN_OPEN, which the kernel may merge with a writer's. So the opens are forgotten between the open
+// and the probe: each of them precedes the probe, which will see its writer, and every later one is somebody else's.
+void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass) {
+  const UniqueFd file = Open(shard, pass);
+  if (!file) return;
+  pass.request.forget_opens(shard.file.id);
+
+  if (purpose == Purpose::kProbe || shard.state != ShardState::kActive || shard.dead()) {
+    const liveness::Writer writer = liveness::Next(shard.writer, Probe(shard, file, pass));
+    // Through another name, a writer could come without an event in this directory.
+    const bool closed =
+        writer.evidence == Evidence::kLeaseFree && pass.request.directory.watched() && shard.file.links <= 1;
+    const ShardStep step = StepOf(shard, closed ? ShardEvent::kFoundClosed : ShardEvent::kFoundOpen);
+    const bool reads = step.action != ShardAction::kNone;
+    Set(shard, reads ? shard.state : step.next, writer);
+    if (reads) Read(shard, file, step, pass);
+    if (reads || purpose == Purpose::kProbe) return;
+  }
+  Read(shard, file, StepOf(shard, ShardEvent::kOutgrown), pass);
+}
+
+UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
+  const watch::DirectoryInfo& directory = pass.request.directory;
+  auto file = OpenEntry(directory.fd->get(), shard.file_name);
+  const auto status = file ? Stat(*file) : file.error();
+  if (status && status->id == shard.file.id) {
+    shard.file.links = status->links;
+    return std::move(*file);
+  }
+  if ((status || status.error().cause == Cause::kNotFound) && !directory.error) {
+    pass.outcome.misplaced.push_back(shard.file_name);
+  } else {
+    Fail(shard, status ? Error{"its directory cannot be read", Cause::kDenied} : status.error(), pass);
+  }
+  return {};
+}
+
+liveness::Event DirectoryRefresher::Probe(const TrackedShard& shard, const UniqueFd& file, Pass& pass) const {
+  const bool archive = shard::IsArchive(shard.name);
+  if (!options_->probe_liveness || pass.request.directory.remote) {
+    const Evidence reason = options_->probe_liveness ? Evidence::kRemote : Evidence::kDisabled;
+    return liveness::ProbeSkipped{archive ? Evidence::kArchive : reason};
+  }
+  ++pass.outcome.probes;
+  const liveness::Probed probe = liveness::Probe(file, shard.file, shard.name.id, shard.writer.process);
+  if (archive && probe.lease != liveness::Lease::kFree) return liveness::ProbeSkipped{Evidence::kArchive};
+  return probe;
+}
+
+void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass) {
+  const Result<bool> changed = pass.loader.Load(shard, file, StartOf(step.action));
+  if (!changed) {
+    Fail(shard, changed.error(), pass);
+    return;
+  }
+  Set(shard, step.next,
+      liveness::Next(shard.writer, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
+  // Only reads are sure to show another host's writes.
+  if (!IsFixed(step.next) && !pass.request.directory.remote) Loader::Map(shard, file);
+  seals_.NoteRead(shard);
+}
+
+/// The shard keeps its last values, and is tried again at the next refresh.
+void DirectoryRefresher::Fail(TrackedShard& shard, const Error& error, Pass& pass) {
+  snapshot::Troubles troubles = shard.troubles;
+  troubles.access = error;
+  index_.SetTroubles(shard, std::move(troubles));
+  Send(shard, ShardEvent::kChanged);
+  if (shard.state == ShardState::kNew && error.cause == Cause::kExhausted) pass.outcome.exhaustion = error;
+}
+
+}  // namespace multiproc::store

@@ -1,0 +1,269 @@
+#include "multiproc/store/index.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <ranges>
+
+#include <boost/container_hash/hash.hpp>
+
+#include "multiproc/base/check.h"
+#include "multiproc/shard/archive.h"
+
+namespace multiproc::store {
+namespace {
+
+void AddValues(const snapshot::Shard& shard, std::size_t first, std::vector<ExactSum>& totals) {
+  if (shard.is_gauge()) return;
+  const std::span slots = shard.entries.slots;
+  const std::span values = shard.entries.values;
+  for (std::size_t i = first; i < slots.size(); ++i) totals[slots[i]].Add(values[i]);
+}
+
+void NoteBucket(Metric& metric, snapshot::Holding& holding, double bound) {
+  if (holding.buckets_complete) return;
+  boost::hash_combine(holding.bucket_hash, std::bit_cast<std::uint64_t>(bound));
+  holding.buckets_complete = bound == INFINITY;
+  if (holding.buckets_complete) ++metric.bucket_layouts[holding.bucket_hash];
+}
+
+void SetMembership(snapshot::Shards& set, const snapshot::Shard& shard, bool member) {
+  if (member) {
+    set.insert(&shard);
+  } else {
+    set.erase(&shard);
+  }
+}
+
+}  // namespace
+
+void Index::Changed() {
+  serial_ = NextSerial();
+  totals_valid_ = false;
+}
+
+TrackedShard& Index::Add(std::unique_ptr<TrackedShard> added) {
+  TrackedShard& shard = *added;
+  CHECK(shard.entries.size() == 0);
+  const bool is_new = owned_.emplace(shard.file.id, std::move(added)).second;
+  CHECK(is_new);
+  shards_.insert(&shard);
+  SetMembership(unfixed_, shard, !IsFixed(shard.state));
+  SetMembership(troubled_, shard, shard.troubles.any());
+  shard.in_cached_sum = true;
+  ChooseSum(shard);
+  used_bytes_ += shard.used;
+  Count(shard, true);
+  Changed();
+  return shard;
+}
+
+std::unique_ptr<TrackedShard> Index::Remove(TrackedShard& shard) {
+  Replace(shard, {}, 0);
+  Count(shard, false);
+  used_bytes_ -= shard.used;
+  std::ranges::replace(last_indexed_, &shard, nullptr);
+  for (snapshot::Shards* set : {&shards_, &unfixed_, &troubled_, &outside_cached_sum_}) set->erase(&shard);
+  std::unique_ptr<TrackedShard> removed = std::move(owned_.at(shard.file.id));
+  owned_.erase(shard.file.id);
+  return removed;
+}
+
+TrackedShard* Index::Find(const FileId& file) const {
+  const auto found = owned_.find(file);
+  return found == owned_.end() ? nullptr : found->second.get();
+}
+
+void Index::Append(TrackedShard& shard, const snapshot::Entries& entries) {
+  const std::size_t first = shard.entries.size();
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    shard.entries.Add(entries.keys[i], entries.offsets[i], entries.values[i], entries.timestamp(i));
+  }
+  shard.readable = shard.entries.size();
+  AddHoldings(shard, first);
+}
+
+void Index::Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t readable) {
+  CHECK(readable <= entries.size());
+  InvalidateCachedSum(shard);
+  // Most often the file has only grown, or been closed, and the holdings that it had are right.
+  const bool extends = std::ranges::mismatch(shard.entries.keys, entries.keys).in1 == shard.entries.keys.end();
+  if (!extends) RemoveHoldings(shard);
+  const std::size_t first = extends ? shard.entries.size() : 0;
+  for (const Key* key : shard.entries.keys) catalog_.Release(key);
+  shard.entries = std::move(entries);
+  shard.readable = readable;
+  AddHoldings(shard, first);
+  if (readable > 0) last_indexed_[static_cast<std::size_t>(shard.name.type)] = &shard;
+}
+
+std::span<const Key* const> Index::LikelyKeys(Type type) const {
+  const TrackedShard* model = last_indexed_[static_cast<std::size_t>(type)];
+  return model != nullptr ? model->entries.keys : std::span<const Key* const>();
+}
+
+void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
+  Metric* metric = nullptr;
+  snapshot::Holding* holding = nullptr;
+  for (std::size_t i = first; i < shard.entries.size(); ++i) {
+    const Key& key = *shard.entries.keys[i];
+    if (holding == nullptr || key.metric != metric) {
+      metric = &Catalog::MetricOf(key);
+      const snapshot::Shard* newest = metric->newest_holder;
+      if (metric->holders.empty() || (newest != nullptr && IsNewer(shard, *newest))) metric->newest_holder = &shard;
+      holding = &metric->holders[&shard];
+    }
+    holding->entries.push_back(static_cast<std::uint32_t>(i));
+    if (key.part == Part::kBucket) NoteBucket(*metric, *holding, key.bound);
+  }
+  if (shard.in_cached_sum) AddToCachedSum(shard, first);
+  Changed();
+}
+
+void Index::RemoveHoldings(TrackedShard& shard) {
+  const Metric* done = nullptr;
+  for (const Key* key : shard.entries.keys) {
+    Metric& metric = Catalog::MetricOf(*key);
+    if (std::exchange(done, &metric) == &metric) continue;
+    const auto holder = metric.holders.find(&shard);
+    if (holder == metric.holders.end()) continue;
+    if (holder->second.buckets_complete && --metric.bucket_layouts[holder->second.bucket_hash] == 0) {
+      metric.bucket_layouts.erase(holder->second.bucket_hash);
+    }
+    metric.holders.erase(holder);
+    if (metric.newest_holder == &shard) ForgetNewestHolder(metric);
+  }
+}
+
+void Index::ForgetNewestHolder(Metric& metric) {
+  metric.newest_holder = nullptr;
+  newest_holders_known_ = false;
+}
+
+void Index::FindNewestHolders() {
+  for (auto& [id, metric] : catalog_.metrics()) {
+    if (metric.newest_holder != nullptr) continue;
+    CHECK(!metric.holders.empty());
+    metric.newest_holder = std::ranges::min(metric.holders | std::views::keys,
+                                            [](const auto* a, const auto* b) { return IsNewer(*a, *b); });
+  }
+}
+
+void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const liveness::Writer& writer) {
+  const Liveness liveness = writer.evidence == shard.evidence ? shard.liveness : writer.liveness();
+  CHECK(!IsFixed(state) || state == snapshot::ShardState::kSuperseded || liveness == Liveness::kDead);
+  CHECK(state != snapshot::ShardState::kSuperseded || shard.entries.size() == 0);
+  const bool was_fixed = IsFixed(std::exchange(shard.state, state));
+  shard.writer = writer;
+  shard.evidence = writer.evidence;
+  shard.inherited = writer.inherited;
+  if (liveness == shard.liveness && IsFixed(state) == was_fixed) return;
+  Count(shard, false);
+  shard.liveness = liveness;
+  Count(shard, true);
+  SetMembership(unfixed_, shard, !IsFixed(state));
+  ChooseSum(shard);
+  Changed();
+}
+
+void Index::NoteWrites(TrackedShard& shard) {
+  CHECK(!IsFixed(shard.state));
+  totals_valid_ = false;
+  ++writes_;
+  shard.seen_to_change = true;
+  ChooseSum(shard);
+}
+
+/// Where liveness is unknown most shards are dead, so those that have never changed go in the cached sum too.
+void Index::ChooseSum(TrackedShard& shard) {
+  const bool cached = IsFixed(shard.state) || (shard.liveness == Liveness::kUnknown && !shard.seen_to_change);
+  if (shard.in_cached_sum == cached) return;
+  InvalidateCachedSum(shard);
+  shard.in_cached_sum = cached;
+  SetMembership(outside_cached_sum_, shard, !cached);
+  if (cached) AddToCachedSum(shard, 0);
+}
+
+void Index::SetTroubles(TrackedShard& shard, snapshot::Troubles troubles) {
+  if (troubles.clipped != shard.troubles.clipped || troubles.any() != shard.troubles.any()) Changed();
+  shard.troubles = std::move(troubles);
+  SetMembership(troubled_, shard, shard.troubles.any());
+}
+
+void Index::SetFile(TrackedShard& shard, FileStatus file) {
+  // On overlayfs, a writer's open gives an open file another identity. The tree will report that as a new shard.
+  file.id = shard.file.id;
+  if (file.born_ns() != shard.file.born_ns()) {
+    for (const Key* key : shard.entries.keys) ForgetNewestHolder(Catalog::MetricOf(*key));
+    Changed();
+  }
+  shard.file = file;
+}
+
+void Index::SetUsed(TrackedShard& shard, std::uint32_t used) {
+  used_bytes_ = used_bytes_ - shard.used + used;
+  shard.used = used;
+}
+
+void Index::SetCapacity(Capacity capacity) {
+  catalog_.SetCapacity(std::move(capacity));
+  Changed();
+}
+
+void Index::Count(const TrackedShard& shard, bool add) {
+  const auto step = [add](std::size_t& count) { add ? ++count : --count; };
+  step(shard_tally_[shard.liveness]);
+  if (shard::IsArchive(shard.name)) return;
+
+  Tally& own = writers_[shard.name.id];
+  if (own.total() > 0) --writer_tally_[own.MostAlive()];
+  step(own[shard.liveness]);
+  if (own.total() > 0) {
+    ++writer_tally_[own.MostAlive()];
+  } else {
+    writers_.erase(shard.name.id);
+  }
+}
+
+void Index::AddToCachedSum(const TrackedShard& shard, std::size_t first) {
+  if (!cached_sum_valid_) return;
+  cached_sum_.resize(catalog_.slot_count());
+  AddValues(shard, first, cached_sum_);
+}
+
+/// For a shard whose values are to leave it. Subtracting cannot undo an infinity or a NaN, so it is added up anew.
+void Index::InvalidateCachedSum(const TrackedShard& shard) {
+  if (shard.in_cached_sum && !shard.is_gauge() && shard.entries.size() > 0) cached_sum_valid_ = false;
+}
+
+std::span<const ExactSum> Index::Totals() {
+  if (totals_valid_) return totals_;
+  if (!std::exchange(cached_sum_valid_, true)) {
+    cached_sum_.assign(catalog_.slot_count(), {});
+    for (const auto& [id, shard] : owned_) {
+      if (shard->in_cached_sum) AddValues(*shard, 0, cached_sum_);
+    }
+  }
+  totals_ = cached_sum_;
+  totals_.resize(catalog_.slot_count());
+  for (const snapshot::Shard* shard : outside_cached_sum_) AddValues(*shard, 0, totals_);
+  totals_valid_ = true;
+  return totals_;
+}
+
+snapshot::Snapshot Index::TakeSnapshot(bool with_totals) {
+  CHECK(shard_tally_.total() == owned_.size());
+  if (!std::exchange(newest_holders_known_, true)) FindNewestHolders();
+  return {.metrics = catalog_.metrics(),
+          .shards = shards_,
+          .unfixed = unfixed_,
+          .troubled = troubled_,
+          .shard_tally = shard_tally_,
+          .writer_tally = writer_tally_,
+          .used_bytes = used_bytes_,
+          .totals = with_totals ? std::optional(Totals()) : std::nullopt,
+          .serial = serial_,
+          .writes = writes_};
+}
+
+}  // namespace multiproc::store

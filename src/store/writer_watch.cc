@@ -1,0 +1,78 @@
+#include "multiproc/store/writer_watch.h"
+
+#include <algorithm>
+#include <map>
+
+#include "multiproc/base/text.h"
+#include "multiproc/liveness/probe.h"
+
+namespace multiproc::store {
+namespace {
+
+using namespace std::chrono_literals;
+using liveness::ScanNeed;
+
+/// No event tells of a death while a forked child still holds the file.
+constexpr auto kCheckInterval = 400ms;
+/// For verdicts that only a scan can confirm, and that a write would overturn anyway.
+constexpr auto kSlowScanInterval = 10s;
+
+}  // namespace
+
+void WriterWatch::Note(TrackedShard& shard) {
+  if (shard.writer.process && !std::exchange(ids_are_pids_, true)) next_check_ = {};
+  if (shard.writer.scan != ScanNeed::kNone) {
+    needing_scan_.insert(&shard);
+  } else if (!needing_scan_.empty()) {
+    needing_scan_.erase(&shard);
+  }
+}
+
+WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now) {
+  if (events && now < next_check_) return {};
+  next_check_ = now + kCheckInterval;
+  Due due;
+  std::map<process::Identity, bool> ended;
+  for (TrackedShard* shard : unfixed) {
+    const liveness::Writer& writer = shard->writer;
+    if (writer.process) {
+      const auto [known, is_new] = ended.try_emplace(*writer.process);
+      if (is_new) known->second = process::HasEnded(*writer.process);
+      if (known->second) due.to_probe.push_back(shard);
+      continue;
+    }
+    const bool has_lease = writer.lease != liveness::Lease::kRefused;
+    if (has_lease) due.to_probe.push_back(shard);
+    const bool may_be_ended = writer.evidence == Evidence::kOtherProcessHolds &&
+                              (!has_lease || (ids_are_pids_ && ParseIndex(shard->name.id)));
+    const bool may_be_reopened = writer.opened && writer.is_presumed_dead() && now >= next_slow_scan_;
+    if (may_be_ended || may_be_reopened) due.to_doubt.push_back(shard);
+  }
+  return due;
+}
+
+WriterWatch::Observations WriterWatch::ReadScan(const process::FdScan& scan, Clock::time_point now) {
+  std::vector<TrackedShard*> answered;
+  std::ranges::copy_if(needing_scan_, std::back_inserter(answered), [&](const TrackedShard* shard) {
+    return shard->writer.scan == ScanNeed::kAwaited && shard->writer.awaited_scan <= scan.number;
+  });
+  const auto read = [&](const TrackedShard* shard) {
+    return liveness::ReadScan(scan, shard->file, shard->name.id, ids_are_pids_);
+  };
+  ids_are_pids_ =
+      ids_are_pids_ || std::ranges::any_of(answered, [&](auto* shard) { return read(shard).holder.has_value(); });
+  Observations observations;
+  for (TrackedShard* shard : answered) observations.emplace_back(shard, read(shard));
+  if (!answered.empty()) next_slow_scan_ = now + kSlowScanInterval;
+  return observations;
+}
+
+WriterWatch::Observations WriterWatch::RequestScan(std::uint64_t number) const {
+  Observations observations;
+  for (TrackedShard* shard : needing_scan_) {
+    if (shard->writer.scan == ScanNeed::kWanted) observations.emplace_back(shard, liveness::ScanRequested{number});
+  }
+  return observations;
+}
+
+}  // namespace multiproc::store
