@@ -1,4 +1,4 @@
-add_library(support STATIC support/memory_tree.cc support/parser.cc fuzz/targets.cc)
+add_library(support STATIC support/memory_tree.cc support/metrics_root.cc support/parser.cc fuzz/targets.cc)
 target_include_directories(support PUBLIC .)
 target_link_libraries(support PUBLIC exposition merge store)
 
@@ -8,6 +8,9 @@ if(BUILD_TESTING)
   file(GLOB sources CONFIGURE_DEPENDS */*_test.cc)
   add_executable(unit_tests ${sources})
   target_link_libraries(unit_tests PRIVATE support commands GTest::gmock_main rapidcheck)
+  # Optimising the tests' own code takes minutes and gains nothing.
+  target_compile_options(unit_tests PRIVATE -O0)
+  set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
   add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(unit_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=200")
 endif()

@@ -28,7 +28,8 @@ def test_example_configurations(writer, root, example):
     output("check-config", path)
     for rank in range(2):
         writer(rank).count("c", rank + 1)
-    labels = "".join(f'{{{name}="{value}"}}' for name, value in yaml.safe_load(path.read_text()).get("labels", {}).items())
+    constants = yaml.safe_load(path.read_text()).get("labels", {})
+    labels = "".join(f'{{{name}="{value}"}}' for name, value in constants.items())
     assert dump(root, "--config.file", path, "--view", "combined") == {f"c_total{labels}": 3}
 
 

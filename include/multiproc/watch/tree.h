@@ -72,8 +72,8 @@ class Tree {
   Inotify inotify_;
   DirectorySet directories_{inotify_};
   boost::unordered_flat_map<FileId, File, FileIdHash> files_;
-  boost::unordered_flat_set<FileId, FileIdHash>
-      relinked_;  ///< The files whose names have changed since their last move.
+  /// The files whose names have changed since their last move.
+  boost::unordered_flat_set<FileId, FileIdHash> relinked_;
   Touches touches_;
   Changes changes_;
   std::size_t max_shards_ = 0;

@@ -1,0 +1,58 @@
+#include "multiproc/endpoints/router.h"
+
+#include <gmock/gmock.h>
+
+namespace multiproc::endpoints {
+namespace {
+
+using merge::Selector;
+
+DataRequest WantedBy(const http::Request& request) { return std::get<DataRequest>(Route(request, {})); }
+
+unsigned StatusFor(const http::Request& request, const Readiness& readiness = {}) {
+  return std::get<http::Response>(Route(request, readiness)).status;
+}
+
+TEST(Router, EachPathToTheShards) {
+  using Kind = DataRequest::Kind;
+  const std::vector<std::pair<const char*, DataRequest>> cases = {
+      {"/metrics", {Kind::kMetrics}},
+      {"http://host/metrics/?ignored", {Kind::kMetrics}},
+      {"/metrics/ranks", {.selector = {Selector::Kind::kRanks}}},
+      {"/metrics/combined?name[]=a&name%5B%5D=b%3Ac", {.selector = {Selector::Kind::kCombined}, .names = {"a", "b:c"}}},
+      {"/metrics/rank/12", {.selector = {Selector::Kind::kSingle, 12}}},
+      {"/metrics/root", {.selector = {Selector::Kind::kSingle}}},
+      {"/-/metrics", {Kind::kOwnMetrics}},
+      {"/sd", {Kind::kDiscovery}},
+      {"/api/status", {Kind::kStatus}},
+      {"/api/explain?metric=g{a=b}", {.kind = Kind::kExplanation, .argument = "g{a=b}"}},
+  };
+  for (const auto& [target, wanted] : cases) EXPECT_TRUE(WantedBy({"GET", target}) == wanted) << target;
+}
+
+TEST(Router, WhatIsAnsweredAtOnce) {
+  for (const char* target : {"/", "/static/page.js", "/-/healthy"})
+    EXPECT_EQ(StatusFor({"GET", target}), 200) << target;
+  for (const char* target : {"/metrics/rank/01", "/metrics/rank/", "/static/../page.js"})
+    EXPECT_EQ(StatusFor({"GET", target}), 404) << target;
+  EXPECT_EQ(StatusFor({"GET", "/metrics?name[]=%z"}), 400);
+  EXPECT_EQ(StatusFor({"POST", "/metrics"}), 405);
+  EXPECT_EQ(StatusFor({"GET", "/-/ready"}), 503);
+  EXPECT_EQ(StatusFor({"GET", "/-/ready"}, {.ready = true}), 200);
+}
+
+TEST(Router, AReloadMustBeAllowedAndPosted) {
+  const Readiness allowed{.lifecycle_enabled = true};
+  EXPECT_EQ(StatusFor({"POST", "/-/reload"}), 403);
+  EXPECT_EQ(StatusFor({"GET", "/-/reload"}, allowed), 405);
+  EXPECT_TRUE(std::holds_alternative<Reload>(Route({"POST", "/-/reload"}, allowed)));
+}
+
+TEST(Router, ARanksPortServesThatRankAndNothingElse) {
+  EXPECT_EQ(WantedBy({.method = "GET", .target = "/metrics", .rank = 1}).selector.rank, 1);
+  for (const char* target : {"/", "/metrics/rank/0", "/metrics/combined", "/api/status", "/-/reload"})
+    EXPECT_EQ(StatusFor({.method = "GET", .target = target, .rank = 1}), 404) << target;
+}
+
+}  // namespace
+}  // namespace multiproc::endpoints

@@ -1,0 +1,68 @@
+#include <cmath>
+
+#include <gmock/gmock.h>
+
+#include "multiproc/model/labels.h"
+#include "multiproc/model/liveness.h"
+#include "multiproc/model/metric.h"
+#include "multiproc/model/table.h"
+
+namespace multiproc {
+namespace {
+
+TEST(Model, ANameAsksForAFamilyOrOneOfItsSamples) {
+  const auto parts = [](const std::string& family, Type type, const std::string& name) {
+    return PartsNamed(family, type, std::array{name});
+  };
+  EXPECT_TRUE(parts("a.b_total", Type::kCounter, "a_b").any());
+  EXPECT_TRUE(parts("h", Type::kHistogram, "h").all());
+  EXPECT_EQ(parts("h", Type::kHistogram, "h_sum"), Parts().set(static_cast<std::size_t>(Part::kSum)));
+  EXPECT_TRUE(parts("s", Type::kSummary, "s_total").none());
+  EXPECT_TRUE(parts("g", Type::kGauge, "g_total").none());
+}
+
+TEST(Model, EveryModeHasItsName) {
+  for (const char* name : {"all", "liveall", "min", "livemin", "max", "livemax", "sum", "livesum", "mostrecent"})
+    EXPECT_EQ(ToString(ParseMode(name).value_or(Mode())), name);
+  EXPECT_FALSE(ParseMode("live"));
+}
+
+TEST(Model, ALabelThatClashesIsExported) {
+  Labels labels = {{"dp", "mine"}, {"x", "1"}};
+  AvoidClashes(labels, std::array<std::string, 1>{"dp"});
+  EXPECT_EQ(labels, (Labels{{"exported_dp", "mine"}, {"x", "1"}}));
+}
+
+TEST(Model, UnknownIsMoreAliveThanDead) {
+  EXPECT_EQ(Tally().MostAlive(), Liveness::kDead);
+  EXPECT_EQ((Tally{{0, 1, 9}}).MostAlive(), Liveness::kUnknown);
+  EXPECT_EQ((Tally{{1, 9, 9}}).MostAlive(), Liveness::kAlive);
+}
+
+TEST(TableBuilder, AnEmptyLabelIsNoLabelAndBucketsAreUnited) {
+  TableBuilder builder;
+  builder.Add({{"l", ""}}, {1, INFINITY});
+  builder.Add({}, {2, INFINITY});
+  const auto [layout, row_of] = builder.Build({.name = "h", .type = Type::kHistogram});
+  EXPECT_THAT(row_of, ::testing::ElementsAre(0, 0));
+  EXPECT_THAT(layout->rows.at(0).bounds, ::testing::ElementsAre(1, 2, INFINITY));
+
+  std::vector<double> values = {1, 2, 4, 0, 9.5};
+  Accumulate(layout->rows[0], values);
+  EXPECT_THAT(values, ::testing::ElementsAre(1, 3, 7, 7, 9.5));
+}
+
+TEST(TableBuilder, KeepsTheLayoutOnlyIfNothingHasChanged) {
+  const auto build = [](const std::string& value, const SharedLayout& previous) {
+    TableBuilder builder;
+    builder.Add({{"l", value}});
+    return builder.Build({.name = "g"}, previous).layout;
+  };
+  const SharedLayout first = build("x", nullptr);
+  EXPECT_EQ(build("x", first), first);
+  EXPECT_NE(build("y", first)->serial, first->serial);
+  EXPECT_NE(WithHelp(first, "New")->serial, first->serial);
+}
+
+}  // namespace
+}  // namespace multiproc

@@ -1,0 +1,30 @@
+#include "multiproc/rules/rules.h"
+
+#include <gtest/gtest.h>
+
+namespace multiproc::rules {
+namespace {
+
+TEST(Rules, KeyByKeyTheFirstMatchWins) {
+  const RuleSet rules{
+      .rules = {{.match = "queue_*", .across_ranks = Across{Across::Method::kMax}, .drop = false},
+                {.match = "*", .within_rank = Within{.engine = true}, .across_ranks = Across(), .drop = true}}};
+  const Policy queue = rules.For("queue_depth", Type::kGauge);
+  EXPECT_EQ(queue.across_ranks->method, Across::Method::kMax);
+  EXPECT_EQ(queue.within_rank.rule, &rules.rules[1]);
+  EXPECT_FALSE(queue.dropped());
+  EXPECT_TRUE(rules.For("other", Type::kGauge).dropped());
+  EXPECT_FALSE(rules.For("queue_total", Type::kCounter).by_engine());
+}
+
+TEST(Rules, OnlyModesWithANaturalTotalCombineByDefault) {
+  for (const auto& [mode, across] : {std::pair{"livesum", "sum"},
+                                     {"min", "min"},
+                                     {"livemax", "max"},
+                                     {"all", "per_rank"},
+                                     {"mostrecent", "per_rank"}})
+    EXPECT_EQ(ToString(DefaultAcross(ParseMode(mode).value_or(Mode()))), across) << mode;
+}
+
+}  // namespace
+}  // namespace multiproc::rules

@@ -1,0 +1,156 @@
+#include <filesystem>
+#include <future>
+
+#include "multiproc/shard/archive.h"
+#include "support/service_fixture.h"
+
+namespace multiproc::store {
+namespace {
+
+using testing::Counter;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+using testing::Samples;
+
+class Refreshing : public testing::ServiceFixture {
+ protected:
+  ShardState StateOf(const std::string& file_name) {
+    std::optional<ShardState> state;
+    service().Read({}, [&](const service::Inspection& seen) {
+      for (const snapshot::Shard* shard : seen.snapshot.shards) {
+        if (shard->file_name == file_name) state = shard->state;
+      }
+    });
+    return state.value();
+  }
+  double Total() { return Scrape(testing::kCombined).at("c_total"); }
+};
+
+TEST_F(Refreshing, AShardFreezesWithItsLastValueAndThawsForANewWriter) {
+  Write("counter_a.db", {Counter("c", 1)});
+  EXPECT_EQ(StateOf("counter_a.db"), ShardState::kActive);
+  Write("counter_a.db", {Counter("c", 2)});
+  Close("counter_a.db");
+  EXPECT_EQ(StateOf("counter_a.db"), ShardState::kFrozen);
+  EXPECT_EQ(Total(), 2);
+  Write("counter_a.db", {Counter("c", 3)});
+  EXPECT_EQ(Total(), 3);
+  Write("counter_a.db", {Counter("c", 4), Counter("d", 5)});
+  EXPECT_EQ(Scrape(), (Samples{{"c_total", 4}, {"d_total", 5}}));
+}
+
+TEST_F(Refreshing, AFrozenShardIsProbedOnceHoweverOftenItIsOpened) {
+  Leave("counter_a.db", {Counter("c", 1)});
+  const std::uint64_t before = Read().refreshed.probes;
+  Advance(std::chrono::hours(1));
+  EXPECT_EQ(Read().refreshed.probes, before);
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_TRUE(ReadFile(PathOf("counter_a.db")));
+    service().Read({.depth = Depth::kEvents});
+  }
+  EXPECT_EQ(Read().refreshed.probes, before + 1);
+}
+
+TEST_F(Refreshing, AWriterWithNoProcessIsProbedAgainOnlyAfterAWhile) {
+  Write("counter_a.db", {Counter("c", 1)});
+  const std::uint64_t before = Read().refreshed.probes;
+  Advance(std::chrono::milliseconds(100));
+  EXPECT_EQ(Read().refreshed.probes, before);
+  Advance(std::chrono::seconds(1));
+  EXPECT_EQ(Read().refreshed.probes, before + 1);
+}
+
+TEST_F(Refreshing, AShardWithTwoNamesIsCountedOnceAndNeverFrozen) {
+  Leave("counter_a.db", {Counter("c", 1)});
+  std::filesystem::create_hard_link(PathOf("counter_a.db"), PathOf("../elsewhere"));
+  EXPECT_EQ(StateOf("counter_a.db"), ShardState::kActive);
+  std::filesystem::create_hard_link(PathOf("counter_a.db"), PathOf("counter_b.db"));
+  EXPECT_EQ(Total(), 1);
+}
+
+TEST_F(Refreshing, DamageKeepsTheLastValuesButANewFileDoesNot) {
+  Leave("counter_a.db", {Counter("c", 1), Counter("d", 2)});
+  Read();
+  std::filesystem::resize_file(PathOf("counter_a.db"), testing::ShardOf({Counter("c", 1)}).size());
+  EXPECT_EQ(Scrape(), (Samples{{"c_total", 1}, {"d_total", 2}}));
+  EXPECT_TRUE(FindingCodes().contains("shard_damaged"));
+  std::filesystem::remove(PathOf("counter_a.db"));
+  Leave("counter_a.db", {Counter("c", 7)});
+  EXPECT_EQ(Scrape(), (Samples{{"c_total", 7}}));
+}
+
+TEST_F(Refreshing, ARetiredShardCountsOnlyWhileNoArchiveHasItsSeal) {
+  const std::string batch(shard::kBatchLength, 'a');
+  const std::string retired = "counter_" + shard::RetiredId({batch, "a"}) + ".db";
+  Leave(retired, {Counter("c", 5)});
+  EXPECT_EQ(Total(), 5);
+  Save("counter_archive.db", testing::ShardOf({Counter("c", 6)}) + shard::Seal(batch));
+  EXPECT_EQ(Total(), 6);
+  EXPECT_EQ(StateOf(retired), ShardState::kSuperseded);
+  std::filesystem::remove(PathOf("counter_archive.db"));
+  EXPECT_EQ(Total(), 5);
+}
+
+TEST_F(Refreshing, ARenamedDirectoryTakesItsShardsToItsNewRank) {
+  Write("dp0/counter_a.db", {Counter("c", 1)});
+  Read();
+  std::filesystem::rename(PathOf("dp0"), PathOf("dp3"));
+  EXPECT_EQ(Scrape(), (Samples{{R"(c_total{dp="3"})", 1}}));
+  std::filesystem::remove_all(PathOf("dp3"));
+  EXPECT_THAT(Scrape(), IsEmpty());
+}
+
+TEST_F(Refreshing, OfARanksTwoDirectoriesTheOneInUseIsServed) {
+  Write("../metrics_dp0/counter_a.db", {Counter("c", 1)});
+  Leave("dp0/counter_b.db", {Counter("c", 10)});
+  EXPECT_EQ(Total(), 1);
+  EXPECT_THAT(FindingCodes(), ElementsAre("directory_ignored"));
+  Close("../metrics_dp0/counter_a.db");
+  Write("dp0/counter_b.db", {Counter("c", 10)});
+  EXPECT_EQ(Total(), 10);
+}
+
+TEST_F(Refreshing, ARaisedLimitBringsBackWhatWasClipped) {
+  Configure("limits: {series_per_family: 1}");
+  Leave("counter_a.db", {Counter("c", 1, R"("l": "x")"), Counter("c", 2, R"("l": "y")")});
+  EXPECT_THAT(Scrape(), IsEmpty());
+  Configure("limits: {series_per_family: 10}");
+  EXPECT_EQ(Scrape(), (Samples{{R"(c_total{l="x"})", 1}, {R"(c_total{l="y"})", 2}}));
+}
+
+TEST_F(Refreshing, AReadingIsNotChangedByLaterOnes) {
+  Write("counter_a.db", {Counter("c", 1)});
+  const service::Reading earlier = Read();
+  Write("counter_a.db", {Counter("c", 2), Counter("d", 3)});
+  Read();
+  std::filesystem::remove(PathOf("counter_a.db"));
+  Read();
+  EXPECT_EQ(testing::SamplesOf(service::Views().Merge(earlier, {})), (Samples{{"c_total", 1}}));
+}
+
+TEST_F(Refreshing, OneRankIsReadFreshWhileAnotherIsHeld) {
+  Write("dp0/counter_a.db", {Counter("c", 1)});
+  Write("dp1/counter_b.db", {Counter("c", 2)});
+  Read();
+  std::future<service::Reading> other;
+  service().Read({.only = Only(0)}, [&](const service::Inspection& /*seen*/) {
+    Write("dp1/counter_new.db", {Counter("c", 40)});
+    other = std::async(std::launch::async, [&] { return service().Read({.only = Only(1)}); });
+    EXPECT_EQ(other.wait_for(std::chrono::seconds(30)), std::future_status::ready);
+  });
+  EXPECT_EQ(testing::SamplesOf(views().Merge(other.get(), {merge::Selector::Kind::kSingle, 1})),
+            (Samples{{"c_total", 42}}));
+}
+
+TEST(ChooseInUse, PrefersAnEngineThenAWriterThenTheNewest) {
+  const Activity engine{.writer = Liveness::kAlive, .engine = Liveness::kAlive};
+  const Activity writer{.writer = Liveness::kAlive};
+  const auto choose = [](const Candidate& a, const Candidate& b) { return ChooseInUse(std::array{a, b}); };
+  EXPECT_EQ(choose({writer, 9, true}, {engine, 1}), 1);
+  EXPECT_EQ(choose({{}, 9, true}, {writer, 1}), 1);
+  EXPECT_EQ(choose({{}, 1, true}, {{}, 9}), 1);
+  EXPECT_EQ(choose({engine, 1, true}, {engine, 9}), 0);
+}
+
+}  // namespace
+}  // namespace multiproc::store
