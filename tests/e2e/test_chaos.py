@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from harness import shards
 from harness.exporter import Repeating, output
-from harness.exposition import named
+from harness.exposition import named, parse
 from harness.host import EXPORTER, ON_OVERLAY_TOO, SANITIZED, wait_for
 from harness.writers import NEWEST
 
@@ -169,6 +169,13 @@ class Chaos:
 
         return check
 
+    def scrape_a_rank(self):
+        """Ranks come and go under renames, so all that is known is that none has more than the whole."""
+        response = self.steady.get(f"/metrics/rank/{random.randrange(8)}")
+        assert response.status in (200, 404, 503)
+        if response.status == 200:
+            assert parse(response.body.decode()).get("whole_total", 0) <= self.begun["whole_total"]
+
     def footprint(self):
         """Of the daemon that never restarts, with every writer gone and every dead shard folded."""
         self.settle()
@@ -193,8 +200,8 @@ def test_chaos(writer, serve, collect, root, pytestconfig):
     chaos = Chaos(pytestconfig.getoption("chaos_seed"), writer, serve, root)
     footprints = []
     with (Repeating(chaos.scraper("steady")) as first, Repeating(chaos.scraper("steady")) as second,
-          Repeating(chaos.scraper("restarting")) as third):
-        scrapers = [first, second, third]
+          Repeating(chaos.scraper("restarting")) as third, Repeating(chaos.scrape_a_rank) as fourth):
+        scrapers = [first, second, third, fourth]
         for _ in range(3):
             chaos.overflow()
             chaos.restart()
