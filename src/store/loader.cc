@@ -22,7 +22,7 @@ bool AnyValueDiffers(std::span<const double> before, std::span<const double> aft
 }  // namespace
 
 Loader::Buffers& Loader::ThreadBuffers() {
-  thread_local Buffers buffers;
+  static thread_local Buffers buffers;
   return buffers;
 }
 

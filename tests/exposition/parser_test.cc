@@ -20,7 +20,7 @@ Result<std::vector<Sample>> SamplesOf(std::string_view text) {
 TEST(ParseSamples, ReadsOneSampleHoweverItIsSpelled) {
   for (const std::string_view text : {
            "a:b{l=\"v\",m=\"w\"} 1500\n",
-           "a:b{m=\"w\",l=\"v\",} +1.5e3",
+           R"(a:b{m="w",l="v",} +1.5e3)",
            "\xEF\xBB\xBF# HELP a:b x\r\n\r\na:b{l=\"v\",m=\"w\"} 1500.0\r\n",
            "\t a:b { l = \"v\" , m = \"w\" }\t1500 1700000000000 \n",
            "{\"a:b\",\"l\"=\"v\",m=\"w\"} 1500 17.5 # {trace_id=\"1\"} 1\n# EOF\n",

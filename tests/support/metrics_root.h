@@ -21,7 +21,7 @@ class MetricsRoot {
   /// As when its writer ends.
   void Close(const std::string& name) { mappings_.erase(name); }
   /// A shard whose writer has ended.
-  void Leave(const std::string& name, const std::vector<Entry>& entries) { Save(name, ShardOf(entries)); }
+  void Leave(const std::string& name, const std::vector<Entry>& entries) const { Save(name, ShardOf(entries)); }
   /// Any file. Returns its path.
   std::string Save(const std::string& name, std::string_view bytes) const;
 

@@ -25,7 +25,7 @@ class Index {
   Index& operator=(const Index&) = delete;
 
   /// A shard comes and leaves without entries.
-  TrackedShard& Add(std::unique_ptr<TrackedShard> shard);
+  TrackedShard& Add(std::unique_ptr<TrackedShard> added);
   std::unique_ptr<TrackedShard> Remove(TrackedShard& shard);
   /// Null if it is not here.
   TrackedShard* Find(const FileId& file) const;
