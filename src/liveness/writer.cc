@@ -44,8 +44,10 @@ void Observe(Writer& writer, const Probed& probe) {
   if (probe.holder) {
     Identify(writer, *probe.holder);
     writer.opened = false;
-  } else if (lost_process && !writer.opened) {
+  } else if (lost_process && (!writer.opened || probe.never_closed)) {
+    // If it ended without a close, a child has its descriptor. That is evidence enough while a scan sees who opened it.
     writer.evidence = kProcessEnded;
+    if (writer.opened) writer.scan = ScanNeed::kWanted;
   } else if (lost_process || is_news) {
     writer.evidence = ByLeaseAlone(writer);
     writer.scan = probe.id_is_number || probe.lease == Lease::kRefused ? ScanNeed::kWanted : ScanNeed::kNone;

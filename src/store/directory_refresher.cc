@@ -239,10 +239,11 @@ void DirectoryRefresher::ApplySeals(Pass& pass) {
 void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass) {
   const UniqueFd file = Open(shard, pass);
   if (!file) return;
-  pass.request.forget_opens(shard.file.id);
+  if (pass.request.forget_opens(shard.file.id)) Send(shard, liveness::Opened{});
 
   if (purpose == Purpose::kProbe || shard.state != ShardState::kActive || shard.dead()) {
-    const liveness::Writer writer = liveness::Next(shard.writer, Probe(shard, file, pass));
+    const liveness::Event probe = Probe(shard, file, pass);
+    const liveness::Writer writer = liveness::Next(shard.writer, probe);
     // Through another name, a writer could come without an event in this directory.
     const bool closed =
         writer.evidence == Evidence::kLeaseFree && pass.request.directory.watched() && shard.file.links <= 1;
@@ -271,14 +272,17 @@ UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
   return {};
 }
 
-liveness::Event DirectoryRefresher::Probe(const TrackedShard& shard, const UniqueFd& file, Pass& pass) const {
+liveness::Event DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass) {
   const bool archive = shard::IsArchive(shard.name);
   if (!options_->probe_liveness || pass.request.directory.remote) {
     const Evidence reason = options_->probe_liveness ? Evidence::kRemote : Evidence::kDisabled;
     return liveness::ProbeSkipped{archive ? Evidence::kArchive : reason};
   }
   ++pass.outcome.probes;
-  const liveness::Probed probe = liveness::Probe(file, shard.file, shard.name.id, shard.writer.process);
+  liveness::Probed probe = liveness::Probe(file, shard.file, shard.name.id, shard.writer.process);
+  // The kernel announces a writer's close before a probe can notice it, so this misses no writer that has just left.
+  if (!NeedsReading(shard.state) && pass.request.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
+  probe.never_closed = !NeedsReading(shard.state) && pass.request.directory.watched();
   if (archive && probe.lease != liveness::Lease::kFree) return liveness::ProbeSkipped{Evidence::kArchive};
   return probe;
 }

@@ -108,6 +108,8 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
     std::unique_lock arrangement(arrangement_mutex_, std::defer_lock);
     if (alone) arrangement.lock();
     const std::lock_guard tree(tree_mutex_);
+    // Only a refresh that was under way when a shard left can have seen it in its old place.
+    if (!alone && tree_.has_leavers() && std::unique_lock(arrangement_mutex_, std::try_to_lock)) tree_.ForgetLeavers();
     FollowRoot(request.now);
     const Status synced = tree_.Sync(request.only.value_or(std::nullopt), deadline);
     if (tree_.is_rearranged() && !alone) continue;
@@ -150,8 +152,10 @@ void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry
   const auto refresher_of = [this](watch::DirectoryId id) {
     return id != watch::kNowhere ? &EntryOf(id).refresher : nullptr;
   };
-  for (const watch::Move& move : std::exchange(changes.moves, {}))
+  for (const watch::Move& move : std::exchange(changes.moves, {})) {
+    MoveTouch(move);
     DirectoryRefresher::Apply(move, refresher_of(move.from), refresher_of(move.to));
+  }
   for (const watch::DirectoryId id : std::exchange(changes.departed, {})) {
     if (auto node = entries_.extract(id)) departed.push_back(std::move(node.mapped()));
   }
@@ -159,12 +163,22 @@ void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry
   ++changes_;
 }
 
+/// What has been done to a shard, and not yet applied, goes where the shard goes.
+void Store::MoveTouch(const watch::Move& move) {
+  if (move.from == watch::kNowhere || move.from == move.to) return;
+  watch::Touches& waiting = EntryOf(move.from).touches;
+  const watch::Touch touch = TouchOf(waiting, move.file.id);
+  if (waiting.erase(move.file.id) > 0 && move.to != watch::kNowhere) EntryOf(move.to).touches[move.file.id] |= touch;
+}
+
 /// Leaves each change with its directory, for the next refresh of that to apply.
 void Store::Distribute(watch::Changes changes, const Status& synced) {
   CHECK(changes.departed.empty());
   changes_ += changes.moves.size();
-  for (watch::Move& move : changes.moves)
+  for (watch::Move& move : changes.moves) {
+    MoveTouch(move);
     EntryOf(move.to != watch::kNowhere ? move.to : move.from).moves.push_back(std::move(move));
+  }
   for (const auto& [directory, touches] : changes.touches) {
     watch::Touches& waiting = EntryOf(directory).touches;
     for (const auto& [file, touch] : touches) waiting[file] |= touch;
@@ -208,12 +222,17 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   entry.refresher.Configure(latest->options);
   ApplyWithin(entry.refresher, moves);
   if (!progress.status) return;
-  const auto forget_opens = [this](const FileId& file) {
-    const std::lock_guard forgetting(tree_mutex_);
-    tree_.ForgetOpens(file);
+  // Another refresh may meanwhile pass the tree's news on to this entry.
+  const auto forget_opens = [this, &entry](const FileId& file) {
+    const std::lock_guard asking(tree_mutex_);
+    return tree_.ForgetOpens(file) || TouchOf(entry.touches, file).opened;
   };
-  const DirectoryRefresher::Outcome outcome =
-      entry.refresher.Refresh({present, std::move(touches), request.depth, request.now, scanner_, forget_opens});
+  const auto has_changed = [this, &entry](const FileId& file) {
+    const std::lock_guard asking(tree_mutex_);
+    return tree_.HasChanged(file) || TouchOf(entry.touches, file).changed;
+  };
+  const DirectoryRefresher::Outcome outcome = entry.refresher.Refresh(
+      {present, std::move(touches), request.depth, request.now, scanner_, forget_opens, has_changed});
   if (outcome.exhaustion) progress.status = *outcome.exhaustion;
   progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
   progress.wants_scan = progress.wants_scan || outcome.wants_scan;

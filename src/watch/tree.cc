@@ -39,12 +39,19 @@ void Tree::Drain() {
   inotify_.Drain([this](const Inotify::Event& event) { Handle(event); });
 }
 
-void Tree::ForgetOpens(const FileId& file) {
+bool Tree::ForgetOpens(const FileId& file) {
+  const bool opened_before = TouchOf(touches_, file).opened;
   Drain();
-  const auto touch = touches_.find(file);
-  if (touch == touches_.end()) return;
-  touch->second.opened = false;
-  if (touch->second == Touch()) touches_.erase(touch);
+  if (const auto touch = touches_.find(file); touch != touches_.end()) {
+    touch->second.opened = false;
+    if (touch->second == Touch()) touches_.erase(touch);
+  }
+  return opened_before;
+}
+
+bool Tree::HasChanged(const FileId& file) {
+  Drain();
+  return events_lost_ || TouchOf(touches_, file).changed;
 }
 
 void Tree::Doubt(DirectoryId directory, const std::string& name) {
@@ -62,7 +69,14 @@ Changes Tree::TakeChanges() {
 }
 
 bool Tree::is_rearranged() const {
-  return !changes_.departed.empty() || std::ranges::any_of(changes_.moves, &Move::crosses_directories);
+  return !changes_.departed.empty() ||
+         std::ranges::any_of(changes_.moves, std::bind_front(&Tree::CrossesDirectories, this));
+}
+
+bool Tree::CrossesDirectories(const Move& move) const {
+  if (move.from != kNowhere) return move.crosses_directories();
+  const auto leaver = leavers_.find(move.file.id);
+  return leaver != leavers_.end() && leaver->second != move.to;
 }
 
 void Tree::Rescan() {
@@ -74,6 +88,7 @@ void Tree::Handle(const Inotify::Event& event) {
   directories_.Notice(event);
   if ((event.mask & IN_Q_OVERFLOW) != 0) {
     ++overflows_;
+    events_lost_ = true;
     for (Directory& directory : directories_.directories()) DoubtAll(directory);
     return;
   }
@@ -120,6 +135,7 @@ Status Tree::Sync(RankId only, Clock::time_point deadline) {
     if (!Converge(deadline)) return Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
     RecordMoves();
   } while (over_limit_ && files_.size() < max_shards_);
+  events_lost_ = false;
   if (over_limit_ || files_.size() > max_shards_) {
     return Error{fmt::format("there are more than {} shards (limits.shards)", max_shards_), Cause::kTooLarge};
   }
@@ -275,7 +291,10 @@ void Tree::RecordMoves() {
       changes_.moves.push_back({file.status, file.home, home->directory->id, home->name});
       file.home = home->directory->id;
     } else {
-      if (file.home != kNowhere) changes_.moves.push_back({file.status, file.home, kNowhere});
+      if (file.home != kNowhere) {
+        changes_.moves.push_back({file.status, file.home, kNowhere});
+        leavers_[id] = file.home;
+      }
       files_.erase(id);
     }
   }

@@ -1,6 +1,7 @@
 """Each row of the liveness table, seen through a livesum gauge."""
 
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,19 @@ def test_dead_though_an_idle_child_holds_its_file(writer, serve, root):
     assert dump(root) == {"g": 1}
     child.set("g", 2)
     assert daemon.scrape() == {"g": 3}
+
+
+def test_the_first_scrape_to_notice_such_a_death_is_right_though_a_collector_has_been_by(writer, serve, root):
+    parent = writer().set("g", 8)
+    parent.fork()
+    daemon = serve()
+    assert daemon.scrape() == {"g": 8}
+    for shard in root.iterdir():
+        shard.read_bytes()
+    assert daemon.scrape() == {"g": 8}
+    parent.kill()
+    time.sleep(1)  # The promise is about time, and a scrape meanwhile would help the daemon to keep it.
+    assert daemon.scrape() == {}
 
 
 def test_dead_though_an_unrelated_process_has_its_pid(writer, serve):

@@ -16,6 +16,7 @@ constexpr NamedHolder kHeir{{.pid = 7, .start_ticks = 900}, true};
 
 constexpr Probed kFree{.lease = Lease::kFree, .id_is_number = true};
 constexpr Probed kHeld{.lease = Lease::kHeld, .id_is_number = true};
+constexpr Probed kNeverClosed{.lease = Lease::kHeld, .id_is_number = true, .never_closed = true};
 constexpr Probed kHeldByOwner{Lease::kHeld, true, kOwner};
 constexpr Probed kRefused{.lease = Lease::kRefused, .id_is_number = true};
 constexpr ScanRequested kAsk{5};
@@ -52,7 +53,9 @@ TEST(Writer, Transitions) {
       {"ids may not be pids here", {kHeld, kAsk, Scanned{.number = 5, .held = true}}, kOtherProcessHolds},
       {"its process exits", {kHeldByOwner, kFree}, kLeaseFree},
       {"its process exits and leaves a child", {kHeldByOwner, kHeld}, kProcessEnded},
-      {"the same, but someone opened it", {kHeldByOwner, Opened{}, kHeld}, kLeaseHeld, ScanNeed::kWanted},
+      {"the same, and a collector opened it", {kHeldByOwner, Opened{}, kNeverClosed}, kProcessEnded, ScanNeed::kWanted},
+      {"or was it a successor", {kHeldByOwner, Opened{}, kNeverClosed, kAsk, Scanned{5, kHeir, true}}, kProcessHolds},
+      {"its process closed it, and someone opened it", {kHeldByOwner, Opened{}, kHeld}, kLeaseHeld, ScanNeed::kWanted},
       {"its last writes come in", {kHeldByOwner, kHeld, kWritten}, kProcessEnded},
       {"a write overturns /proc", {kHeldByOwner, kHeld, kStill, kWritten}, kStillWritten, ScanNeed::kWanted},
       {"and no scan overturns a write", {kHeldByOwner, kHeld, kStill, kWritten, kAsk, by_children}, kStillWritten},
@@ -90,7 +93,7 @@ RC_GTEST_PROP(Writer, NoHistoryOverrulesAFreeLeaseOrItsOwnProcess, (unsigned see
   Writer writer;
   for (std::uint64_t step = 0; step < 100; ++step) {
     const std::optional<NamedHolder> holder = flip() ? std::optional(flip() ? kOwner : kHeir) : std::nullopt;
-    const Events events = {Probed{static_cast<Lease>(random() % 3), flip(), holder},
+    const Events events = {Probed{static_cast<Lease>(random() % 3), flip(), holder, flip()},
                            ProbeSkipped{kRemote},
                            Opened{},
                            IdChanged{},

@@ -142,6 +142,40 @@ TEST_F(Refreshing, OneRankIsReadFreshWhileAnotherIsHeld) {
             (Samples{{"c_total", 42}}));
 }
 
+TEST_F(Refreshing, AWriterThatReopensAShardAndLeavesDuringTheReadingIsInIt) {
+  Leave("dp0/counter_a.db", {});
+  Write("dp1/counter_b.db", {Counter("c", 1)});
+  Close("dp1/counter_b.db");
+  for (const bool another_reading_between : {false, true}) {
+    const double written = Total() + 1;
+    Write("dp1/counter_b.db", {Counter("c", written)});
+    const service::Reading reading = service().Read({}, [&](const service::Inspection& seen) {
+      if (seen.rank.id != 0) return;
+      Close("dp1/counter_b.db");
+      if (another_reading_between) std::async(std::launch::async, [&] { service().Read({.only = Only(2)}); }).get();
+    });
+    EXPECT_EQ(testing::SamplesOf(views().Merge(reading, testing::kCombined)), (Samples{{"c_total", written}}));
+  }
+}
+
+TEST_F(Refreshing, AShardThatMovesByWayOfAnotherPlaceIsCountedOnce) {
+  Leave("dp0/counter_a.db", {Counter("c", 1)});
+  Leave("dp1/counter_b.db", {Counter("c", 10)});
+  const auto read_rank = [&] { return std::async(std::launch::async, [&] { service().Read({.only = Only(1)}); }); };
+  std::future<void> arrival;
+  const service::Reading reading = service().Read({}, [&](const service::Inspection& seen) {
+    if (seen.rank.id != 0 || arrival.valid()) return;
+    std::filesystem::rename(PathOf("dp0/counter_a.db"), PathOf("../staged"));
+    read_rank().get();
+    std::filesystem::rename(PathOf("../staged"), PathOf("dp1/counter_a.db"));
+    arrival = read_rank();
+    EXPECT_EQ(arrival.wait_for(std::chrono::milliseconds(100)), std::future_status::timeout);
+  });
+  EXPECT_EQ(testing::SamplesOf(views().Merge(reading, testing::kCombined)), (Samples{{"c_total", 11}}));
+  arrival.get();
+  EXPECT_EQ(Scrape(), (Samples{{R"(c_total{dp="1"})", 11}}));
+}
+
 TEST(ChooseInUse, PrefersAnEngineThenAWriterThenTheNewest) {
   const Activity engine{.writer = Liveness::kAlive, .engine = Liveness::kAlive};
   const Activity writer{.writer = Liveness::kAlive};

@@ -25,7 +25,7 @@ void MetricsRoot::Write(const std::string& name, const std::vector<Entry>& entri
     const fs::path file = PathOf(name);
     fs::create_directories(file.parent_path());
     const UniqueFd fd(::open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-    fs::resize_file(file, kSize);
+    if (fs::file_size(file) != kSize) fs::resize_file(file, kSize);
     mapping = {::mmap(nullptr, kSize, PROT_WRITE, MAP_SHARED, fd.get(), 0), [](void* data) { ::munmap(data, kSize); }};
   }
   const std::string bytes = ShardOf(entries);

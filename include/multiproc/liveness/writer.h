@@ -44,6 +44,7 @@ struct Probed {
   Lease lease = Lease::kRefused;
   bool id_is_number = false;
   std::optional<NamedHolder> holder;
+  bool never_closed = false;  ///< Events show that no writer has closed the file since the last probe.
 };
 /// A probe would tell nothing.
 struct ProbeSkipped {

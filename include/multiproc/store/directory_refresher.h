@@ -26,8 +26,9 @@ class DirectoryRefresher {
     Depth depth = Depth::kValues;
     Clock::time_point now;
     const process::Scanner& scanner;
-    /// As `watch::Tree::ForgetOpens`.
-    std::function<void(const FileId&)> forget_opens;
+    /// As `watch::Tree::ForgetOpens` and `HasChanged`, for what has happened since `touches` were taken.
+    std::function<bool(const FileId&)> forget_opens;
+    std::function<bool(const FileId&)> has_changed;
   };
 
   struct Outcome {
@@ -79,7 +80,7 @@ class DirectoryRefresher {
 
   void Visit(TrackedShard& shard, Purpose purpose, Pass& pass);
   UniqueFd Open(TrackedShard& shard, Pass& pass);
-  liveness::Event Probe(const TrackedShard& shard, const UniqueFd& file, Pass& pass) const;
+  liveness::Event Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass);
   void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
   void Fail(TrackedShard& shard, const Error& error, Pass& pass);
   std::span<TrackedShard* const> Unfixed();

@@ -73,6 +73,7 @@ class Store {
   Entry& EntryOf(watch::DirectoryId id);
   void FollowRoot(Clock::time_point now);
   void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
+  void MoveTouch(const watch::Move& move);
   void Distribute(watch::Changes changes, const Status& synced);
   void Publish(const Status& synced);
   Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);

@@ -21,6 +21,11 @@ struct Touch {
 
 using Touches = boost::unordered_flat_map<FileId, Touch, FileIdHash>;
 
+inline Touch TouchOf(const Touches& touches, const FileId& file) {
+  const auto found = touches.find(file);
+  return found != touches.end() ? found->second : Touch();
+}
+
 /// A shard has come from nowhere, has gone to nowhere, or may have another name.
 struct Move {
   FileStatus file;

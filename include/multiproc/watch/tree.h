@@ -27,10 +27,15 @@ class Tree {
   /// All that the calls to `Sync` have found since the last call to this.
   Changes TakeChanges();
   /// Whether those changes concern more than one directory at a time: a shard has crossed over, or one has departed.
+  /// A shard that left the tree and came back elsewhere has crossed over too, unless `ForgetLeavers` came between.
   bool is_rearranged() const;
+  void ForgetLeavers() { leavers_ = {}; }
+  bool has_leavers() const { return !leavers_.empty(); }
 
-  /// Forgets that the file has been opened, by the caller or by anyone before it.
-  void ForgetOpens(const FileId& file);
+  /// Forgets the opens of a file that the caller has just opened. Returns whether any had been heard of before.
+  bool ForgetOpens(const FileId& file);
+  /// Whether the file may have changed since the last `TakeChanges`, as of now.
+  bool HasChanged(const FileId& file);
   /// Makes the next `Sync` look `name` up again.
   void Doubt(DirectoryId directory, const std::string& name);
   /// Makes the next `Sync` list every directory. A watch that turns out to have missed a change is not trusted again.
@@ -67,6 +72,7 @@ class Tree {
   void LookUp(Directory& directory, const std::string& name);
   void Unlink(Directory& directory, const std::string& name);
   void RecordMoves();
+  bool CrossesDirectories(const Move& move) const;
 
   StatFunction stat_;
   Inotify inotify_;
@@ -74,11 +80,14 @@ class Tree {
   boost::unordered_flat_map<FileId, File, FileIdHash> files_;
   /// The files whose names have changed since their last move.
   boost::unordered_flat_set<FileId, FileIdHash> relinked_;
+  /// The files that have left the tree, and their last homes.
+  boost::unordered_flat_map<FileId, DirectoryId, FileIdHash> leavers_;
   Touches touches_;
   Changes changes_;
   std::size_t max_shards_ = 0;
   bool over_limit_ = false;
   bool lost_track_ = false;  ///< In this round, a shard or a directory was not where it had been.
+  bool events_lost_ = false;  ///< Since the last `Sync`.
   std::size_t overflows_ = 0;
 };
 
