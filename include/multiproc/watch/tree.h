@@ -86,7 +86,7 @@ class Tree {
   Changes changes_;
   std::size_t max_shards_ = 0;
   bool over_limit_ = false;
-  bool lost_track_ = false;  ///< In this round, a shard or a directory was not where it had been.
+  bool lost_track_ = false;   ///< In this round, a shard or a directory was not where it had been.
   bool events_lost_ = false;  ///< Since the last `Sync`.
   std::size_t overflows_ = 0;
 };
