@@ -22,8 +22,8 @@ FileStatus StatusOrBlank(const std::string& path) {
 std::string ReadPem(const Node& section, const std::string& key, const NoteFile& note) {
   const Node in_place = section[key];
   const Node file = section[key + "_file"];
-  if (in_place && file) file.Refuse("give either this or " + key);
-  if (!file) return in_place ? in_place.Text() : "";
+  if (file.is_blank()) return in_place.is_blank() ? "" : in_place.Text();
+  if (!in_place.is_blank()) file.Refuse("give either this or " + key);
   note(file.Path());
   const auto pem = ReadFile(file.Path());
   if (!pem) file.Refuse("cannot read " + pem.error().message);
@@ -31,22 +31,25 @@ std::string ReadPem(const Node& section, const std::string& key, const NoteFile&
   return *pem;
 }
 
-void ReadClientPolicy(const Node& node, http::TlsSettings& tls) {
-  enum Policy { kNone, kRequest, kRequireAny, kVerifyIfGiven, kRequireAndVerify };
+void ReadClientPolicy(const Node& node, bool has_ca, http::TlsSettings& tls) {
+  enum Policy { kNone, kRequest, kRequire, kRequireAny, kVerifyIfGiven, kRequireAndVerify };
   const Node type = node["client_auth_type"];
-  const std::size_t policy = type ? type.OneOf({"NoClientCert", "RequestClientCert", "RequireAnyClientCert",
-                                                "VerifyClientCertIfGiven", "RequireAndVerifyClientCert"})
-                                  : 0;
+  const std::size_t policy =
+      type.is_blank() ? 0
+                      : type.OneOf({"NoClientCert", "RequestClientCert", "RequireClientCert", "RequireAnyClientCert",
+                                    "VerifyClientCertIfGiven", "RequireAndVerifyClientCert"});
   tls.request_certificate = policy != kNone;
-  tls.require_certificate = policy == kRequireAny || policy == kRequireAndVerify;
+  tls.require_certificate = policy == kRequire || policy == kRequireAny || policy == kRequireAndVerify;
   tls.verify_certificate = policy >= kVerifyIfGiven;
-  tls.allowed_sans = node["client_allowed_sans"].Texts();
-  if (policy == kNone && !tls.client_ca.empty())
-    type.Refuse("a client CA has no effect without it; use RequireAndVerifyClientCert");
-  if (tls.verify_certificate && tls.client_ca.empty()) type.Refuse("it needs client_ca_file or client_ca");
-  if (!tls.allowed_sans.empty() && !tls.require_certificate) {
-    node["client_allowed_sans"].Refuse("it needs client_auth_type: RequireAndVerifyClientCert");
-  }
+  if (policy == kNone && has_ca) type.Refuse("a client CA has no effect without it; use RequireAndVerifyClientCert");
+  if (tls.verify_certificate && !has_ca) type.Refuse("it needs client_ca_file or client_ca");
+
+  const Node sans = node["client_allowed_sans"];
+  if (sans && tls.request_certificate) tls.allowed_sans = sans.Texts();
+  if (sans.Items().empty()) return;
+  if (!tls.require_certificate) sans.Refuse("it needs client_auth_type: RequireAndVerifyClientCert");
+  if (!has_ca) sans.Refuse("it needs client_ca_file or client_ca, as anyone can sign a name of their choice");
+  tls.verify_certificate = true;
 }
 
 int ReadVersion(const Node& node) {
@@ -54,16 +57,17 @@ int ReadVersion(const Node& node) {
   return 0x0303 + static_cast<int>(node.OneOf({"TLS12", "TLS13"}));
 }
 
-void ReadTls(const Node& node, const NoteFile& note, http::Security& security) {
+std::optional<http::TlsSettings> ReadTls(const Node& node, const NoteFile& note) {
   node.Keys({"cert", "key", "client_ca", "cert_file", "key_file", "client_ca_file", "client_auth_type",
              "client_allowed_sans", "min_version", "max_version", "cipher_suites", "prefer_server_cipher_suites",
              "curve_preferences"});
-  if (node.Pairs().empty()) return;
-  http::TlsSettings tls{.certificate = ReadPem(node, "cert", note),
-                        .key = ReadPem(node, "key", note),
-                        .client_ca = ReadPem(node, "client_ca", note)};
-  if (tls.certificate.empty() || tls.key.empty()) node.Refuse("it needs cert_file and key_file, or cert and key");
-  ReadClientPolicy(node, tls);
+  http::TlsSettings tls{.certificate = ReadPem(node, "cert", note), .key = ReadPem(node, "key", note)};
+  const std::string client_ca = ReadPem(node, "client_ca", note);
+  // As in exporter-toolkit, a section that only tunes TLS does not turn it on.
+  const bool keyed = !tls.certificate.empty() && !tls.key.empty();
+  if (!keyed && !((tls.certificate + tls.key + client_ca).empty() && node["client_auth_type"].is_blank()))
+    node.Refuse("it needs cert_file and key_file, or cert and key");
+  ReadClientPolicy(node, !client_ca.empty(), tls);
   if (const Node value = node["min_version"]) tls.min_version = ReadVersion(value);
   if (const Node value = node["max_version"]) tls.max_version = ReadVersion(value);
   if (tls.min_version > tls.max_version) node["min_version"].Refuse("it is above max_version");
@@ -73,10 +77,13 @@ void ReadTls(const Node& node, const NoteFile& note, http::Security& security) {
     constexpr std::array kNames = {"P-256", "P-384", "P-521", "X25519"};
     tls.curves.emplace_back(kNames[curve.OneOf({"CurveP256", "CurveP384", "CurveP521", "X25519"})]);
   }
-  auto context = http::MakeTlsContext(tls);
-  if (!context) node.Refuse(context.error().message);
-  security.tls = *context;
-  security.checks_clients = tls.require_certificate && tls.verify_certificate;
+  if (!keyed) return std::nullopt;
+  if (!client_ca.empty()) {
+    const auto authorities = http::ReadAuthorities(client_ca);
+    if (!authorities) node.Refuse(authorities.error().message);
+    tls.authorities = *authorities;
+  }
+  return tls;
 }
 
 http::Headers ReadHttp(const Node& node) {
@@ -96,37 +103,40 @@ http::Headers ReadHttp(const Node& node) {
   return headers;
 }
 
-http::Security ReadSecurity(const std::string& file, const NoteFile& note) {
-  note(file);
-  const Node top = Node::Read(file);
+WebSettings ReadSettings(const Node& top, const NoteFile& note) {
   for (const auto& [key, value] : top.Pairs()) {
     if (key == "rate_limit") value.Refuse("this key is not implemented");
   }
   top.Keys({"tls_server_config", "http_server_config", "basic_auth_users"});
-  http::Security security{.headers = ReadHttp(top["http_server_config"])};
-  ReadTls(top["tls_server_config"], note, security);
+  WebSettings settings{.tls = ReadTls(top["tls_server_config"], note), .headers = ReadHttp(top["http_server_config"])};
   for (const auto& [user, hash] : top["basic_auth_users"].Pairs()) {
     if (user.find(':') != std::string::npos) hash.Refuse("a user's name cannot hold a colon");
     if (!http::IsBcryptHash(hash.Text())) hash.Refuse("not a bcrypt hash; make one with htpasswd -nBC 10 USER");
-    security.users[user] = hash.Text();
+    settings.users[user] = hash.Text();
   }
-  return security;
+  return settings;
 }
 
 }  // namespace
 
-Status WebConfig::Load(bool may_open_up) {
+Status WebConfig::Load(bool may_loosen) {
   if (file_.empty()) return {};
   sources_.clear();
+  const NoteFile note = [this](const std::string& path) { sources_.push_back({path, StatusOrBlank(path)}); };
   try {
-    http::Security next =
-        ReadSecurity(file_, [this](const std::string& path) { sources_.push_back({path, StatusOrBlank(path)}); });
+    note(file_);
+    const Node top = Node::Read(file_);
+    WebSettings next = ReadSettings(top, note);
     // A file that is being rewritten is empty, or lacks its end, for a moment.
-    if (!may_open_up && ((security_->tls && !next.tls) || (!security_->users.empty() && next.users.empty()) ||
-                         (security_->checks_clients && !next.checks_clients))) {
-      return Error{file_ + ": turning off TLS, client certificates or passwords takes a reload"};
-    }
-    security_ = std::make_shared<const http::Security>(std::move(next));
+    const auto held = may_loosen ? std::vector<std::string>() : HoldBackLoosening(next, settings_);
+    const auto tls = next.tls ? http::MakeTlsContext(*next.tls) : std::shared_ptr<http::TlsContext>();
+    if (!tls) top["tls_server_config"].Refuse(tls.error().message);
+    if (!held.empty())
+      log::Error("loosening the web configuration takes a reload", {{"file", file_}, {"keys", Join(held, ", ")}});
+    if (!next.tls && !top["tls_server_config"].Pairs().empty())
+      log::Warn("TLS is off, as tls_server_config names no certificate", {{"file", file_}});
+    security_ = std::make_shared<const http::Security>(http::Security{*tls, next.users, next.headers});
+    settings_ = std::move(next);
     return {};
   } catch (const Refusal& refusal) {
     return Error{refusal.what()};

@@ -21,6 +21,37 @@ TEST(WebConfig, FollowsItsFileButOpensUpOnlyOnAReload) {
   EXPECT_EQ(web.Current()->users.size(), 0);
 }
 
+TEST(WebSettings, WhatWouldProtectLessIsHeldBackAndTheRestApplies) {
+  const std::string gcm = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
+  const WebSettings strict{.tls = http::TlsSettings{.authorities = {{"old", "key a"}, {"revoked", "key b"}},
+                                                    .verify_certificate = true,
+                                                    .min_version = 0x0304,
+                                                    .cipher_suites = {gcm},
+                                                    .curves = {"X25519"}},
+                           .headers = {{"X-Frame-Options", "deny"}}};
+  WebSettings same = strict;
+  EXPECT_THAT(HoldBackLoosening(same, strict), ::testing::IsEmpty());
+
+  WebSettings next{.tls = http::TlsSettings{.certificate = "renewed",
+                                            .authorities = {{"renewed", "key a"}, {"new", "key c"}},
+                                            .verify_certificate = true,
+                                            .max_version = 0x0303}};
+  EXPECT_THAT(HoldBackLoosening(next, strict),
+              ::testing::ElementsAre("client_ca_file", "min_version", "max_version", "curve_preferences",
+                                     "cipher_suites", "X-Frame-Options"));
+  const http::TlsSettings tls = next.tls.value_or(http::TlsSettings());
+  EXPECT_EQ(tls.certificate, "renewed");
+  EXPECT_THAT(tls.authorities, ::testing::ElementsAre(http::Authority{"renewed", "key a"}));
+  EXPECT_EQ(std::pair(tls.min_version, tls.max_version), std::pair(0x0304, 0x0304));
+  EXPECT_EQ(next.headers, strict.headers);
+
+  const WebSettings usual{.tls = http::TlsSettings()};
+  next = {.tls = http::TlsSettings{.cipher_suites = {gcm}}};
+  EXPECT_THAT(HoldBackLoosening(next, usual), ::testing::IsEmpty());
+  next = {.tls = http::TlsSettings{.cipher_suites = {"TLS_RSA_WITH_AES_128_CBC_SHA"}}};
+  EXPECT_THAT(HoldBackLoosening(next, usual), ::testing::ElementsAre("cipher_suites"));
+}
+
 TEST(WebConfig, EachRefusalNamesItsCause) {
   const testing::MetricsRoot folder;
   const std::string tls = "tls_server_config: {cert: c, key: k, ";

@@ -16,6 +16,8 @@ ROUTES = ["/", "/metrics", "/metrics/ranks", "/metrics/combined", "/metrics/rank
           "/-/ready", "/-/reload", "/sd", "/api/status", "/api/explain?metric=c", "/static/page.js", "/unknown"]
 RANK_PORT = {"ranks": 1, "rank_listen_base": "127.0.0.1:0"}
 TLS = {"cert_file": "server.crt", "key_file": "server.key"}
+VERIFIED = TLS | {"client_auth_type": "RequireAndVerifyClientCert", "client_ca_file": "ca.crt"}
+STRICT = VERIFIED | {"client_allowed_sans": ["prom"]}
 REFUSED = (OSError, http.client.HTTPException)
 
 
@@ -124,17 +126,70 @@ def test_tls_headers_and_a_renewed_certificate(writer, serve, web, certify):
         daemon.get("/metrics")
 
 
-def test_client_certificates(serve, web, certify, folder):
-    server, good, unlisted = certify("server"), certify("good", "DNS:prom"), certify("unlisted", "DNS:other")
-    (folder / "ca.crt").write_text(good.read_text() + unlisted.read_text())
-    daemon = serve(web(tls_server_config=TLS | {
-        "client_auth_type": "RequireAndVerifyClientCert", "client_ca_file": "ca.crt", "client_allowed_sans": ["prom"]}))
-    for own in (None, certify("stranger", "DNS:prom"), unlisted):
+@pytest.fixture
+def admits(certify):
+    """Whether the daemon serves a client that has this certificate."""
+    server = certify("server")
+
+    def ask(daemon, own):
         daemon.tls = trusting(server, own)
-        with pytest.raises(REFUSED):
-            daemon.get("/metrics")
-    daemon.tls = trusting(server, good)
-    assert daemon.get("/metrics").status == 200
+        try:
+            return daemon.get("/metrics").status == 200
+        except REFUSED:
+            return False
+
+    return ask
+
+
+@pytest.fixture
+def clients(certify, folder):
+    """`ca.crt` vouches for the first two. The third has the first one's name."""
+    good, unlisted = certify("good", "DNS:prom"), certify("unlisted", "DNS:other")
+    (folder / "ca.crt").write_text(good.read_text() + unlisted.read_text())
+    return [good, unlisted, certify("stranger", "DNS:prom"), None]
+
+
+@pytest.mark.parametrize("settings, admitted", [
+    (STRICT, 1),
+    (STRICT | {"client_auth_type": "RequireAnyClientCert"}, 1),
+    (STRICT | {"client_auth_type": "RequireClientCert"}, 1),
+    (STRICT | {"client_allowed_sans": []}, 0),
+    (VERIFIED, 2),
+    (TLS | {"client_auth_type": "RequireClientCert"}, 3),
+    (TLS | {"client_auth_type": "", "client_ca_file": ""}, 4),
+])
+def test_client_certificates(serve, web, admits, clients, settings, admitted):
+    daemon = serve(web(tls_server_config=settings))
+    assert [admits(daemon, own) for own in clients] == [True] * admitted + [False] * (4 - admitted)
+
+
+@pytest.mark.parametrize("looser, newcomer", [
+    (VERIFIED, 1),
+    (STRICT | {"client_allowed_sans": ["prom", "other"]}, 1),
+    (STRICT | {"client_ca_file": "wider.crt"}, 2),
+    (TLS | {"client_auth_type": "RequireAnyClientCert"}, 2),
+    (VERIFIED | {"client_auth_type": "VerifyClientCertIfGiven"}, 3),
+    (TLS, 3),
+])
+def test_only_a_reload_admits_more_clients(serve, web, admits, clients, folder, looser, newcomer):
+    (folder / "wider.crt").write_text((folder / "ca.crt").read_text() + clients[2].read_text())
+    daemon = serve(web(tls_server_config=STRICT))
+    web(tls_server_config=looser)
+    assert [admits(daemon, own) for own in clients] == [True, False, False, False]
+    assert len(daemon.log("loosening the web configuration takes a reload")) == 1
+    assert daemon.reload() and admits(daemon, clients[newcomer])
+
+
+def test_a_client_is_revoked_at_once_even_beside_a_loosening(serve, web, admits, clients):
+    daemon = serve(web(tls_server_config=STRICT))
+    web(tls_server_config=STRICT | {"client_allowed_sans": ["other"]})
+    assert not any(admits(daemon, own) for own in clients)
+
+
+def test_a_section_that_only_tunes_tls_leaves_it_off_as_promtool_allows(serve, web, folder):
+    daemon = serve(web(tls_server_config={"min_version": "TLS13"}))
+    shell(tool("promtool"), "check", "web-config", folder / "web.yaml")
+    assert daemon.get("/metrics").status == 200 and daemon.log("TLS is off, as tls_server_config names no certificate")
 
 
 def test_versions_and_ciphers(serve, web, certify):
@@ -169,6 +224,9 @@ def test_insecure_rank_ports_serve_only_their_rank(writer, serve, web, certify):
     ({"tls_server_config": TLS | {"key_file": "other.key"}}, "key"),
     ({"tls_server_config": TLS | {"client_ca_file": "other.crt"}}, "no effect"),
     ({"tls_server_config": TLS | {"cipher_suites": ["TLS_BOGUS"]}}, "TLS_BOGUS"),
+    ({"tls_server_config": TLS | {"cipher_suites": ["TLS_ECDHE_RSA_WITH_NULL_SHA"]}}, "does not encrypt"),
+    ({"tls_server_config": STRICT | {"client_ca_file": "other.key"}}, "bad client CA"),
+    ({"tls_server_config": STRICT | {"client_auth_type": "RequireAnyClientCert", "client_ca_file": ""}}, "anyone can"),
 ])
 def test_what_is_not_implemented_or_not_safe_is_refused(root, web, certify, settings, words):
     certify("server")

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "multiproc/base/file.h"
-#include "multiproc/http/security.h"
+#include "multiproc/config/web_settings.h"
 
 namespace multiproc::config {
 
@@ -15,9 +15,9 @@ class WebConfig {
   /// An empty `file` stands for plain HTTP, open to all.
   explicit WebConfig(std::string file) : file_(std::move(file)) {}
 
-  /// On an error, the settings stay as they were. Only with `may_open_up` can protection be turned off.
-  Status Load(bool may_open_up = true);
-  /// Loads again first if a file has changed. An error is logged, once for each change.
+  /// On an error, the settings stay as they were. Only with `may_loosen` can they protect less than before.
+  Status Load(bool may_loosen = true);
+  /// Loads again first, without loosening, if a file has changed. An error is logged, once for each change.
   std::shared_ptr<const http::Security> Current();
 
  private:
@@ -28,6 +28,7 @@ class WebConfig {
 
   std::string file_;
   std::vector<Source> sources_;
+  WebSettings settings_;
   std::shared_ptr<const http::Security> security_ = std::make_shared<http::Security>();
 };
 

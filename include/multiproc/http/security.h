@@ -11,20 +11,34 @@
 
 namespace multiproc::http {
 
+/// A certificate that vouches for clients.
+struct Authority {
+  std::string certificate;  ///< DER.
+  std::string public_key;   ///< The same after a renewal.
+
+  bool operator==(const Authority&) const = default;
+};
+
+/// Fails unless `pem` has a certificate.
+Result<std::vector<Authority>> ReadAuthorities(const std::string& pem);
+
 struct TlsSettings {
-  std::string certificate;  ///< These three are PEM.
+  std::string certificate;  ///< This and the key are PEM.
   std::string key;
-  std::string client_ca;
+  std::vector<Authority> authorities;
   bool request_certificate = false;
   bool require_certificate = false;
   bool verify_certificate = false;
-  std::vector<std::string> allowed_sans;
-  int min_version = 0x0303;  ///< As on the wire: 0x0303 is TLS 1.2.
+  std::optional<std::vector<std::string>> allowed_sans;  ///< An empty list admits nobody.
+  int min_version = 0x0303;                              ///< As on the wire: 0x0303 is TLS 1.2.
   int max_version = 0x0304;
   std::vector<std::string> cipher_suites;  ///< By their IANA names.
   std::vector<std::string> curves;         ///< By OpenSSL's names.
   bool prefer_server_ciphers = true;
 };
+
+/// Whether a suite is on when `cipher_suites` names none.
+bool IsDefaultSuite(const std::string& suite);
 
 struct TlsContext;
 
@@ -34,7 +48,6 @@ Result<std::shared_ptr<TlsContext>> MakeTlsContext(const TlsSettings& settings);
 /// What a client must get past, and what every reply carries.
 struct Security {
   std::shared_ptr<TlsContext> tls;
-  bool checks_clients = false;               ///< Whether `tls` demands a certificate from a trusted CA.
   std::map<std::string, std::string> users;  ///< With their bcrypt hashes. None lets everyone in.
   Headers headers;
 };
