@@ -5,6 +5,7 @@
 #include "multiproc/base/text.h"
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/daemon.h"
+#include "multiproc/process/resources.h"
 
 namespace multiproc::commands {
 namespace {
@@ -38,6 +39,7 @@ ExitStatus Print(std::string_view text, ExitStatus status) {
 
 ExitStatus Run(const config::Invocation& invocation) {
   log::Configure(invocation.log_level, invocation.log_format);
+  process::RaiseDescriptorLimit();
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
   const auto config = config::Load(invocation.sources);
   if (!config) return Fail(config::kBadUsage, config.error().message);

@@ -28,12 +28,17 @@ std::string Describe(const compaction::Summary& summary, bool dry_run) {
   }
   for (const auto& [reason, shards] : summary.left_alone)
     text += fmt::format("Left alone {}: {}.\n", Counted(shards, "shard"), reason);
+  for (const std::string& directory : summary.untrusted)
+    text += fmt::format("Passed over for its owner: {}.\n", Printable(directory));
   return text;
 }
 
 json::value ToJson(const compaction::Summary& summary, bool dry_run) {
-  json::array errors;
-  for (const std::string& error : summary.errors) errors.push_back(report::Text(error));
+  const auto texts = [](const std::vector<std::string>& lines) {
+    json::array array;
+    for (const std::string& line : lines) array.push_back(report::Text(line));
+    return array;
+  };
   return json::object{{"dry_run", dry_run},
                       {"folded", summary.folded},
                       {"removed", summary.removed},
@@ -41,7 +46,8 @@ json::value ToJson(const compaction::Summary& summary, bool dry_run) {
                       {"files_freed", summary.files_freed()},
                       {"bytes_freed", summary.bytes_freed},
                       {"left_alone", json::object(summary.left_alone.begin(), summary.left_alone.end())},
-                      {"errors", std::move(errors)}};
+                      {"untrusted", texts(summary.untrusted)},
+                      {"errors", texts(summary.errors)}};
 }
 
 }  // namespace

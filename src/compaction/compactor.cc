@@ -73,6 +73,10 @@ Batches Prepare(const config::Config& config, bool dry_run, Workspaces& workspac
   const store::Overview& overview = *reading.refreshed.overview;
   for (const auto& [rank, error] : overview.failures) summary.errors.push_back("cannot read " + error.message);
 
+  summary.untrusted = reading.refreshed.choice->untrusted;
+  for (const watch::IgnoredSite& site : overview.ignored) {
+    if (site.reason == watch::IgnoredSite::Reason::kUntrusted) summary.untrusted.push_back(site.distrust);
+  }
   Batches batches;
   for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
     const std::size_t shards = reading.reports.at(directory->id).shards.total();

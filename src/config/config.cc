@@ -12,6 +12,7 @@
 #include "layout_reader.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/process/resources.h"
 #include "multiproc/shard/name.h"
 #include "rule_reader.h"
 
@@ -67,10 +68,11 @@ void ReadLabels(const Node& node, Config& config) {
 
 void ReadLimits(const Node& node, Limits& limits) {
   constexpr std::uint64_t kMost = INT32_MAX;
-  node.Keys({"bytes_per_shard", "bytes_per_key", "shards", "series_per_family", "series", "connections",
+  node.Keys({"bytes_per_shard", "bytes_per_key", "ranks", "shards", "series_per_family", "series", "connections",
              "bytes_per_request", "request_timeout"});
   if (const Node value = node["bytes_per_shard"]) limits.bytes_per_shard = value.Bytes(8, kMost + 1);
   if (const Node value = node["bytes_per_key"]) limits.bytes_per_key = value.Bytes(1, 64 << 20);
+  if (const Node value = node["ranks"]) limits.ranks = value.Number(1, kMost);
   if (const Node value = node["shards"]) limits.shards = value.Number(1, kMost);
   if (const Node value = node["series_per_family"]) limits.series_per_family = value.Number(1, kMost);
   if (const Node value = node["series"]) limits.series = value.Number(1, kMost);
@@ -78,6 +80,9 @@ void ReadLimits(const Node& node, Limits& limits) {
   if (const Node value = node["bytes_per_request"]) limits.bytes_per_request = value.Bytes(64, 64 << 20);
   if (const Node value = node["request_timeout"]) limits.request_timeout = value.Duration();
 }
+
+/// No limit is above what the process itself is allowed.
+void FitToProcess(Limits& limits) { limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4); }
 
 std::string NoSuchProfile(const std::string& path) {
   return "there is no file " + path + "; expected " + std::string(kDefaultProfile) + ", none or a path";
@@ -106,6 +111,7 @@ Config Read(const Sources& sources) {
   ReadLayout(top["layout"], config);
   ReadLabels(top["labels"], config);
   ReadLimits(top["limits"], config.limits);
+  FitToProcess(config.limits);
 
   if (const Node liveness = top["liveness"]) config.probe_liveness = liveness.OneOf({"auto", "none"}) == 0;
   config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);

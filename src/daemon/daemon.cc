@@ -1,7 +1,5 @@
 #include "multiproc/daemon/daemon.h"
 
-#include <sys/resource.h>
-
 #include <csignal>
 
 #include <boost/asio/post.hpp>
@@ -22,13 +20,6 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 
 void Notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
-
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 /// Runs the network thread, and wires the server, the worker, signals and systemd together.
 class Daemon {
@@ -166,7 +157,6 @@ class Daemon {
 
 Status Serve(const config::Invocation& invocation, const config::Config& config) {
   std::signal(SIGPIPE, SIG_IGN);
-  RaiseDescriptorLimit();
   return Daemon(invocation, config).Run(config);
 }
 

@@ -32,14 +32,19 @@ void CheckUnusedDirectories(const Observation& observation, Findings& out) {
 }
 
 void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
-  for (const auto& [site, reason, owner] : overview.ignored) {
+  using enum watch::IgnoredSite::Reason;
+  std::vector<std::string> over_limit;
+  for (const auto& [site, reason, distrust] : overview.ignored) {
+    if (reason == kOverLimit) {
+      over_limit.push_back(site.path);
+      continue;
+    }
     Finding finding{Code::kDirectoryIgnored, site.path};
     const std::string rank = RankName(site.rank);
-    if (reason == watch::IgnoredSite::Reason::kOtherOwner) {
-      finding.seen = fmt::format("it is named like {}, but belongs to {}, who does not own {}", rank, UserName(owner),
-                                 overview.root);
+    if (reason == kUntrusted) {
+      finding.seen = fmt::format("it is named like {}, but is passed over for its owner: {}", rank, distrust);
       finding.special_remedy =
-          "If it is the application's, give the root to the application's user, or name it as a rank's dir in "
+          "If it is the application's, set root_owner to its user, or name the directory itself as a rank's dir in "
           "layout.ranks.";
     } else {
       finding.seen = fmt::format("it is named like {}, but layout.rank_dir is {}", rank,
@@ -50,6 +55,11 @@ void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
     }
     out.push_back(std::move(finding));
   }
+  if (over_limit.empty()) return;
+  out.push_back({Code::kLimitExceeded, "ranks",
+                 fmt::format("limits.ranks and the limit on descriptors allow {}; empty ones are left out first: {}",
+                             overview.options->limits.ranks, FirstFew(std::move(over_limit))),
+                 "", "Delete the directories that are not in use, or raise limits.ranks and LimitNOFILE."});
 }
 
 Finding LapseFinding(std::string subject, std::string seen) {
@@ -107,6 +117,9 @@ void CheckFailure(const store::Refreshed& refreshed, Findings& out) {
   if (failure.cause == Cause::kTooLarge) {
     out.push_back({Code::kLimitExceeded, root, failure.message + "; scrapes fail with 503", "",
                    "Raise limits.shards, and run `multiproc-exporter compact`."});
+  } else if (failure.cause == Cause::kUntrusted) {
+    out.push_back({Code::kRootMissing, root, failure.message, "",
+                   "If it is the application's, set root to the directory itself, or give the link to the superuser."});
   } else if (failure.cause == Cause::kKeepsChanging) {
     out.push_back(
         {Code::kWatchDegraded, root, failure.message + "; scrapes fail with 503", "", "Find what is moving them."});

@@ -13,19 +13,18 @@ namespace {
 using namespace std::chrono_literals;
 using Phase = Connection::Phase;
 
-/// Connections must leave descriptors for reading shards.
+/// Connections must leave descriptors for the ranks' directories, and for reading shards.
 std::size_t DescriptorsForConnections(std::size_t others) {
   rlimit limit{};
   if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return SIZE_MAX;
-  const std::size_t reserve = 32 + others + std::min<std::size_t>(limit.rlim_cur / 8, 512);
+  const std::size_t reserve = 32 + others;
   return std::max<std::size_t>(limit.rlim_cur, reserve + 2) - reserve;
 }
 
 }  // namespace
 
 bool ConnectionPool::MakeRoom() {
-  // A rank's listener comes with a directory.
-  const std::size_t most = std::min(limits_.connections, DescriptorsForConnections(2 * listeners_));
+  const std::size_t most = std::min(limits_.connections, DescriptorsForConnections(listeners_ + limits_.ranks));
   if (connections_.size() >= most && Clock::now() - warned_ > 1min) {
     warned_ = Clock::now();
     log::Warn("at the limit on connections; idle ones make room", {{"limit", std::to_string(most)}});

@@ -1,9 +1,8 @@
 #include "multiproc/process/process.h"
 
-#include <sys/resource.h>
-
 #include <ctime>
 
+#include "multiproc/process/resources.h"
 #include "proc_files.h"
 
 namespace multiproc::process {
@@ -45,12 +44,12 @@ std::optional<bool> Holds(pid_t pid, const FileId& shard) {
 
 Usage OwnUsage() {
   Usage usage{.cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
-              .open_descriptors = ListIds("/proc/self/fd").size()};
+              .open_descriptors = ListIds("/proc/self/fd").size(),
+              .descriptor_limit = DescriptorLimit()};
   if (const auto task = ReadTask("/proc/self")) {
     usage.resident_bytes = task->resident_pages * ::sysconf(_SC_PAGESIZE);
     usage.virtual_bytes = task->virtual_bytes;
   }
-  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) usage.descriptor_limit = limit.rlim_cur;
   return usage;
 }
 

@@ -32,22 +32,21 @@ bool RootChooser::IsDue(const Activity& served) {
   });
 }
 
-/// The trusted directories that the roots name, each with its birth time.
-std::map<std::string, std::int64_t> RootChooser::ListMatches() {
-  const auto trusted = [&](uid_t owner) { return owner == 0 || owner == ::geteuid() || owner == layout_.root_owner; };
-  std::map<std::string, std::int64_t> matches;
+/// The trusted directories that the roots name.
+std::map<std::string, FileStatus> RootChooser::ListMatches() {
+  std::map<std::string, FileStatus> matches;
   std::set<FileId> seen;
   for (const std::string& root : layout_.roots) {
-    const bool named = !watch::IsGlob(root);
-    for (const std::string& path : named ? std::vector{root} : ExpandGlob(root)) {
-      const auto link = StatLink(path);
-      const auto target = Stat(path);
-      if (!link || !target || !S_ISDIR(target->mode)) continue;
-      if (!named && !(trusted(link->owner) && trusted(target->owner))) {
-        choice_.untrusted.push_back(path + " (" + UserName(trusted(link->owner) ? target->owner : link->owner) + ")");
-      } else if (seen.insert(target->id).second) {
-        matches.emplace(path, target->born_ns());
+    for (const std::string& path : watch::IsGlob(root) ? ExpandGlob(root) : std::vector{root}) {
+      const auto opened = watch::OpenTrusted(path, watch::OwnersOfRoot(layout_, path));
+      if (!opened && opened.error().cause == Cause::kUntrusted) {
+        choice_.untrusted.push_back(opened.error().message);
+        continue;
       }
+      // One that cannot be opened is still a run, so that a passing failure does not change the choice.
+      if (!opened && opened.error().cause == Cause::kExhausted && !runs_.contains(path)) continue;
+      const auto status = opened ? Stat(*opened) : Stat(path);
+      if (status && S_ISDIR(status->mode) && seen.insert(status->id).second) matches.emplace(path, *status);
     }
   }
   return matches;
@@ -55,15 +54,17 @@ std::map<std::string, std::int64_t> RootChooser::ListMatches() {
 
 /// Brings `runs_` up to date, and returns their paths, newest first.
 std::vector<std::string> RootChooser::ListRuns() {
-  const std::map<std::string, std::int64_t> matches = ListMatches();
+  const std::map<std::string, FileStatus> matches = ListMatches();
   watch::SiteFinder finder(layout_);
-  std::map<std::string, std::vector<std::string>> directories;
+  std::map<std::string, std::vector<watch::Site>> directories;
   std::set<std::string> ranks;  // Those that lie beside their root match its glob too.
-  for (const auto& [path, born] : matches) {
-    const watch::Sites sites = finder.Find(path);
-    std::vector<std::string>& own = directories[path] = {path};
-    for (const watch::Site& site : sites.ranks) own.push_back(site.path);
-    std::ranges::copy_if(own, std::inserter(ranks, ranks.end()), [&](const auto& rank) { return rank != own.front(); });
+  for (const auto& [path, status] : matches) {
+    const watch::Sites sites = finder.Find(path, status);
+    std::vector<watch::Site>& own = directories[path] = {{std::nullopt, path, watch::OwnersOfRoot(layout_, path)}};
+    for (const watch::Site& site : sites.ranks) {
+      own.push_back(site);
+      if (site.path != path) ranks.insert(site.path);
+    }
     for (const watch::IgnoredSite& ignored : sites.ignored) ranks.insert(ignored.site.path);
   }
 
@@ -77,7 +78,9 @@ std::vector<std::string> RootChooser::ListRuns() {
     run.probe.Aim(std::move(own));
     paths.push_back(path);
   }
-  std::ranges::sort(paths, std::greater(), [&](const std::string& path) { return std::tie(matches.at(path), path); });
+  std::ranges::sort(paths, std::greater(), [&](const std::string& path) {
+    return std::pair(matches.at(path).born_ns(), std::string_view(path));
+  });
   return paths;
 }
 

@@ -19,14 +19,14 @@ constexpr auto kDeadRunInterval = 60s;
 constexpr auto kLiveRunInterval = 1s;
 
 /// Opens nothing but a regular file.
-Result<UniqueFd> OpenShard(const std::string& path) {
-  const auto status = StatLink(path);
-  if (!status || !S_ISREG(status->mode)) return Error{path, Cause::kNotFound};
-  return OpenEntry(AT_FDCWD, path);
+Result<UniqueFd> OpenShard(const UniqueFd& directory, const std::string& name) {
+  const auto status = StatLink(name, directory.get());
+  if (!status || !S_ISREG(status->mode)) return Error{name, Cause::kNotFound};
+  return OpenEntry(directory.get(), name);
 }
 
-Liveness ProbeShard(const std::string& path) {
-  const auto file = OpenShard(path);
+Liveness ProbeShard(const UniqueFd& directory, const std::string& name) {
+  const auto file = OpenShard(directory, name);
   if (!file) return file.error().cause == Cause::kNotFound ? Liveness::kDead : Liveness::kUnknown;
   const liveness::Lease lease = liveness::ProbeLease(*file);
   if (lease == liveness::Lease::kRefused) return Liveness::kUnknown;
@@ -59,10 +59,10 @@ std::optional<std::int64_t> ReliableModificationTime(const std::string& path) {
   return status->modified_ns;
 }
 
-void RunProbe::Aim(std::vector<std::string> directories) {
+void RunProbe::Aim(std::vector<watch::Site> directories) {
   std::optional<std::int64_t> modified = 0;
-  for (const std::string& directory : directories) {
-    const auto own = ReliableModificationTime(directory);
+  for (const watch::Site& directory : directories) {
+    const auto own = ReliableModificationTime(directory.path);
     modified = own && modified ? std::max(own, modified) : std::nullopt;
   }
   if (!modified || modified != modified_ns_ || directories != directories_) writer_expiry_ = engine_expiry_ = {};
@@ -75,27 +75,35 @@ void RunProbe::Accept(const Activity& activity) {
   writer_expiry_ = engine_expiry_ = {};
 }
 
-/// Calls `visit` with each shard's path and name until it returns false. Returns false if the shards are not all known.
+/// Calls `visit` with each shard's site, directory and file name until it returns false. Returns false if the shards
+/// are not all known.
 template <typename Visit>
 bool RunProbe::ForEachShard(Visit visit) const {
   bool known = true;
-  for (const std::string& path : directories_) {
-    const auto directory = OpenDirectory(path);
-    if (!directory && directory.error().cause == Cause::kNotFound) continue;
+  for (const watch::Site& site : directories_) {
+    const auto directory = watch::OpenTrusted(site.path, site.owners);
+    if (!directory && (directory.error().cause == Cause::kNotFound || directory.error().cause == Cause::kUntrusted))
+      continue;
     const auto entries = directory ? ListDirectory(*directory) : directory.error();
     known = known && entries && !watch::IsRemote(*directory);
     if (!entries) continue;
     for (const DirectoryEntry& entry : *entries) {
       const auto name = shard::ParseName(entry.name);
-      if (name && !visit(path + '/' + entry.name, *name)) return known;
+      if (name && !visit(site, *directory, entry.name, *name)) return known;
     }
   }
   return known;
 }
 
+bool RunProbe::WitnessHolds() const {
+  if (!witness_) return false;
+  const auto& [site, file_name] = *witness_;
+  const auto directory = watch::OpenTrusted(site.path, site.owners);
+  return directory && ProbeShard(*directory, file_name) == writer_;
+}
+
 Liveness RunProbe::Writer(Clock::time_point now) {
-  const bool holds = witness_.empty() ? now < writer_expiry_ : ProbeShard(witness_) == writer_;
-  if (holds) return writer_;
+  if (witness_ ? WitnessHolds() : now < writer_expiry_) return writer_;
   const Liveness before = writer_;
   writer_ = use_leases_ ? ProbeWriters() : Liveness::kUnknown;
   writer_expiry_ = now + kDeadRunInterval;
@@ -105,12 +113,13 @@ Liveness RunProbe::Writer(Clock::time_point now) {
 
 Liveness RunProbe::ProbeWriters() {
   Liveness state = Liveness::kDead;
-  const bool known = ForEachShard([&](const std::string& path, const shard::Name& /*name*/) {
-    witness_ = path;
-    state = ProbeShard(path);
+  const bool known = ForEachShard([&](const watch::Site& site, const UniqueFd& directory, const std::string& file_name,
+                                      const shard::Name& /*name*/) {
+    state = ProbeShard(directory, file_name);
+    if (state != Liveness::kDead) witness_.emplace(site, file_name);
     return state == Liveness::kDead;
   });
-  if (state == Liveness::kDead || !known) witness_.clear();
+  if (state == Liveness::kDead || !known) witness_.reset();
   return known ? state : Liveness::kUnknown;
 }
 
@@ -125,9 +134,10 @@ std::optional<Liveness> RunProbe::Engine(Clock::time_point now) {
 std::optional<Liveness> RunProbe::ProbeEngines() {
   std::optional<Liveness> engine;
   declares_marker_ = false;
-  ForEachShard([&](const std::string& path, const shard::Name& name) {
+  ForEachShard([&](const watch::Site& /*site*/, const UniqueFd& directory, const std::string& file_name,
+                   const shard::Name& name) {
     if (name.type != Type::kGauge) return true;
-    const auto file = OpenShard(path);
+    const auto file = OpenShard(directory, file_name);
     const auto set = file ? ReadMarker(*file, marker_) : std::nullopt;
     declares_marker_ = declares_marker_ || set.has_value();
     if (set.value_or(false)) engine = std::min(engine.value_or(Liveness::kDead), ProbeEngine(*file, name.id));

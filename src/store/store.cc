@@ -27,6 +27,7 @@ std::int64_t NewestBirth(const snapshot::Snapshot& snapshot) {
 
 Status CheckRoot(const Overview& overview, const RootChoice& choice) {
   for (const auto& [rank, error] : overview.failures) {
+    if (error.cause == Cause::kUntrusted) return error.Reworded("passed over for its owner: " + error.message);
     if (!rank || error.cause == Cause::kExhausted) return error.Reworded("cannot read " + error.message);
   }
   if (!overview.directories.empty()) return {};
@@ -55,7 +56,7 @@ void Store::Configure(Options options) {
   options_ = std::make_shared<const Options>(std::move(options));
   chooser_.Configure(options_->layout, options_->engine_marker, options_->probe_liveness);
   choice_ = std::make_shared<const RootChoice>(chooser_.choice());
-  tree_.Aim(options_->layout, choice_->path, options_->limits.shards);
+  tree_.Aim(options_->layout, choice_->path, options_->limits);
 }
 
 void Store::Rescan() {
@@ -133,7 +134,7 @@ void Store::FollowRoot(Clock::time_point now) {
     served += candidate->activity;
   }
   const RootChoice& choice = chooser_.Choose(served, now);
-  if (choice.path != choice_->path) tree_.Aim(options_->layout, choice.path, options_->limits.shards);
+  if (choice.path != choice_->path) tree_.Aim(options_->layout, choice.path, options_->limits);
   if (choice != *choice_) choice_ = std::make_shared<const RootChoice>(choice);
 }
 

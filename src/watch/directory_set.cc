@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "multiproc/base/text.h"
+#include "multiproc/shard/name.h"
 
 namespace multiproc::watch {
 namespace {
@@ -15,20 +16,20 @@ constexpr std::uint32_t kNameEvents = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN
 constexpr std::uint32_t kSelfEvents = IN_DELETE_SELF | IN_MOVE_SELF;
 constexpr std::uint32_t kShardEvents = IN_OPEN | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_EXCL_UNLINK;
 
-/// Opens a directory whose entries can be both listed and reached.
-Result<UniqueFd> OpenReadable(const std::string& path) {
-  auto directory = OpenDirectory(path);
-  if (!directory) return directory;
-  if (const auto inside = Stat(".", directory->get()); !inside) return SystemError(path, inside.error().error_number);
-  return directory;
+bool HasShards(const Site& site) {
+  const auto directory = OpenTrusted(site.path, site.owners);
+  const auto entries = directory ? ListDirectory(*directory) : directory.error();
+  return entries &&
+         std::ranges::any_of(*entries, [](const auto& entry) { return shard::ParseName(entry.name).has_value(); });
 }
 
 }  // namespace
 
-void DirectorySet::Aim(const Layout& layout, const std::string& root) {
+void DirectorySet::Aim(const Layout& layout, const std::string& root, std::size_t max_ranks) {
   if (root != root_) missed_rank_.clear();
   layout_ = layout;
   root_ = root;
+  max_ranks_ = max_ranks;
   stale_ = true;
 }
 
@@ -47,7 +48,7 @@ bool DirectorySet::Check(RankId only) {
     const RankId rank = checkpoint.site.rank;
     if (stale_ || (only && rank && rank != only)) continue;
     const Checkpoint now = Look(checkpoint.site);
-    stale_ = now.seen != checkpoint.seen;
+    stale_ = now.seen != checkpoint.seen || (checkpoint.awaits_shards && now.modified_ns != checkpoint.modified_ns);
     if (now.modified_ns != checkpoint.modified_ns && checkpoint.watch >= 0) modified_.push_back(checkpoint.watch);
     checkpoint.modified_ns = now.modified_ns;
   }
@@ -106,23 +107,28 @@ void DirectorySet::Locate() {
       listings_.emplace(*watch, EscapeGlob(root.filename()));
     }
     // The root's checkpoint comes before the listings, so that it shows a root that was replaced during them.
-    Open({std::nullopt, root_});
-    Sites sites = SiteFinder(layout_, std::bind_front(&DirectorySet::WatchListing, this)).Find(root_);
-    for (const Site& site : sites.ranks) Open(site);
-    std::ranges::copy_if(sites.ignored, std::back_inserter(ignored_),
-                         [this](const IgnoredSite& one) { return !IsServed(one.site); });
+    const auto status = Open({std::nullopt, root_, OwnersOfRoot(layout_, root_)});
+    Sites sites = SiteFinder(layout_, std::bind_front(&DirectorySet::WatchListing, this)).Find(root_, status);
+    OpenRanks(std::move(sites.ranks));
+    Ignore(std::move(sites.ignored));
   }
   ReleaseUnused(old_watches);
   if (expects_no_news) unannounced_rank_ = FindNewRank(old_checkpoints, old_ignored);
 }
 
-/// Whether the layout reaches the site's directory by some other path.
-bool DirectorySet::IsServed(const Site& site) const {
-  const auto status = StatLink(site.path);
-  return std::ranges::any_of(directories_, [&](const Directory& directory) {
-    return directory.in_layout &&
-           (directory.path == site.path || (status && directory.file == OpenDirectoryId(status->id)));
-  });
+/// Notes the sites that the layout does not reach, by the same path or by another.
+void DirectorySet::Ignore(std::vector<IgnoredSite> sites) {
+  std::set<std::string_view> paths;
+  for (const Checkpoint& checkpoint : checkpoints_) paths.insert(checkpoint.site.path);
+  std::set<FileId> served;
+  for (const Directory& directory : directories_) {
+    if (directory.in_layout) served.insert(directory.file);
+  }
+  for (IgnoredSite& one : sites) {
+    const auto status = StatLink(one.site.path);
+    if (!paths.contains(one.site.path) && !(status && served.contains(OpenDirectoryId(status->id))))
+      ignored_.push_back(std::move(one));
+  }
 }
 
 /// A rank's path that was not there before. None if the root was replaced meanwhile, which raises no event.
@@ -157,22 +163,46 @@ void DirectorySet::WatchListing(const std::string& directory, const std::string&
   blind_ = blind_ || opened.error().cause != Cause::kNotFound;
 }
 
-void DirectorySet::Open(const Site& site) {
+/// Each takes a descriptor and a watch. Where there are too many, those that are expected or have shards come first.
+void DirectorySet::OpenRanks(std::vector<Site> sites) {
+  const auto is_expected = [this](const Site& site) { return site.rank && layout_.expected.contains(*site.rank); };
+  if (sites.size() > max_ranks_) {
+    const auto others = std::ranges::stable_partition(sites, is_expected);
+    std::ranges::stable_partition(others, HasShards);
+  }
+  std::size_t opened = 0;
+  for (Site& site : sites) {
+    if (opened < max_ranks_ || is_expected(site)) {
+      opened += Open(site) ? 1 : 0;
+      continue;
+    }
+    checkpoints_.emplace_back(Look(site)).awaits_shards = true;
+    ignored_.push_back({std::move(site), IgnoredSite::Reason::kOverLimit});
+  }
+}
+
+std::optional<FileStatus> DirectorySet::Open(const Site& site) {
   Checkpoint& checkpoint = checkpoints_.emplace_back(Look(site));
   const Sighting& seen = checkpoint.seen;
-  auto opened = OpenReadable(site.path);
-  if (!opened && opened.error().cause == Cause::kNotFound) return;
+  auto opened = OpenTrusted(site.path, site.owners);
+  if (!opened && opened.error().cause == Cause::kNotFound) return std::nullopt;
+  if (!opened && opened.error().cause == Cause::kUntrusted) {
+    if (site.rank) ignored_.push_back({site, IgnoredSite::Reason::kUntrusted, opened.error().message});
+    if (!site.rank) failures_.emplace(site.rank, opened.error());
+    blind_ = blind_ || !site.rank;
+    return std::nullopt;
+  }
   const auto status = opened ? Stat(*opened) : opened.error();
 
   auto directory = std::ranges::find_if(directories_, [&](const Directory& known) {
     if (status) return known.file == OpenDirectoryId(status->id);
     return seen.error == 0 ? known.file == OpenDirectoryId(seen.id) : known.path == site.path;
   });
-  if (directory != directories_.end() && directory->in_layout) return;  // Two paths, one directory: it counts once.
+  if (directory != directories_.end() && directory->in_layout) return std::nullopt;  // Two paths count once.
   if (!status) {
     failures_.emplace(site.rank, status.error());
     blind_ = true;
-    if (directory == directories_.end()) return;
+    if (directory == directories_.end()) return std::nullopt;
     directory->error = status.error();
   } else if (directory == directories_.end()) {
     directory = directories_.emplace(directory);
@@ -191,6 +221,8 @@ void DirectorySet::Open(const Site& site) {
   checkpoint.watch = directory->watch;
   // The root's watch is also the one that announces the ranks in it.
   blind_ = blind_ || (!site.rank && !directory->watch_lapse.empty());
+  // A root that cannot be read for the moment keeps its ranks.
+  return status ? *status : FileStatus{.id = seen.id, .owner = seen.owner, .mode = seen.mode};
 }
 
 void DirectorySet::Watch(Directory& directory) {

@@ -21,12 +21,10 @@ std::vector<std::string> NamesOfRoot(const std::string& root) {
   return std::filesystem::equivalent(root, target, error) ? std::vector{root, target} : std::vector{root};
 }
 
-/// Who, other than `owner`, owns the directory at `path` or a link to it. The superuser's links are trusted.
-std::optional<uid_t> OtherOwner(const std::string& path, uid_t owner) {
-  const auto link = StatLink(path);
-  if (link && link->owner != owner && link->owner != 0) return link->owner;
-  const auto target = Stat(path);
-  return target && target->owner != owner ? std::optional(target->owner) : std::nullopt;
+/// The directory in which the pattern's `{rank}` is looked for, with a slash at its end.
+std::string HostOf(std::string_view pattern, const std::string& root) {
+  const std::string before = WithRoot(std::string(pattern.substr(0, pattern.find("{rank}"))), root);
+  return before.substr(0, before.rfind('/') + 1);
 }
 
 }  // namespace
@@ -43,11 +41,11 @@ const std::optional<std::vector<std::string>>& SiteFinder::NamesIn(const std::st
   return names;
 }
 
-std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string& root) {
+std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string& root, const Owners& owners) {
   const std::size_t hole = pattern.find("{rank}");
   const std::string before = WithRoot(std::string(pattern.substr(0, hole)), root);
   const std::string_view after = pattern.substr(pattern.find('}', hole) + 1);
-  const std::string parent = before.substr(0, before.rfind('/') + 1);
+  const std::string parent = HostOf(pattern, root);
   const std::string prefix = before.substr(parent.size());
   const std::string_view suffix = after.substr(0, after.find('/'));
   if (before_listing_) before_listing_(parent, EscapeGlob(prefix) + "[0-9]*");
@@ -57,7 +55,7 @@ std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string&
   if (!names) {
     // We may be allowed to enter a directory that we may not list, and ranks count up from 0.
     for (int rank = 0; StatLink(RankPath(pattern, root, rank)); ++rank)
-      sites.push_back({rank, RankPath(pattern, root, rank)});
+      sites.push_back({rank, RankPath(pattern, root, rank), owners});
     return sites;
   }
   for (auto name = std::ranges::lower_bound(*names, prefix); name != names->end() && name->starts_with(prefix);
@@ -65,39 +63,37 @@ std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string&
     std::string_view number = std::string_view(*name).substr(prefix.size());
     if (!number.ends_with(suffix)) continue;
     number.remove_suffix(suffix.size());
-    if (const auto rank = ParseIndex(number)) sites.push_back({rank, RankPath(pattern, root, *rank)});
+    if (const auto rank = ParseIndex(number)) sites.push_back({rank, RankPath(pattern, root, *rank), owners});
   }
   return sites;
 }
 
-Sites SiteFinder::FindInUsualPlaces(const std::string& root) {
-  Sites sites{.ranks = Match(kNestedRanks, root)};
-  const auto status = Stat(root);
-  if (!status || !S_ISDIR(status->mode)) return sites;
-  for (const std::string& name : NamesOfRoot(root)) {
-    for (Site& sibling : Match(kSiblingRanks, name)) {
-      if (const auto stranger = OtherOwner(sibling.path, status->owner)) {
-        sites.ignored.push_back({std::move(sibling), IgnoredSite::Reason::kOtherOwner, *stranger});
-      } else {
-        sites.ranks.push_back(std::move(sibling));
-      }
-    }
-  }
+Owners SiteFinder::OwnersUnder(std::string_view pattern, const std::string& root,
+                               const std::optional<FileStatus>& status) const {
+  const std::string path = HostOf(pattern, root);
+  if (path == root + '/') return status ? OwnersOfRankIn(*status, layout_, status) : OwnersOfSibling(layout_, status);
+  const auto host = Stat(path);
+  return host ? OwnersOfRankIn(*host, layout_, status) : OwnersOfSibling(layout_, status);
+}
+
+std::vector<Site> SiteFinder::FindInUsualPlaces(const std::string& root, const std::optional<FileStatus>& status) {
+  std::vector<Site> sites = Match(kNestedRanks, root, OwnersUnder(kNestedRanks, root, status));
+  if (!status) return sites;
+  for (const std::string& name : NamesOfRoot(root))
+    std::ranges::move(Match(kSiblingRanks, name, OwnersOfSibling(layout_, status)), std::back_inserter(sites));
   return sites;
 }
 
-Sites SiteFinder::Find(const std::string& root) {
-  std::vector<Site> configured = layout_.rank_dir ? Match(*layout_.rank_dir, root) : std::vector<Site>();
-  Sites sites = FindInUsualPlaces(root);
+Sites SiteFinder::Find(const std::string& root, const std::optional<FileStatus>& status) {
+  const Owners owners = OwnersUnder(layout_.rank_dir.value_or(std::string(kNestedRanks)), root, status);
+  Sites sites{.ranks = FindInUsualPlaces(root, status)};
   if (layout_.rank_dir) {
-    sites.ignored.clear();
-    for (Site& site : std::exchange(sites.ranks, std::move(configured)))
+    for (Site& site : std::exchange(sites.ranks, Match(*layout_.rank_dir, root, owners)))
       sites.ignored.push_back({std::move(site), IgnoredSite::Reason::kOtherLayout});
   }
-
   std::erase_if(sites.ignored, [](const IgnoredSite& one) {
-    const auto status = StatLink(one.site.path);
-    return !status || S_ISREG(status->mode);
+    const auto entry = StatLink(one.site.path);
+    return !entry || S_ISREG(entry->mode);
   });
   std::erase_if(sites.ranks, [this](const Site& site) {
     const auto expected = layout_.expected.find(*site.rank);
@@ -106,7 +102,8 @@ Sites SiteFinder::Find(const std::string& root) {
   std::set<RankId> found;
   for (const Site& site : sites.ranks) found.insert(site.rank);
   for (const auto& [rank, directory] : layout_.expected) {
-    if (!found.contains(rank)) sites.ranks.push_back({rank, RankPaths(layout_, root, rank).front()});
+    if (found.contains(rank)) continue;
+    sites.ranks.push_back({rank, RankPaths(layout_, root, rank).front(), directory.empty() ? owners : AnyOwner()});
   }
   std::ranges::stable_sort(sites.ranks, {}, &Site::rank);
   return sites;

@@ -29,9 +29,9 @@ std::optional<std::uint64_t> InodeOf(const Directory& directory, const std::stri
 
 }  // namespace
 
-void Tree::Aim(const Layout& layout, const std::string& root, std::size_t max_shards) {
-  directories_.Aim(layout, root);
-  max_shards_ = max_shards;
+void Tree::Aim(const Layout& layout, const std::string& root, const Limits& limits) {
+  directories_.Aim(layout, root, limits.ranks);
+  max_shards_ = limits.shards;
   Rescan();
 }
 

@@ -121,3 +121,14 @@ def test_too_many_shards_give_503_until_there_are_fewer(serve, root):
     paths[0].unlink()
     assert daemon.scrape() == {"c_total": 10}
     daemon.expect_findings("limit_near")
+
+
+def test_empty_ranks_do_not_use_up_descriptors(writer, serve, root):
+    writer(2000).count("c")
+    daemon = serve(prefix=["prlimit", "--nofile=256"])
+    for rank in range(1100):
+        (root / f"dp{rank}").mkdir()
+    assert daemon.scrape("/metrics/rank/2000") == {"c_total": 1}
+    assert "allow 64" in daemon.findings()["limit_exceeded"]["seen"]
+    writer(1099).count("c", 2)
+    assert daemon.combined() == {"c_total": 3}

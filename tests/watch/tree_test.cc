@@ -22,7 +22,7 @@ class FloodedTree : public ::testing::Test {
     fs::create_directory(root_ / "dp0");
     for (const char* name : {"counter_a.db", "dp0/counter_b.db", "dp0/counter_c.db", "noise0", "noise1"})
       std::ofstream(root_ / name).close();
-    tree_.Aim({.roots = {root_}}, root_, SIZE_MAX);
+    tree_.Aim({.roots = {root_}}, root_, {});
     ASSERT_THAT(Sync(), UnorderedElementsAre("counter_a.db", "counter_b.db", "counter_c.db"));
     Overflow();
   }

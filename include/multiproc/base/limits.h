@@ -9,6 +9,7 @@ namespace multiproc {
 struct Limits {
   std::size_t bytes_per_shard = std::size_t{512} << 20;
   std::size_t bytes_per_key = std::size_t{64} << 10;
+  std::size_t ranks = 4'096;
   std::size_t shards = 500'000;
   std::size_t series_per_family = 1'000'000;
   std::size_t series = 5'000'000;

@@ -13,6 +13,7 @@ enum class Cause : std::uint8_t {
   kOther,
   kNotFound,   ///< There is no such thing, as opposed to one that cannot be reached.
   kDenied,     ///< A permission is lacking.
+  kUntrusted,  ///< It could be read, but its owner is not one that we read for.
   kExhausted,  ///< Descriptors or memory have run out.
   kTooLarge,   ///< It is over a limit.
   kTimedOut,

@@ -25,7 +25,8 @@ struct Summary {
   std::size_t archives_created = 0;
   std::int64_t bytes_freed = 0;
   Reasons left_alone;
-  std::vector<std::string> errors;  ///< Each cost a batch or a directory its turn; none changed a number.
+  std::vector<std::string> untrusted;  ///< Directories passed over for their owner, as "path (owner)".
+  std::vector<std::string> errors;     ///< Each cost a batch or a directory its turn; none changed a number.
 
   std::size_t files_freed() const { return folded + removed - archives_created; }
 };

@@ -39,7 +39,7 @@ class RootChooser {
   };
 
   bool IsDue(const Activity& served);
-  std::map<std::string, std::int64_t> ListMatches();
+  std::map<std::string, FileStatus> ListMatches();
   std::vector<std::string> ListRuns();
   Liveness WriterOf(const std::string& path);
   std::optional<Liveness> EngineOf(const std::string& path);

@@ -20,7 +20,7 @@ class DirectorySet {
   explicit DirectorySet(Inotify& inotify) : inotify_(inotify) {}
 
   /// An empty `root` stands for none.
-  void Aim(const Layout& layout, const std::string& root);
+  void Aim(const Layout& layout, const std::string& root, std::size_t max_ranks);
 
   /// Turns stale if a path leads elsewhere than it did. With `only`, other ranks' paths are not looked at.
   /// Returns whether the names in some directory have changed, going by its modification time.
@@ -70,19 +70,23 @@ class DirectorySet {
     Sighting seen;
     std::int64_t modified_ns = 0;
     int watch = -1;
+    bool awaits_shards = false;  ///< It is over the limit on ranks only for as long as it is empty.
   };
 
   static Checkpoint Look(const Site& site);
-  bool IsServed(const Site& site) const;
+  void Ignore(std::vector<IgnoredSite> sites);
   std::string FindNewRank(const std::vector<Checkpoint>& before, const std::vector<IgnoredSite>& ignored) const;
   void WatchListing(const std::string& directory, const std::string& pattern);
-  void Open(const Site& site);
+  void OpenRanks(std::vector<Site> sites);
+  /// Returns the directory's status, unless it is not in the layout by this site.
+  std::optional<FileStatus> Open(const Site& site);
   void Watch(Directory& directory);
   void ReleaseUnused(const std::vector<int>& watches);
 
   Inotify& inotify_;
   Layout layout_;
   std::string root_;
+  std::size_t max_ranks_ = 0;
   std::list<Directory> directories_;
   boost::unordered_flat_map<int, Directory*> by_watch_;
   std::multimap<int, std::string> listings_;  ///< For each watch, the globs of the names that matter.

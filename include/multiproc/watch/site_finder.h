@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/watch/layout.h"
+#include "multiproc/watch/trust.h"
 
 namespace multiproc::watch {
 
@@ -14,18 +14,22 @@ namespace multiproc::watch {
 struct Site {
   RankId rank;
   std::string path;
+  Owners owners;
+
+  bool operator==(const Site&) const = default;
 };
 
 /// A directory that is named like a rank's, and is not read.
 struct IgnoredSite {
   enum class Reason {
-    kOtherOwner,   ///< It lies beside the root, and does not belong to the root's owner.
+    kUntrusted,
     kOtherLayout,  ///< It is not where `rank_dir` says.
+    kOverLimit,    ///< There are too many ranks.
   };
 
   Site site;
-  Reason reason = Reason::kOtherOwner;
-  uid_t owner = 0;
+  Reason reason = Reason::kUntrusted;
+  std::string distrust;  ///< The message of `OpenTrusted`.
 };
 
 struct Sites {
@@ -42,14 +46,16 @@ class SiteFinder {
   explicit SiteFinder(const Layout& layout, BeforeListing before_listing = {})
       : layout_(layout), before_listing_(std::move(before_listing)) {}
 
-  Sites Find(const std::string& root);
+  /// `status` is the root's, if it is a directory that we trust. The ranks' owners are not checked yet.
+  Sites Find(const std::string& root, const std::optional<FileStatus>& status);
 
  private:
   /// The ranks that have something on disk where `pattern` puts them.
-  std::vector<Site> Match(std::string_view pattern, const std::string& root);
+  std::vector<Site> Match(std::string_view pattern, const std::string& root, const Owners& owners);
+  Owners OwnersUnder(std::string_view pattern, const std::string& root, const std::optional<FileStatus>& status) const;
   /// Sorted. Nothing if the directory cannot be listed.
   const std::optional<std::vector<std::string>>& NamesIn(const std::string& directory);
-  Sites FindInUsualPlaces(const std::string& root);
+  std::vector<Site> FindInUsualPlaces(const std::string& root, const std::optional<FileStatus>& status);
 
   const Layout& layout_;
   BeforeListing before_listing_;

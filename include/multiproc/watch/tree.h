@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/base/limits.h"
 #include "multiproc/watch/changes.h"
 #include "multiproc/watch/directory_set.h"
 
@@ -19,7 +20,7 @@ class Tree {
 
   explicit Tree(StatFunction stat = StatLink) : stat_(std::move(stat)) {}
 
-  void Aim(const Layout& layout, const std::string& root, std::size_t max_shards);
+  void Aim(const Layout& layout, const std::string& root, const Limits& limits);
 
   /// Brings the changes up to a state of the tree no older than the call. With `only`, other ranks' paths are not
   /// checked. Fails if files are still moving at `deadline` or there are too many.
