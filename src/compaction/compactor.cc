@@ -126,8 +126,11 @@ Summary Compact(const config::Config& config, const Options& options) {
     }
   }
   const bool quiet = !transactions.empty() && Succeeded(process::AwaitQuiescence(options.stop), summary);
+  std::optional<process::MappingScan> scan;
   for (Transaction& transaction : transactions) {
-    if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(config.limits), summary))
+    const process::MappingScan* mappings = nullptr;
+    if (quiet && transaction.needs_mappings()) mappings = scan ? &*scan : &scan.emplace();
+    if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(config.limits, mappings), summary))
       transaction.Abandon();
   }
   return summary;

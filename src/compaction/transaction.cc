@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "multiproc/base/text.h"
 #include "multiproc/compaction/archive_builder.h"
 #include "multiproc/shard/archive.h"
 
@@ -18,10 +19,13 @@ std::string NewBatchId() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
-std::string RetiredName(const Source& source, const std::string& batch) {
+std::string OriginalId(const Source& source) {
   const auto earlier = shard::ParseRetiredId(source.name.id);
-  return shard::FormatName(
-      {source.name.type, source.name.mode, shard::RetiredId({batch, earlier ? earlier->original_id : source.name.id})});
+  return earlier ? earlier->original_id : source.name.id;
+}
+
+std::string RetiredName(const Source& source, const std::string& batch) {
+  return shard::FormatName({source.name.type, source.name.mode, shard::RetiredId({batch, OriginalId(source)})});
 }
 
 /// A shard that was empty when the plan was made may have had a writer since.
@@ -70,7 +74,7 @@ void Transaction::Abandon() {
   for (const Source& source : std::exchange(retired_, {})) std::ignore = GiveBack(source);
 }
 
-Status Transaction::Complete(const Limits& limits) {
+Status Transaction::Complete(const Limits& limits, const process::MappingScan* mappings) {
   const bool folding = !batch_.archive_name.empty();
   ArchiveBuilder builder(batch_.sources.front().name, batch_.width);
   if (const auto& old = batch_.old_archive) {
@@ -81,13 +85,15 @@ Status Transaction::Complete(const Limits& limits) {
   std::vector<Source> taken;
   for (const Source& source : retired_) {
     step_();
-    const UniqueFd file = workspace_.OpenUnused(RetiredName(source, id_), source.file.id);
+    const std::string name = RetiredName(source, id_);
+    const bool mapped = mappings != nullptr && mappings->MayBeMapped(source.file, name, ParseIndex(OriginalId(source)));
+    const UniqueFd file = mapped ? UniqueFd() : workspace_.OpenUnused(name, source.file.id);
     if (file && (folding ? builder.Add(file, source) : IsUnchanged(file, source))) {
       taken.push_back(source);
       continue;
     }
     if (Status given = GiveBack(source); !given) return given;
-    ++summary_.left_alone[kTakenUp];
+    ++summary_.left_alone[mapped ? "on overlayfs, and a process may have it mapped" : kTakenUp];
   }
   retired_ = std::move(taken);
 

@@ -11,6 +11,7 @@
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/compaction_timer.h"
 #include "multiproc/daemon/merge_worker.h"
+#include "multiproc/daemon/watchdog.h"
 #include "multiproc/http/server.h"
 
 namespace multiproc::daemon {
@@ -19,7 +20,16 @@ namespace {
 namespace asio = boost::asio;
 using boost::system::error_code;
 
+constexpr auto kShutdownDeadline = std::chrono::seconds(5);
+
 void Notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
+
+/// As the shipped units have it, unless systemd says otherwise.
+Clock::duration WatchdogTimeout() {
+  std::uint64_t microseconds = 0;
+  if (::sd_watchdog_enabled(0, &microseconds) > 0) return std::chrono::microseconds(microseconds);
+  return std::chrono::seconds(60);
+}
 
 /// Runs the network thread, and wires the server, the worker, signals and systemd together.
 class Daemon {
@@ -32,11 +42,7 @@ class Daemon {
                 [first = true](const std::string& status) mutable {
                   Notify((std::exchange(first, false) ? "READY=1\nSTATUS=" : "STATUS=") + status);
                 }),
-        compaction_([this](const compaction::Summary& summary) {
-          worker_.Post([summary](telemetry::Telemetry& telemetry) {
-            telemetry.RecordCompaction(summary.folded + summary.removed, summary.errors.empty());
-          });
-        }) {}
+        compaction_(std::bind_front(&MergeWorker::RecordCompaction, &worker_)) {}
 
   Status Run(const config::Config& config) {
     if (const Status loaded = web_config_.Load(); !loaded)
@@ -50,8 +56,7 @@ class Daemon {
     worker_.Start();
     compaction_.Configure(config);
     AwaitSignal();
-    if (std::uint64_t microseconds = 0; ::sd_watchdog_enabled(0, &microseconds) > 0)
-      FeedWatchdog(std::chrono::microseconds(microseconds / 4));
+    watchdog_.Start(WatchdogTimeout());
     io_.run();
     return {};
   }
@@ -78,7 +83,7 @@ class Daemon {
   }
 
   void Handle(const http::Request& request, http::Respond respond) {
-    auto routed = endpoints::Route(request, {worker_.ready(), invocation_.enable_lifecycle});
+    auto routed = endpoints::Route(request, {worker_.ready(), invocation_.enable_lifecycle, watchdog_.stuck()});
     if (auto* wanted = std::get_if<endpoints::DataRequest>(&routed)) {
       worker_.Submit(std::move(*wanted), std::move(respond));
     } else if (auto* response = std::get_if<http::Response>(&routed)) {
@@ -128,16 +133,8 @@ class Daemon {
       }
       log::Info("stopping");
       Notify("STOPPING=1");
+      ExitWithin(kShutdownDeadline);
       server_.Stop([this] { io_.stop(); });
-    });
-  }
-
-  /// The ping passes through the network and merge threads, so it stops if either is stuck.
-  void FeedWatchdog(Clock::duration interval) {
-    worker_.Post([](telemetry::Telemetry&) { Notify("WATCHDOG=1"); });
-    watchdog_.expires_after(interval);
-    watchdog_.async_wait([this, interval](error_code cancelled) {
-      if (!cancelled) FeedWatchdog(interval);
     });
   }
 
@@ -146,7 +143,8 @@ class Daemon {
   int inherited_ = 0;
   asio::io_context io_{1};
   asio::signal_set signals_{io_, SIGTERM, SIGINT, SIGHUP};
-  asio::steady_timer watchdog_{io_};
+  Watchdog watchdog_{io_, [this](std::function<void()> done) { worker_.Ping(std::move(done)); },
+                     [] { Notify("WATCHDOG=1"); }};
   config::WebConfig web_config_;
   http::Server server_;
   MergeWorker worker_;

@@ -12,6 +12,10 @@ void Lane::Submit(endpoints::DataRequest request, http::Respond respond) {
   if (first) boost::asio::post(executor_, [lane = shared_from_this()] { lane->TakeTurn(); });
 }
 
+void Lane::Post(Work work) {
+  boost::asio::post(executor_, [lane = shared_from_this(), work = std::move(work)] { work(lane->handler_); });
+}
+
 void Lane::TakeTurn() {
   std::unique_lock lock(mutex_);
   const endpoints::RequestHandler::Batch batch = std::exchange(waiting_, {});

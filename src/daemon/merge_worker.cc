@@ -74,6 +74,22 @@ void MergeWorker::Reconfigure(config::Config config) {
   });
 }
 
+void MergeWorker::RecordCompaction(const compaction::Summary& summary) {
+  boost::asio::post(io_, [this, summary] {
+    telemetry_.RecordCompaction(summary.folded + summary.removed, summary.errors.empty());
+    std::string failure = summary.errors.empty() ? "" : summary.errors.front();
+    if (summary.errors.size() > 1) failure += ", and " + Counted(summary.errors.size() - 1, "more error");
+    service_.NoteCompaction(std::move(failure));
+    DiagnoseWithin(kDiagnosisAfterChange);
+  });
+}
+
+void MergeWorker::Ping(std::function<void()> done) {
+  const std::shared_ptr<void> token(nullptr, [done = std::move(done)](void* /*nothing*/) { done(); });
+  boost::asio::post(io_, [token] {});
+  rank_lanes_.ForEach([token](endpoints::RequestHandler& /*handler*/) {});
+}
+
 void MergeWorker::Post(std::function<void(telemetry::Telemetry&)> work) {
   boost::asio::post(io_, [this, work = std::move(work)] { work(telemetry_); });
 }

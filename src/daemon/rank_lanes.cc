@@ -33,6 +33,11 @@ std::shared_ptr<Lane> RankLanes::LaneOf(RankId rank) {
   return lane;
 }
 
+void RankLanes::ForEach(const Lane::Work& work) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [rank, lane] : lanes_) lane->Post(work);
+}
+
 void RankLanes::Prune(const store::Overview& overview) {
   std::vector<std::shared_ptr<Lane>> pruned;  // A large one is slow to free, so that happens after the lock is.
   const std::lock_guard lock(mutex_);

@@ -84,7 +84,8 @@ std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Requ
 }
 
 std::optional<Response> ResponseAt(std::string_view path, const Readiness& readiness) {
-  if (path == "/-/healthy") return Response::Line(200, "Healthy");
+  if (path == "/-/healthy")
+    return readiness.stuck ? Response::Line(503, "merging is stuck") : Response::Line(200, "Healthy");
   if (path == "/-/ready")
     return readiness.ready ? Response::Line(200, "Ready")
                            : Response::Line(503, "the root is missing, unreadable or still being read");

@@ -131,6 +131,8 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   diagnosis.series = ranks_view.series();
 
   CheckTree(observation, findings);
+  if (!observation.compaction_failure.empty())
+    findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
   for (const RankId rank : ranks) {
     diagnosis.ranks.push_back(StatusOf(rank, observation).value_or(RankStatus{.rank = rank}));
     CheckRank(diagnosis.ranks.back(), overview, findings);

@@ -42,6 +42,12 @@ void CheckLiveness(const snapshot::Snapshot& snapshot, const std::string& direct
     if (shard->evidence == Evidence::kRemote) {
       finding.seen = "it is on a network or FUSE file system, where writers may be on other hosts";
       finding.special_remedy = "Move the root to a local file system, such as a tmpfs under /run.";
+    } else if (shard->leases_unsupported) {
+      finding.seen =
+          "the kernel or the file system has no leases, as under gVisor, and /proc does not show every writer";
+      finding.special_remedy =
+          "Use a kernel that has leases, with fs.leases-enable set to 1, or set liveness to none and have the "
+          "application call mark_process_dead.";
     } else {
       finding.seen = fmt::format("no lease is allowed on {}, which belong to {}; the exporter runs as {}",
                                  Counted(unknown, "shard"), UserName(shard->file.owner), UserName(::geteuid()));

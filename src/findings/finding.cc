@@ -74,6 +74,10 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kEngineUnseen, "engine_unseen", Severity::kWarning, false,
      "The zeros that are served may not be the server's values.",
      "If the server is starting, wait for it. If not, restart it: what is served is some other process."},
+    {Code::kCompactionFailing, "compaction_failing", Severity::kWarning, false,
+     "The numbers are right, but the shards of exited writers pile up.",
+     "Give the exporter write access to the root; under systemd, with the drop-in compaction.conf. Check for a full "
+     "disk."},
 });
 
 }  // namespace

@@ -1,11 +1,14 @@
 #include "connection_pool.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <set>
 
 #include "multiproc/base/log.h"
+#include "multiproc/base/text.h"
 
 namespace multiproc::http {
 namespace {
@@ -21,14 +24,30 @@ std::size_t DescriptorsForConnections(std::size_t others) {
   return std::max<std::size_t>(limit.rlim_cur, reserve + 2) - reserve;
 }
 
+/// A write ends only when much of the socket's buffer is free, which takes a slow reader long.
+void NoteProgress(Connection& connection, Clock::duration allowed) {
+  int bytes = 0;
+  if (::ioctl(connection.socket.native_handle(), SIOCOUTQ, &bytes) == 0 &&
+      std::exchange(connection.unacknowledged, bytes) != bytes)
+    connection.Enter(Phase::kWriting, allowed);
+}
+
 }  // namespace
 
+std::size_t ConnectionPool::MostConnections() const {
+  return std::min(limits_.connections, DescriptorsForConnections(listeners_ + limits_.ranks));
+}
+
+void ConnectionPool::Warn(std::string_view message, std::string limit) {
+  const auto [last, is_first] = warned_.try_emplace(message);
+  if (!is_first && Clock::now() - last->second < 1min) return;
+  last->second = Clock::now();
+  log::Warn(message, {{"limit", std::move(limit)}});
+}
+
 bool ConnectionPool::MakeRoom() {
-  const std::size_t most = std::min(limits_.connections, DescriptorsForConnections(listeners_ + limits_.ranks));
-  if (connections_.size() >= most && Clock::now() - warned_ > 1min) {
-    warned_ = Clock::now();
-    log::Warn("at the limit on connections; idle ones make room", {{"limit", std::to_string(most)}});
-  }
+  const std::size_t most = MostConnections();
+  if (connections_.size() >= most) Warn("at the limit on connections; idle ones make room", std::to_string(most));
   while (connections_.size() >= most) {
     if (!EvictOne()) return false;
   }
@@ -36,13 +55,9 @@ bool ConnectionPool::MakeRoom() {
 }
 
 bool ConnectionPool::EvictOne() {
-  // A client that has had time to speak or to read, and has not, goes before one that has just come.
-  const auto now = Clock::now();
-  const auto victim = std::ranges::min_element(connections_, {}, [now](const auto& connection) {
-    return std::tuple(connection->phase == Phase::kAnswering, connection->phase != Phase::kClosing,
-                      connection->phase == Phase::kWriting && now - connection->since < 100ms, connection->since);
-  });
-  if (victim == connections_.end() || (*victim)->phase == Phase::kAnswering) return false;
+  const auto victim = std::ranges::min_element(
+      connections_, {}, [](const auto& connection) { return std::tuple(connection->phase, connection->since); });
+  if (victim == connections_.end() || (*victim)->phase >= Phase::kWriting) return false;
   Close(**victim);
   return true;
 }
@@ -65,21 +80,26 @@ std::size_t ConnectionPool::BytesPerWrite() const {
   return std::clamp<std::size_t>(kBytesPerTurn / (connections_.size() + 1), 32 << 10, 256 << 10);
 }
 
-void ConnectionPool::LimitPinnedReplies() {
-  for (;;) {
-    std::set<const Buffer*> replies;
-    std::size_t pinned = 0;
-    Connection* slowest = nullptr;
-    for (const auto& connection : connections_) {
-      if (connection->reply == nullptr) continue;
-      if (replies.insert(connection->reply).second) pinned += connection->reply->view().size();
-      if (slowest == nullptr || connection->since < slowest->since) slowest = connection.get();
-    }
-    constexpr std::size_t kMostBytes = std::size_t{128} << 20;
-    constexpr std::size_t kFewestReplies = 8;
-    if (pinned <= kMostBytes || replies.size() <= kFewestReplies) return;
-    Close(*slowest);
+bool ConnectionPool::HasRoomFor(const Buffer& reply) {
+  // Far larger replies do not count, so that those who read them never shut out a router or a probe.
+  constexpr std::size_t kFarLarger = 16;
+  const std::size_t size = reply.view().size();
+  std::set<const Buffer*> replies;
+  std::size_t bytes = size;
+  std::size_t readers = 0;
+  for (const auto& connection : connections_) {
+    const Buffer* other = connection->reply;
+    if (other == nullptr || other->view().size() > kFarLarger * size) continue;
+    ++readers;
+    if (other != &reply && replies.insert(other).second) bytes += other->view().size();
   }
+  if (readers == 0) return true;
+  const std::size_t most_bytes = std::min(limits_.memory / 4, std::max(std::size_t{256} << 20, 8 * size));
+  const std::size_t most_readers = MostConnections() * 3 / 4;
+  if (readers < most_readers && (replies.empty() || bytes <= most_bytes)) return true;
+  Warn("slow readers hold too many replies; new ones get 503",
+       readers < most_readers ? HumanBytes(most_bytes) : Counted(most_readers, "connection"));
+  return false;
 }
 
 void ConnectionPool::Drain(std::function<void()> done) {
@@ -99,6 +119,7 @@ void ConnectionPool::ScheduleSweep() {
 void ConnectionPool::Sweep() {
   const auto now = Clock::now();
   for (const auto& connection : std::vector(connections_)) {
+    if (connection->phase == Phase::kWriting) NoteProgress(*connection, limits_.request_timeout);
     if (draining_ && (connection->phase <= Phase::kAwaitingClient || now > drain_deadline_)) {
       Close(*connection);
     } else if (now > connection->deadline) {

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <boost/asio/ip/tcp.hpp>
@@ -14,7 +17,7 @@
 namespace multiproc::http {
 
 struct Connection {
-  /// In the order in which they make room for new connections. One being answered never does.
+  /// In the order in which they make room for new connections. The last two never do.
   enum class Phase { kClosing, kAwaitingClient, kWriting, kAnswering };
 
   explicit Connection(boost::asio::ip::tcp::socket accepted) : socket(std::move(accepted)) {}
@@ -28,8 +31,9 @@ struct Connection {
   Phase phase = Phase::kAwaitingClient;
   Clock::time_point since;
   Clock::time_point deadline = Clock::time_point::max();
-  bool mid_request = false;  ///< At the deadline, the read is cancelled so that the client can be told.
-  const Buffer* reply = nullptr;
+  bool mid_request = false;       ///< At the deadline, the read is cancelled so that the client can be told.
+  const Buffer* reply = nullptr;  ///< While it is being written.
+  int unacknowledged = 0;         ///< Bytes that the client had yet to take, at the last sweep.
   std::shared_ptr<void> open = std::make_shared<char>();  ///< Reset on closing.
 };
 
@@ -49,8 +53,8 @@ class ConnectionPool {
   bool EvictOne();
   void Add(const std::shared_ptr<Connection>& connection);
   void Close(Connection& connection);
-  /// Call when a reply does not go out in one write.
-  void LimitPinnedReplies();
+  /// Whether the replies under way leave room for this one. None of those is ever given up for it.
+  bool HasRoomFor(const Buffer& reply);
   /// A connection's share of one turn of the loop, so that large replies do not hold up a health check.
   std::size_t BytesPerWrite() const;
 
@@ -59,6 +63,9 @@ class ConnectionPool {
   bool draining() const { return draining_; }
 
  private:
+  std::size_t MostConnections() const;
+  /// At most once a minute.
+  void Warn(std::string_view message, std::string limit);
   void Sweep();
   void ScheduleSweep();
 
@@ -70,7 +77,7 @@ class ConnectionPool {
   bool draining_ = false;
   std::function<void()> drained_;
   Clock::time_point drain_deadline_;
-  Clock::time_point warned_;
+  std::map<std::string_view, Clock::time_point> warned_;
 };
 
 }  // namespace multiproc::http

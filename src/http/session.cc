@@ -116,6 +116,10 @@ class Session {
       std::optional<Response> response = Refusal(error);
       if (!error) response = co_await Answer(request);
       if (!response) co_return;
+      if (!host_.pool.HasRoomFor(*response->body)) {
+        response = Response::Line(503, "too many replies are still being read; try again");
+        response->headers.emplace_back("Retry-After", "1");
+      }
 
       keep_alive =
           !error && request.keep_alive() && !host_.pool.draining() && tls_ == security_->tls && !listener_->closed;
@@ -199,6 +203,7 @@ class Session {
     const std::string_view body = response.body->view();
     message.content_length(body.size());
     if (request.method() != wire::verb::head) message.body() = {body.data(), body.size()};
+    connection_->reply = response.body.get();
 
     wire::response_serializer<wire::span_body<const char>> serializer(message);
     error_code error;
@@ -207,8 +212,6 @@ class Session {
       connection_->Enter(Phase::kWriting, host_.pool.limits().request_timeout);
       serializer.limit(host_.pool.BytesPerWrite());
       std::tie(error, std::ignore) = co_await wire::async_write_some(stream, serializer, kAwait);
-      if (!serializer.is_done() && std::exchange(connection_->reply, response.body.get()) == nullptr)
-        host_.pool.LimitPinnedReplies();
     }
     connection_->reply = nullptr;
     co_return !error;

@@ -16,10 +16,18 @@ NamedHolder HolderOf(const FileStatus& file, const process::Identity& process) {
 }  // namespace
 
 Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id,
-             const std::optional<process::Identity>& known) {
+             const std::optional<process::Identity>& known, bool layered) {
   const auto pid = ParseIndex(id);
   Probed probe{.lease = ProbeLease(file), .id_is_number = pid.has_value()};
-  if (probe.lease == Lease::kFree) return probe;
+  if (probe.lease == Lease::kFree) {
+    // There, a writer that has closed the file and kept its mapping does not block a lease.
+    const pid_t writer = known ? known->pid : pid.value_or(0);
+    const auto mapper = layered && process::Maps(writer, status.id.inode) ? process::Find(writer) : std::nullopt;
+    if (!mapper) return probe;
+    probe.lease = Lease::kHeld;
+    probe.holder = HolderOf(status, *mapper);
+    return probe;
+  }
   if (known && !process::HasEnded(*known) && process::Holds(known->pid, status.id).value_or(true)) {
     probe.holder = HolderOf(status, *known);
   } else if (pid && process::Holds(*pid, status.id).value_or(false)) {

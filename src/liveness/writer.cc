@@ -18,7 +18,10 @@ bool IsUnprobed(Evidence evidence) { return IsOneOf(evidence, {kNotProbed, kDisa
 
 bool IsStillWritten(Evidence evidence) { return IsOneOf(evidence, {kStillWritten, kStillWrittenWithoutLease}); }
 
-Evidence ByLeaseAlone(const Writer& writer) { return writer.lease == Lease::kRefused ? kNoPermission : kLeaseHeld; }
+Evidence ByLeaseAlone(const Writer& writer) {
+  if (writer.lease == Lease::kUnsupported) return kNoLeases;
+  return writer.lease == Lease::kRefused ? kNoPermission : kLeaseHeld;
+}
 
 /// Forgets who held the file, and keeps what is known of its values.
 void StartOver(Writer& writer, Evidence evidence) {
@@ -50,8 +53,8 @@ void Observe(Writer& writer, const Probed& probe) {
     if (writer.opened) writer.scan = ScanNeed::kWanted;
   } else if (lost_process || is_news) {
     writer.evidence = ByLeaseAlone(writer);
-    writer.scan = probe.id_is_number || probe.lease == Lease::kRefused ? ScanNeed::kWanted : ScanNeed::kNone;
-  } else if (writer.evidence == kOtherProcessHolds && probe.lease == Lease::kRefused) {
+    writer.scan = probe.id_is_number || !IsAnswer(probe.lease) ? ScanNeed::kWanted : ScanNeed::kNone;
+  } else if (writer.evidence == kOtherProcessHolds && !IsAnswer(probe.lease)) {
     // That process may just have closed the file, and only a scan can tell.
     writer.scan = ScanNeed::kWanted;
   }
@@ -71,7 +74,7 @@ void Observe(Writer& writer, const ValuesRead& read) {
   if (read.changed) writer.inherited = false;
   // An idle child, which is what usually keeps a dead writer's file open, never writes.
   if (read.changed && writer.read_since_death && writer.is_presumed_dead()) {
-    writer.evidence = writer.lease == Lease::kRefused ? kStillWrittenWithoutLease : kStillWritten;
+    writer.evidence = IsAnswer(writer.lease) ? kStillWritten : kStillWrittenWithoutLease;
     writer.scan = ScanNeed::kWanted;
   }
   writer.read_since_death = writer.liveness() == Liveness::kDead;
@@ -99,7 +102,7 @@ void Observe(Writer& writer, const Scanned& scan) {
     return;
   } else if (scan.held) {
     writer.evidence = scan.id_is_pid ? kOnlyChildrenHold : kOtherProcessHolds;
-  } else if (scan.complete && writer.lease == Lease::kRefused) {
+  } else if (scan.complete && !IsAnswer(writer.lease)) {
     writer.evidence = kNobodyHolds;
   } else if (!writer.is_presumed_dead()) {
     writer.evidence = ByLeaseAlone(writer);

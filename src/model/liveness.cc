@@ -18,6 +18,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Evidence::kDisabled, Liveness::kUnknown, "liveness is set to none"},
     {Evidence::kRemote, Liveness::kUnknown, "on a network or FUSE file system"},
     {Evidence::kNoPermission, Liveness::kUnknown, "no permission for a lease or for /proc"},
+    {Evidence::kNoLeases, Liveness::kUnknown, "the kernel has no leases, and /proc does not tell"},
     {Evidence::kLeaseHeld, Liveness::kAlive, "open for writing (lease)"},
     {Evidence::kProcessHolds, Liveness::kAlive, "its process holds it (/proc)"},
     {Evidence::kOtherProcessHolds, Liveness::kAlive, "a process with another id holds it (/proc)"},

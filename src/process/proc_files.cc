@@ -78,6 +78,20 @@ Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& 
   return {};
 }
 
+Result<std::vector<DirectoryEntry>> MappedShards(pid_t pid) {
+  const auto text = ReadFile(ProcPath(pid) + "/maps", std::size_t{64} << 20);
+  if (!text) return text.error();
+  std::vector<DirectoryEntry> shards;
+  for (const std::string_view line : Split(*text, '\n')) {
+    if (!MayBeShard(line)) continue;
+    const auto fields = Split(line, ' ');  // Addresses, permissions, offset, device, inode, path.
+    if (fields.size() < 6 || fields[1] != "rw-s") continue;
+    shards.push_back(
+        {std::string(line.substr(line.rfind('/') + 1)), ParseNumber<std::uint64_t>(fields[4]).value_or(0)});
+  }
+  return shards;
+}
+
 bool SeesAllProcesses() {
   // Only the initial pid namespace has kernel threads, and hidepid hides them.
   const auto kthreadd = ReadTask(ProcPath(2));

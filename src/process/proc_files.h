@@ -32,6 +32,8 @@ std::vector<pid_t> ListIds(const std::string& directory);
 std::vector<pid_t> NamespacePids(pid_t pid);
 /// Calls `visit` for each `.db` file that the process has open for writing, until it returns false.
 Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& visit);
+/// The `.db` files that the process has mapped for writing. On overlayfs, the device would be the upper layer's.
+Result<std::vector<DirectoryEntry>> MappedShards(pid_t pid);
 /// Whether /proc shows every process on the host.
 bool SeesAllProcesses();
 

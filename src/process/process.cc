@@ -1,5 +1,6 @@
 #include "multiproc/process/process.h"
 
+#include <algorithm>
 #include <ctime>
 
 #include "multiproc/process/resources.h"
@@ -40,6 +41,11 @@ std::optional<bool> Holds(pid_t pid, const FileId& shard) {
     return !found;
   });
   return listed ? std::optional(found) : std::nullopt;
+}
+
+bool Maps(pid_t pid, std::uint64_t inode) {
+  const auto shards = MappedShards(pid);
+  return shards && std::ranges::count(*shards, inode, &DirectoryEntry::inode) > 0;
 }
 
 Usage OwnUsage() {

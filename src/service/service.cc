@@ -39,6 +39,11 @@ void Service::Configure(config::Config config) {
   store_.Configure(StoreOptions(config_));
 }
 
+void Service::NoteCompaction(std::string failure) {
+  const std::lock_guard lock(mutex_);
+  compaction_failure_ = std::move(failure);
+}
+
 std::shared_ptr<const config::Config> Service::config() const {
   const std::lock_guard lock(mutex_);
   return config_;
@@ -48,7 +53,9 @@ Reading Service::Read(const store::Store::Request& request, const Inspector& ins
   for (;;) {
     Reading reading = ReadUnder(config(), request, inspect);
     if (listener_) listener_(reading);
-    if (reading.config == config()) return reading;
+    const std::lock_guard lock(mutex_);
+    if (config_->compaction.enabled) reading.compaction_failure = compaction_failure_;
+    if (reading.config == config_) return reading;
   }
 }
 

@@ -216,7 +216,7 @@ void DirectoryRefresher::ReadUnfixed(Pass& pass) {
     TrackedShard& shard = *shards[i];
     PrefetchAhead(shards.subspan(i));
     const bool wants_values = pass.request.depth == Depth::kValues || shard.is_gauge();
-    if (!wants_values && !shard.mapping) continue;
+    if (!wants_values && !shard.mapping && shard.used > 0) continue;
     const Loader::Outcome outcome = wants_values ? pass.loader.ReadMapped(shard) : Loader::CheckMapped(shard);
     if (outcome == kTruncated) Send(shard, ShardEvent::kChanged);
     if (outcome == kTruncated || outcome == kOutgrown) {
@@ -279,7 +279,8 @@ liveness::Event DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& f
     return liveness::ProbeSkipped{archive ? Evidence::kArchive : reason};
   }
   ++pass.outcome.probes;
-  liveness::Probed probe = liveness::Probe(file, shard.file, shard.name.id, shard.writer.process);
+  liveness::Probed probe =
+      liveness::Probe(file, shard.file, shard.name.id, shard.writer.process, pass.request.directory.layered);
   // The kernel announces a writer's close before a probe can notice it, so this misses no writer that has just left.
   if (!NeedsReading(shard.state) && pass.request.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
   probe.never_closed = !NeedsReading(shard.state) && pass.request.directory.watched();

@@ -157,6 +157,7 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const live
   shard.writer = writer;
   shard.evidence = writer.evidence;
   shard.inherited = writer.inherited;
+  shard.leases_unsupported = writer.lease == liveness::Lease::kUnsupported;
   if (liveness == shard.liveness && IsFixed(state) == was_fixed) return;
   Count(shard, false);
   shard.liveness = liveness;

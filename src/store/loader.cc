@@ -61,10 +61,11 @@ void Loader::Map(TrackedShard& shard, const UniqueFd& file) {
   const std::size_t needed = shard.readable == 0
                                  ? shard::kHeaderBytes
                                  : shard.entries.offsets[shard.readable - 1] + static_cast<std::size_t>(shard.width);
-  if (shard.file.size >= shard::kHeaderBytes && shard.mapping.size() >= needed) return;
+  // On tmpfs, reading through a mapping allocates the page of a header that has not been written yet.
+  const bool has_header = shard.file.size >= shard::kHeaderBytes && shard.used > 0;
+  if (has_header && shard.mapping.size() >= needed) return;
   Unmap(shard);
-  if (shard.file.size >= shard::kHeaderBytes)
-    shard.mapping = Mapping::Map(file, std::min<std::size_t>(shard.file.size, (2 * needed) + (64 << 10)));
+  if (has_header) shard.mapping = Mapping::Map(file, std::min<std::size_t>(shard.file.size, (2 * needed) + (64 << 10)));
 }
 
 Loader::Outcome Loader::CheckMapped(TrackedShard& shard) {

@@ -29,7 +29,7 @@ Liveness ProbeShard(const UniqueFd& directory, const std::string& name) {
   const auto file = OpenShard(directory, name);
   if (!file) return file.error().cause == Cause::kNotFound ? Liveness::kDead : Liveness::kUnknown;
   const liveness::Lease lease = liveness::ProbeLease(*file);
-  if (lease == liveness::Lease::kRefused) return Liveness::kUnknown;
+  if (!IsAnswer(lease)) return Liveness::kUnknown;
   return lease == liveness::Lease::kHeld ? Liveness::kAlive : Liveness::kDead;
 }
 

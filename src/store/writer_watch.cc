@@ -41,7 +41,7 @@ WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bo
       if (known->second) due.to_probe.push_back(shard);
       continue;
     }
-    const bool has_lease = writer.lease != liveness::Lease::kRefused;
+    const bool has_lease = IsAnswer(writer.lease);
     if (has_lease) due.to_probe.push_back(shard);
     const bool may_be_ended = writer.evidence == Evidence::kOtherProcessHolds &&
                               (!has_lease || (ids_are_pids_ && ParseIndex(shard->name.id)));

@@ -33,7 +33,7 @@ class Compacting : public testing::ServiceFixture {
       Transaction transaction(*workspace, std::move(batch), summary, step);
       EXPECT_TRUE(transaction.Retire());
       between();
-      EXPECT_TRUE(transaction.Complete({}));
+      EXPECT_TRUE(transaction.Complete({}, nullptr));
     }
     return summary;
   }

@@ -1,6 +1,8 @@
 """Roots that come from an image, roots in another mount namespace, and changes that raise no event."""
 
 import ctypes
+import json
+import mmap
 import os
 import re
 from pathlib import Path
@@ -9,7 +11,7 @@ import pytest
 import yaml
 from harness import shards
 from harness.exporter import dump, output
-from harness.host import PROJECT, as_user, require_root, shell, wait_for
+from harness.host import ON_OVERLAY_TOO, PROJECT, as_user, require_root, shell, tool, wait_for
 
 PIDFD_GETFD = 438
 
@@ -135,3 +137,45 @@ def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_
     engine.count("c", 2)
     assert f"{directory}_dp0".startswith(f"{volume}/")
     assert dump(inside(exporter["args"])[1], prefix=user, program=public_program) == {'c_total{dp="0"}': 2}
+
+
+@ON_OVERLAY_TOO
+@pytest.mark.parametrize("id", [None, "web"])
+def test_a_writer_that_closes_its_descriptors_loses_no_write(writer, serve, root, id):
+    one = writer(id=id).count("c", 5).set("g", 3)
+    one.run("""
+for name in os.listdir('/proc/self/fd'):
+    if os.path.realpath(f'/proc/self/fd/{name}').endswith('.db'):
+        os.close(int(name))""")
+    writer().count("c", 100).kill()
+    daemon = serve()
+    assert "Folded 1 shard " in output("compact", root)
+    one.count("c", 10)
+    assert dump(root)["c_total"] == 115
+    if id is None:
+        assert daemon.scrape() == {"c_total": 115, "g": 3}
+        one.kill()
+        wait_for(lambda: daemon.scrape() == {"c_total": 115})
+
+
+def test_a_scrape_allocates_nothing_on_tmpfs(small_disk, serve, root):
+    with open(root / "counter_web.db", "w+b") as file:
+        file.truncate(65536)
+        daemon = serve()
+        assert daemon.scrape() == daemon.scrape() == {} and os.fstat(file.fileno()).st_blocks == 0
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            mapping.write(shards.shard(shards.counter("c", 1)))
+        assert daemon.scrape() == {"c_total": 1}
+
+
+@pytest.mark.plain_build
+def test_without_leases_in_the_kernel_no_permission_is_blamed(writer, root, folder):
+    """As under gVisor: F_SETLEASE gives EINVAL, and /proc does not show the host."""
+    require_root()
+    writer().count("c").kill()
+    sandbox = ["unshare", "--pid", "--fork", "--mount-proc", tool("strace"), "-o", folder / "trace",
+               "-e", "inject=fcntl:error=EINVAL"]
+    [finding] = json.loads(output("doctor", "--json", root, prefix=sandbox))["findings"]
+    assert finding["code"] == "liveness_unknown" and "has no leases" in finding["seen"]
+    explained = output("explain", "c", root, prefix=sandbox)
+    assert "has no leases" in explained and "CAP_LEASE" not in explained and "permission" not in explained

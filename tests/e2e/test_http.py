@@ -6,6 +6,7 @@ import resource
 import signal
 import socket
 import struct
+import time
 
 import pytest
 from harness import shards
@@ -116,6 +117,31 @@ def test_clients_that_stall_or_never_read_are_timed_out(serve, dial, large):
     assert 0 < len(read_all(deaf)) < len(daemon.text())
 
 
+def test_a_slow_reader_is_served_for_longer_than_the_timeout(serve, dial, large):
+    daemon = serve(limits={"request_timeout": "500ms"})
+    client, start = dial(daemon, GET.replace(b"1.1", b"1.0"), small_window=True), b""
+    for _ in range(40):
+        start += client.recv(2048)
+        time.sleep(0.05)
+    assert (start + read_all(client)).endswith(daemon.text().encode())
+
+
+@pytest.mark.parametrize("limits, served", [({}, 20), ({"connections": 8}, 6)])
+def test_new_replies_are_refused_and_none_under_way_is_cut_off(writer, serve, dial, large, limits, served):
+    writer(0).count("small")
+    daemon = serve(limits={"request_timeout": "5m"} | limits)
+    whole, readers = daemon.text().encode(), []
+    for _ in range(20):
+        client = dial(daemon, GET.replace(b"1.1", b"1.0"))
+        if client.recv(12, socket.MSG_WAITALL) == b"HTTP/1.0 200":
+            readers.append(client)
+        else:
+            assert b"Retry-After: 1" in read_all(client)
+    assert daemon.scrape("/metrics/rank/0") == {"small_total": 1} and daemon.get("/-/healthy").status == 200
+    assert [read_all(client).endswith(whole) for client in readers] == [True] * served
+    assert len(daemon.log("slow readers hold too many replies; new ones get 503")) == (served < 20)
+
+
 def test_clients_that_hang_up_mid_reply(serve, dial, large):
     daemon = serve()
     idle = sockets(daemon)
@@ -177,6 +203,25 @@ def test_health_does_not_wait_on_a_merge(writer, serve, dial):
     assert daemon.get("/-/healthy").status == daemon.get("/-/ready").status == 200
     holder.kill()
     assert read_all(waiting).endswith(b"c_total 1.0\n")
+
+
+def test_a_stuck_merge_fails_the_health_check_and_does_not_outlast_sigterm(writer, serve):
+    require_root()
+    daemon = serve(prefix=["env", "WATCHDOG_USEC=1000000"])
+    daemon.scrape()
+    holder = writer()
+    holder.run(hold_merge_thread(daemon.pid))
+    wait_for(lambda: daemon.get("/-/healthy").status == 503)
+    holder.kill()
+    wait_for(lambda: daemon.get("/-/healthy").status == 200)
+
+    holder = writer()
+    holder.run(hold_merge_thread(daemon.pid))
+    daemon.signal(signal.SIGTERM)
+    wait_for(lambda: "past its deadline" in daemon.log_path.read_text())
+    holder.kill()
+    daemon.expected_status = 1
+    assert daemon.process.wait(30) == 1
 
 
 def test_scrapers_that_share_merges_each_see_their_own_write(writer, serve):

@@ -155,18 +155,41 @@ def test_as_the_applications_user_with_no_capabilities(system):
     wait_for(lambda: system.scrape() == {})
 
 
-def test_compaction_fails_without_its_drop_in_and_works_with_it(system):
-    shell(*system.enter, "install", "-d", "-o", "fastdeploy", "/run/fastdeploy")
-    system.application("/run/fastdeploy/metrics").count("c", 3).kill()
+@pytest.mark.parametrize("unit", [UNIT, "multiproc-exporter@config.service"])
+def test_no_mount_is_writable(system, unit):
+    system.control("start", unit)
+    options = {}
+    for line in (system.top / f"proc/{system.show('MainPID', unit)}/mountinfo").read_text().splitlines():
+        options[line.split()[4]] = line.split()[5]
+    assert {"/", "/run", "/dev"} <= options.keys()
+    assert [path for path in options if not options[path].startswith("ro") and not path.startswith("/proc")] == []
+
+
+def test_compaction_fails_without_its_drop_in_and_works_with_it_on_a_root_that_comes_late(system):
+    def start_application():
+        shell(*system.enter, "install", "-d", "-o", "fastdeploy", "/run/fastdeploy")
+        system.application("/run/fastdeploy/metrics").count("c", 3).kill()
+
     (system.top / "etc/multiproc-exporter/config.yaml").write_text(
         "root: /run/fastdeploy/metrics\ncompaction: {enabled: true, interval: 100ms}\n")
+    start_application()
+    # With the capabilities, only the read-only file system is in the way.
+    shipped = (system.top / "usr/share/multiproc-exporter/drop-ins/compaction.conf").read_text()
+    system.drop_in("capabilities.conf", re.sub("^Read.*", "", shipped, flags=re.M))
     system.control("start", UNIT)
-    wait_for(lambda: system.scrape("/-/metrics")["multiproc_exporter_compaction_failures_total"])
+    wait_for(lambda: re.search("compaction_failing.*Read-only file system", system.journal("warning")))
+    assert system.scrape("/-/metrics")["multiproc_exporter_compaction_failures_total"]
+
     system.drop_in("compaction.conf")
-    system.control("restart", UNIT)
-    wait_for(lambda: system.scrape("/-/metrics")["multiproc_exporter_compacted_shards_total"])
-    assert (system.top / "run/fastdeploy/metrics/dp0/counter_archive.db").stat().st_uid == APPLICATION
-    assert system.scrape() == {"c_total": 3}
+    archive = system.top / "run/fastdeploy/metrics/dp0/counter_archive.db"
+    for restart in (True, False):
+        shutil.rmtree(system.top / "run/fastdeploy")
+        if restart:
+            system.control("restart", UNIT)
+        start_application()
+        wait_for(archive.exists)
+        assert archive.stat().st_uid == APPLICATION and system.scrape() == {"c_total": 3}
+        wait_for(lambda: not system.scrape("/-/metrics")['multiproc_exporter_findings{code="compaction_failing"}'])
 
 
 def test_the_units_verify_and_are_hardened(system):

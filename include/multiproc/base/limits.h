@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 
 namespace multiproc {
 
@@ -13,6 +14,7 @@ struct Limits {
   std::size_t shards = 500'000;
   std::size_t series_per_family = 1'000'000;
   std::size_t series = 5'000'000;
+  std::size_t memory = SIZE_MAX;
   std::size_t connections = 1'024;
   std::size_t bytes_per_request = std::size_t{16} << 10;
   std::chrono::milliseconds request_timeout = std::chrono::seconds(10);

@@ -6,6 +6,7 @@
 
 #include "multiproc/compaction/compactor.h"
 #include "multiproc/compaction/workspace.h"
+#include "multiproc/process/mapping_scan.h"
 
 namespace multiproc::compaction {
 
@@ -18,7 +19,9 @@ class Transaction {
   /// Renames the sources, so that a writer who reuses an id starts a new file. They are still ordinary shards.
   Status Retire();
   /// Only after quiescence: folds those that still nobody has open, commits the archive, and removes them.
-  Status Complete(const Limits& limits);
+  /// `mappings`, taken since then, is for a workspace on overlayfs; else it is null.
+  Status Complete(const Limits& limits, const process::MappingScan* mappings);
+  bool needs_mappings() const { return workspace_.layered(); }
   /// Gives the sources their names back, unless the archive is committed.
   void Abandon();
 

@@ -29,6 +29,8 @@ class Workspace {
   Status Sync() const;
 
   const std::string& path() const { return path_; }
+  /// Whether it is on overlayfs.
+  bool layered() const { return watch::IsLayered(directory_); }
 
  private:
   Workspace(UniqueFd directory, std::string path) : directory_(std::move(directory)), path_(std::move(path)) {}

@@ -17,12 +17,16 @@ class Lane : public std::enable_shared_from_this<Lane> {
   /// Has the handler answer a batch.
   using Turn = std::function<void(Lane&, const endpoints::RequestHandler::Batch&)>;
 
+  using Work = std::function<void(endpoints::RequestHandler&)>;
+
   /// `executor` must run one thing at a time.
   Lane(boost::asio::any_io_executor executor, endpoints::RequestHandler handler, Turn turn)
       : executor_(std::move(executor)), handler_(std::move(handler)), turn_(std::move(turn)) {}
 
   /// Safe from any thread.
   void Submit(endpoints::DataRequest request, http::Respond respond);
+  /// Runs `work` between two turns. Safe from any thread.
+  void Post(Work work);
   /// Only on the executor.
   endpoints::RequestHandler& handler() { return handler_; }
 

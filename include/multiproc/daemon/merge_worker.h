@@ -10,6 +10,7 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
+#include "multiproc/compaction/compactor.h"
 #include "multiproc/daemon/rank_lanes.h"
 
 namespace multiproc::daemon {
@@ -28,6 +29,9 @@ class MergeWorker {
   void Start();
   void Submit(endpoints::DataRequest request, http::Respond respond);
   void Reconfigure(config::Config config);
+  void RecordCompaction(const compaction::Summary& summary);
+  /// Calls `done`, from any thread, once the worker's thread and every rank's lane have finished what they were given.
+  void Ping(std::function<void()> done);
   /// Runs `work` on the worker's thread, after what is queued.
   void Post(std::function<void(telemetry::Telemetry&)> work);
 

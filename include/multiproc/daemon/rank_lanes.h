@@ -22,6 +22,8 @@ class RankLanes {
   /// Requests wait until this has been called, once.
   void Open() { opened_.count_down(); }
   void Submit(endpoints::DataRequest request, http::Respond respond);
+  /// Has each lane run `work`, after what is queued there.
+  void ForEach(const Lane::Work& work);
   /// Frees the lanes of the ranks that have no directory in `overview`.
   void Prune(const store::Overview& overview);
 

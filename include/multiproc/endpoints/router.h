@@ -33,6 +33,7 @@ struct Reload {};
 struct Readiness {
   bool ready = false;
   bool lifecycle_enabled = false;
+  bool stuck = false;
 };
 
 /// Answers at once whatever does not need the shards. No path ever names a file.

@@ -18,6 +18,7 @@ struct Observation {
   std::vector<merge::MergedRank> ranks;  ///< In order, so the root's own come first.
   /// For each directory, served or unused, if the refresh covered them all.
   std::map<watch::DirectoryId, DirectoryReport> reports;
+  std::string compaction_failure;  ///< Why the daemon's last compaction failed, if it did.
 };
 
 enum class RankState { kUp, kDown, kMissing };

@@ -35,6 +35,7 @@ enum class Code : std::uint8_t {
   kStaleRuns,
   kDirectoryIgnored,
   kEngineUnseen,
+  kCompactionFailing,
 };
 
 /// With an error, numbers are missing or wrong.

@@ -15,6 +15,7 @@ enum class Evidence : std::uint8_t {
   kDisabled,
   kRemote,
   kNoPermission,
+  kNoLeases,
   kLeaseHeld,
   kProcessHolds,
   kOtherProcessHolds,

@@ -28,6 +28,9 @@ std::int64_t StartTime(const Identity& process);
 /// Whether the process has a shard open for writing. Nothing where /proc does not say.
 std::optional<bool> Holds(pid_t pid, const FileId& shard);
 
+/// Whether the process has a shard of this inode number mapped for writing.
+bool Maps(pid_t pid, std::uint64_t inode);
+
 struct Usage {
   double cpu_seconds = 0;
   std::uint64_t resident_bytes = 0;

@@ -46,6 +46,9 @@ class Service {
   /// At `Depth::kEvents` there are no ranks, and at `kGauges` they have no values.
   Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
 
+  /// For later readings to carry. Empty after a success.
+  void NoteCompaction(std::string failure);
+
   store::Store& store() { return store_; }
 
  private:
@@ -56,6 +59,7 @@ class Service {
   Listener listener_;
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
+  std::string compaction_failure_;
   store::Store store_;
 };
 

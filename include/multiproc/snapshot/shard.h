@@ -84,6 +84,7 @@ struct ShardInfo {
 struct Shard : ShardInfo {
   ShardState state = ShardState::kNew;
   Evidence evidence = Evidence::kNotProbed;
+  bool leases_unsupported = false;
   bool inherited = false;  ///< Its writer found it there, and has changed none of its values yet.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.
