@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
-#include <utility>
 
 #include <boost/nowide/utf/utf.hpp>
 #include <fmt/format.h>
@@ -91,21 +89,6 @@ std::string Join(const std::vector<std::string>& parts, std::string_view separat
 
 bool GlobMatches(const std::string& pattern, const std::string& text) {
   return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
-}
-
-std::size_t EditDistance(std::string_view a, std::string_view b) {
-  const std::string from = Lowercase(a);
-  const std::string to = Lowercase(b);
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 0; j < to.size(); ++j) {
-      const std::size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (c == to[j] ? 0 : 1)});
-      diagonal = std::exchange(row[j + 1], best);
-    }
-  }
-  return row.back();
 }
 
 std::string Counted(std::size_t count, std::string_view noun) {

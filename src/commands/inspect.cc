@@ -52,14 +52,13 @@ ExitStatus Explain(const config::Invocation& invocation, const config::Config& c
 }
 
 ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
-  constexpr std::size_t kFindingsPerCode = 10;
+  const std::size_t findings_per_code = invocation.json ? 1000 : 10;
   service::Service service(config);
   const service::Reading reading = service.Read();
   service::Views views;
   const findings::Diagnosis diagnosis = views.Diagnose(reading);
-  return PrintReport(report::StatusReport(reading, diagnosis, views, invocation.json ? SIZE_MAX : kFindingsPerCode),
-                     report::RenderStatus, invocation.json,
-                     std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
+  return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
+                     invocation.json, std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
 }
 
 ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {

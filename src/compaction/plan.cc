@@ -31,8 +31,10 @@ Kind KindOf(const Shard& shard) {
 Source SourceOf(const Shard& shard) { return {shard.file_name, shard.name, shard.file, shard.used}; }
 
 /// Why a family's shard must stay as it is, if it must.
-std::string_view Objection(const merge::RankFamily& family, const Shard& shard) {
+std::string_view Objection(const merge::RankFamily& family, const Shard& shard, const snapshot::Holding& holding) {
   if (!family.is_gauge()) return "";
+  if (!shard.name.mode.live && !FindShadowed(shard.entries, holding.entries).empty())
+    return "one gauge is written twice";
   if (family.mode.written.size() > 1) return "in a conflict of modes";
   const Mode in_force = family.mode.in_force;
   if (!in_force.live && in_force != shard.name.mode) return "merged by another mode than it was written with";
@@ -49,9 +51,6 @@ std::string_view Objection(const Shard& shard) {
   const auto has_help = [](const snapshot::Key* key) { return key->help != nullptr; };
   if (std::ranges::adjacent_find(shard.entries.keys, std::not_equal_to(), has_help) != shard.entries.keys.end())
     return "written by two generations of the client";
-  if (shard.is_gauge() &&
-      std::set(shard.entries.slots.begin(), shard.entries.slots.end()).size() != shard.entries.size())
-    return "one gauge is written twice";
   return "";
 }
 
@@ -69,7 +68,7 @@ Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankP
     const bool is_marker = family.is_gauge() && family.name() == rank.rules->engine_marker;
     const bool is_contested = contested.contains(family.name());
     for (const auto& [shard, holding] : snapshot.Find(std::string(family.metric_name()), family.type())->holders) {
-      object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard));
+      object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard, holding));
       if (is_marker && !shard::IsArchive(shard->name) && HasSet(*shard, holding) &&
           (marker == nullptr || IsNewer(*shard, *marker)))
         marker = shard;

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
+#include "multiproc/base/edit_distance.h"
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"

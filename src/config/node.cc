@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "multiproc/base/edit_distance.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
 #include "yaml_document.h"
@@ -18,7 +19,7 @@ constexpr std::string_view kNotUtf8 = "this is not UTF-8; save the file as UTF-8
 
 std::string Suggest(std::string_view wrong, Words words) {
   const std::string_view nearest =
-      std::ranges::min(words, {}, [&](std::string_view word) { return EditDistance(wrong.substr(0, 100), word); });
+      std::ranges::min(words, {}, [&](std::string_view word) { return EditDistance(wrong, word); });
   return fmt::format("did you mean \"{}\"? (one of: {})", nearest, fmt::join(words, ", "));
 }
 

@@ -102,10 +102,14 @@ Response RequestHandler::Scrape(const DataRequest& request, const service::Readi
 }
 
 Response RequestHandler::Expose(Tables tables, const DataRequest& request) {
-  exposition::Format format = request.preference.best;
+  const auto fitted = [&](exposition::Format format) {
+    if (!exposition::FitsEscaping(tables, format.escaping)) format.escaping = exposition::Escaping::kUnderscores;
+    return format;
+  };
+  exposition::Format format = fitted(request.preference.best);
   if (format.syntax == exposition::Syntax::kOpenMetrics &&
       !exposition::FitsOpenMetrics(tables, request.names, format.escaping)) {
-    format = request.preference.text;
+    format = fitted(request.preference.text);
   }
   // Each format keeps a copy of the text.
   Encoders& encoders = encoders_[{request.kind, request.selector}];
@@ -132,7 +136,8 @@ Response RequestHandler::Explain(const DataRequest& request) {
   const auto query = report::Query::Parse(request.argument);
   if (!query) return Response::Line(400, query.error().message);
   const auto explanation = report::Explanation(service_, views_, *query, kSeriesExplained);
-  return explanation ? Json(*explanation) : Response::Line(503, explanation.error().message);
+  if (explanation) return Json(*explanation);
+  return Response::Line(query->status() ? 503 : 400, explanation.error().message);
 }
 
 }  // namespace multiproc::endpoints

@@ -3,18 +3,26 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/exposition/number.h"
+#include "multiproc/model/name_set.h"
 
 namespace multiproc::exposition {
 namespace {
 
 constexpr std::string_view kEof = "# EOF\n";
 
-Parts Wanted(const Table& table, const NameFilter& filter) {
-  return filter.empty() ? Parts().set() : PartsNamed(table.layout->name, table.layout->type, filter);
+/// For each table.
+std::vector<Parts> Wanted(Tables tables, const NameFilter& filter) {
+  std::vector<Parts> wanted(tables.size(), Parts().set());
+  if (filter.empty()) return wanted;
+  const NameSet names(filter);
+  std::ranges::transform(tables, wanted.begin(),
+                         [&](const Table& table) { return names.PartsOf(table.layout->name, table.layout->type); });
+  return wanted;
 }
 
 char* Copy(char* out, const char* from, std::size_t size) {
@@ -61,11 +69,32 @@ bool ValuesFitOpenMetrics(const Table& table) {
 
 }  // namespace
 
+bool FitsEscaping(Tables tables, Escaping escaping) {
+  if (escaping != Escaping::kDots) return true;
+  boost::unordered_flat_set<std::string, std::hash<std::string>> families;
+  for (const Table& table : tables) {
+    const TableLayout& layout = *table.layout;
+    for (std::string& name : ClaimedNames(EscapeName(layout.name, NameKind::kMetric, escaping), layout.type)) {
+      if (!families.insert(std::move(name)).second) return false;
+    }
+    if (layout.has_legacy_labels) continue;
+    std::map<std::string, std::string_view> labels;
+    for (const Row& row : layout.rows) {
+      for (const Label& label : row.labels) {
+        if (labels.emplace(EscapeName(label.name, NameKind::kLabel, escaping), label.name).first->second != label.name)
+          return false;
+      }
+    }
+  }
+  return true;
+}
+
 bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping) {
   // A family there also takes up its name without `_total`, and with `_created`.
   boost::unordered_flat_set<std::string, std::hash<std::string>> names;
+  const std::vector<Parts> wanted = Wanted(tables, filter);
   for (const Table& table : tables) {
-    const Parts parts = Wanted(table, filter);
+    const Parts parts = wanted[&table - tables.data()];
     if (parts.none()) continue;
     if (!parts.all() || !ValuesFitOpenMetrics(table)) return false;
     const Type type = table.layout->type;
@@ -91,9 +120,10 @@ Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {
       !std::ranges::all_of(tables, [this](const Table& table) { return lines_.contains(table.layout->serial); })) {
     ForgetOthers(tables);
   }
+  const std::vector<Parts> wanted = Wanted(tables, filter);
   std::size_t capacity = kEof.size();
   for (const Table& table : tables) {
-    if (Wanted(table, filter).none()) continue;
+    if (wanted[&table - tables.data()].none()) continue;
     const auto [place, is_new] = lines_.try_emplace(table.layout->serial);
     if (is_new) place->second = LayOutLines(*table.layout, format_);
     capacity +=
@@ -102,7 +132,7 @@ Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {
   Buffer buffer(capacity);
   char* out = buffer.data();
   for (const Table& table : tables) {
-    const Parts parts = Wanted(table, filter);
+    const Parts parts = wanted[&table - tables.data()];
     if (parts.all()) {
       out = WriteFamily(out, lines_.at(table.layout->serial), table.values);
     } else if (parts.any()) {

@@ -98,11 +98,15 @@ class SeriesWriter {
 }  // namespace
 
 std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) {
-  if (escaping == Escaping::kAllowUtf8) return std::string(name);
   if (escaping == Escaping::kUnderscores) return Underscored(name, kind);
+  if (escaping == Escaping::kAllowUtf8) {
+    std::string kept(name);
+    std::ranges::replace(kept, '\0', '_');  // Prometheus refuses it even in quotes.
+    return kept;
+  }
   const bool by_value = escaping == Escaping::kValues;
-  // A name that only looks escaped is escaped too, or it could collide with one that is.
-  if (by_value && IsLegacyName(name, kind) && !name.starts_with("U__")) return std::string(name);
+  // A name that only looks escaped by value is escaped too, or it could collide with one that is.
+  if (IsLegacyName(name, kind) && !(by_value && name.starts_with("U__"))) return std::string(name);
   std::string out = by_value ? "U__" : "";
   for (bool first = true; !name.empty(); first = false) {
     const char32_t c = TakeCodePoint(name);

@@ -91,18 +91,40 @@ const Kind& KindOf(Code code) {
 }
 
 void FindingLog::Update(std::span<const Finding> findings) {
-  std::set<std::pair<Code, std::string>> gone = std::exchange(present_, {});
+  constexpr std::size_t kLoggedPerCode = 20;
+  const auto level = [](Code code) {
+    return KindOf(code).severity == Severity::kError ? log::Level::kError : log::Level::kWarn;
+  };
+  const auto name = [](Code code) { return std::string(KindOf(code).name); };
+
+  auto gone = std::exchange(logged_, {});
+  for (const Finding& finding : findings) logged_[finding.code].insert(gone[finding.code].extract(finding.subject));
+  std::map<Code, std::size_t> folded;
   for (const Finding& finding : findings) {
-    const auto [place, is_first] = present_.emplace(finding.code, finding.subject);
-    if (!is_first || gone.erase(*place) > 0) continue;
-    log::Write(finding.is_error() ? log::Level::kError : log::Level::kWarn, "finding",
-               {{"code", std::string(finding.kind().name)},
+    std::set<std::string>& subjects = logged_[finding.code];
+    if (subjects.contains(finding.subject)) continue;
+    if (subjects.size() >= kLoggedPerCode) {
+      ++folded[finding.code];
+      continue;
+    }
+    subjects.insert(finding.subject);
+    log::Write(level(finding.code), "finding",
+               {{"code", name(finding.code)},
                 {"subject", finding.subject},
                 {"seen", finding.seen},
                 {"remedy", std::string(finding.remedy())}});
   }
-  for (const auto& [code, subject] : gone) {
-    log::Info("finding cleared", {{"code", std::string(KindOf(code).name)}, {"subject", subject}});
+  for (auto& [code, count] : folded) {
+    if (count >= 2 * folded_[code]) {
+      log::Write(level(code), "more findings of one code", {{"code", name(code)}, {"count", std::to_string(count)}});
+    } else {
+      count = folded_[code];
+    }
+  }
+  folded_ = std::move(folded);
+  for (const auto& [code, subjects] : gone) {
+    for (const std::string& subject : subjects)
+      log::Info("finding cleared", {{"code", name(code)}, {"subject", subject}});
   }
 }
 

@@ -17,7 +17,8 @@ double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weig
 /// For a gauge that ends in `_i`, the product of the contributor's gauges `_0` to `_i-1`.
 double ChainFactor(const std::string& gauge, const Share& share) {
   const std::string stem = gauge.substr(0, gauge.rfind('_') + 1);
-  const int index = ParseIndex(std::string_view(gauge).substr(stem.size())).value_or(0);
+  constexpr int kLongestChain = 64;
+  const int index = std::min(ParseIndex(std::string_view(gauge).substr(stem.size())).value_or(0), kLongestChain);
   double factor = 1;
   for (int i = 0; i < index && factor > 0; ++i)
     factor *= Usable(share.contributor->Value(stem + std::to_string(i), share.identity));

@@ -5,16 +5,16 @@
 namespace multiproc::merge {
 namespace {
 
-std::vector<std::string> ChooseEngines(std::vector<const snapshot::Shard*> candidates) {
+void ChooseEngines(std::vector<const snapshot::Shard*> candidates, Engines& engines) {
   std::ranges::sort(candidates, [](const auto* a, const auto* b) { return Prevails(*a, *b); });
-  std::vector<std::string> ids;
+  const auto add = [&](const std::string& id) {
+    if (engines.places.try_emplace(id, engines.ids.size()).second) engines.ids.push_back(id);
+  };
   for (const snapshot::Shard* shard : candidates) {
     // A process that reuses an old engine's pid finds that engine's marker in its shard.
-    const bool certain = shard->liveness == Liveness::kAlive && !shard->inherited;
-    if (certain && std::ranges::find(ids, shard->name.id) == ids.end()) ids.push_back(shard->name.id);
+    if (shard->liveness == Liveness::kAlive && !shard->inherited) add(shard->name.id);
   }
-  if (ids.empty() && !candidates.empty()) ids.push_back(candidates.front()->name.id);
-  return ids;
+  if (engines.ids.empty() && !candidates.empty()) add(candidates.front()->name.id);
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Engines FindEngines(const snapshot::Snapshot& snapshot, const snapshot::Metric* 
   }
   const Tally& shards = snapshot.shard_tally;
   engines.down = engines.marked ? candidates.empty() : shards.total() > 0 && shards.MostAlive() == Liveness::kDead;
-  engines.ids = ChooseEngines(std::move(candidates));
+  ChooseEngines(std::move(candidates), engines);
   return engines;
 }
 

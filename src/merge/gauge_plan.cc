@@ -11,9 +11,12 @@
 namespace multiproc::merge {
 namespace {
 
-std::size_t EngineIndex(const Engines& engines, const snapshot::Shard& shard) {
-  return static_cast<std::size_t>(std::ranges::find(engines.ids, shard.name.id) - engines.ids.begin());
-}
+struct Holder {
+  const snapshot::Shard* shard;
+  const snapshot::Holding* holding;
+  Role role;
+  std::optional<std::size_t> engine;
+};
 
 ModeChoice ChooseMode(const GaugePlan::Source& source) {
   ModeChoice choice{.in_force = source.snapshot.LeaderOf(source.metric).name.mode};
@@ -28,6 +31,26 @@ ModeChoice ChooseMode(const GaugePlan::Source& source) {
   choice.in_force =
       choice.lacks_times ? Mode{.fold = choice.in_force.fold, .live = choice.in_force.live || ruled.live} : ruled;
   return choice;
+}
+
+bool KeepsWritersApart(const GaugePlan::Source& source, Mode mode) {
+  return !source.policy.by_engine() && mode.fold == Fold::kAll && !source.policy.Drops("pid");
+}
+
+/// The engines come first, in their order.
+std::vector<Holder> HoldersOf(const GaugePlan::Source& source, Mode mode) {
+  const bool by_engine = source.policy.by_engine();
+  std::vector<Holder> holders;
+  holders.reserve(source.metric.holders.size());
+  for (const auto& [shard, holding] : source.metric.holders) {
+    Role role = by_engine && source.engines.down ? Role::kRankDown : Role::kCounted;
+    if (shard->dead() && (by_engine || mode.live)) role = Role::kDeadWriter;
+    const bool may_be_engine = by_engine && role == Role::kCounted;
+    holders.push_back({shard, &holding, role, may_be_engine ? source.engines.PlaceOf(shard->name.id) : std::nullopt});
+  }
+  const auto others = std::ranges::partition(holders, [](const Holder& holder) { return holder.engine.has_value(); });
+  std::ranges::sort(holders.begin(), others.begin(), {}, &Holder::engine);
+  return holders;
 }
 
 void Demote(std::span<TracedInput> inputs, Role role) {
@@ -45,11 +68,13 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       zero_if_empty_(by_engine_ && !source.engines.down && source.engines.ids.empty()),
       across_(source.policy.across_ranks ? *source.policy.across_ranks : rules::DefaultAcross(mode_.in_force)) {
   if (source.policy.max_age) max_age_ = Seconds(*source.policy.max_age);
-  const bool per_writer = !by_engine_ && mode_.in_force.fold == Fold::kAll;
-  const auto labels_of = [&](const Input& input) {
-    return RowLabels(input.shard->entries.keys[input.entry]->label_set->first, Type::kGauge, source.policy,
-                     per_writer ? &input.shard->name.id : nullptr);
+  const bool per_writer = KeepsWritersApart(source, mode_.in_force);
+  const RowLabels row_labels(source.metric, source.policy);
+  const auto labels_of = [&](const snapshot::Shard* shard, std::uint32_t entry) {
+    return row_labels.Of(shard->entries.keys[entry]->label_set->first, per_writer ? &shard->name.id : nullptr);
   };
+  const auto makes_rows = [this](const Holder& holder) { return holder.role == Role::kCounted || zero_if_empty_; };
+  const std::vector<Holder> holders = HoldersOf(source, mode_.in_force);
 
   // Labels are worked out once for each slot, not for each of the writers that have it.
   struct Seen {
@@ -57,55 +82,57 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
     const snapshot::Shard* last_in;
   };
   boost::unordered_flat_map<std::uint32_t, Seen> slots;
-  std::vector<std::pair<Input, std::uint32_t>> inputs;
+  std::vector<std::uint32_t> addition_of;  // For each entry that makes a row.
   TableBuilder builder;
   std::uint32_t additions = 0;
-  for (const auto& [shard, holding] : source.metric.holders) {
-    const Role role = RoleOf(*shard, source.engines);
-    const bool makes_rows = role == Role::kCounted || zero_if_empty_;
-    if (!makes_rows && !traced) continue;
-    for (const std::uint32_t entry : std::views::reverse(holding.entries)) {
-      Input input{shard, entry, role};
-      if (!makes_rows) {
-        left_out_.emplace_back(labels_of(input), input);
-        continue;
-      }
+  for (const auto& [shard, holding, role, engine] : holders | std::views::filter(makes_rows)) {
+    for (const std::uint32_t entry : holding->entries) {
       const auto [seen, is_new] = slots.try_emplace(shard->entries.slots[entry], Seen{});
-      if (std::exchange(seen->second.last_in, shard) == shard) {
-        input.role = Role::kShadowed;
-      } else if (is_new || per_writer) {
-        builder.Add(labels_of(input));
+      if (std::exchange(seen->second.last_in, shard) != shard && (is_new || per_writer)) {
+        builder.Add(labels_of(shard, entry));
         seen->second.addition = additions++;
       }
-      inputs.emplace_back(input, seen->second.addition);
+      addition_of.push_back(seen->second.addition);
     }
   }
-
   const TableBuilder::Built built = builder.Build(std::move(header), previous);
   layout_ = built.layout;
-  const Pool empty{.fixed = Folding(mode_.in_force.fold)};
-  const std::size_t engines = source.engines.ids.size();
-  recipes_.assign(layout_->rows.size(), {std::vector(by_engine_ ? engines : 0, empty), empty});
-  std::ranges::stable_partition(
-      inputs, [&](const auto& pair) { return EngineIndex(source.engines, *pair.first.shard) < engines; });
-  for (auto& [input, addition] : inputs) {
-    const std::uint32_t row = built.row_of[addition];
-    if (input.role == Role::kCounted) input.role = Assign(input, recipes_[row], source.engines);
-    if (traced && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
+
+  recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(mode_.in_force.fold)}});
+  auto addition = addition_of.begin();
+  for (const Holder& holder : holders) {
+    if (!makes_rows(holder) && !traced) continue;
+    const std::vector<bool> shadowed = FindShadowed(holder.shard->entries, holder.holding->entries);
+    for (std::size_t i = 0; i < holder.holding->entries.size(); ++i) {
+      Input input{holder.shard, holder.holding->entries[i], holder.role};
+      if (!makes_rows(holder)) {
+        left_out_.emplace_back(labels_of(input.shard, input.entry), input);
+        continue;
+      }
+      const std::uint32_t row = built.row_of[*addition++];
+      if (!shadowed.empty() && shadowed[i]) input.role = Role::kShadowed;
+      if (input.role == Role::kCounted) input.role = Assign(input, holder.engine, recipes_[row]);
+      if (traced && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
+    }
   }
 }
 
-Role GaugePlan::RoleOf(const snapshot::Shard& shard, const Engines& engines) const {
-  if (shard.dead() && (by_engine_ || mode_.in_force.live)) return Role::kDeadWriter;
-  return by_engine_ && engines.down ? Role::kRankDown : Role::kCounted;
+std::size_t GaugePlan::RowsByWriter(const Source& source) {
+  const Mode mode = ChooseMode(source).in_force;
+  if (!KeepsWritersApart(source, mode)) return 0;
+  std::size_t rows = 0;
+  for (const Holder& holder : HoldersOf(source, mode)) {
+    if (holder.role == Role::kCounted) rows += std::min(holder.holding->entries.size(), source.metric.cells);
+  }
+  return rows;
 }
 
-/// Engines' inputs must come first.
-Role GaugePlan::Assign(const Input& input, Recipe& recipe, const Engines& engines) const {
-  const std::size_t engine = EngineIndex(engines, *input.shard);
-  const bool from_engine = engine < recipe.engines.size();
-  if (!from_engine && !std::ranges::all_of(recipe.engines, &Pool::empty)) return Role::kNotTheEngine;
-  Pool& pool = from_engine ? recipe.engines[engine] : recipe.others;
+/// Engines' inputs must come first, and in their order.
+Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const {
+  if (!engine && !recipe.engines.empty()) return Role::kNotTheEngine;
+  if (engine && (recipe.engines.empty() || recipe.engines.back().engine != *engine))
+    recipe.engines.push_back({.fixed = Folding(mode_.in_force.fold), .engine = *engine});
+  Pool& pool = engine ? recipe.engines.back() : recipe.others;
   if (IsFixed(input.shard->state) && !traced_) {
     pool.fixed.Add(input.value(), input.timestamp());
   } else {
@@ -132,14 +159,13 @@ double GaugePlan::FoldPool(const Pool& pool, double now, TracedInputs* trace) co
 }
 
 double GaugePlan::CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const {
-  const std::vector<Pool>& pools = recipes_[row].engines;
   std::vector<Share> shares;
   std::vector<std::pair<std::size_t, std::size_t>> traced;  // For each share, where its inputs start, and how many.
-  for (std::size_t engine = 0; engine < pools.size(); ++engine) {
-    const double value = FoldPool(pools[engine], moment.now, trace);
+  for (const Pool& pool : recipes_[row].engines) {
+    const double value = FoldPool(pool, moment.now, trace);
     if (IsAbsent(value)) continue;
-    shares.push_back({moment.engines[engine], layout_->rows[row].identity, value});
-    const std::size_t count = pools[engine].inputs.size();
+    shares.push_back({moment.engines[pool.engine], layout_->rows[row].identity, value});
+    const std::size_t count = pool.inputs.size();
     if (trace != nullptr) traced.emplace_back(trace->size() - count, count);
   }
   std::vector<Role> roles(traced.size(), Role::kCounted);
@@ -152,7 +178,7 @@ double GaugePlan::CombineEngines(std::size_t row, const Moment& moment, TracedIn
 
 double GaugePlan::EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const {
   const Recipe& recipe = recipes_[row];
-  if (!recipe.others.empty() || recipe.engines.empty())
+  if (recipe.engines.empty())
     return recipe.others.empty() && zero_if_empty_ ? 0 : FoldPool(recipe.others, moment.now, trace);
   return recipe.engines.size() == 1 ? FoldPool(recipe.engines.front(), moment.now, trace)
                                     : CombineEngines(row, moment, trace);
@@ -165,7 +191,9 @@ void GaugePlan::Evaluate(const Moment& moment, std::span<double> values) const {
 
 double GaugePlan::EngineValue(std::size_t row, std::size_t engine, double now) const {
   const Recipe& recipe = recipes_[row];
-  return FoldPool(engine < recipe.engines.size() ? recipe.engines[engine] : recipe.others, now, nullptr);
+  if (!by_engine_) return FoldPool(recipe.others, now, nullptr);
+  const auto own = std::ranges::equal_range(recipe.engines, engine, {}, &Pool::engine);
+  return own.empty() ? kAbsent : FoldPool(own.front(), now, nullptr);
 }
 
 Trace GaugePlan::Explain(const Source& source, const TableLayout& layout, const Moment& moment,

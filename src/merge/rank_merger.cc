@@ -41,6 +41,17 @@ double SumOfPresent(std::span<const double> values) {
 
 }  // namespace
 
+template <typename Visit>
+void RankMerger::ForEachHeld(const Snapshot& snapshot, const Measure& measure, Visit visit) const {
+  const snapshot::Metric& metric = *RecipeOf(*measure.family).metric;
+  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+    for (const std::uint32_t entry : holding.entries) {
+      if (metric.type == Type::kCounter || (shard.entries.keys[entry]->part == Part::kSum) == measure.by_sum)
+        visit(shard, shard.entries.values[entry]);
+    }
+  });
+}
+
 /// Each of the rank's engines with what is its own, for combining several as if they were ranks.
 class RankMerger::EngineContributors {
  public:
@@ -48,7 +59,12 @@ class RankMerger::EngineContributors {
     const std::size_t count = merger.plan_->engines.ids.size();
     if (count < 2) return;
     engines_.reserve(count);
-    while (engines_.size() < count) pointers_.push_back(&engines_.emplace_back(merger, snapshot, engines_.size()));
+    while (engines_.size() < count) pointers_.push_back(&engines_.emplace_back(merger, engines_.size()));
+    for (const auto& [name, measure] : merger.measures_) {
+      merger.ForEachHeld(snapshot, measure, [&, &metric = name](const snapshot::Shard& shard, double value) {
+        if (const auto place = merger.plan_->engines.PlaceOf(shard.name.id)) engines_[*place].held[metric].Add(value);
+      });
+    }
   }
 
   GaugePlan::Moment moment() const { return {pointers_, now_}; }
@@ -56,12 +72,11 @@ class RankMerger::EngineContributors {
  private:
   class Engine final : public Contributor {
    public:
-    Engine(const RankMerger& merger, const Snapshot& snapshot, std::size_t index)
-        : merger_(merger), snapshot_(snapshot), index_(index) {}
+    Engine(const RankMerger& merger, std::size_t index) : merger_(merger), index_(index) {}
 
     double Weight(const std::string& metric) const override {
-      const Measure measure = merger_.FindMeasure(metric);
-      return measure.family == nullptr ? 0 : merger_.Held(snapshot_, measure, &merger_.plan_->engines.ids[index_]);
+      const auto found = held.find(metric);
+      return found != held.end() ? found->second.Value() : 0;
     }
 
     double Value(const std::string& metric, std::string_view identity) const override {
@@ -70,9 +85,10 @@ class RankMerger::EngineContributors {
       return row != nullptr ? merger_.RecipeOf(*family).gauge->EngineValue(row->first, index_, merger_.now_) : kAbsent;
     }
 
+    std::map<std::string_view, ExactSum> held;  ///< Of each measure.
+
    private:
     const RankMerger& merger_;
-    const Snapshot& snapshot_;
     std::size_t index_;
   };
 
@@ -198,8 +214,10 @@ void RankMerger::Evaluate(const Snapshot& snapshot, double now) {
   values->weights.reserve(measures_.size());
   for (const auto& [name, measure] : measures_) {
     const bool is_gauge = measure.family->is_gauge();
-    values->weights.emplace_back(name,
-                                 is_gauge ? SumOfPresent(cells_of(*measure.family)) : Held(snapshot, measure, nullptr));
+    ExactSum held;
+    if (!is_gauge)
+      ForEachHeld(snapshot, measure, [&](const snapshot::Shard& /*shard*/, double value) { held.Add(value); });
+    values->weights.emplace_back(name, is_gauge ? SumOfPresent(cells_of(*measure.family)) : held.Value());
   }
   values_ = values;
 }
@@ -232,19 +250,6 @@ RankMerger::Measure RankMerger::FindMeasure(const std::string& name) const {
       return {family, part == Part::kSum};
   }
   return {};
-}
-
-double RankMerger::Held(const Snapshot& snapshot, const Measure& measure, const std::string* writer) const {
-  const snapshot::Metric& metric = *RecipeOf(*measure.family).metric;
-  ExactSum sum;
-  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
-    if (writer != nullptr && shard.name.id != *writer) return;
-    for (const std::uint32_t entry : holding.entries) {
-      if (metric.type == Type::kCounter || (shard.entries.keys[entry]->part == Part::kSum) == measure.by_sum)
-        sum.Add(shard.entries.values[entry]);
-    }
-  });
-  return sum.Value();
 }
 
 }  // namespace multiproc::merge

@@ -1,6 +1,5 @@
 #include "multiproc/merge/row_labels.h"
 
-#include <algorithm>
 #include <array>
 
 #include "multiproc/base/text.h"
@@ -8,18 +7,27 @@
 namespace multiproc::merge {
 namespace {
 
-bool Drops(const rules::Policy& policy, const std::string& label) {
-  return policy.drop_labels && std::ranges::find(*policy.drop_labels, label) != policy.drop_labels->end();
+std::span<const std::string> ReservedIn(Type type) {
+  static const std::array<std::string, 4> by_type = {"", "pid", "", "le"};
+  return {&by_type[static_cast<std::size_t>(type)], 1};
 }
 
 }  // namespace
 
-Labels RowLabels(const Labels& stored, Type type, const rules::Policy& policy, const std::string* writer) {
-  static const std::array<std::string, 4> reserved_by_type = {"", "pid", "", "le"};
-  Labels labels = stored;
-  if (policy.drop_labels) std::erase_if(labels, [&](const Label& label) { return Drops(policy, label.name); });
-  AvoidClashes(labels, std::span(&reserved_by_type[static_cast<std::size_t>(type)], 1));
-  if (writer != nullptr && !Drops(policy, "pid")) AddLabel(labels, {"pid", ValidUtf8(*writer)});
+RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy)
+    : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
+        for (const auto& [labels, cells] : metric.label_sets) policy.drop_labels ? visit(Kept(labels)) : visit(labels);
+      }) {}
+
+Labels RowLabels::Kept(Labels labels) const {
+  if (policy_.drop_labels) std::erase_if(labels, [this](const Label& label) { return policy_.Drops(label.name); });
+  return labels;
+}
+
+Labels RowLabels::Of(const Labels& stored, const std::string* writer) const {
+  Labels labels = Kept(stored);
+  renamer_.Apply(labels);
+  if (writer != nullptr) AddLabel(labels, {"pid", ValidUtf8(*writer)});
   return labels;
 }
 

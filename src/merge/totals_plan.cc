@@ -26,6 +26,7 @@ struct TracedRow {
 TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
                        const SharedLayout& previous)
     : cells_serial_(metric.cells_serial) {
+  const RowLabels row_labels(metric, policy);
   TableBuilder builder(metric.label_sets.size());
   std::vector<std::span<const snapshot::Cell>> added;
   for (const auto& [labels, cells] : metric.label_sets) {
@@ -35,7 +36,7 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
     for (const snapshot::Cell& cell : cells) {
       if (cell.part == Part::kBucket) bounds.push_back(cell.bound);
     }
-    builder.Add(RowLabels(labels, metric.type, policy), std::move(bounds));
+    builder.Add(row_labels.Of(labels), std::move(bounds));
   }
   const TableBuilder::Built built = builder.Build(std::move(header), previous);
   layout_ = built.layout;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "multiproc/base/check.h"
+#include "multiproc/model/label_renamer.h"
 
 namespace multiproc::merge {
 namespace {
@@ -71,6 +72,11 @@ void ViewFamily::BuildRows() {
   const bool keep_apart = !labelling_.rank_label.empty() && !merged;
   const RankFamily& first = *members_.front().family;
 
+  const LabelRenamer renamer(reserved, [this](const LabelRenamer::Visit& visit) {
+    for (const Member& member : members_) {
+      for (const Row& row : member.family->layout->rows) visit(row.labels);
+    }
+  });
   TableBuilder builder(first.layout->rows.size());
   for (const Member& member : members_) {
     const RankId rank = member.rank->id;
@@ -78,7 +84,7 @@ void ViewFamily::BuildRows() {
       Labels labels = row.labels;
       // On a gauge this label is always ours. With it, the writers would never meet.
       if (merged && first.is_gauge()) std::erase_if(labels, [](const Label& label) { return label.name == "pid"; });
-      AvoidClashes(labels, reserved);
+      renamer.Apply(labels);
       for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
       if (keep_apart && rank) AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
       builder.Add(std::move(labels), row.bounds);

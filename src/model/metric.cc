@@ -53,18 +53,4 @@ std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type
   return names;
 }
 
-Parts PartsNamed(const std::string& exposed_name, Type type, std::span<const std::string> names) {
-  Parts parts;
-  for (const std::string& family : {exposed_name, Underscored(exposed_name, NameKind::kMetric)}) {
-    for (const std::string_view name : names) {
-      if (name == family || name == BaseName(family, type)) return parts.set();
-      if (!name.starts_with(family) || type == Type::kCounter || type == Type::kGauge) continue;
-      for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
-        if (name.substr(family.size()) == Suffix(part)) parts.set(static_cast<std::size_t>(part));
-      }
-    }
-  }
-  return parts;
-}
-
 }  // namespace multiproc

@@ -32,12 +32,10 @@ std::string Identity(const Labels& labels) {
   return JoinLabels(underscored);
 }
 
+/// It leaves the bounds to be sorted.
 void Absorb(Row& row, Row& twin) {
   if (twin.labels < row.labels) row.labels = std::move(twin.labels);
-  if (twin.bounds == row.bounds) return;
-  std::vector<double> both;
-  std::ranges::set_union(row.bounds, twin.bounds, std::back_inserter(both));
-  row.bounds = std::move(both);
+  if (twin.bounds != row.bounds) row.bounds.insert(row.bounds.end(), twin.bounds.begin(), twin.bounds.end());
 }
 
 }  // namespace
@@ -109,6 +107,9 @@ TableBuilder::Built TableBuilder::Build(TableLayout layout, const SharedLayout& 
     row_of[index] = static_cast<std::uint32_t>(rows.size() - 1);
   }
   for (Row& row : rows) {
+    if (!std::ranges::is_sorted(row.bounds)) std::ranges::sort(row.bounds);
+    row.bounds.erase(std::ranges::unique(row.bounds).begin(), row.bounds.end());
+    layout.has_legacy_labels = layout.has_legacy_labels && HasLegacyNames(row.labels);
     // A writer adds the +Inf bucket last.
     if (layout.type == Type::kHistogram && (row.bounds.empty() || row.bounds.back() != INFINITY))
       row.bounds.push_back(INFINITY);

@@ -9,6 +9,7 @@
 #include "multiproc/report/status.h"
 #include "rank_trace.h"
 #include "selection.h"
+#include "suggestions.h"
 
 namespace multiproc::report {
 namespace {
@@ -76,32 +77,6 @@ json::value DescribeResults(const merge::View& view, const TableLayout& model, c
                       {"series_omitted", omitted}};
 }
 
-json::array Suggest(const std::string& wanted, std::span<const merge::MergedRank> ranks) {
-  constexpr std::size_t kLongestCompared = 200;
-  const std::string needle = Lowercase(wanted.substr(0, kLongestCompared));
-  std::set<std::pair<std::size_t, std::string>> near;
-  for (const merge::MergedRank& rank : ranks) {
-    for (const merge::RankFamily& family : rank.plan->families) {
-      const std::string name = Lowercase(family.metric_name().substr(0, kLongestCompared));
-      // People leave out the first words and the `_total`.
-      const std::string exposed = ExposedName(name, family.type());
-      std::size_t distance = SIZE_MAX;
-      for (const std::string_view whole : {std::string_view(name), std::string_view(exposed)}) {
-        for (std::size_t word = 0; word < whole.size();
-             word = std::min(whole.find_first_of(":_", word), whole.size()) + 1)
-          distance = std::min(distance, EditDistance(needle, whole.substr(word)));
-      }
-      if (distance <= std::max<std::size_t>(2, needle.size() / 5) || exposed.find(needle) != std::string::npos)
-        near.emplace(distance, family.name());
-    }
-  }
-  json::array names;
-  for (const auto& [distance, name] : near) {
-    if (names.size() < 5) names.emplace_back(name);
-  }
-  return names;
-}
-
 /// By the serial of a rank's plan, and a family's place in it.
 using Traces = std::map<std::pair<std::uint64_t, std::ptrdiff_t>, json::object>;
 
@@ -154,8 +129,6 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
     views.Merge(reading, {kind});
     return views.Plan(reading, {kind});
   };
-  const merge::View& ranks_view = merged(merge::Selector::Kind::kRanks);
-  const merge::View& combined_view = merged(merge::Selector::Kind::kCombined);
 
   std::map<std::pair<std::string_view, Type>, std::vector<Member>> matching;
   for (const merge::MergedRank& rank : reading.ranks) {
@@ -170,9 +143,10 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
     const TableLayout& table = *members.front().family->layout;
     const Selection selection = Selection::Of(query, table, limit).value();
     json::object family = DescribeFamily(members, traces, merge::FindLauncher(reading.ranks));
-    family["views"] =
-        json::object{{"ranks", DescribeResults(ranks_view, table, selection, "")},
-                     {"combined", DescribeResults(combined_view, table, selection, reading.config->rank_label)}};
+    family["views"] = json::object{
+        {"ranks", DescribeResults(merged(merge::Selector::Kind::kRanks), table, selection, "")},
+        {"combined",
+         DescribeResults(merged(merge::Selector::Kind::kCombined), table, selection, reading.config->rank_label)}};
     families.push_back(std::move(family));
     names.insert(table.name);
   }
@@ -181,12 +155,13 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
     if ((finding.kind().bears_on_every_metric || names.contains(finding.metric)) && related.size() < 20)
       related.push_back(ToJson(finding));
   }
-  return json::value(
-      json::object{{"metric", query.name()},
-                   {"found", !matching.empty()},
-                   {"families", std::move(families)},
-                   {"suggestions", matching.empty() ? Suggest(query.name(), reading.ranks) : json::array()},
-                   {"findings", std::move(related)}});
+  if (const Status matched = query.status(); !matched) return matched.error();
+  const auto suggestions = matching.empty() ? SuggestFamilies(query.name(), reading.ranks) : std::vector<std::string>();
+  return json::value(json::object{{"metric", query.name()},
+                                  {"found", !matching.empty()},
+                                  {"families", std::move(families)},
+                                  {"suggestions", json::array(suggestions.begin(), suggestions.end())},
+                                  {"findings", std::move(related)}});
 }
 
 }  // namespace multiproc::report

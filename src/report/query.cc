@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <fmt/core.h>
+
 #include "multiproc/base/text.h"
 
 namespace multiproc::report {
@@ -45,21 +47,38 @@ Result<Query::Matcher> Query::TakeMatcher(std::string_view& text) {
   auto value = TakeValue(text);
   if (!value) return value.error();
   matcher.value = std::move(*value);
-  if (is_pattern) {
-    matcher.pattern = std::make_shared<re2::RE2>(matcher.value, re2::RE2::Quiet);
-    if (!matcher.pattern->ok()) return Error{matcher.pattern->error()};
-  }
+  matcher.is_pattern = is_pattern;
   if (!text.empty() && !text.starts_with(',')) return Error{"expected a comma after a value"};
   text = Trim(text.substr(text.empty() ? 0 : 1));
   return matcher;
 }
 
+Status Query::Compile() {
+  constexpr std::size_t kMostMatchers = 32;
+  constexpr std::size_t kMostPatternBytes = 2048;
+  constexpr int kMostInstructions = 2000;
+  if (matchers_.size() > kMostMatchers) return Error{fmt::format("it has more than {} matchers", kMostMatchers)};
+  re2::RE2::Options options(re2::RE2::Quiet);
+  options.set_max_mem(256 << 10);
+  std::size_t bytes = 0;
+  int instructions = 0;
+  for (Matcher& matcher : matchers_) {
+    if (!matcher.is_pattern) continue;
+    bytes += matcher.value.size();
+    if (bytes > kMostPatternBytes) return Error{"its patterns are longer than " + HumanBytes(kMostPatternBytes)};
+    matcher.pattern = std::make_shared<re2::RE2>(matcher.value, options);
+    if (!matcher.pattern->ok()) return Error{matcher.pattern->error()};
+    instructions += matcher.pattern->ProgramSize();
+    if (instructions > kMostInstructions) return Error{"its patterns are too complex"};
+  }
+  return {};
+}
+
 Result<Query> Query::Parse(std::string_view text) {
   const auto refuse = [&](const std::string& why) { return Error{"bad selector " + Quoted(text) + ": " + why}; };
   const std::size_t brace = std::min(text.find('{'), text.size());
-  Query query;
-  query.name_ = ValidUtf8(Trim(text.substr(0, brace)));
-  if (query.name_.empty()) return refuse("it needs a metric's name");
+  Query query(ValidUtf8(Trim(text.substr(0, brace))));
+  if (query.name().empty()) return refuse("it needs a metric's name");
   std::string_view rest = Trim(text.substr(brace));
   if (rest.empty()) return query;
   if (!rest.ends_with('}')) return refuse("the brace is not closed");
@@ -68,6 +87,7 @@ Result<Query> Query::Parse(std::string_view text) {
     if (!matcher) return refuse(matcher.error().message);
     query.matchers_.push_back(std::move(*matcher));
   }
+  if (const Status compiled = query.Compile(); !compiled) return refuse(compiled.error().message);
   return query;
 }
 
@@ -75,15 +95,29 @@ bool Query::Mentions(std::string_view label) const {
   return std::ranges::find(matchers_, label, &Matcher::label) != matchers_.end();
 }
 
+// At worst a match takes the product of the two sizes. Each earns far more time than it usually needs.
+bool Query::MatchesPattern(const re2::RE2& pattern, std::string_view value) const {
+  const auto start = Clock::now();
+  const bool matches = re2::RE2::FullMatch({value.data(), value.size()}, pattern);
+  time_left_ += std::chrono::nanoseconds(1000 + (10 * value.size())) - (Clock::now() - start);
+  return matches;
+}
+
+Status Query::status() const {
+  if (time_left_.count() >= 0) return {};
+  return Error{"the selector's patterns take too long on these series; use simpler ones", Cause::kTooLarge};
+}
+
 bool Query::Matches(const Labels& labels, std::string_view lenient) const {
-  return std::ranges::all_of(matchers_, [&](const Matcher& matcher) {
-    const auto label = std::ranges::find_if(labels, [&](const Label& candidate) {
-      return candidate.name == matcher.label || Underscored(candidate.name, NameKind::kLabel) == matcher.label;
-    });
-    if (label == labels.end() && matcher.label == lenient) return true;
-    const std::string value = label == labels.end() ? "" : label->value;
-    return (matcher.pattern ? re2::RE2::FullMatch(value, *matcher.pattern) : value == matcher.value) != matcher.negated;
-  });
+  return time_left_.count() >= 0 && std::ranges::all_of(matchers_, [&](const Matcher& matcher) {
+           const auto label = std::ranges::find_if(labels, [&](const Label& candidate) {
+             return candidate.name == matcher.label || Underscored(candidate.name, NameKind::kLabel) == matcher.label;
+           });
+           if (label == labels.end() && matcher.label == lenient) return true;
+           const std::string_view value = label == labels.end() ? std::string_view() : label->value;
+           return (matcher.pattern ? MatchesPattern(*matcher.pattern, value) : value == matcher.value) !=
+                  matcher.negated;
+         });
 }
 
 }  // namespace multiproc::report

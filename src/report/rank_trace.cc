@@ -19,7 +19,7 @@ json::object DescribeRun(std::span<const TracedInput> run, const merge::Engines&
   return {{"shards", run.size()},
           {"file", single ? Text(shard.file_name) : nullptr},
           {"writer", single ? Text(shard.name.id) : nullptr},
-          {"engine", !shard.dead() && std::ranges::find(engines.ids, shard.name.id) != engines.ids.end()},
+          {"engine", !shard.dead() && engines.places.contains(shard.name.id)},
           {"liveness", ToString(shard.liveness)},
           {"evidence", Describe(shard.evidence)},
           {"value", Sample(folded.value())},

@@ -224,7 +224,7 @@ void RenderStatus(const json::value& status, Terminal& out) {
     out.Line({{"No findings.", Style::kGood}});
   } else {
     out.Line({Counted(total, "finding"),
-              unlisted > 0 ? fmt::format("; --json also lists the {} like those above.", unlisted) : "."});
+              unlisted > 0 ? fmt::format("; {} are like those above, and --json lists more of them.", unlisted) : "."});
   }
 }
 

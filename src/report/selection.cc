@@ -5,7 +5,7 @@
 namespace multiproc::report {
 
 std::optional<Selection> Selection::Of(const Query& query, const TableLayout& table, std::size_t limit) {
-  const Parts parts = PartsNamed(table.name, table.type, {&query.name(), 1});
+  const Parts parts = query.PartsOf(table.name, table.type);
   return parts.any() ? std::optional(Selection(query, parts, limit)) : std::nullopt;
 }
 

@@ -265,14 +265,14 @@ void Tree::LookUp(Directory& directory, const std::string& name) {
   }
   File& file = files_[status->id];
   file.status = *status;
-  file.links.push_back({&directory, name});
+  file.links.insert({&directory, name});
   directory.shards.emplace(name, status->id);
   relinked_.insert(status->id);
 }
 
 void Tree::Unlink(Directory& directory, const std::string& name) {
   const FileId id = directory.shards.at(name);
-  std::erase(files_.at(id).links, Link{&directory, name});
+  files_.at(id).links.erase({&directory, name});
   relinked_.insert(id);
   directory.shards.erase(name);
 }

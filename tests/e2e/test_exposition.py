@@ -61,6 +61,32 @@ def test_names_are_escaped_as_the_client_escapes_them(writer, serve, read_by_cli
     assert read_by_client(response) == [[name.strip('"'), {label.strip('"'): "x.y"}, 1]]
 
 
+def test_dots_escapes_only_what_needs_it_and_gives_way_if_names_would_collide(writer, serve, root):
+    writer(client=NEWEST).count("plain_ops", labels={"plain_label": "x"}).set("a.b", 1)
+    daemon = serve()
+    dots = {"Accept": "text/plain; version=1.0.0; escaping=dots"}
+    assert daemon.scrape(**dots) == {'plain_ops_total{plain_label="x"}': 1, "a_dot_b": 1}
+    for entry in (shards.gauge("a_dot_b", 2), shards.gauge("g", 2, {"l.m": "1", "l_dot_m": "2"})):
+        shards.write(root / "gauge_sum_x.db", entry)
+        assert daemon.get("/metrics", **dots).headers["Content-Type"].endswith("escaping=underscores")
+        assert daemon.scrape(**dots) == daemon.scrape() and len(daemon.scrape()) == 3
+        (root / "gauge_sum_x.db").unlink()
+
+
+def test_no_name_holds_a_nul(serve, root):
+    shards.write(root / "gauge_sum_x.db", shards.gauge("a\0b.c", 1, {"l\0": "v"}))
+    text = serve().text(Accept="text/plain; version=1.0.0; escaping=allow-utf-8")
+    assert "\0" not in text and '{"a_b.c",l_="v"} 1.0' in text
+
+
+@pytest.mark.parametrize("label", ["dp", "model", "pid"])
+def test_a_renamed_label_never_meets_the_applications_own(writer, serve, label):
+    writer(0).set("g", 1, labels={label: "a"})
+    writer(0).set("g", 10, labels={f"exported_{label}": "a"})
+    assert serve(labels={"model": "m"}).scrape() == {
+        f'g{{dp="0",exported_exported_{label}="a",model="m"}}': 1, f'g{{dp="0",exported_{label}="a",model="m"}}': 10}
+
+
 def test_name_filters(writer, serve):
     writer().count("app:c").set("g", 2).observe("h", 3, [1])
     daemon = serve()

@@ -138,6 +138,7 @@ void FuzzExposition(std::string_view input) {
     };
     const std::size_t series = read({});
     for (const Escaping escaping : {Escaping::kUnderscores, Escaping::kAllowUtf8, Escaping::kDots, Escaping::kValues}) {
+      if (!exposition::FitsEscaping(tables, escaping)) continue;
       const bool strict = exposition::FitsOpenMetrics(tables, {}, escaping);
       Require(read({strict ? Syntax::kOpenMetrics : Syntax::kText100, escaping}) == series, "formats agree");
     }

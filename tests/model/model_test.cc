@@ -1,10 +1,13 @@
 #include <cmath>
+#include <set>
 
 #include <gmock/gmock.h>
 
-#include "multiproc/model/labels.h"
+#include "multiproc/base/text.h"
+#include "multiproc/model/label_renamer.h"
 #include "multiproc/model/liveness.h"
 #include "multiproc/model/metric.h"
+#include "multiproc/model/name_set.h"
 #include "multiproc/model/table.h"
 
 namespace multiproc {
@@ -12,7 +15,7 @@ namespace {
 
 TEST(Model, ANameAsksForAFamilyOrOneOfItsSamples) {
   const auto parts = [](const std::string& family, Type type, const std::string& name) {
-    return PartsNamed(family, type, std::array{name});
+    return NameSet(std::array{name}).PartsOf(family, type);
   };
   EXPECT_TRUE(parts("a.b_total", Type::kCounter, "a_b").any());
   EXPECT_TRUE(parts("h", Type::kHistogram, "h").all());
@@ -27,10 +30,29 @@ TEST(Model, EveryModeHasItsName) {
   EXPECT_FALSE(ParseMode("live"));
 }
 
-TEST(Model, ALabelThatClashesIsExported) {
-  Labels labels = {{"dp", "mine"}, {"x", "1"}};
-  AvoidClashes(labels, std::array<std::string, 1>{"dp"});
-  EXPECT_EQ(labels, (Labels{{"exported_dp", "mine"}, {"x", "1"}}));
+std::vector<Labels> Renamed(std::vector<Labels> family) {
+  const LabelRenamer renamer(std::array<std::string, 1>{"dp"},
+                             [&](const LabelRenamer::Visit& visit) { std::ranges::for_each(family, visit); });
+  for (Labels& labels : family) renamer.Apply(labels);
+  return family;
+}
+
+TEST(LabelRenamer, ALabelThatClashesIsExportedUnderANameThatNoRowHas) {
+  EXPECT_EQ(Renamed({{{"dp", "mine"}, {"x", "1"}}}).front(), (Labels{{"exported_dp", "mine"}, {"x", "1"}}));
+  EXPECT_THAT(Renamed({{{"dp", "a"}}, {{"exported_dp", "a"}}}),
+              ::testing::ElementsAre(Labels{{"exported_exported_dp", "a"}}, Labels{{"exported_dp", "a"}}));
+}
+
+TEST(LabelRenamer, NamesThatAllCollideStayApartAndShort) {
+  Labels labels;
+  for (char32_t c = 0x4E00; c < 0x4E00 + 1000; ++c) AppendUtf8(labels.emplace_back().name, c);
+  std::set<std::string> exposed;
+  const std::vector<Labels> renamed = Renamed({labels});
+  for (const Label& label : renamed.front()) {
+    exposed.insert(Underscored(label.name, NameKind::kLabel));
+    EXPECT_LT(label.name.size(), 50);
+  }
+  EXPECT_EQ(exposed.size(), 1000);
 }
 
 TEST(Model, UnknownIsMoreAliveThanDead) {

@@ -33,5 +33,19 @@ TEST(Query, RefusesWhatItCannotRead) {
     EXPECT_FALSE(Query::Parse(text)) << text;
 }
 
+TEST(Query, RefusesWhatWouldBeCostly) {
+  const auto refusal = [](const std::string& matcher, int count) {
+    std::string text = "m{";
+    while (count-- > 0) text += matcher + ',';
+    const auto query = Query::Parse(text + '}');
+    return query ? "accepted" : query.error().message.substr(query.error().message.rfind(": ") + 2);
+  };
+  EXPECT_EQ(refusal("a=~x+", 32), "accepted");
+  EXPECT_EQ(refusal("a=b", 33), "it has more than 32 matchers");
+  EXPECT_EQ(refusal("a=~" + std::string(3000, 'x'), 1), "its patterns are longer than 2.0 KiB");
+  EXPECT_EQ(refusal("a=~x{900}", 3), "its patterns are too complex");
+  EXPECT_EQ(refusal(R"(a=~\pL{400})", 1), "pattern too large - compile failed");
+}
+
 }  // namespace
 }  // namespace multiproc::report

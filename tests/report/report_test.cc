@@ -72,7 +72,7 @@ TEST_F(Reporting, TheStatusCountsWhatItDoesNotList) {
   EXPECT_EQ(status.at_pointer("/finding_counts/rank_missing"), 3);
   EXPECT_THAT(Rendered(RenderStatus, status),
               AllOf(HasSubstr("2 series in 2 shards"), ContainsRegex("0 +up +1 alive, 1 dead"),
-                    HasSubstr("also lists the 2 like those above")));
+                    HasSubstr("2 are like those above")));
 }
 
 TEST_F(Reporting, AComparisonGroupsDifferencesByCause) {

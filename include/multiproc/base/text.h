@@ -28,9 +28,6 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 bool GlobMatches(const std::string& pattern, const std::string& text);
 
-/// Levenshtein distance, ignoring case.
-std::size_t EditDistance(std::string_view a, std::string_view b);
-
 /// "1 shard", "2 shards".
 std::string Counted(std::size_t count, std::string_view noun);
 /// "512 B", "1.5 MiB".

@@ -14,6 +14,8 @@ namespace multiproc::exposition {
 /// The `name[]` parameters of a request: names of families or of samples. None lets everything through.
 using NameFilter = std::vector<std::string>;
 
+/// Whether names stay apart. Under `dots` they may not, as `a.b` becomes `a_dot_b` and that is left as it is.
+bool FitsEscaping(Tables tables, Escaping escaping);
 /// Whether OpenMetrics, which is stricter than the text format, can hold the tables.
 bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping);
 

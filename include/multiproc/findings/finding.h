@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -69,13 +70,14 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
-/// Logs each finding when it appears and when it clears.
+/// Logs each finding when it appears and when it clears. Past the first few of a code, one line stands for the rest.
 class FindingLog {
  public:
   void Update(std::span<const Finding> findings);
 
  private:
-  std::set<std::pair<Code, std::string>> present_;
+  std::map<Code, std::set<std::string>> logged_;  ///< The subjects of those present.
+  std::map<Code, std::size_t> folded_;            ///< How many more the log last said that there were.
 };
 
 }  // namespace multiproc::findings

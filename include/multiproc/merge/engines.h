@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +16,12 @@ struct Engines {
   bool marked = false;           ///< Some writer, living or dead, has set the marker.
   bool down = false;             ///< Every writer is dead, or every one that set the marker is.
 
+  std::map<std::string, std::size_t> places;  ///< Of each id in `ids`.
+
+  std::optional<std::size_t> PlaceOf(const std::string& id) const {
+    const auto found = places.find(id);
+    return found != places.end() ? std::optional(found->second) : std::nullopt;
+  }
   bool operator==(const Engines&) const = default;
 };
 

@@ -39,6 +39,9 @@ class GaugePlan {
   GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous)
       : GaugePlan(source, std::move(header), previous, false) {}
 
+  /// How many rows it would have at most, if it keeps writers apart; else 0. It costs far less than the plan.
+  static std::size_t RowsByWriter(const Source& source);
+
   void Evaluate(const Moment& moment, std::span<double> values) const;
   /// One engine's own value for a row, or kAbsent.
   double EngineValue(std::size_t row, std::size_t engine, double now) const;
@@ -62,19 +65,19 @@ class GaugePlan {
   struct Pool {
     Folding fixed;
     std::vector<Input> inputs;
+    std::size_t engine = 0;
 
     bool empty() const { return fixed.empty() && inputs.empty(); }
   };
   struct Recipe {
-    std::vector<Pool> engines;
-    Pool others;  ///< Empty if an engine has the series.
+    std::vector<Pool> engines;  ///< Those that have the series, in order.
+    Pool others;                ///< Empty if an engine has the series.
   };
   using TracedInputs = std::vector<TracedInput>;
 
   GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced);
 
-  Role RoleOf(const snapshot::Shard& shard, const Engines& engines) const;
-  Role Assign(const Input& input, Recipe& recipe, const Engines& engines) const;
+  Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;
   double EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
   double CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
   double FoldPool(const Pool& pool, double now, TracedInputs* trace) const;

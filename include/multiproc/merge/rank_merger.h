@@ -49,8 +49,9 @@ class RankMerger {
 
   const Recipe& RecipeOf(const RankFamily& family) const;
   Measure FindMeasure(const std::string& name) const;
-  /// What the writers that are not dead hold of it; with `writer`, that one alone.
-  double Held(const snapshot::Snapshot& snapshot, const Measure& measure, const std::string* writer) const;
+  /// Calls `visit` with each value that a writer who is not dead holds of it, and with that writer's shard.
+  template <typename Visit>
+  void ForEachHeld(const snapshot::Snapshot& snapshot, const Measure& measure, Visit visit) const;
 
   std::shared_ptr<const rules::RuleSet> rules_;
 

@@ -2,12 +2,25 @@
 
 #include <string>
 
-#include "multiproc/model/labels.h"
+#include "multiproc/model/label_renamer.h"
 #include "multiproc/rules/rules.h"
+#include "multiproc/snapshot/metric.h"
 
 namespace multiproc::merge {
 
-/// The labels of the row that an entry goes to. `writer` is given for gauges that keep writers apart.
-Labels RowLabels(const Labels& stored, Type type, const rules::Policy& policy, const std::string* writer = nullptr);
+/// Gives the labels of the row that each of a metric's entries goes to.
+class RowLabels {
+ public:
+  RowLabels(const snapshot::Metric& metric, const rules::Policy& policy);
+
+  /// `writer` is given for gauges that keep writers apart.
+  Labels Of(const Labels& stored, const std::string* writer = nullptr) const;
+
+ private:
+  Labels Kept(Labels labels) const;
+
+  const rules::Policy& policy_;
+  LabelRenamer renamer_;
+};
 
 }  // namespace multiproc::merge

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +28,6 @@ bool IsLegacyName(std::string_view name, NameKind kind);
 /// `name` with `_` for each character that is not legacy. Names that agree in this form collide.
 std::string Underscored(std::string_view name, NameKind kind);
 
-/// Renames, as `exported_…`, each label that would be read as one of `reserved` or as another label.
-void AvoidClashes(Labels& labels, std::span<const std::string> reserved);
 /// Keeps the labels sorted.
 void AddLabel(Labels& labels, Label label);
 

@@ -3,7 +3,6 @@
 #include <bitset>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -43,9 +42,5 @@ std::string_view Suffix(Part part);
 
 /// The names that a family takes up in an exposition, underscored.
 std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type);
-
-/// The parts of a family that any of `names` asks for. A name is the family's, which asks for all, or a sample's. It
-/// may be underscored, and a counter's may lack `_total`.
-Parts PartsNamed(const std::string& exposed_name, Type type, std::span<const std::string> names);
 
 }  // namespace multiproc

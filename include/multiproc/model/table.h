@@ -36,6 +36,7 @@ struct TableLayout {
   std::string help;
   std::vector<Row> rows;  ///< In order of identity.
   std::uint32_t cells = 0;
+  bool has_legacy_labels = true;  ///< No label's name needs escaping.
   std::uint64_t serial = NextSerial();
 
   std::uint32_t CellCount(const Row& row) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -65,6 +66,7 @@ struct Policy {
   Setting<bool> drop;
 
   bool dropped() const { return drop && *drop; }
+  bool Drops(const std::string& label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
   bool by_engine() const { return within_rank && within_rank->engine; }
 };
 

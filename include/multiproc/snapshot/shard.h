@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -41,6 +42,9 @@ struct Entries {
 
   double timestamp(std::size_t entry) const { return timestamps.empty() ? 0 : timestamps[entry]; }
 };
+
+/// For each of some gauge entries, in order, whether a later one has the same series. Empty if none has.
+std::vector<bool> FindShadowed(const Entries& entries, std::span<const std::uint32_t> which);
 
 /// What keeps a shard from being read in full.
 struct Troubles {

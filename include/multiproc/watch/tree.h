@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,11 +52,11 @@ class Tree {
     const Directory* directory;
     std::string name;
 
-    bool operator==(const Link&) const = default;
+    auto operator<=>(const Link&) const = default;
   };
   struct File {
     FileStatus status;
-    std::vector<Link> links;
+    std::set<Link> links;
     DirectoryId home = kNowhere;  ///< Where its last move took it.
   };
 
