@@ -73,21 +73,30 @@ Result<UniqueFd> OpenEntry(int directory, const std::string& name) {
   return Open(directory, name, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
 }
 
-Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory) {
+Status ForEachEntry(const UniqueFd& directory, const std::function<bool(DirectoryEntry)>& visit) {
   if (::lseek(directory.get(), 0, SEEK_SET) < 0) return SystemError("list");
-  std::vector<DirectoryEntry> entries;
   alignas(dirent64) std::array<char, 32768> buffer;
   for (;;) {
     const ssize_t size = ::getdents64(directory.get(), buffer.data(), buffer.size());
     if (size < 0) return SystemError("list");
-    if (size == 0) return entries;
+    if (size == 0) return {};
     for (const char* next = buffer.data(); next < buffer.data() + size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(next);
       const std::string_view name = next + offsetof(dirent64, d_name);
-      if (name != "." && name != "..") entries.push_back({std::string(name), entry->d_ino});
+      if (name != "." && name != ".." && !visit({std::string(name), entry->d_ino})) return {};
       next += entry->d_reclen;
     }
   }
+}
+
+Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory) {
+  std::vector<DirectoryEntry> entries;
+  const Status listed = ForEachEntry(directory, [&](DirectoryEntry entry) {
+    entries.push_back(std::move(entry));
+    return true;
+  });
+  if (!listed) return listed.error();
+  return entries;
 }
 
 Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path) {

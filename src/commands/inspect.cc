@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "multiproc/base/heap.h"
 #include "multiproc/commands/commands.h"
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/report/comparison.h"
@@ -28,37 +29,52 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   return std::nullopt;
 }
 
+/// `command` must print nothing until it has all that it needs.
+ExitStatus RunWithinMemory(const config::Config& config,
+                           const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
+  service::Service service(config);
+  ExitStatus status = config::kFailure;
+  const Status ran = service.WithinMemory([&] {
+    service::Views views;
+    status = command(service, views);
+  });
+  return ran ? status : Fail(config::kFailure, ran.error().message);
+}
+
 }  // namespace
 
 ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
-  service::Service service(config);
-  const service::Reading reading = service.Read();
-  if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
-  service::Views views;
-  const auto tables = views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
-  if (!tables) return Fail(config::kFailure, tables.error().message);
-  findings::FindingLog().Update(views.Diagnose(reading).findings);
-  return Print(exposition::Encoder({}).Encode(*tables).view());
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    const service::Reading reading = service.Read();
+    if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
+    const auto tables = views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
+    if (!tables) return Fail(config::kFailure, tables.error().message);
+    const findings::Diagnosis diagnosis = views.Diagnose(reading);
+    const heap::Ceiling ceiling(config.limits.memory);
+    const Buffer text = exposition::Encoder({}).Encode(*tables);
+    findings::FindingLog().Update(diagnosis.findings);
+    return Print(text.view());
+  });
 }
 
 ExitStatus Explain(const config::Invocation& invocation, const config::Config& config) {
   const auto query = report::Query::Parse(invocation.metric);
   if (!query) return Fail(config::kBadUsage, query.error().message);
-  service::Service service(config);
-  service::Views views;
-  const auto explanation = report::Explanation(service, views, *query, invocation.series_limit);
-  if (!explanation) return Fail(config::kFailure, explanation.error().message);
-  return PrintReport(*explanation, report::RenderExplanation, invocation.json, explanation->at("found").as_bool());
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    const auto explanation = report::Explanation(service, views, *query, invocation.series_limit);
+    if (!explanation) return Fail(config::kFailure, explanation.error().message);
+    return PrintReport(*explanation, report::RenderExplanation, invocation.json, explanation->at("found").as_bool());
+  });
 }
 
 ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
   const std::size_t findings_per_code = invocation.json ? 1000 : 10;
-  service::Service service(config);
-  const service::Reading reading = service.Read();
-  service::Views views;
-  const findings::Diagnosis diagnosis = views.Diagnose(reading);
-  return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
-                     invocation.json, std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    const service::Reading reading = service.Read();
+    const findings::Diagnosis diagnosis = views.Diagnose(reading);
+    return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
+                       invocation.json, std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
+  });
 }
 
 ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {

@@ -13,9 +13,11 @@ bool ArchiveBuilder::Add(const UniqueFd& file, const Source& source) {
   values_.clear();
   bool parsed = true;
   const auto walked = shard::Walk(bytes_, {.end = source.used}, width_, source.used, [&](const shard::Entry& entry) {
-    const store::Key* key = catalog_.Acquire(kind_.type, entry.key).key;
-    parsed = parsed && key != nullptr;
+    const store::Key* key = parsed ? catalog_.Acquire(kind_.type, entry.key).key : nullptr;
+    parsed = key != nullptr && !key->is_stub();
+    if (!parsed) return;
     values_.push_back({key, entry.value, entry.timestamp});
+    if (key->references > 1) catalog_.Release(key);  // One reference keeps it for good.
   });
   if (!parsed || !walked.damage.empty() || bytes_.error()) return false;
 

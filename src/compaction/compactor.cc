@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "multiproc/base/heap.h"
 #include "multiproc/compaction/transaction.h"
 #include "multiproc/process/quiescence.h"
 #include "multiproc/service/views.h"
@@ -62,8 +63,7 @@ service::Reading PlanAll(service::Service& service, std::map<DirectoryId, Plan>&
 }
 
 /// Reads the service, and plans for the directories that it could lock. A dry run locks none.
-Batches Prepare(const config::Config& config, bool dry_run, Workspaces& workspaces, Summary& summary) {
-  service::Service service(config);
+Batches Prepare(service::Service& service, bool dry_run, Workspaces& workspaces, Summary& summary) {
   if (!dry_run && !(Succeeded(LockAll(service, workspaces, summary), summary) &&
                     Succeeded(RecoverAll(service, workspaces, summary), summary)))
     return {};
@@ -107,7 +107,20 @@ void Foresee(const Batch& batch, Summary& summary) {
 Summary Compact(const config::Config& config, const Options& options) {
   Summary summary;
   Workspaces workspaces;
-  Batches batches = Prepare(config, options.dry_run, workspaces, summary);
+  Batches batches;
+  // In the daemon, serving comes first: compaction has what that leaves.
+  Limits limits = config.limits;
+  limits.memory -= std::min(limits.memory, heap::InUse());
+  {
+    service::Service service(config);
+    service.store().memory().SetLimit(limits.memory);
+    Succeeded(service.WithinMemory([&] {
+      workspaces.clear();
+      summary = {.removed = summary.removed};
+      batches = Prepare(service, options.dry_run, workspaces, summary);
+    }),
+              summary);
+  }
   if (options.dry_run) {
     for (const auto& [directory, batch] : batches) Foresee(batch, summary);
     return summary;
@@ -130,7 +143,7 @@ Summary Compact(const config::Config& config, const Options& options) {
   for (Transaction& transaction : transactions) {
     const process::MappingScan* mappings = nullptr;
     if (quiet && transaction.needs_mappings()) mappings = scan ? &*scan : &scan.emplace();
-    if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(config.limits, mappings), summary))
+    if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(limits, mappings), summary))
       transaction.Abandon();
   }
   return summary;

@@ -10,6 +10,8 @@ namespace {
 
 using snapshot::Shard;
 
+constexpr std::string_view kUnread = "damaged, unreadable or over a limit";
+
 /// What the shards of one archive have in common.
 struct Kind {
   Type type;
@@ -32,6 +34,11 @@ Source SourceOf(const Shard& shard) { return {shard.file_name, shard.name, shard
 
 /// Why a family's shard must stay as it is, if it must.
 std::string_view Objection(const merge::RankFamily& family, const Shard& shard, const snapshot::Holding& holding) {
+  // Folding is the cure for totals that have few series, and are left out only for being in too many shards.
+  constexpr std::size_t kFewSeries = 10'000;
+  if (const auto& overflow = family.overflow;
+      overflow && (family.is_gauge() || overflow->limit != Limit::kMemory || overflow->series > kFewSeries))
+    return kUnread;
   if (!family.is_gauge()) return "";
   if (!shard.name.mode.live && !FindShadowed(shard.entries, holding.entries).empty())
     return "one gauge is written twice";
@@ -42,7 +49,7 @@ std::string_view Objection(const merge::RankFamily& family, const Shard& shard, 
 }
 
 std::string_view Objection(const Shard& shard) {
-  if (shard.troubles.any()) return "damaged, unreadable or over a limit";
+  if (shard.troubles.any()) return kUnread;
   if (shard.liveness == Liveness::kUnknown) return "liveness is unknown";
   if (shard.file.links > 1) return "hard-linked";
   if (shard.evidence != Evidence::kLeaseFree) return "dead, but not provably closed";
@@ -87,7 +94,8 @@ std::uint64_t EstimateBytes(const std::vector<const Shard*>& shards) {
         bytes += shard::ValueOffset(key->raw.size()) + static_cast<std::uint64_t>(shard->width);
     }
   }
-  return bytes;
+  // Reduced keys and stubs hide what the files hold.
+  return std::max<std::uint64_t>(bytes, std::ranges::max(shards, {}, &Shard::used)->used);
 }
 
 /// The first archive name that nothing has.

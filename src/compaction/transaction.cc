@@ -76,11 +76,15 @@ void Transaction::Abandon() {
 
 Status Transaction::Complete(const Limits& limits, const process::MappingScan* mappings) {
   const bool folding = !batch_.archive_name.empty();
-  ArchiveBuilder builder(batch_.sources.front().name, batch_.width);
+  const auto no_room = [&] {
+    return Error{fmt::format("{}/{} cannot be made within limits.memory", workspace_.path(), batch_.archive_name)};
+  };
+  ArchiveBuilder builder(batch_.sources.front().name, batch_.width, limits.memory);
   if (const auto& old = batch_.old_archive) {
     const UniqueFd file = workspace_.OpenUnused(old->file_name, old->file.id);
     if (!file || !builder.Add(file, *old))
-      return Error{fmt::format("something else is using {}/{}", workspace_.path(), old->file_name)};
+      return builder.is_full() ? no_room()
+                               : Error{fmt::format("something else is using {}/{}", workspace_.path(), old->file_name)};
   }
   std::vector<Source> taken;
   for (const Source& source : retired_) {
@@ -92,6 +96,7 @@ Status Transaction::Complete(const Limits& limits, const process::MappingScan* m
       taken.push_back(source);
       continue;
     }
+    if (builder.is_full()) return no_room();
     if (Status given = GiveBack(source); !given) return given;
     ++summary_.left_alone[mapped ? "on overlayfs, and a process may have it mapped" : kTakenUp];
   }

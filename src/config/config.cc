@@ -20,6 +20,7 @@ namespace multiproc::config {
 namespace {
 
 constexpr std::string_view kDefaultProfile = MULTIPROC_DEFAULT_PROFILE;
+constexpr std::size_t kLeastMemory = std::size_t{8} << 20;
 
 /// Only what was written may be a glob: the folder that it starts from is taken literally.
 std::string RootPath(const std::string& written, const std::string& folder) {
@@ -68,21 +69,34 @@ void ReadLabels(const Node& node, Config& config) {
 
 void ReadLimits(const Node& node, Limits& limits) {
   constexpr std::uint64_t kMost = INT32_MAX;
-  node.Keys({"bytes_per_shard", "bytes_per_key", "ranks", "shards", "series_per_family", "series", "connections",
-             "bytes_per_request", "request_timeout"});
+  node.Keys({"bytes_per_shard", "bytes_per_key", "ranks", "shards", "families_per_shard", "families", "buckets",
+             "series_per_family", "series", "memory", "connections", "bytes_per_request", "request_timeout"});
   if (const Node value = node["bytes_per_shard"]) limits.bytes_per_shard = value.Bytes(8, kMost + 1);
   if (const Node value = node["bytes_per_key"]) limits.bytes_per_key = value.Bytes(1, 64 << 20);
   if (const Node value = node["ranks"]) limits.ranks = value.Number(1, kMost);
   if (const Node value = node["shards"]) limits.shards = value.Number(1, kMost);
+  if (const Node value = node["families_per_shard"]) limits.families_per_shard = value.Number(1, kMost);
+  if (const Node value = node["families"]) limits.families = value.Number(1, kMost);
+  if (const Node value = node["buckets"]) limits.buckets = value.Number(1, kMost);
   if (const Node value = node["series_per_family"]) limits.series_per_family = value.Number(1, kMost);
   if (const Node value = node["series"]) limits.series = value.Number(1, kMost);
+  if (const Node value = node["memory"]) limits.memory = value.Bytes(kLeastMemory, std::uint64_t{1} << 50);
   if (const Node value = node["connections"]) limits.connections = value.Number(1, kMost);
   if (const Node value = node["bytes_per_request"]) limits.bytes_per_request = value.Bytes(64, 64 << 20);
   if (const Node value = node["request_timeout"]) limits.request_timeout = value.Duration();
 }
 
 /// No limit is above what the process itself is allowed.
-void FitToProcess(Limits& limits) { limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4); }
+void FitToProcess(Limits& limits) {
+  // The program, its stacks and its libraries come first. The last third is for gaps in the heap and for mappings.
+  const auto share = [](std::size_t limit, std::size_t program) {
+    return std::max((limit - std::min(limit, program)) / 3 * 2, kLeastMemory);
+  };
+  limits.memory =
+      std::min({limits.memory, share(process::AddressLimit(), 40 << 20), share(process::ResidentLimit(), 12 << 20)});
+  limits.shards = std::min(limits.shards, limits.memory / 2 / kBytesPerShard);
+  limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4);
+}
 
 std::string NoSuchProfile(const std::string& path) {
   return "there is no file " + path + "; expected " + std::string(kDefaultProfile) + ", none or a path";

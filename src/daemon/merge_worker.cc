@@ -137,13 +137,22 @@ void MergeWorker::Diagnose() {
     rescanned_ = Clock::now();
     service_.store().Rescan();
   }
-  endpoints::RequestHandler& handler = service_lane_->handler();
-  const service::Reading reading = handler.ReadForDiagnosis();
-  const std::string status = Summarise(handler.Diagnose(reading), reading.status());
-  if (std::exchange(status_, status) != status) on_status_(status);
-  rank_lanes_.Prune(*reading.refreshed.overview);
+  std::string status;
+  bool has_root = true;
+  const Status diagnosed =
+      service_lane_->handler().Diagnose([&](const service::Reading& reading, const findings::Diagnosis& diagnosis) {
+        status = Summarise(diagnosis, reading.status());
+        has_root = static_cast<bool>(reading.status());
+        rank_lanes_.Prune(*reading.refreshed.overview);
+      });
+  if (!diagnosed) status = diagnosed.error().message;
+  if (std::exchange(status_, status) != status) {
+    if (!diagnosed) log::Error("the findings cannot be brought up to date", {{"error", status}});
+    on_status_(status);
+  }
+  service_.Tidy(Clock::now());
   diagnosis_.expires_at(Clock::time_point::max());
-  DiagnoseWithin(reading.status() ? kDiagnosisInterval : kDiagnosisWithoutRoot);
+  DiagnoseWithin(has_root ? kDiagnosisInterval : kDiagnosisWithoutRoot);
 }
 
 }  // namespace multiproc::daemon

@@ -23,7 +23,7 @@ std::shared_ptr<Lane> RankLanes::LaneOf(RankId rank) {
   if (lane) return lane;
   const auto turn = [this, rank](Lane& own, const endpoints::RequestHandler::Batch& batch) {
     opened_.wait();
-    if (!own.handler().Answer(batch).refreshed.served.empty()) return;
+    if (own.handler().Answer(batch)) return;
     // Anyone can ask for any number, so a rank that does not exist keeps nothing.
     const std::lock_guard erasing(mutex_);
     lanes_.erase(rank);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "multiproc/base/check.h"
+#include "multiproc/base/heap.h"
 #include "multiproc/exposition/gzip.h"
 #include "multiproc/report/explain.h"
 #include "multiproc/report/status.h"
@@ -25,10 +26,11 @@ Response Json(const json::value& value) {
   return response;
 }
 
-Response Finish(Response response, const DataRequest& request) {
+Response Finish(Response response, const DataRequest& request, const Limits& limits) {
   if (response.status != 200) return response;
   response.headers.emplace_back("Vary", "Accept, Accept-Encoding");
   if (request.gzip) {
+    const heap::Ceiling ceiling(limits.memory);
     response.body = std::make_shared<const Buffer>(exposition::Gzip(response.body->view()));
     response.headers.emplace_back("Content-Encoding", "gzip");
   }
@@ -37,71 +39,101 @@ Response Finish(Response response, const DataRequest& request) {
 
 }  // namespace
 
-service::Reading RequestHandler::Answer(const Batch& batch) {
-  const auto start = Clock::now();
+RequestHandler::RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope,
+                               bool exporter_metrics)
+    : service_(service), telemetry_(telemetry), scope_(scope), exporter_metrics_(exporter_metrics) {
+  service_.AddCache(cache_);
+}
+
+Status RequestHandler::WithCache(const std::function<void(ViewCache::Content&)>& work) {
+  return service_.WithinMemory([&] { cache_->Use(work); });
+}
+
+bool RequestHandler::Answer(const Batch& batch) {
+  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
+  std::vector<const Batch::value_type*> waiting;
+  for (const auto& entry : batch) waiting.push_back(&entry);
+  std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.kind != Kind::kExplanation; });
   const bool needs_values = std::ranges::any_of(
       batch, [](const auto& entry) { return entry.first.kind == Kind::kView || entry.first.kind == Kind::kMetrics; });
-  service::Reading reading = needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis();
-  reading_time_ = Clock::now() - start;
-  const auto answer = [&](bool explanations) {
-    for (const auto& [request, clients] : batch) {
-      CHECK(scope_ == (request.is_for_one_rank() ? store::Only(request.selector.rank) : store::Scope()));
-      if ((request.kind == Kind::kExplanation) != explanations) continue;
-      const Response response = Finish(Produce(request, reading), request);
-      for (const http::Respond& respond : clients) respond(response);
-    }
+
+  auto next = waiting.begin();
+  const auto reply = [&](const Response& response) {
+    for (const http::Respond& respond : (*next++)->second) respond(response);
   };
-  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
-  answer(false);
-  answer(true);
-  return reading;
+  bool has_directory = true;
+  const Status answered = WithCache([&](ViewCache::Content& cache) {
+    const auto start = Clock::now();
+    const service::Reading reading =
+        needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis(cache.views);
+    has_directory = !reading.refreshed.served.empty();
+    const Turn turn{reading, cache, Clock::now() - start};
+    while (next != waiting.end()) {
+      const DataRequest& request = (*next)->first;
+      CHECK(scope_ == (request.is_for_one_rank() ? store::Only(request.selector.rank) : store::Scope()));
+      reply(Finish(Produce(request, turn), request, reading.config->limits));
+    }
+  });
+  while (next != waiting.end()) reply(Response::Line(503, answered.error().message));
+  return has_directory;
 }
 
-service::Reading RequestHandler::ReadForDiagnosis() {
+Status RequestHandler::Diagnose(const Diagnosed& then) {
+  return WithCache([&](ViewCache::Content& cache) {
+    const service::Reading reading = ReadForDiagnosis(cache.views);
+    then(reading, Diagnose(Turn{reading, cache}));
+  });
+}
+
+service::Reading RequestHandler::ReadForDiagnosis(service::Views& views) {
   service::Reading reading = service_.Read({.depth = store::Depth::kGauges});
-  return views_.Diagnose(reading).needs_values ? service_.Read() : std::move(reading);
+  return views.Diagnose(reading).needs_values ? service_.Read() : std::move(reading);
 }
 
-findings::Diagnosis RequestHandler::Diagnose(const service::Reading& reading) {
+findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
   CHECK(!scope_);
-  findings::Diagnosis diagnosis = views_.Diagnose(reading);
+  findings::Diagnosis diagnosis = turn.cache.views.Diagnose(turn.reading);
   log_.Update(diagnosis.findings);
-  telemetry_.RecordDiagnosis(diagnosis, reading.config->rank_label);
-  telemetry_.RecordRefresh(reading.refreshed);
+  telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
+  telemetry_.RecordRefresh(turn.reading.refreshed);
   return diagnosis;
 }
 
-Response RequestHandler::Produce(const DataRequest& request, const service::Reading& reading) {
+Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
+  const service::Reading& reading = turn.reading;
   if (request.kind == Kind::kOwnMetrics) {
-    Diagnose(reading);
-    return Expose(telemetry_.AppendTo({}), request);
+    Diagnose(turn);
+    return Expose(telemetry_.AppendTo({}), request, turn);
   }
   if (request.kind == Kind::kStatus)
-    return Json(report::StatusReport(reading, Diagnose(reading), views_, kFindingsPerCode));
+    return Json(report::StatusReport(reading, Diagnose(turn), turn.cache.views, kFindingsPerCode));
   // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
   const bool listable = request.kind == Kind::kDiscovery && !reading.config->layout.expected.empty();
   if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
-  if (request.kind == Kind::kDiscovery) return Discover(request, reading);
-  return request.kind == Kind::kExplanation ? Explain(request) : Scrape(request, reading);
+  if (request.kind == Kind::kDiscovery) return Discover(request, turn);
+  return request.kind == Kind::kExplanation ? Explain(request, turn) : Scrape(request, turn);
 }
 
-Response RequestHandler::Scrape(const DataRequest& request, const service::Reading& reading) {
-  const auto start = Clock::now() - reading_time_;
+Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
+  const service::Reading& reading = turn.reading;
+  const auto start = Clock::now() - turn.reading_time;
   const bool is_default = request.kind == Kind::kMetrics;
-  const auto tables = views_.Scrape(reading, is_default ? service::SelectorOf(reading.config->view) : request.selector);
+  const auto tables =
+      turn.cache.views.Scrape(reading, is_default ? service::SelectorOf(reading.config->view) : request.selector);
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
   Response response;
   if (is_default && exporter_metrics_) {
-    Diagnose(reading);
-    response = Expose(telemetry_.AppendTo(*tables), request);
+    Diagnose(turn);
+    response = Expose(telemetry_.AppendTo(*tables), request, turn);
   } else {
-    response = Expose(*tables, request);
+    response = Expose(*tables, request, turn);
   }
   telemetry_.RecordScrape(Seconds(Clock::now() - start));
   return response;
 }
 
-Response RequestHandler::Expose(Tables tables, const DataRequest& request) {
+Response RequestHandler::Expose(Tables tables, const DataRequest& request, const Turn& turn) {
+  const heap::Ceiling ceiling(turn.reading.config->limits.memory);
   const auto fitted = [&](exposition::Format format) {
     if (!exposition::FitsEscaping(tables, format.escaping)) format.escaping = exposition::Escaping::kUnderscores;
     return format;
@@ -112,16 +144,17 @@ Response RequestHandler::Expose(Tables tables, const DataRequest& request) {
     format = fitted(request.preference.text);
   }
   // Each format keeps a copy of the text.
-  Encoders& encoders = encoders_[{request.kind, request.selector}];
+  auto& encoders = turn.cache.encoders[{request.kind, request.selector}];
   if (encoders.size() >= kFormatsKept && !encoders.contains(format)) encoders.clear();
   exposition::Encoder& encoder = encoders.try_emplace(format, format).first->second;
   return Response::Of(200, exposition::ContentType(format), encoder.Encode(tables, request.names));
 }
 
-Response RequestHandler::Discover(const DataRequest& request, const service::Reading& reading) {
+Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) {
+  const service::Reading& reading = turn.reading;
   const config::Config& config = *reading.config;
   json::array groups;
-  for (const findings::RankStatus& status : Diagnose(reading).ranks) {
+  for (const findings::RankStatus& status : Diagnose(turn).ranks) {
     json::object labels = {{"__metrics_path__", report::RankRoute(status.rank)},
                            {"__scheme__", request.tls ? "https" : "http"}};
     if (status.rank) labels[config.rank_label] = std::to_string(*status.rank);
@@ -132,10 +165,10 @@ Response RequestHandler::Discover(const DataRequest& request, const service::Rea
   return Json(groups);
 }
 
-Response RequestHandler::Explain(const DataRequest& request) {
+Response RequestHandler::Explain(const DataRequest& request, const Turn& turn) {
   const auto query = report::Query::Parse(request.argument);
   if (!query) return Response::Line(400, query.error().message);
-  const auto explanation = report::Explanation(service_, views_, *query, kSeriesExplained);
+  const auto explanation = report::Explanation(service_, turn.cache.views, *query, kSeriesExplained);
   if (explanation) return Json(*explanation);
   return Response::Line(query->status() ? 503 : 400, explanation.error().message);
 }

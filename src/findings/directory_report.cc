@@ -20,8 +20,15 @@ void CheckShards(const snapshot::Snapshot& snapshot, const std::string& director
           AccessFinding(path, "cannot read it: " + troubles.access->Reason(), *troubles.access, Code::kShardDamaged));
     if (!troubles.damage.empty()) out.push_back({Code::kShardDamaged, path, troubles.damage});
     if (!troubles.excess.empty()) out.push_back({Code::kLimitExceeded, path, troubles.excess});
-    if (troubles.clipped.contains({}))
-      out.push_back({Code::kLimitExceeded, path, "it has families for which limits.series leaves no room"});
+    if (troubles.crowded_out) {
+      out.push_back({Code::kLimitExceeded, path,
+                     fmt::format("it has families for which limits.families ({}) or limits.memory ({}) leaves no room",
+                                 limits.families, HumanBytes(limits.memory))});
+    }
+  }
+  if (IsNear(snapshot.metrics.size(), limits.families)) {
+    out.push_back({Code::kLimitNear, directory,
+                   fmt::format("{} of limits.families ({})", snapshot.metrics.size(), limits.families)});
   }
   if (!IsNear(snapshot.used_bytes, limits.bytes_per_shard)) return;
   for (const snapshot::Shard* shard : snapshot.unfixed) {

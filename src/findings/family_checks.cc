@@ -14,17 +14,32 @@ using Reason = merge::Exclusion::Reason;
 
 /// Names the label with the most values.
 std::string GrowingLabel(std::span<const Member> members) {
-  merge::LabelSpread spread;
+  LabelSpread spread;
   for (const Member& member : members) {
     for (const Row& row : member.family->layout->rows) spread.Add(row.labels);
   }
-  merge::WidestLabel widest = spread.Widest();
+  WidestLabel widest = spread.Widest();
   for (const Member& member : members) {
     const auto& overflow = member.family->overflow;
     if (overflow && overflow->widest.values > widest.values) widest = overflow->widest;
   }
   if (widest.values == 0) return "";
   return fmt::format("; the label {} has {}", Quoted(widest.name), Counted(widest.values, "value"));
+}
+
+std::string DescribeExcess(const merge::Exclusion& exclusion, const Limits& limits) {
+  switch (exclusion.limit) {
+    case Limit::kBuckets:
+      return fmt::format("it has more buckets than limits.buckets ({})", limits.buckets);
+    case Limit::kSeriesPerFamily:
+      return fmt::format("it has more series than limits.series_per_family ({})", limits.series_per_family);
+    case Limit::kSeries:
+      return fmt::format("its {} series or so do not fit in limits.series ({})", exclusion.series, limits.series);
+    case Limit::kMemory:
+      break;
+  }
+  return fmt::format("its {} series or so do not fit in limits.memory ({})", exclusion.series,
+                     HumanBytes(limits.memory));
 }
 
 Finding Describe(const merge::Exclusion& exclusion, const Limits& limits) {
@@ -38,13 +53,8 @@ Finding Describe(const merge::Exclusion& exclusion, const Limits& limits) {
                                  leading.rank->origin, leading.family->leader.file_name,
                                  multiproc::ToString(exclusion.rival_type), exclusion.rival);
       break;
-    case Reason::kFamilyLimit:
-      finding.seen = fmt::format("it has more series than limits.series_per_family ({}){}", limits.series_per_family,
-                                 GrowingLabel(exclusion.members));
-      break;
-    case Reason::kTotalLimit:
-      finding.seen = fmt::format("its {} series do not fit in limits.series ({}){}", exclusion.series, limits.series,
-                                 GrowingLabel(exclusion.members));
+    case Reason::kLimit:
+      finding.seen = DescribeExcess(exclusion, limits) + GrowingLabel(exclusion.members);
       break;
   }
   return finding;

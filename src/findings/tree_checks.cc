@@ -143,6 +143,10 @@ void CheckTree(const Observation& observation, Findings& out) {
     CheckWatch(*directory, out);
     shards += observation.reports.at(directory->id).shards.total();
   }
+  if (const std::size_t used = observation.refreshed.memory_used; IsNear(used, options.limits.memory)) {
+    out.push_back({Code::kLimitNear, "memory",
+                   fmt::format("about {} of limits.memory ({})", HumanBytes(used), HumanBytes(options.limits.memory))});
+  }
   if (IsNear(shards, options.limits.shards)) {
     out.push_back({Code::kLimitNear, options.layout.RootsText(),
                    fmt::format("{} of limits.shards ({})", shards, options.limits.shards), "",

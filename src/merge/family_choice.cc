@@ -79,9 +79,10 @@ void ExcludeOverflows(FamilyChoice& choice) {
     const auto full =
         std::ranges::find_if(members, [](const Member& member) { return member.family->overflow.has_value(); });
     if (full == members.end()) continue;
-    const RankFamily::Overflow& overflow = *full->family->overflow;
-    Exclude(choice, members, overflow.of_family ? Reason::kFamilyLimit : Reason::kTotalLimit, nullptr);
-    choice.exclusions.back().series = overflow.cells;
+    const snapshot::Overflow overflow = full->family->overflow.value_or(snapshot::Overflow());
+    Exclude(choice, members, Reason::kLimit, nullptr);
+    choice.exclusions.back().limit = overflow.limit;
+    choice.exclusions.back().series = overflow.series;
   }
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "multiproc/base/check.h"
 
@@ -23,12 +22,6 @@ std::string_view ChooseHelp(const snapshot::Metric& metric) {
     help = *text;
   }
   return help;
-}
-
-WidestLabel WidestLabelOf(const snapshot::Metric& metric) {
-  LabelSpread spread;
-  for (const auto& [labels, cells] : metric.label_sets) spread.Add(labels);
-  return spread.Widest();
 }
 
 double SumOfPresent(std::span<const double> values) {
@@ -123,9 +116,6 @@ MergedRank RankMerger::Merge(const Snapshot& snapshot, RankId id, std::string or
 }
 
 void RankMerger::FollowMetrics(const Snapshot& snapshot) {
-  std::set<snapshot::MetricId> clipped;
-  for (const snapshot::Shard* shard : snapshot.troubled)
-    clipped.insert(shard->troubles.clipped.begin(), shard->troubles.clipped.end());
   std::erase_if(recipes_, [&](const auto& recipe) { return !snapshot.metrics.contains(recipe.first); });
   in_order_.clear();
   engine_gauges_.clear();
@@ -135,19 +125,38 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot) {
     Recipe& recipe = place->second;
     recipe.metric = &metric;
     if (is_new) recipe.policy = rules_->For(ExposedName(metric.name, metric.type), metric.type);
-    if (!clipped.contains(id)) {
-      recipe.overflow.reset();
-    } else if (!recipe.overflow || recipe.overflow->cells != metric.cells) {
-      recipe.overflow = {metric.cells, metric.cells >= metric.capacity, WidestLabelOf(metric)};
-    }
     if (recipe.policy.by_engine()) engine_gauges_.push_back(&metric);
     in_order_.push_back(&recipe);
+  }
+}
+
+/// A gauge that keeps its writers apart has more rows than the store has cells, so the store's limits do not bound it.
+void RankMerger::LimitRowsByWriter(const Snapshot& snapshot, const Engines& engines) {
+  constexpr std::size_t kBytesPerRow = 1'200;
+  std::vector<std::pair<std::size_t, Recipe*>> gauges;
+  for (auto& [id, recipe] : recipes_) {
+    recipe.overflow = recipe.metric->overflow;
+    if (recipe.metric->type != Type::kGauge || recipe.overflow) continue;
+    if (const std::size_t rows = GaugePlan::RowsByWriter({snapshot, *recipe.metric, recipe.policy, engines});
+        rows > recipe.metric->cells)
+      gauges.emplace_back(rows, &recipe);
+  }
+  std::ranges::stable_sort(gauges, {}, [](const auto& gauge) { return gauge.first; });
+  std::size_t total = 0;
+  for (const auto& [rows, recipe] : gauges) {
+    total += rows;
+    const auto leave_out = [&, &rows = rows, &recipe = recipe](Limit limit) {
+      recipe->overflow = {limit, rows, {"pid", recipe->metric->holders.size()}};
+    };
+    if (total * kBytesPerRow > snapshot.spare_memory) leave_out(Limit::kMemory);
+    if (total > limits_.series_held()) leave_out(Limit::kSeries);
   }
 }
 
 void RankMerger::Plan(const Snapshot& snapshot, Engines engines) {
   const auto plan = std::make_shared<RankPlan>(RankPlan{.rules = rules_, .engines = std::move(engines)});
   plan->families.reserve(recipes_.size());
+  LimitRowsByWriter(snapshot, plan->engines);
   cells_ = 0;
   goes_by_time_ = false;
   for (auto& [id, recipe] : recipes_) {
@@ -162,7 +171,8 @@ void RankMerger::Plan(const Snapshot& snapshot, Engines engines) {
   for (const RankFamily& family : plan->families) {
     if (!family.policy.across_ranks) continue;
     for (const std::string& name : family.policy.across_ranks->weighted_by) {
-      if (const Measure measure = FindMeasure(name); measure.family != nullptr) measures_.emplace(name, measure);
+      if (const Measure measure = FindMeasure(name); measure.family != nullptr && !measure.family->overflow)
+        measures_.emplace(name, measure);
     }
   }
 }
@@ -180,12 +190,13 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
   const auto header = [&] {
     return TableLayout{ExposedName(metric.name, metric.type), metric.type, std::string(help)};
   };
-  if (metric.type == Type::kGauge) {
+  if (metric.type == Type::kGauge && !recipe.overflow) {
     const SharedLayout previous = recipe.gauge ? recipe.gauge->layout() : nullptr;
     recipe.gauge.emplace(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(), previous);
     family.layout = recipe.gauge->layout();
     family.mode = recipe.gauge->mode();
   } else if (recipe.overflow || recipe.policy.dropped()) {
+    recipe.gauge.reset();
     recipe.totals.reset();
     family.layout = std::make_shared<const TableLayout>(header());
   } else {

@@ -79,9 +79,10 @@ void View::ApplyLimits() {
   for (const ViewFamily* family : largest_first) {
     const bool too_large = size_of(family) > limits.series_per_family;
     if (!too_large && series_ <= limits.series) break;
-    exclusions_.push_back({.reason = too_large ? Exclusion::Reason::kFamilyLimit : Exclusion::Reason::kTotalLimit,
+    exclusions_.push_back({.reason = Exclusion::Reason::kLimit,
                            .name = family->layout().name,
                            .type = family->layout().type,
+                           .limit = too_large ? Limit::kSeriesPerFamily : Limit::kSeries,
                            .series = size_of(family),
                            .members = family->members()});
     series_ -= size_of(family);

@@ -31,6 +31,12 @@ Policy RuleSet::For(const std::string& exposed_name, Type type) const {
   return policy;
 }
 
+bool RuleSet::WeighsOthers(const std::string& gauge, const Policy& policy) const {
+  return (policy.across_ranks && policy.across_ranks->chained) || std::ranges::any_of(rules, [&](const Rule& rule) {
+           return rule.across_ranks && std::ranges::count(rule.across_ranks->weighted_by, gauge) > 0;
+         });
+}
+
 Across DefaultAcross(Mode mode) {
   switch (mode.fold) {
     case Fold::kSum:

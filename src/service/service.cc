@@ -2,19 +2,21 @@
 
 #include <algorithm>
 
+#include "multiproc/base/heap.h"
+#include "multiproc/base/text.h"
+
 namespace multiproc::service {
 namespace {
 
 store::Options StoreOptions(const std::shared_ptr<const config::Config>& config) {
-  // The limits are on series served. The store only has to stop well before memory runs out, and a
-  // family that loses labels may need many entries for few series.
-  const auto cells_of_metric = [config](const std::string& name) {
-    const rules::Policy policy = config->rules.For(name, Type::kCounter);
-    return policy.drop_labels && !policy.dropped() ? SIZE_MAX : config->limits.series_per_family;
+  const auto reducer = [config](const std::string& name, Type type) {
+    const rules::Policy policy = config->rules.For(name, type);
+    // A gauge that weighs another needs its own series, even if no view has it.
+    const bool is_weight = type == Type::kGauge && policy.dropped() && config->rules.WeighsOthers(name, policy);
+    return snapshot::Reduction{.of_all = policy.dropped() && !is_weight,
+                               .names = policy.drop_labels ? *policy.drop_labels : std::vector<std::string>()};
   };
-  const std::size_t cells = 2 * std::max(config->limits.series, Limits().series);
-  return {
-      config->layout, config->limits, config->probe_liveness, {cells_of_metric, cells}, config->rules.engine_marker};
+  return {config->layout, config->limits, config->probe_liveness, reducer, config->rules.engine_marker};
 }
 
 /// Each directory keeps its merger in its memo.
@@ -23,7 +25,7 @@ merge::RankMerger& MergerIn(std::any& memo, const std::shared_ptr<const config::
   const Kept* kept = std::any_cast<Kept>(&memo);
   if (kept != nullptr && (*kept)->rules().get() == &config->rules) return **kept;
   const std::shared_ptr<const rules::RuleSet> rules(config, &config->rules);
-  return *memo.emplace<Kept>(std::make_shared<merge::RankMerger>(rules));
+  return *memo.emplace<Kept>(std::make_shared<merge::RankMerger>(rules, config->limits));
 }
 
 }  // namespace
@@ -63,15 +65,24 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
                            const Inspector& inspect) {
   std::map<watch::DirectoryId, merge::MergedRank> merged;
   std::map<watch::DirectoryId, findings::DirectoryReport> reports;
+  bool out_of_memory = false;
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
-    merge::RankMerger& merger = MergerIn(memo, config);
-    const merge::MergedRank& rank = merged[directory.id] =
-        merger.Merge(snapshot, directory.rank, directory.path, WallSeconds());
-    if (!request.only) reports[directory.id] = findings::Examine(snapshot, rank, config->limits);
-    if (inspect) inspect({*config, directory, snapshot, merger, rank});
+    if (out_of_memory) return;
+    try {
+      const heap::Ceiling ceiling(config->limits.memory);
+      merge::RankMerger& merger = MergerIn(memo, config);
+      const merge::MergedRank& rank = merged[directory.id] =
+          merger.Merge(snapshot, directory.rank, directory.path, WallSeconds());
+      if (!request.only) reports[directory.id] = findings::Examine(snapshot, rank, config->limits);
+      if (inspect) inspect({*config, directory, snapshot, merger, rank});
+    } catch (const std::bad_alloc&) {
+      memo.reset();
+      out_of_memory = true;
+    }
   };
   Reading reading;
   reading.refreshed = store_.Refresh(request, std::cref(visit));
+  if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
   if (!reading.status() || request.depth == store::Depth::kEvents) return reading;
 

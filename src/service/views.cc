@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/check.h"
+#include "multiproc/base/heap.h"
 
 namespace multiproc::service {
 
@@ -21,6 +22,7 @@ merge::View& Views::ViewOf(const Reading& reading, const merge::Selector& select
 
 Tables Views::Merge(const Reading& reading, const merge::Selector& selector) {
   CHECK(static_cast<bool>(reading.status()));
+  const heap::Ceiling ceiling(reading.config->limits.memory);
   merge::View& view = ViewOf(reading, selector);
   return view.Merge(reading.ranks, options_);
 }
@@ -34,6 +36,7 @@ Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& sele
 }
 
 const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {
+  const heap::Ceiling ceiling(reading.config->limits.memory);
   merge::View& view = ViewOf(reading, selector);
   // A passing failure must not cost the view its memory of the totals.
   if (reading.status()) view.Plan(reading.ranks, options_);
@@ -41,6 +44,7 @@ const merge::View& Views::Plan(const Reading& reading, const merge::Selector& se
 }
 
 findings::Diagnosis Views::Diagnose(const Reading& reading) {
+  const heap::Ceiling ceiling(reading.config->limits.memory);
   return diagnoser_.Diagnose(reading, Plan(reading, {merge::Selector::Kind::kRanks}), Clock::now());
 }
 

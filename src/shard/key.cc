@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <fmt/core.h>
+
 #include "multiproc/base/text.h"
 
 namespace multiproc::shard {
@@ -136,6 +138,30 @@ Result<Key> ParseKey(std::string_view json, Type type) {
     if (const Status taken = TakeBound(key); !taken) return taken.error();
   }
   return key;
+}
+
+std::string FormatKey(const Key& key, Type type) {
+  std::string json = "[";
+  const auto quote = [&json](std::string_view text, char next) {
+    json += '"';
+    for (const char c : text) {
+      if (c == '"' || c == '\\') json += '\\';
+      json += c;
+    }
+    json.append({'"', next});
+  };
+  quote(key.metric, ',');
+  quote(ExposedName(key.metric, type).append(Suffix(key.part)), ',');
+  json += '{';
+  for (const Label& label : key.labels) {
+    quote(label.name, ':');
+    quote(label.value, ',');
+  }
+  if (key.part == Part::kBucket) json += fmt::format(R"("le":"{}",)", key.bound);
+  if (json.back() == ',') json.pop_back();
+  json += key.help ? "}," : "}]";
+  if (key.help) quote(*key.help, ']');
+  return json;
 }
 
 }  // namespace multiproc::shard

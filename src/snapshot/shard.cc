@@ -6,7 +6,7 @@
 namespace multiproc::snapshot {
 
 std::vector<bool> FindShadowed(const Entries& entries, std::span<const std::uint32_t> which) {
-  const auto series = [&](std::uint32_t entry) { return entries.slots[entry]; };
+  const auto series = [&](std::uint32_t entry) { return std::pair(entries.slots[entry], entries.origins[entry]); };
   // Most often the series were first seen in this order.
   if (std::ranges::adjacent_find(which, std::greater_equal(), series) == which.end()) return {};
   std::vector<std::uint32_t> order(which.size());

@@ -23,7 +23,8 @@ const Shard& Snapshot::LeaderOf(const Metric& metric) const {
 
 bool Snapshot::HoldsOnlyZeros() const {
   return troubled.empty() && std::ranges::all_of(shards, [](const Shard* shard) {
-           return std::ranges::all_of(shard->entries.values, [](double value) { return value == 0; });
+           return std::ranges::all_of(shard->entries.values, [](double value) { return value == 0; }) &&
+                  shard->entries.left_out.empty();
          });
 }
 

@@ -4,7 +4,7 @@
 
 #include "multiproc/base/check.h"
 #include "multiproc/base/serial.h"
-#include "multiproc/shard/key.h"
+#include "multiproc/base/shrink.h"
 
 namespace multiproc::store {
 namespace {
@@ -21,22 +21,119 @@ std::vector<Cell>::iterator FindCell(std::vector<Cell>& cells, Part part, double
                                   [](const Cell& cell) { return std::pair(cell.part, cell.bound); });
 }
 
-bool HasCell(Metric& metric, const shard::Key& key) {
-  const auto label_set = metric.label_sets.find(key.labels);
-  if (label_set == metric.label_sets.end()) return false;
-  const auto cell = FindCell(label_set->second, key.part, key.bound);
-  return cell != label_set->second.end() && cell->part == key.part && cell->bound == key.bound;
+std::ptrdiff_t CostOf(const Key& key) {
+  return static_cast<std::ptrdiff_t>(cost::OfKey(key.raw.size(), key.help != nullptr ? key.help->size() : 0));
+}
+
+template <typename T>
+std::ptrdiff_t Signed(T bytes) {
+  return static_cast<std::ptrdiff_t>(bytes);
+}
+
+const std::string* UseHelp(Metric& metric, std::string help) {
+  auto& [text, users] = *metric.helps.try_emplace(std::move(help)).first;
+  ++users;
+  return &text;
 }
 
 }  // namespace
 
-Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw) {
+bool Catalog::Configure(const Limits& limits, Reducer reducer) {
+  limits_ = limits;
+  reducer_ = std::move(reducer);
+  bool changed = false;
+  for (auto& [id, metric] : metrics_) {
+    auto reduction = reducer_ ? reducer_(ExposedName(metric.name, metric.type), metric.type) : snapshot::Reduction();
+    changed = changed || reduction != metric.reduction;
+    metric.reduction = std::move(reduction);
+  }
+  for (auto& [metric, left_out] : left_out_) left_out.Forget();
+  return changed;
+}
+
+const Key* Catalog::Find(Type type, const Hashed& hashed) const {
   const Keys& keys = keys_[static_cast<std::size_t>(type)];
-  const Hashed hashed{raw};
   const auto known = keys.find(hashed);
-  if (known == keys.end()) return Insert(type, hashed);
-  ++known->second->references;
-  return {.key = known->second.get()};
+  return known != keys.end() ? known->second.get() : nullptr;
+}
+
+Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw, const Key* likely, std::size_t credit) {
+  const auto is_usable = [&](const Key* key) {
+    return key != nullptr && key->metric->admitted && bytes_ <= allowance_ + credit &&
+           !key->metric->reduction.Changes(key->label_set->first);
+  };
+  // A right guess spares hashing the key and finding it in a large table.
+  if (likely != nullptr && likely->raw == raw && is_usable(likely)) return {Refer(likely)};
+  const Hashed hashed{raw};
+  const Key* known = Find(type, hashed);
+  return is_usable(known) ? Acquired{Refer(known)} : Parse(type, hashed, credit);
+}
+
+Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
+  auto parsed = shard::ParseKey(hashed.raw, type);
+  if (!parsed) return {.problem = parsed.error().message};
+  Metric& metric = MetricNamed(parsed->metric, type);
+  Acquired acquired;
+  std::string reduced;
+  if (metric.reduction.Changes(parsed->labels)) {
+    if (type == Type::kGauge) acquired.origin = HashOf(parsed->labels);
+    std::erase_if(parsed->labels, [&](const Label& label) { return metric.reduction.Removes(label); });
+    reduced = shard::FormatKey(*parsed, type);
+    hashed = {reduced};
+  }
+  if (metric.admitted) {
+    const Key* known = Find(type, hashed);
+    const auto limit = LimitPassedBy(metric, *parsed, known != nullptr, credit);
+    if (!limit) {
+      acquired.key = Refer(known != nullptr ? known : Insert(metric, std::move(*parsed), hashed));
+      return acquired;
+    }
+    Refuse(metric, *limit);
+  }
+  LeftOut& left_out = left_out_.at(&metric);
+  left_out.Note(parsed->labels, parsed->part, parsed->bound,
+                cost::OfKey(hashed.raw.size(), parsed->help ? parsed->help->size() : 0));
+  if (left_out.stub.help == nullptr && parsed->help) left_out.stub.help = UseHelp(metric, std::move(*parsed->help));
+  return {Refer(&left_out.stub)};
+}
+
+Metric& Catalog::MetricNamed(const std::string& name, Type type) {
+  const auto [place, is_new] = metrics_.try_emplace({name, type});
+  Metric& metric = place->second;
+  if (!is_new) return metric;
+  metric.name = name;
+  metric.type = type;
+  if (reducer_) metric.reduction = reducer_(ExposedName(name, type), type);
+  Charge(metric, Signed(cost::OfMetric(name)));
+  return metric;
+}
+
+std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::Key& key, bool is_known,
+                                            std::size_t credit) const {
+  if (bytes_ > allowance_ + credit) return Limit::kMemory;
+  const bool near_a_limit = metric.cells >= limits_.series_per_family || cells() >= limits_.series_held() ||
+                            (key.part == Part::kBucket && metric.cells >= limits_.buckets);
+  if (is_known || !near_a_limit) return std::nullopt;
+  if (const auto label_set = metric.label_sets.find(key.labels); label_set != metric.label_sets.end()) {
+    std::vector<Cell>& own = label_set->second;
+    const auto cell = FindCell(own, key.part, key.bound);
+    if (cell != own.end() && cell->part == key.part && cell->bound == key.bound) return std::nullopt;
+    if (key.part == Part::kBucket && FindCell(own, Part::kCount, 0) - own.begin() >= Signed(limits_.buckets))
+      return Limit::kBuckets;
+  }
+  if (metric.cells >= limits_.series_per_family) return Limit::kSeriesPerFamily;
+  return cells() >= limits_.series_held() ? std::optional(Limit::kSeries) : std::nullopt;
+}
+
+void Catalog::Refuse(Metric& metric, Limit limit) {
+  const auto [place, is_new] = left_out_.try_emplace(&metric);
+  LeftOut& left_out = place->second;
+  if (is_new) left_out.stub = {.metric = &metric, .slot = TakeSlot()};
+  left_out.over_own_limit = limit == Limit::kBuckets || limit == Limit::kSeriesPerFamily;
+  metric.admitted = false;
+  LabelSpread spread;
+  for (const auto& [labels, own] : metric.label_sets) spread.Add(labels);
+  metric.overflow = {limit, metric.cells, spread.Widest()};
 }
 
 Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) const {
@@ -46,45 +143,27 @@ Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) c
   return metric.label_sets.try_emplace(std::move(labels)).first;
 }
 
-Catalog::Acquired Catalog::Insert(Type type, const Hashed& hashed) {
-  auto parsed = shard::ParseKey(hashed.raw, type);
-  if (!parsed) return {.problem = parsed.error().message};
-
-  MetricId id(std::move(parsed->metric), type);
-  auto found = metrics_.find(id);
-  if (found == metrics_.end()) {
-    if (full()) return {};
-    const std::size_t capacity = capacity_.cells_of_metric(ExposedName(id.first, type));
-    found = metrics_.emplace(id, Metric{.name = id.first, .type = type, .capacity = capacity}).first;
-  } else if ((full() || found->second.cells >= found->second.capacity) && !HasCell(found->second, *parsed)) {
-    return {.over_capacity = std::move(id)};
-  }
-  Metric& metric = found->second;
-
-  const auto label_set = LabelSetOf(metric, std::move(parsed->labels));
-  auto cell = FindCell(label_set->second, parsed->part, parsed->bound);
-  if (cell == label_set->second.end() || cell->part != parsed->part || cell->bound != parsed->bound) {
-    cell = label_set->second.insert(cell, {.part = parsed->part, .bound = parsed->bound, .slot = TakeSlot()});
+const Key* Catalog::Insert(Metric& metric, shard::Key key, const Hashed& hashed) {
+  const auto label_set = LabelSetOf(metric, std::move(key.labels));
+  if (label_set->second.empty()) Charge(metric, Signed(cost::OfLabelSet(label_set->first)));
+  auto cell = FindCell(label_set->second, key.part, key.bound);
+  if (cell == label_set->second.end() || cell->part != key.part || cell->bound != key.bound) {
+    cell = label_set->second.insert(cell, {.part = key.part, .bound = key.bound, .slot = TakeSlot()});
     ++metric.cells;
     metric.cells_serial = NextSerial();
   }
   ++cell->keys;
-
-  auto key = std::make_unique<Key>(Key{.raw = std::string(hashed.raw),
-                                       .metric = &metric,
-                                       .label_set = label_set,
-                                       .bound = cell->bound,
-                                       .slot = cell->slot,
-                                       .references = 1,
-                                       .part = cell->part});
-  if (parsed->help) {
-    auto& [text, users] = *metric.helps.try_emplace(std::move(*parsed->help)).first;
-    key->help = &text;
-    ++users;
-  }
-  newest_ = key.get();
-  const Hashed stored{key->raw, hashed.hash};
-  return {.key = keys_[static_cast<std::size_t>(type)].emplace(stored, std::move(key)).first->second.get()};
+  auto made = std::make_unique<Key>(Key{.raw = std::string(hashed.raw),
+                                        .metric = &metric,
+                                        .label_set = label_set,
+                                        .help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr,
+                                        .bound = cell->bound,
+                                        .slot = cell->slot,
+                                        .part = cell->part});
+  Charge(metric, CostOf(*made));
+  newest_ = made.get();
+  const Hashed stored{made->raw, hashed.hash};
+  return keys_[static_cast<std::size_t>(metric.type)].emplace(stored, std::move(made)).first->second.get();
 }
 
 std::uint32_t Catalog::TakeSlot() {
@@ -94,40 +173,84 @@ std::uint32_t Catalog::TakeSlot() {
   return slot;
 }
 
+void Catalog::Charge(Metric& metric, std::ptrdiff_t bytes) {
+  metric.bytes += bytes;
+  bytes_ += bytes;
+}
+
+const Key* Catalog::Refer(const Key* key) {
+  ++Owned(key)->references;
+  Charge(MetricOf(*key), Signed(cost::OfEntry(key->metric->type)));
+  return key;
+}
+
+const Key* Catalog::Retain(const Key* key) {
+  if (key->metric->admitted || key->is_stub()) return Refer(key);
+  LeftOut& left_out = left_out_.at(key->metric);
+  left_out.Note(key->label_set->first, key->part, key->bound, CostOf(*key));
+  if (left_out.stub.help == nullptr && key->help != nullptr) left_out.stub.help = UseHelp(MetricOf(*key), *key->help);
+  return Refer(&left_out.stub);
+}
+
 void Catalog::Release(const Key* key) {
   CHECK(key->references > 0);
-  if (--Owned(key)->references > 0) return;
-  if (key == newest_) newest_ = nullptr;
   Metric& metric = MetricOf(*key);
-  if (key->help != nullptr) {
-    const auto help = metric.helps.find(*key->help);
+  Charge(metric, -Signed(cost::OfEntry(metric.type)));
+  if (--Owned(key)->references > 0) return;
+  Erase(*key);
+  if (metric.cells > 0 || metric.overflow) return;
+  CHECK(metric.holders.empty() && metric.bytes == cost::OfMetric(metric.name));
+  bytes_ -= metric.bytes;
+  metrics_.erase(MetricId(metric.name, metric.type));
+}
+
+void Catalog::Erase(const Key& key) {
+  Metric& metric = MetricOf(key);
+  if (!key.is_stub()) Charge(metric, -CostOf(key));
+  if (key.help != nullptr) {
+    const auto help = metric.helps.find(*key.help);
     if (--help->second == 0) metric.helps.erase(help);
   }
-  std::vector<Cell>& cells = LabelSetOfKey(*key)->second;
-  if (const auto cell = FindCell(cells, key->part, key->bound); --cell->keys == 0) {
+  if (key.is_stub()) {
+    free_slots_.push_back(key.slot);
+    metric.admitted = true;
+    metric.overflow.reset();
+    left_out_.erase(&metric);
+    return;
+  }
+  if (&key == newest_) newest_ = nullptr;
+  std::vector<Cell>& own = LabelSetOfKey(key)->second;
+  if (const auto cell = FindCell(own, key.part, key.bound); --cell->keys == 0) {
     free_slots_.push_back(cell->slot);
-    cells.erase(cell);
-    if (cells.empty()) metric.label_sets.erase(key->label_set);
+    own.erase(cell);
+    if (own.empty()) {
+      Charge(metric, -Signed(cost::OfLabelSet(key.label_set->first)));
+      metric.label_sets.erase(key.label_set);
+    }
     --metric.cells;
     metric.cells_serial = NextSerial();
   }
   Keys& keys = keys_[static_cast<std::size_t>(metric.type)];
-  keys.erase(keys.find({key->raw}));
-  if (metric.cells > 0) return;
-  CHECK(metric.holders.empty());
-  metrics_.erase(MetricId(metric.name, metric.type));
+  keys.erase(keys.find({key.raw}));
 }
 
-void Catalog::SetCapacity(Capacity capacity) {
-  capacity_ = std::move(capacity);
+bool Catalog::Shrink() {
+  for (Keys& keys : keys_) ShrinkIfSparse(keys);
+  if (free_slots_.size() < 4096 + cells()) return false;
+  free_slots_ = std::vector<std::uint32_t>();
+  slot_count_ = 0;
   for (auto& [id, metric] : metrics_) {
-    metric.capacity = capacity_.cells_of_metric(ExposedName(metric.name, metric.type));
+    metric.cells_serial = NextSerial();
+    for (auto& [labels, own] : metric.label_sets) {
+      for (Cell& cell : own) cell.slot = TakeSlot();
+    }
   }
-}
-
-bool Catalog::HasRoom(const MetricId& id) const {
-  const auto metric = metrics_.find(id);
-  return !full() && (metric == metrics_.end() || metric->second.cells < metric->second.capacity);
+  for (const Keys& keys : keys_) {
+    for (const auto& [hashed, key] : keys)
+      key->slot = FindCell(LabelSetOfKey(*key)->second, key->part, key->bound)->slot;
+  }
+  for (auto& [metric, left_out] : left_out_) left_out.stub.slot = TakeSlot();
+  return true;
 }
 
 }  // namespace multiproc::store

@@ -5,6 +5,7 @@
 #include "multiproc/base/check.h"
 #include "multiproc/liveness/probe.h"
 #include "multiproc/shard/archive.h"
+#include "multiproc/store/rebalance.h"
 
 namespace multiproc::store {
 namespace {
@@ -27,13 +28,14 @@ void SortByInode(std::vector<TrackedShard*>& shards) {
 
 /// The shard's entries, in terms of another catalog.
 snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog) {
-  snapshot::Entries moved;
+  EntryCollector collector(catalog, shard, EntryCollector::Purpose::kImport);
   const snapshot::Entries& entries = shard.entries;
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    const Key* key = catalog.Acquire(shard.name.type, entries.keys[i]->raw).key;
-    if (key != nullptr) moved.Add(key, entries.offsets[i], entries.values[i], entries.timestamp(i));
+    if (entries.keys[i]->is_stub()) continue;
+    collector.Add({entries.keys[i]->raw, entries.offsets[i], entries.values[i], entries.timestamp(i)}, nullptr,
+                  entries.origin(i));
   }
-  return moved;
+  return collector.Take();
 }
 
 ShardStep StepOf(const TrackedShard& shard, ShardEvent event) {
@@ -52,8 +54,9 @@ Indexing::From StartOf(ShardAction action) {
 void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options) {
   if (options == options_) return;
   const auto old = std::exchange(options_, options);
-  index_.SetCapacity(options->capacity);
-  if (!old || (old->limits == options->limits && old->probe_liveness == options->probe_liveness)) return;
+  const bool reduces_otherwise = index_.Configure(options->limits, options->reducer);
+  if (!old || (!reduces_otherwise && old->limits == options->limits && old->probe_liveness == options->probe_liveness))
+    return;
   for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
 }
 
@@ -129,9 +132,10 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   CHECK(options_ != nullptr);
   Pass pass{request, Loader(index_, *request.directory.fd, options_->limits)};
   const bool to_be_served = request.depth != Depth::kEvents;
+  const std::size_t allowance = memory_.Allowance();
+  index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
   ApplyTouches(request);
   ApplyScan(request);
-  if (to_be_served) RetryClipped();
   VisitAll(to_read_, pass);
   if (to_be_served) {
     // The application's own collector opens every shard, so these probes wait until someone wants the result.
@@ -139,6 +143,7 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
     if (options_->probe_liveness) CheckWriters(pass);
     ReadUnfixed(pass);
   }
+  KeepWithinLimits(pass);
   ApplySeals(pass);
   RequestScan(pass);
   return std::move(pass.outcome);
@@ -177,12 +182,32 @@ void DirectoryRefresher::RequestScan(Pass& pass) {
   pass.outcome.wants_scan = awaited_scan_ == next;
 }
 
-void DirectoryRefresher::RetryClipped() {
-  const auto has_room = [this](const MetricId& id) { return index_.catalog().HasRoom(id); };
-  for (const snapshot::Shard* shard : index_.troubled()) {
-    if (shard->state != ShardState::kSuperseded && std::ranges::any_of(shard->troubles.clipped, has_room))
-      Send(*index_.Find(shard->file.id), ShardEvent::kChanged);
+void DirectoryRefresher::KeepWithinLimits(Pass& pass) {
+  constexpr int kMostRounds = 4;
+  Catalog& catalog = index_.catalog();
+  const Limits& limits = options_->limits;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const bool is_within =
+        catalog.left_out().empty() && catalog.bytes() <= catalog.allowance() && catalog.cells() <= limits.series_held();
+    std::vector<TrackedShard*> again;
+    if (!is_within && balanced_for_ != std::pair(index_.serial(), catalog.allowance())) again = Rebalance(index_);
+    balanced_for_ = {again.empty() ? index_.serial() : 0, catalog.allowance()};
+
+    // Shards that were crowded out get one more try, and another whenever a shard has left.
+    const bool has_room = catalog.bytes() <= catalog.allowance() && catalog.metrics().size() < limits.families;
+    for (const snapshot::Shard* shard : index_.troubled()) {
+      if (has_room && shard->troubles.crowded_out && crowded_retried_at_ != index_.departures() &&
+          shard->state != ShardState::kSuperseded)
+        again.push_back(index_.Find(shard->file.id));
+    }
+    if (again.empty()) break;
+    if (std::ranges::any_of(again, [](const TrackedShard* shard) { return shard->troubles.crowded_out; }) && has_room)
+      crowded_retried_at_ = index_.departures();
+    for (TrackedShard* shard : again) Send(*shard, ShardEvent::kChanged);
+    VisitAll(to_read_, pass);
   }
+  index_.Shrink();
+  memory_.SetUsed(catalog.bytes() + (index_.shards().size() * kBytesPerShard));
 }
 
 void DirectoryRefresher::VisitAll(TrackedShards& queue, Pass& pass) {

@@ -8,6 +8,7 @@
 #include <boost/container_hash/hash.hpp>
 
 #include "multiproc/base/check.h"
+#include "multiproc/base/shrink.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::store {
@@ -60,6 +61,7 @@ TrackedShard& Index::Add(std::unique_ptr<TrackedShard> added) {
 
 std::unique_ptr<TrackedShard> Index::Remove(TrackedShard& shard) {
   Replace(shard, {}, 0);
+  ++departures_;
   Count(shard, false);
   used_bytes_ -= shard.used;
   std::ranges::replace(last_indexed_, &shard, nullptr);
@@ -75,9 +77,11 @@ TrackedShard* Index::Find(const FileId& file) const {
 }
 
 void Index::Append(TrackedShard& shard, const snapshot::Entries& entries) {
+  for (const auto& [metric, count] : entries.left_out) shard.entries.left_out[metric] += count;
+  if (entries.size() == 0) return;
   const std::size_t first = shard.entries.size();
   for (std::size_t i = 0; i < entries.size(); ++i) {
-    shard.entries.Add(entries.keys[i], entries.offsets[i], entries.values[i], entries.timestamp(i));
+    shard.entries.Add(entries.keys[i], entries.offsets[i], entries.values[i], entries.timestamp(i), entries.origin(i));
   }
   shard.readable = shard.entries.size();
   AddHoldings(shard, first);
@@ -86,6 +90,11 @@ void Index::Append(TrackedShard& shard, const snapshot::Entries& entries) {
 void Index::Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t readable) {
   CHECK(readable <= entries.size());
   InvalidateCachedSum(shard);
+  for (const auto& [metric, count] : shard.entries.left_out) {
+    const auto now = entries.left_out.find(metric);
+    if (!metric->admitted && (now == entries.left_out.end() || now->second < count))
+      catalog_.left_out().at(metric).Forget();
+  }
   // Most often the file has only grown, or been closed, and the holdings that it had are right.
   const bool extends = std::ranges::mismatch(shard.entries.keys, entries.keys).in1 == shard.entries.keys.end();
   if (!extends) RemoveHoldings(shard);
@@ -111,7 +120,11 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       metric = &Catalog::MetricOf(key);
       const snapshot::Shard* newest = metric->newest_holder;
       if (metric->holders.empty() || (newest != nullptr && IsNewer(shard, *newest))) metric->newest_holder = &shard;
-      holding = &metric->holders[&shard];
+      const auto [holder, is_new] = metric->holders.try_emplace(&shard);
+      holding = &holder->second;
+      if (is_new) catalog_.Charge(*metric, cost::kHolding);
+      shard.metric_count += is_new ? 1 : 0;
+      shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction != snapshot::Reduction();
     }
     holding->entries.push_back(static_cast<std::uint32_t>(i));
     if (key.part == Part::kBucket) NoteBucket(*metric, *holding, key.bound);
@@ -131,6 +144,9 @@ void Index::RemoveHoldings(TrackedShard& shard) {
       metric.bucket_layouts.erase(holder->second.bucket_hash);
     }
     metric.holders.erase(holder);
+    ShrinkIfSparse(metric.holders);
+    catalog_.Charge(metric, -std::ptrdiff_t{cost::kHolding});
+    --shard.metric_count;
     if (metric.newest_holder == &shard) ForgetNewestHolder(metric);
   }
 }
@@ -186,7 +202,7 @@ void Index::ChooseSum(TrackedShard& shard) {
 }
 
 void Index::SetTroubles(TrackedShard& shard, snapshot::Troubles troubles) {
-  if (troubles.clipped != shard.troubles.clipped || troubles.any() != shard.troubles.any()) Changed();
+  if (troubles.any() != shard.troubles.any()) Changed();
   shard.troubles = std::move(troubles);
   SetMembership(troubled_, shard, shard.troubles.any());
 }
@@ -206,8 +222,21 @@ void Index::SetUsed(TrackedShard& shard, std::uint32_t used) {
   shard.used = used;
 }
 
-void Index::SetCapacity(Capacity capacity) {
-  catalog_.SetCapacity(std::move(capacity));
+bool Index::Configure(const Limits& limits, Reducer reducer) {
+  Changed();
+  return catalog_.Configure(limits, std::move(reducer));
+}
+
+void Index::Shrink() {
+  ShrinkIfSparse(owned_);
+  ShrinkIfSparse(writers_);
+  for (snapshot::Shards* set : {&shards_, &unfixed_, &troubled_, &outside_cached_sum_}) ShrinkIfSparse(*set);
+  if (!catalog_.Shrink()) return;
+  for (const auto& [id, shard] : owned_)
+    std::ranges::transform(shard->entries.keys, shard->entries.slots.begin(), &Key::slot);
+  cached_sum_ = std::vector<ExactSum>();
+  totals_ = std::vector<ExactSum>();
+  cached_sum_valid_ = false;
   Changed();
 }
 
@@ -262,6 +291,8 @@ snapshot::Snapshot Index::TakeSnapshot(bool with_totals) {
           .shard_tally = shard_tally_,
           .writer_tally = writer_tally_,
           .used_bytes = used_bytes_,
+          .spare_memory = std::max(catalog_.allowance() - std::min(catalog_.allowance(), catalog_.bytes()),
+                                   catalog_.allowance() / 8),
           .totals = with_totals ? std::optional(Totals()) : std::nullopt,
           .serial = serial_,
           .writes = writes_};

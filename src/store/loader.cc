@@ -1,6 +1,7 @@
 #include "multiproc/store/loader.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -10,14 +11,12 @@
 namespace multiproc::store {
 namespace {
 
+/// Each thread keeps room for this many.
+constexpr std::size_t kChangesKept = 1 << 15;
+
 std::uint64_t Bits(double value) { return std::bit_cast<std::uint64_t>(value); }
 
 Error Shrinking() { return {"it keeps shrinking while it is read", Cause::kKeepsChanging}; }
-
-bool AnyValueDiffers(std::span<const double> before, std::span<const double> after) {
-  const std::size_t common = std::min(before.size(), after.size());
-  return !std::ranges::equal(before.first(common), after.first(common), {}, Bits, Bits);
-}
 
 }  // namespace
 
@@ -30,18 +29,19 @@ Loader::Buffers& Loader::ThreadBuffers() {
 template <typename LoadBits>
 void Loader::FindChanges(TrackedShard& shard, LoadBits load) {
   changes_.clear();
-  const std::size_t count = shard.readable;
-  if (count == 0) return;
-  if (read_.size() < count) read_.resize(count);
-  const std::span read(read_.data(), count);
-  const std::span offsets(shard.entries.offsets.data(), count);
-  const auto compare = [this, count, read, offsets, load](std::span<double> known, std::uint32_t shift) {
-  // Nearly every load misses the cache. The tighter this loop, the more of them are under way at once.
+  const auto compare = [this, &shard, load](std::span<double> values, std::uint32_t shift) {
+    std::array<std::uint64_t, 1024> read;
+    for (std::size_t first = 0; first < shard.readable; first += read.size()) {
+      const std::size_t count = std::min(read.size(), shard.readable - first);
+      const std::span offsets = std::span(shard.entries.offsets).subspan(first);
+      const std::span known = values.subspan(first);
+      // Nearly every load misses the cache. The tighter this loop, the more of them are under way at once.
 #pragma GCC unroll 8
-    for (std::size_t i = 0; i < count; ++i) read[i] = load(offsets[i] + shift);
-    if (std::memcmp(read.data(), known.data(), read.size_bytes()) == 0) return;
-    for (std::size_t i = 0; i < count; ++i) {
-      if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i], offsets[i] + shift});
+      for (std::size_t i = 0; i < count; ++i) read[i] = load(offsets[i] + shift);
+      if (std::memcmp(read.data(), known.data(), count * sizeof(double)) == 0) continue;
+      for (std::size_t i = 0; i < count; ++i) {
+        if (read[i] != Bits(known[i])) changes_.push_back({&known[i], read[i], offsets[i] + shift});
+      }
     }
   };
   compare(shard.entries.values, 0);
@@ -53,6 +53,7 @@ void Loader::FindChanges(TrackedShard& shard, LoadBits load) {
 bool Loader::ApplyChanges(TrackedShard& shard) {
   if (changes_.empty()) return false;
   for (const Change& change : changes_) *change.target = std::bit_cast<double>(change.bits);
+  if (changes_.capacity() > kChangesKept) changes_ = std::vector<Change>();
   index_.NoteWrites(shard);
   return true;
 }
@@ -157,9 +158,8 @@ Result<bool> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing
 
   bool changed = ApplyChanges(shard);
   if (indexing) {
-    const std::vector<double> old_values = from_start ? shard.entries.values : std::vector<double>();
+    changed = changed || indexing->FindsChangedValue();
     indexing->Commit();
-    changed = changed || AnyValueDiffers(old_values, shard.entries.values);
   }
   index_.SetFile(shard, *after);
   shard.seal = std::move(seal);

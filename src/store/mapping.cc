@@ -8,9 +8,12 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/process/resources.h"
 
 namespace multiproc::store {
 namespace {
+
+constexpr std::size_t kPage = 4096;
 
 struct Guarded {
   std::atomic<char*> data = nullptr;
@@ -20,6 +23,7 @@ struct Guarded {
 constinit thread_local Guarded guarded;
 
 std::atomic<std::size_t> mappings = 0;
+std::atomic<std::size_t> mapped_bytes = 0;
 
 /// Puts zeros in place of the whole mapping, so that the interrupted load can be retried.
 void OnBusError(int signal, siginfo_t* info, void* /*context*/) {
@@ -74,15 +78,18 @@ Mapping::~Mapping() {
   if (data_ == nullptr) return;
   ::munmap(data_, size_);
   --mappings;
+  mapped_bytes -= size_ + kPage;
 }
 
 Mapping Mapping::Map(const UniqueFd& file, std::size_t size) {
   static const std::size_t budget = InstallHandler() ? MappingBudget() : 0;
+  static const std::size_t most_bytes = process::AddressLimit() / 16;
   Mapping mapping;
-  if (mappings >= budget) return mapping;
+  if (mappings >= budget || mapped_bytes + size > most_bytes) return mapping;
   void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (data == MAP_FAILED) return mapping;
   ++mappings;
+  mapped_bytes += size + kPage;
   mapping.data_ = static_cast<char*>(data);
   mapping.size_ = size;
   return mapping;

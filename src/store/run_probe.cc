@@ -84,13 +84,14 @@ bool RunProbe::ForEachShard(Visit visit) const {
     const auto directory = watch::OpenTrusted(site.path, site.owners);
     if (!directory && (directory.error().cause == Cause::kNotFound || directory.error().cause == Cause::kUntrusted))
       continue;
-    const auto entries = directory ? ListDirectory(*directory) : directory.error();
-    known = known && entries && !watch::IsRemote(*directory);
-    if (!entries) continue;
-    for (const DirectoryEntry& entry : *entries) {
+    bool goes_on = true;
+    const auto look = [&](const DirectoryEntry& entry) {
       const auto name = shard::ParseName(entry.name);
-      if (name && !visit(site, *directory, entry.name, *name)) return known;
-    }
+      goes_on = !name || visit(site, *directory, entry.name, *name);
+      return goes_on;
+    };
+    known = directory && ForEachEntry(*directory, look) && !watch::IsRemote(*directory) && known;
+    if (!goes_on) break;
   }
   return known;
 }

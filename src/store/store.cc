@@ -1,8 +1,10 @@
 #include "multiproc/store/store.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "multiproc/base/check.h"
+#include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::store {
@@ -54,6 +56,7 @@ void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> mov
 void Store::Configure(Options options) {
   const std::lock_guard lock(tree_mutex_);
   options_ = std::make_shared<const Options>(std::move(options));
+  memory_.SetLimit(options_->limits.memory);
   chooser_.Configure(options_->layout, options_->engine_marker, options_->probe_liveness);
   choice_ = std::make_shared<const RootChoice>(chooser_.choice());
   tree_.Aim(options_->layout, choice_->path, options_->limits);
@@ -65,6 +68,16 @@ void Store::Rescan() {
 }
 
 Refreshed Store::Refresh(const Request& request, const Visitor& visit) {
+  try {
+    return TryRefresh(request, visit);
+  } catch (const std::bad_alloc&) {
+    // The budget keeps the store far from this, and an index that was left half changed would give wrong numbers.
+    log::Error("the kernel refused memory that limits.memory allows; was the process's limit lowered while it ran?");
+    std::_Exit(EXIT_FAILURE);
+  }
+}
+
+Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
   const auto deadline = Clock::now() + kPatience;
   bool may_scan = await_scans_ && request.depth != Depth::kEvents;
   // What a refresh learns may move the root, and so may what it then learns of the new one.
@@ -141,7 +154,7 @@ void Store::FollowRoot(Clock::time_point now) {
 Store::Entry& Store::EntryOf(watch::DirectoryId id) {
   std::unique_ptr<Entry>& entry = entries_[id];
   if (!entry) {
-    entry = std::make_unique<Entry>();
+    entry = std::make_unique<Entry>(memory_);
     entry->refresher.Configure(options_);
   }
   return *entry;
@@ -259,6 +272,7 @@ Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Reques
   Refreshed refreshed{.status = std::move(status),
                       .choice = choice_,
                       .root_changed = overview->root == choice_->path && overview->root != last_root_,
+                      .memory_used = memory_.used(),
                       .changes = changes_,
                       .probes = probes_,
                       .overflows = tree_.overflows()};

@@ -18,9 +18,12 @@ constexpr std::uint32_t kShardEvents = IN_OPEN | IN_MODIFY | IN_CLOSE_WRITE | IN
 
 bool HasShards(const Site& site) {
   const auto directory = OpenTrusted(site.path, site.owners);
-  const auto entries = directory ? ListDirectory(*directory) : directory.error();
-  return entries &&
-         std::ranges::any_of(*entries, [](const auto& entry) { return shard::ParseName(entry.name).has_value(); });
+  bool found = false;
+  const auto look = [&](const DirectoryEntry& entry) {
+    found = shard::ParseName(entry.name).has_value();
+    return !found;
+  };
+  return directory && ForEachEntry(*directory, look) && found;
 }
 
 }  // namespace

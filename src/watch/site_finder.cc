@@ -8,6 +8,7 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/shard/name.h"
 
 namespace multiproc::watch {
 namespace {
@@ -33,10 +34,15 @@ const std::optional<std::vector<std::string>>& SiteFinder::NamesIn(const std::st
   const auto [place, is_new] = listings_.try_emplace(directory);
   std::optional<std::vector<std::string>>& names = place->second;
   if (!is_new) return names;
-  if (auto entries = ListDirectory(directory)) {
-    names.emplace();
-    for (DirectoryEntry& entry : *entries) names->push_back(std::move(entry.name));
-    std::ranges::sort(*names);
+  std::vector<std::string> found;
+  const auto keep = [&](DirectoryEntry entry) {
+    const bool may_be_rank = layout_.rank_dir ? !shard::ParseName(entry.name) : GlobMatches("*dp[0-9]*", entry.name);
+    if (may_be_rank) found.push_back(std::move(entry.name));
+    return true;
+  };
+  if (const auto opened = OpenDirectory(directory); opened && ForEachEntry(*opened, keep)) {
+    std::ranges::sort(found);
+    names = std::move(found);
   }
   return names;
 }

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include "multiproc/base/shrink.h"
 #include "multiproc/shard/name.h"
 
 namespace multiproc::watch {
@@ -130,14 +131,17 @@ Status Tree::Sync(RankId only, Clock::time_point deadline) {
   for (Directory& directory : directories_.directories()) {
     if (!directory.watched()) directory.needs_listing = true;
   }
+  if (std::exchange(listing_cut_short_, false)) Rescan();
   do {
     if (std::exchange(over_limit_, false)) Rescan();
     if (!Converge(deadline)) return Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
     RecordMoves();
   } while (over_limit_ && files_.size() < max_shards_);
   events_lost_ = false;
-  if (over_limit_ || files_.size() > max_shards_) {
-    return Error{fmt::format("there are more than {} shards (limits.shards)", max_shards_), Cause::kTooLarge};
+  if (over_limit_ || listing_cut_short_ || files_.size() > max_shards_) {
+    return Error{
+        fmt::format("there are more than {} shards (limits.shards, which limits.memory may lower)", max_shards_),
+        Cause::kTooLarge};
   }
   return {};
 }
@@ -218,19 +222,25 @@ void Tree::LookUpDoubtful(Directory& directory) {
 void Tree::List(Directory& directory) {
   directory.needs_listing = false;
   directory.in_step = true;
-  auto entries = ListDirectory(*directory.fd);
-  if (!entries) {
-    directories_.Fail(directory, entries.error());
+  boost::unordered_flat_set<std::string_view, std::hash<std::string_view>> unchanged;
+  std::size_t names = 0;
+  const Status listed = ForEachEntry(*directory.fd, [&](DirectoryEntry entry) {
+    if (!shard::ParseName(entry.name)) return true;
+    const auto known = directory.shards.find(entry.name);
+    if (known != directory.shards.end() && known->second.inode == entry.inode) {
+      unchanged.insert(known->first);
+    } else {
+      directory.doubtful.insert(std::move(entry.name));
+    }
+    return ++names <= max_shards_;
+  });
+  if (!listed) {
+    directories_.Fail(directory, listed.error());
     return;
   }
-  boost::unordered_flat_set<std::string_view, std::hash<std::string_view>> unchanged;
-  for (const auto& [name, inode] : *entries) {
-    const auto known = directory.shards.find(name);
-    if (known != directory.shards.end() && known->second.inode == inode) {
-      unchanged.insert(name);
-    } else if (name.ends_with(".db")) {
-      directory.doubtful.insert(name);
-    }
+  if (names > max_shards_) {
+    listing_cut_short_ = true;
+    directory.in_step = false;
   }
   if (unchanged.size() == directory.shards.size()) return;
   for (const auto& [name, id] : directory.shards) {
@@ -275,6 +285,7 @@ void Tree::Unlink(Directory& directory, const std::string& name) {
   files_.at(id).links.erase({&directory, name});
   relinked_.insert(id);
   directory.shards.erase(name);
+  ShrinkIfSparse(directory.shards);
 }
 
 void Tree::RecordMoves() {
@@ -302,6 +313,7 @@ void Tree::RecordMoves() {
     if (!directory.in_layout) changes_.departed.push_back(directory.id);
   }
   directories_.DropDeparted();
+  ShrinkIfSparse(files_);
 }
 
 }  // namespace multiproc::watch

@@ -34,7 +34,7 @@ layout:
   rank_dir: "{root}/r{rank}/"
   rank_listen_base: 127.0.0.1:9000
   ranks: [0, {rank: 2, dir: "{root}/x", listen: "localhost:7"}, 3]
-limits: {bytes_per_shard: 1.5 MiB, series: 10_000, request_timeout: 1m30s}
+limits: {bytes_per_shard: 1.5 MiB, series: 10_000, memory: 16MiB, ranks: 8, shards: 100, request_timeout: 1m30s}
 compaction: {enabled: yes, interval: 2h}
 rules:
   - {match: "a*", within_rank: livemax, across_ranks: {weighted_by: w, chained: true}, max_age: 500ms}
@@ -48,8 +48,12 @@ rules:
   EXPECT_EQ(config->view, View::kCombined);
   EXPECT_EQ(config->rank_listen,
             (std::map<int, http::Address>{{0, {"127.0.0.1", 9000}}, {2, {"localhost", 7}}, {3, {"127.0.0.1", 9003}}}));
-  EXPECT_EQ(config->limits,
-            (Limits{.bytes_per_shard = 1'572'864, .series = 10'000, .request_timeout = std::chrono::seconds(90)}));
+  EXPECT_EQ(config->limits, (Limits{.bytes_per_shard = 1'572'864,
+                                    .ranks = 8,
+                                    .shards = 100,
+                                    .series = 10'000,
+                                    .memory = 16 << 20,
+                                    .request_timeout = std::chrono::seconds(90)}));
   EXPECT_EQ(config->compaction, (Compaction{true, std::chrono::hours(2)}));
   const rules::Policy policy = config->rules.For("ab", Type::kGauge);
   EXPECT_EQ(ToString(*policy.within_rank), "livemax");

@@ -1,12 +1,13 @@
 """Limits give a finding quickly, without first allocating what was asked for."""
 
 import os
+import random
 import struct
 
 import pytest
 from harness.exporter import command
 from harness.exposition import parse
-from harness.shards import counter, overwrite, shard, write
+from harness.shards import bucket, counter, gauge, key, overwrite, shard, write
 
 CAPPED = ["prlimit", f"--as={256 << 20}", "--cpu=10"]
 
@@ -93,7 +94,7 @@ def test_a_family_nears_then_passes_its_limit_and_returns(writer, serve, root, c
 def test_over_the_total_the_largest_families_go_first(writer, serve):
     writer().count_many("a", 0, 10).count_many("b", 0, 50).count_many("c", 0, 40).count_many("d", 0, 5)
     daemon = serve(limits={"series": 30})
-    assert {key[0] for key in daemon.scrape()} == {"a", "d"}
+    assert {name[0] for name in daemon.scrape()} == {"a", "d"}
     assert {finding["metric"] for finding in daemon.status()["findings"]} == {"b_total", "c_total"}
 
 
@@ -132,3 +133,43 @@ def test_empty_ranks_do_not_use_up_descriptors(writer, serve, root):
     assert "allow 64" in daemon.findings()["limit_exceeded"]["seen"]
     writer(1099).count("c", 2)
     assert daemon.combined() == {"c_total": 3}
+
+
+COSTLY = {
+    "labels that collide": ("gauge_sum", lambda: [gauge("g", 1, {chr(0x4E00 + n): "v" for n in range(4000)})], 1),
+    "buckets that descend": ("histogram", lambda: [bucket("h", str(-n), 1) for n in range(200_000)], 0),
+    "buckets that are united": ("histogram", lambda: [
+        (key("h", "h_bucket", {"le": str(n), f"l{n}": ""}), 1) for n in range(60_000)], 60_003),
+}
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("case", COSTLY)
+def test_no_shard_costs_the_square_of_its_size(writer, root, case):
+    kind, entries, series = COSTLY[case]
+    writer().count("good")
+    write(root / f"{kind}_1.db", *entries())
+    done = command("dump", root, prefix=CAPPED)
+    assert len(parse(done.stdout)) == 1 + series and ("limits.buckets" in done.stderr) == (series == 0)
+
+
+@pytest.mark.plain_build
+def test_no_request_costs_the_families_times_its_size(serve, root):
+    write(root / "counter_1.db", *(counter(f"app_family_number_{n:05}", 1) for n in range(20000)))
+    daemon = serve(prefix=["prlimit", f"--as={256 << 20}", "--cpu=5"], limits={"bytes_per_request": "1MiB"})
+    names = "&".join(f"name[]=app_family_number_{n:05}" for n in range(0, 20000, 10))
+    for _ in range(10):
+        assert len(daemon.scrape(f"/metrics?{names}")) == 2000
+        assert '"suggestions":["app_family_number_00001_total"' in daemon.text("/api/explain?metric=famly_number_00001")
+        assert '"suggestions":[]' in daemon.text("/api/explain?metric=" + "a" * 15000)
+        assert daemon.get("/api/explain?metric=c{" + ",".join([r"a=~\pL{400}"] * 20) + "}").status == 400
+
+
+@pytest.mark.plain_build
+def test_a_pattern_that_is_slow_on_these_series_is_given_up(serve, root):
+    chance = random.Random(1)
+    write(root / "counter_1.db", *(counter("c", 1, {"l": "".join(chance.choices("ab", k=4000))}) for _ in range(300)))
+    daemon = serve(prefix=CAPPED)
+    refusal = daemon.get("/api/explain?metric=c{l=~[ab]*a[ab]{900}}")
+    assert refusal.status == 400 and b"take too long" in refusal.body
+    assert '"found":true' in daemon.text("/api/explain?metric=c{l=~a.*}")

@@ -54,7 +54,7 @@ TEST(View, PastTheLimitTheLargestFamilyGoesWhole) {
   MemoryTree tree({}, {.limits = {.series = 2}});
   tree.Add(0, "counter_a.db", {Counter("a", 1, R"("l": "x")"), Counter("a", 1, R"("l": "y")"), Counter("b", 2)});
   EXPECT_EQ(SamplesOf(tree.Merge()), (Samples{{R"(b_total{dp="0"})", 2}}));
-  EXPECT_EQ(tree.ViewOf().exclusions().at(0).reason, Exclusion::Reason::kTotalLimit);
+  EXPECT_EQ(tree.ViewOf().exclusions().at(0).limit, Limit::kSeries);
 }
 
 TEST(View, ATotalIsExplainedByEveryEntryThatADroppedLabelMerges) {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -60,7 +61,8 @@ struct DirectoryEntry {
   std::uint64_t inode = 0;
 };
 
-/// In no order, and without `.` and `..`.
+/// In no order, and without `.` and `..`, until `visit` returns false.
+Status ForEachEntry(const UniqueFd& directory, const std::function<bool(DirectoryEntry)>& visit);
 Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory);
 Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path);
 

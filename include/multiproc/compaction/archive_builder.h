@@ -14,10 +14,14 @@ namespace multiproc::compaction {
 /// Folds shards of one kind into the bytes of one.
 class ArchiveBuilder {
  public:
-  ArchiveBuilder(shard::Name kind, shard::Width width) : kind_(std::move(kind)), width_(width) {}
+  ArchiveBuilder(shard::Name kind, shard::Width width, std::size_t memory) : kind_(std::move(kind)), width_(width) {
+    catalog_.SetAllowance(std::min(memory, SIZE_MAX / 4));
+  }
 
   /// Adds all of the shard, or nothing if it no longer has exactly the entries that were planned for.
   bool Add(const UniqueFd& file, const Source& source);
+  /// Whether an `Add` has failed for lack of memory.
+  bool is_full() { return !catalog_.left_out().empty(); }
   /// A shard, with the seal of `batch` after its last entry.
   std::string Build(const std::string& batch) const;
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "multiproc/endpoints/router.h"
+#include "multiproc/endpoints/view_cache.h"
 #include "multiproc/service/views.h"
 #include "multiproc/telemetry/telemetry.h"
 
@@ -15,34 +16,40 @@ class RequestHandler {
   /// Each request, with everyone who has made it.
   using Batch = std::map<DataRequest, std::vector<http::Respond>>;
 
-  RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope, bool exporter_metrics)
-      : service_(service), telemetry_(telemetry), scope_(scope), exporter_metrics_(exporter_metrics) {}
+  using Diagnosed = std::function<void(const service::Reading&, const findings::Diagnosis&)>;
 
-  /// Answers them all from one reading, which starts after they were made and so is fresh for each. Returns it.
-  service::Reading Answer(const Batch& batch);
+  RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope, bool exporter_metrics);
 
-  /// Reads just enough for a diagnosis. Like the next, it is only for the handler of the whole service.
-  service::Reading ReadForDiagnosis();
-  /// Also brings the findings up to date in the log and in the exporter's metrics.
-  findings::Diagnosis Diagnose(const service::Reading& reading);
+  /// Answers them all from a reading that starts after they were made, and so is fresh for each. Returns whether the
+  /// scope has a directory.
+  bool Answer(const Batch& batch);
+  /// Brings the findings up to date in the log and in the exporter's metrics, and shows them to `then`. It is only for
+  /// the handler of the whole service.
+  Status Diagnose(const Diagnosed& then);
 
  private:
-  using Encoders = std::map<exposition::Format, exposition::Encoder>;
+  /// What requests are answered from.
+  struct Turn {
+    const service::Reading& reading;
+    ViewCache::Content& cache;
+    Clock::duration reading_time;
+  };
 
-  http::Response Produce(const DataRequest& request, const service::Reading& reading);
-  http::Response Scrape(const DataRequest& request, const service::Reading& reading);
-  http::Response Expose(Tables tables, const DataRequest& request);
-  http::Response Discover(const DataRequest& request, const service::Reading& reading);
-  http::Response Explain(const DataRequest& request);
+  Status WithCache(const std::function<void(ViewCache::Content&)>& work);
+  service::Reading ReadForDiagnosis(service::Views& views);
+  findings::Diagnosis Diagnose(const Turn& turn);
+  http::Response Produce(const DataRequest& request, const Turn& turn);
+  http::Response Scrape(const DataRequest& request, const Turn& turn);
+  http::Response Discover(const DataRequest& request, const Turn& turn);
+  http::Response Explain(const DataRequest& request, const Turn& turn);
+  static http::Response Expose(Tables tables, const DataRequest& request, const Turn& turn);
 
   service::Service& service_;
   telemetry::Telemetry& telemetry_;
   store::Scope scope_;
   bool exporter_metrics_;
-  service::Views views_;
   findings::FindingLog log_;
-  Clock::duration reading_time_{};
-  std::map<std::pair<DataRequest::Kind, merge::Selector>, Encoders> encoders_;
+  std::shared_ptr<ViewCache> cache_ = std::make_shared<ViewCache>();
 };
 
 }  // namespace multiproc::endpoints

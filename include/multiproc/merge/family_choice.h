@@ -16,13 +16,14 @@ struct Member {
 
 /// A family that would make the exposition invalid or too large.
 struct Exclusion {
-  enum class Reason { kTypeConflict, kNameCollision, kFamilyLimit, kTotalLimit };
+  enum class Reason { kTypeConflict, kNameCollision, kLimit };
 
   Reason reason = Reason::kTypeConflict;
   std::string name;
   Type type = Type::kGauge;
   std::string rival;  ///< For a conflict or a collision: the family that was kept.
   Type rival_type = Type::kGauge;
+  Limit limit = Limit::kSeries;
   std::size_t series = 0;
   std::vector<Member> members;
 };

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "multiproc/merge/gauge_plan.h"
-#include "multiproc/merge/label_spread.h"
 #include "multiproc/model/rank.h"
 
 /// The result of merging one rank's writers. It never changes and points into no snapshot, so any thread may use it
@@ -16,19 +15,12 @@ namespace multiproc::merge {
 
 /// A metric, merged over the writers of one rank. Its buckets are not cumulative.
 struct RankFamily {
-  /// It is over its capacity, so some entries were never indexed.
-  struct Overflow {
-    std::size_t cells = 0;
-    bool of_family = false;  ///< Otherwise it is the capacity for all metrics together.
-    WidestLabel widest;
-  };
-
-  SharedLayout layout;    ///< Without rows for totals that are dropped or overflow.
+  SharedLayout layout;    ///< Without rows if it overflows, or for totals that are dropped.
   std::size_t first = 0;  ///< Where its cells start among the rank's values.
   rules::Policy policy;
   ModeChoice mode;                            ///< For a gauge.
   std::vector<std::uint64_t> bucket_layouts;  ///< A hash for each set of buckets that its writers use.
-  std::optional<Overflow> overflow;
+  std::optional<snapshot::Overflow> overflow;
   snapshot::ShardInfo leader;  ///< The shard whose word counts in a conflict.
   snapshot::ShardInfo newest;
   std::uint32_t place_in_newest = 0;  ///< Its first entry there.

@@ -15,7 +15,8 @@ namespace multiproc::merge {
 /// no I/O. For one thread at a time.
 class RankMerger {
  public:
-  explicit RankMerger(std::shared_ptr<const rules::RuleSet> rules) : rules_(std::move(rules)) {}
+  explicit RankMerger(std::shared_ptr<const rules::RuleSet> rules, const Limits& limits = {})
+      : rules_(std::move(rules)), limits_(limits) {}
 
   /// `now`, in Unix seconds, is what `max_age` goes by.
   MergedRank Merge(const snapshot::Snapshot& snapshot, RankId id, std::string origin, double now);
@@ -34,7 +35,7 @@ class RankMerger {
     rules::Policy policy;
     std::optional<GaugePlan> gauge;
     std::optional<TotalsPlan> totals;
-    std::optional<RankFamily::Overflow> overflow;
+    std::optional<snapshot::Overflow> overflow;
   };
   /// What a name in `weighted_by` stands for.
   struct Measure {
@@ -44,6 +45,7 @@ class RankMerger {
 
   void FollowMetrics(const snapshot::Snapshot& snapshot);
   void Plan(const snapshot::Snapshot& snapshot, Engines engines);
+  void LimitRowsByWriter(const snapshot::Snapshot& snapshot, const Engines& engines);
   static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, Recipe& recipe);
   void Evaluate(const snapshot::Snapshot& snapshot, double now);
 
@@ -54,6 +56,7 @@ class RankMerger {
   void ForEachHeld(const snapshot::Snapshot& snapshot, const Measure& measure, Visit visit) const;
 
   std::shared_ptr<const rules::RuleSet> rules_;
+  Limits limits_;
 
   // As of the snapshot's serial.
   std::uint64_t serial_ = 0;

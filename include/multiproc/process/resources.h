@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 
 /// What this process may use.
 namespace multiproc::process {
@@ -8,5 +9,10 @@ namespace multiproc::process {
 /// As far as the hard limit allows.
 void RaiseDescriptorLimit();
 std::size_t DescriptorLimit();
+/// On its address space or its data, whichever is lower.
+std::size_t AddressLimit();
+/// The lowest of the machine's memory and the limits of its cgroups. The arguments are for tests.
+std::size_t ResidentLimit(const std::string& memberships = "/proc/self/cgroup",
+                          const std::string& mounts = "/sys/fs/cgroup");
 
 }  // namespace multiproc::process

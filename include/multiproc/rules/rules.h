@@ -78,6 +78,8 @@ struct RuleSet {
 
   /// Key by key, the first rule that matches wins. The keys for gauges apply to nothing else.
   Policy For(const std::string& exposed_name, Type type) const;
+  /// Whether a weighted mean of some other gauge may depend on this one.
+  bool WeighsOthers(const std::string& gauge, const Policy& policy) const;
 };
 
 /// With no rule: sum, min and max combine likewise, and the other modes have no natural total.

@@ -28,6 +28,14 @@ struct Inspection {
   const merge::MergedRank& rank;
 };
 
+/// Plans and text that are kept only to save time.
+class Cache {
+ public:
+  virtual ~Cache() = default;
+  /// Frees them now, or as soon as they are not in use. Safe from any thread.
+  virtual void Drop() = 0;
+};
+
 /// The shards of one service, and the merge of each rank. Every command and route reads through one of these, so they
 /// cannot disagree. Safe from any thread.
 class Service {
@@ -43,8 +51,16 @@ class Service {
   /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
 
-  /// At `Depth::kEvents` there are no ranks, and at `kGauges` they have no values.
+  /// At `Depth::kEvents` there are no ranks, and at `kGauges` they have no values. Like all that is done with a
+  /// reading, it throws `std::bad_alloc` at `limits.memory`.
   Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
+
+  /// Runs `work`. Whenever that runs out of memory, it drops the caches, leaves out more of the largest families and
+  /// runs it again. It fails with `kExhausted` if even the smallest families are too much.
+  Status WithinMemory(const std::function<void()>& work);
+  void AddCache(std::weak_ptr<Cache> cache);
+  /// Gives back the memory of series that have gone. Call it now and then, from one thread.
+  void Tidy(Clock::time_point now);
 
   /// For later readings to carry. Empty after a success.
   void NoteCompaction(std::string failure);
@@ -56,10 +72,17 @@ class Service {
   Reading ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
                     const Inspector& inspect);
 
+  void DropCaches();
+  /// `tried` is the budget that proved too high. False if it can go no lower.
+  bool LowerBudget(std::size_t tried);
+
   Listener listener_;
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
   std::string compaction_failure_;
+  std::vector<std::weak_ptr<Cache>> caches_;
+  std::optional<Clock::time_point> budget_lowered_;
+  std::size_t most_memory_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.
   store::Store store_;
 };
 

@@ -9,7 +9,8 @@ namespace multiproc::service {
 merge::Selector SelectorOf(config::View view);
 
 /// Turns readings into views and diagnoses, and keeps their plans from one reading to the next. What it returns lasts
-/// until it is given another reading. For one thread at a time.
+/// until it is given another reading. For one thread at a time. Once it has thrown `std::bad_alloc`, it must be
+/// destroyed.
 class Views {
  public:
   /// The reading must have succeeded, with values, and cover the view's ranks.

@@ -21,5 +21,7 @@ struct Key {
 
 /// Parses `[metric, sample, {labels}, help]`, and checks that a shard of `type` can hold that sample.
 Result<Key> ParseKey(std::string_view json, Type type);
+/// A text that `ParseKey` reads as `key`.
+std::string FormatKey(const Key& key, Type type);
 
 }  // namespace multiproc::shard

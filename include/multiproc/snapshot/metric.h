@@ -1,12 +1,16 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "multiproc/base/limits.h"
+#include "multiproc/model/label_spread.h"
 #include "multiproc/model/labels.h"
 #include "multiproc/model/metric.h"
 
@@ -29,6 +33,26 @@ struct Holding {
   bool buckets_complete = false;
 };
 
+/// The labels that are taken off a metric's keys as they are read, since no view would show them.
+struct Reduction {
+  bool of_all = false;
+  std::vector<std::string> names;
+
+  bool Removes(const Label& label) const { return of_all || std::ranges::count(names, label.name) > 0; }
+  bool Changes(const Labels& labels) const {
+    return (of_all || !names.empty()) &&
+           std::ranges::any_of(labels, [this](const Label& label) { return Removes(label); });
+  }
+  bool operator==(const Reduction&) const = default;
+};
+
+/// Why a metric is left out.
+struct Overflow {
+  Limit limit = Limit::kSeries;
+  std::size_t series = 0;  ///< An estimate.
+  WidestLabel widest;      ///< Among the series that did fit.
+};
+
 /// A metric as one set of shards has it. The same name with another type is another metric.
 struct Metric {
   using LabelSets = std::map<Labels, std::vector<Cell>>;
@@ -41,8 +65,14 @@ struct Metric {
   const Shard* newest_holder = nullptr;
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
   std::size_t cells = 0;
-  std::size_t capacity = 0;
   std::uint64_t cells_serial = 0;  ///< Changes with the set of cells.
+  /// While it is set, some holders have a stub in place of their entries, so its values are of no use.
+  std::optional<Overflow> overflow;
+
+  // The store's own.
+  Reduction reduction;
+  bool admitted = true;   ///< Its entries are being indexed.
+  std::size_t bytes = 0;  ///< What it is reckoned to cost, views included.
 };
 
 using MetricId = std::pair<std::string, Type>;
@@ -58,6 +88,9 @@ struct Key {
   std::uint32_t slot = 0;
   std::uint32_t references = 0;
   Part part = Part::kValue;
+
+  /// A stub stands for all that a shard has of a metric that is left out. It has no label set.
+  bool is_stub() const { return raw.empty(); }
 };
 
 }  // namespace multiproc::snapshot

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <tuple>
@@ -23,6 +23,9 @@ struct Entries {
   std::vector<std::uint32_t> offsets;
   std::vector<double> values;      ///< As last read.
   std::vector<double> timestamps;  ///< For gauges only.
+  /// For gauges only: a hash of the labels on disk, which tells apart the series of one reduced key. Else 0.
+  std::vector<std::uint64_t> origins;
+  std::map<const Metric*, std::size_t> left_out;  ///< How many entries each stub stands for.
 
   std::size_t size() const { return keys.size(); }
 
@@ -32,15 +35,18 @@ struct Entries {
     offsets.reserve(count);
     values.reserve(count);
   }
-  void Add(const Key* key, std::uint32_t offset, double value, double timestamp) {
+  void Add(const Key* key, std::uint32_t offset, double value, double timestamp, std::uint64_t origin) {
     keys.push_back(key);
     slots.push_back(key->slot);
     offsets.push_back(offset);
     values.push_back(value);
-    if (key->metric->type == Type::kGauge) timestamps.push_back(timestamp);
+    if (key->metric->type != Type::kGauge) return;
+    timestamps.push_back(timestamp);
+    origins.push_back(origin);
   }
 
   double timestamp(std::size_t entry) const { return timestamps.empty() ? 0 : timestamps[entry]; }
+  std::uint64_t origin(std::size_t entry) const { return origins.empty() ? 0 : origins[entry]; }
 };
 
 /// For each of some gauge entries, in order, whether a later one has the same series. Empty if none has.
@@ -49,11 +55,11 @@ std::vector<bool> FindShadowed(const Entries& entries, std::span<const std::uint
 /// What keeps a shard from being read in full.
 struct Troubles {
   std::string damage;
-  std::string excess;           ///< A limit on bytes that it is over.
+  std::string excess;           ///< A limit that it is over.
   std::optional<Error> access;  ///< Why it cannot be opened.
-  std::set<MetricId> clipped;   ///< The metrics that had no room for some of its entries.
+  bool crowded_out = false;     ///< The directory had no room even to note some of its metrics.
 
-  bool any() const { return !damage.empty() || !excess.empty() || access || !clipped.empty(); }
+  bool any() const { return !damage.empty() || !excess.empty() || access || crowded_out; }
 };
 
 /// How a shard is kept current. `store/shard_lifecycle.h` has the transitions.

@@ -26,6 +26,7 @@ struct Snapshot {
   Tally shard_tally;
   Tally writer_tally;  ///< A writer is an id, and is as alive as the most alive of its shards. Archives have none.
   std::uint64_t used_bytes = 0;
+  std::size_t spare_memory = SIZE_MAX;  ///< For what the store does not reckon with: a row for each writer.
   /// By slot: the sum over all shards, gauges aside. Nothing if the refresh read only the gauges' values.
   std::optional<std::span<const ExactSum>> totals;
   std::uint64_t serial = 0;  ///< Changes with everything but the values of unfixed shards.

@@ -11,7 +11,10 @@
 
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "multiproc/shard/key.h"
 #include "multiproc/snapshot/metric.h"
+#include "multiproc/store/cost.h"
+#include "multiproc/store/left_out.h"
 
 namespace multiproc::store {
 
@@ -19,37 +22,49 @@ using snapshot::Key;
 using snapshot::Metric;
 using snapshot::MetricId;
 
-/// How much a catalog may hold, so that an exploding label cannot take all memory.
-struct Capacity {
-  std::function<std::size_t(const std::string& exposed_name)> cells_of_metric = [](const std::string&) {
-    return SIZE_MAX;
-  };
-  std::size_t cells = SIZE_MAX;
-};
+/// Which labels the rules take off a family.
+using Reducer = std::function<snapshot::Reduction(const std::string& exposed_name, Type type)>;
 
 /// The keys, label sets and metrics of one directory. Each lives for as long as an entry refers to it.
+///
+/// A metric that would pass a limit stops being admitted, and its keys then resolve to its stub. `Rebalance` decides
+/// which metrics are admitted in the end.
 class Catalog {
  public:
   struct Acquired {
     const Key* key = nullptr;
-    std::string problem;     ///< Without a key: why it does not parse.
-    MetricId over_capacity;  ///< Or the metric that has no room for it. No name if the catalog has none.
+    std::uint64_t origin = 0;  ///< As in `Entries`.
+    std::string problem;       ///< Without a key: why it does not parse.
   };
 
-  /// Every key returned must be released once.
-  Acquired Acquire(Type type, std::string_view raw);
-  /// Another reference to a key that the caller has one to.
-  static void Retain(const Key* key) { ++Owned(key)->references; }
+  /// Without this call there are no limits. Returns whether any metric's reduction has changed.
+  bool Configure(const Limits& limits, Reducer reducer);
+  void SetAllowance(std::size_t bytes) { allowance_ = bytes; }
+
+  /// Every key returned must be released once. `likely` is a guess at it. `credit` is what the caller is about to free.
+  Acquired Acquire(Type type, std::string_view raw, const Key* likely = nullptr, std::size_t credit = 0);
+  /// Another reference to a key that the caller has one to, or to the stub if its metric is not admitted.
+  const Key* Retain(const Key* key);
   void Release(const Key* key);
+
+  /// Stops admitting the metric.
+  void Refuse(Metric& metric, Limit limit);
+  /// For a cost that the catalog cannot see.
+  void Charge(Metric& metric, std::ptrdiff_t bytes);
+  /// Frees the room of keys that have gone. Returns whether the slots have new numbers.
+  bool Shrink();
+
   /// For the index to keep a metric's holders.
   static Metric& MetricOf(const Key& key) { return *Owned(key.metric); }
-
-  void SetCapacity(Capacity capacity);
-  bool HasRoom(const MetricId& id) const;
-
   snapshot::Metrics& metrics() { return metrics_; }
+  /// One for each metric that has an `overflow`.
+  std::map<const Metric*, LeftOut>& left_out() { return left_out_; }
+  const Limits& limits() const { return limits_; }
   /// One more than the highest slot in use.
   std::size_t slot_count() const { return slot_count_; }
+  std::size_t cells() const { return slot_count_ - free_slots_.size(); }
+  std::size_t bytes() const { return bytes_; }
+  std::size_t allowance() const { return allowance_; }
 
  private:
   /// With the hash at hand, a table grows without reading every key again.
@@ -68,17 +83,27 @@ class Catalog {
     return const_cast<T*>(lent);
   }
 
-  Acquired Insert(Type type, const Hashed& hashed);
+  const Key* Find(Type type, const Hashed& hashed) const;
+  Acquired Parse(Type type, Hashed hashed, std::size_t credit);
+  Metric& MetricNamed(const std::string& name, Type type);
+  /// `is_known`: the catalog has the key already.
+  std::optional<Limit> LimitPassedBy(Metric& metric, const shard::Key& key, bool is_known, std::size_t credit) const;
+  const Key* Insert(Metric& metric, shard::Key key, const Hashed& hashed);
+  void Erase(const Key& key);
+  const Key* Refer(const Key* key);
   Metric::LabelSets::iterator LabelSetOf(Metric& metric, Labels labels) const;
   std::uint32_t TakeSlot();
-  bool full() const { return slot_count_ - free_slots_.size() >= capacity_.cells; }
 
   std::array<Keys, 4> keys_;  ///< By type, which decides how a key reads.
   snapshot::Metrics metrics_;
   const Key* newest_ = nullptr;
   std::vector<std::uint32_t> free_slots_;
   std::uint32_t slot_count_ = 0;
-  Capacity capacity_;
+  std::map<const Metric*, LeftOut> left_out_;
+  Limits limits_{.buckets = SIZE_MAX / 4, .series_per_family = SIZE_MAX / 4, .series = SIZE_MAX / 4};
+  Reducer reducer_;
+  std::size_t bytes_ = 0;
+  std::size_t allowance_ = SIZE_MAX / 4;
 };
 
 }  // namespace multiproc::store

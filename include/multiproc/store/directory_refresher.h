@@ -9,6 +9,7 @@
 
 #include "multiproc/process/scanner.h"
 #include "multiproc/store/loader.h"
+#include "multiproc/store/memory_budget.h"
 #include "multiproc/store/options.h"
 #include "multiproc/store/seals.h"
 #include "multiproc/store/writer_watch.h"
@@ -39,6 +40,8 @@ class DirectoryRefresher {
     std::size_t probes = 0;
     bool wants_scan = false;  ///< Some shard awaits a scan that has not started.
   };
+
+  explicit DirectoryRefresher(MemoryBudget& budget) : memory_(budget) {}
 
   /// Keeps what the new options leave valid.
   void Configure(const std::shared_ptr<const Options>& options);
@@ -71,7 +74,7 @@ class DirectoryRefresher {
 
   void ApplyTouches(const Request& request);
   void ApplyScan(const Request& request);
-  void RetryClipped();
+  void KeepWithinLimits(Pass& pass);
   void VisitAll(TrackedShards& queue, Pass& pass);
   void CheckWriters(Pass& pass);
   void ReadUnfixed(Pass& pass);
@@ -86,6 +89,7 @@ class DirectoryRefresher {
   std::span<TrackedShard* const> Unfixed();
 
   std::shared_ptr<const Options> options_;
+  MemoryBudget::Share memory_;
   Index index_;
   Seals seals_;
   WriterWatch writers_;
@@ -93,7 +97,9 @@ class DirectoryRefresher {
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
   std::vector<TrackedShard*> unfixed_;
   std::uint64_t unfixed_serial_ = 0;
-  std::uint64_t awaited_scan_ = 0;  ///< The latest that any shard has been told to await.
+  std::uint64_t awaited_scan_ = 0;                      ///< The latest that any shard has been told to await.
+  std::pair<std::uint64_t, std::size_t> balanced_for_;  ///< The index's serial, and the allowance.
+  std::optional<std::uint64_t> crowded_retried_at_;     ///< The index's departures.
 };
 
 }  // namespace multiproc::store

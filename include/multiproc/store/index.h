@@ -37,7 +37,10 @@ class Index {
   void SetTroubles(TrackedShard& shard, snapshot::Troubles troubles);
   void SetFile(TrackedShard& shard, FileStatus file);
   void SetUsed(TrackedShard& shard, std::uint32_t used);
-  void SetCapacity(Capacity capacity);
+  /// As `Catalog::Configure`.
+  bool Configure(const Limits& limits, Reducer reducer);
+  /// Frees the room of what has gone, if that is much.
+  void Shrink();
   /// Some of the shard's values have been changed in place.
   void NoteWrites(TrackedShard& shard);
 
@@ -47,6 +50,8 @@ class Index {
   /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
   std::span<const Key* const> LikelyKeys(Type type) const;
   Catalog& catalog() { return catalog_; }
+  /// How often a shard has left.
+  std::uint64_t departures() const { return departures_; }
   const Shards& shards() const { return owned_; }
   const snapshot::Shards& unfixed() const { return unfixed_; }
   const snapshot::Shards& troubled() const { return troubled_; }
@@ -77,6 +82,7 @@ class Index {
   std::uint64_t used_bytes_ = 0;
   std::uint64_t serial_ = NextSerial();
   std::uint64_t writes_ = 0;
+  std::uint64_t departures_ = 0;
   bool newest_holders_known_ = true;
 
   // The totals are a cached sum of the shards that do not change, plus the others, which each scrape adds anew.

@@ -5,6 +5,7 @@
 
 #include "multiproc/base/limits.h"
 #include "multiproc/shard/reader.h"
+#include "multiproc/store/entry_collector.h"
 #include "multiproc/store/index.h"
 
 namespace multiproc::store {
@@ -21,16 +22,16 @@ class Indexing {
   /// `used` is the header's claim and `size` the file's, taken in that order.
   Indexing(Index& index, TrackedShard& shard, shard::Bytes& bytes, std::uint32_t used, std::uint64_t size, From from,
            const Limits& limits);
-  ~Indexing();
-  Indexing(const Indexing&) = delete;
-  Indexing& operator=(const Indexing&) = delete;
 
   bool damaged() const { return !troubles_.damage.empty(); }
+  /// Whether an entry that the shard has now was found with another value.
+  bool FindsChangedValue() const;
   /// Makes the result the shard's.
   void Commit();
 
  private:
   void Add(const shard::Entry& entry);
+  std::optional<std::size_t> FindAgain(std::size_t old, std::size_t found) const;
   bool IsShrunk() const;
   void KeepLostEntries();
 
@@ -40,7 +41,7 @@ class Indexing {
   std::uint32_t used_;
   shard::Width width_;
   std::span<const Key* const> likely_;
-  snapshot::Entries entries_;
+  EntryCollector collector_;
   snapshot::Troubles troubles_;
 };
 

@@ -46,7 +46,6 @@ class Loader {
   };
   struct Buffers {
     FileBytes bytes;
-    std::vector<std::uint64_t> read;
     std::vector<Change> changes;
   };
 
@@ -62,7 +61,6 @@ class Loader {
   const UniqueFd& directory_;
   const Limits& limits_;
   FileBytes& bytes_ = ThreadBuffers().bytes;
-  std::vector<std::uint64_t>& read_ = ThreadBuffers().read;
   std::vector<Change>& changes_ = ThreadBuffers().changes;
 };
 

@@ -29,7 +29,7 @@ class Mapping {
   Mapping& operator=(Mapping&& other) noexcept;
   ~Mapping();
 
-  /// Empty if the kernel refuses, or if the process is near vm.max_map_count.
+  /// Empty if the kernel refuses, or if the process is near vm.max_map_count or short of addresses.
   static Mapping Map(const UniqueFd& file, std::size_t size);
 
   explicit operator bool() const { return data_ != nullptr; }

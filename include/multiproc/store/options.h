@@ -12,7 +12,7 @@ struct Options {
   watch::Layout layout;
   Limits limits;
   bool probe_liveness = true;
-  Capacity capacity;
+  Reducer reducer;
   std::string engine_marker;
 };
 

@@ -33,7 +33,8 @@ struct Refreshed {
   std::vector<const watch::DirectoryInfo*> served;
   /// Those that are not served because their rank has another in use.
   std::vector<const watch::DirectoryInfo*> unused;
-  bool root_changed = false;  ///< This is the first refresh to end with this root.
+  bool root_changed = false;    ///< This is the first refresh to end with this root.
+  std::size_t memory_used = 0;  ///< As the `MemoryBudget` reckons it.
 
   // Counts since the store was made.
   std::uint64_t changes = 0;  ///< Of anything but values.

@@ -36,17 +36,22 @@ class Store {
 
   /// Makes all that the request covers at least as new as this call, and shows each directory to `visit`. It may have
   /// to start again, so only the last visit to each counts. Together those show every shard exactly once.
+  /// `visit` must not throw.
   Refreshed Refresh(const Request& request, const Visitor& visit = {});
 
   /// Makes the next refresh list every directory, in case events went missing.
   void Rescan();
   /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
   void StopAwaitingScans() { await_scans_ = false; }
+  /// Each directory keeps to its share from its next refresh.
+  MemoryBudget& memory() { return memory_; }
   /// Readable when a refresh has events to take in; -1 without inotify.
   int event_fd() const { return tree_.event_fd(); }
 
  private:
   struct Entry {
+    explicit Entry(MemoryBudget& budget) : refresher(budget) {}
+
     std::mutex mutex;  ///< Guards the next two.
     DirectoryRefresher refresher;
     std::any memo;
@@ -65,6 +70,7 @@ class Store {
     bool wants_scan = false;
   };
 
+  Refreshed TryRefresh(const Request& request, const Visitor& visit);
   void Sync(const Request& request, Clock::time_point deadline);
   void RefreshDirectory(const watch::DirectoryInfo& directory, const Overview& overview, const Request& request,
                         const Visitor& visit, Progress& progress);
@@ -77,6 +83,8 @@ class Store {
   void Distribute(watch::Changes changes, const Status& synced);
   void Publish(const Status& synced);
   Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
+
+  MemoryBudget memory_;
 
   // The order of locking is this one, then a directory's, then `tree_mutex_`.
   std::shared_mutex arrangement_mutex_;

@@ -13,6 +13,8 @@ struct TrackedShard : snapshot::Shard {
   // The index writes these.
   liveness::Writer writer;
   std::size_t readable = 0;  ///< Entries from here on were lost to damage, and keep their last good values.
+  std::size_t metric_count = 0;
+  bool has_reduced_keys = false;  ///< It has, or has had, a metric with a `Reduction`.
   bool seen_to_change = false;
   bool in_cached_sum = false;
 

@@ -53,7 +53,7 @@ class SiteFinder {
   /// The ranks that have something on disk where `pattern` puts them.
   std::vector<Site> Match(std::string_view pattern, const std::string& root, const Owners& owners);
   Owners OwnersUnder(std::string_view pattern, const std::string& root, const std::optional<FileStatus>& status) const;
-  /// Sorted. Nothing if the directory cannot be listed.
+  /// Those that could be a rank's, sorted. Nothing if the directory cannot be listed.
   const std::optional<std::vector<std::string>>& NamesIn(const std::string& directory);
   std::vector<Site> FindInUsualPlaces(const std::string& root, const std::optional<FileStatus>& status);
 

@@ -88,8 +88,9 @@ class Tree {
   Changes changes_;
   std::size_t max_shards_ = 0;
   bool over_limit_ = false;
-  bool lost_track_ = false;   ///< In this round, a shard or a directory was not where it had been.
-  bool events_lost_ = false;  ///< Since the last `Sync`.
+  bool listing_cut_short_ = false;  ///< One directory alone has too many names.
+  bool lost_track_ = false;         ///< In this round, a shard or a directory was not where it had been.
+  bool events_lost_ = false;        ///< Since the last `Sync`.
   std::size_t overflows_ = 0;
 };
 

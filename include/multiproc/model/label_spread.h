@@ -8,7 +8,7 @@
 
 #include "multiproc/model/labels.h"
 
-namespace multiproc::merge {
+namespace multiproc {
 
 /// The label of a family that has the most values: the likely reason for its size.
 struct WidestLabel {
@@ -35,4 +35,4 @@ class LabelSpread {
   std::map<std::string_view, boost::unordered_flat_set<std::string_view, std::hash<std::string_view>>> values_;
 };
 
-}  // namespace multiproc::merge
+}  // namespace multiproc

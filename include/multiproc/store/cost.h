@@ -1,0 +1,27 @@
+#pragma once
+
+#include "multiproc/snapshot/metric.h"
+
+/// What things are reckoned to cost in memory: in the store, and in the merge, a view and its text, which all grow with
+/// them. The figures only have to be near, since `heap::Ceiling` stops the work if they prove too low.
+namespace multiproc::store::cost {
+
+/// For a shard that has a metric.
+inline constexpr std::size_t kHolding = 112;
+
+constexpr std::size_t OfEntry(Type type) { return type == Type::kGauge ? 112 : 48; }
+
+inline std::size_t OfMetric(const std::string& name) { return 4'000 + (8 * name.size()); }
+
+/// The help is in every key, but only once in the text.
+inline std::size_t OfKey(std::size_t raw_bytes, std::size_t help_bytes) {
+  return 200 + raw_bytes + (3 * (raw_bytes - std::min(raw_bytes, help_bytes)));
+}
+
+inline std::size_t OfLabelSet(const Labels& labels) {
+  std::size_t bytes = 500;
+  for (const Label& label : labels) bytes += 192 + (4 * (label.name.size() + label.value.size()));
+  return bytes;
+}
+
+}  // namespace multiproc::store::cost

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace multiproc::store {
+
+/// Shares memory among directories, by what `cost` reckons that they hold. Safe from any thread.
+class MemoryBudget {
+ public:
+  /// One directory's. The budget must outlive it.
+  class Share {
+   public:
+    explicit Share(MemoryBudget& budget) : budget_(budget) { ++budget_.shares_; }
+    ~Share() {
+      SetUsed(0);
+      --budget_.shares_;
+    }
+    Share(const Share&) = delete;
+    Share& operator=(const Share&) = delete;
+
+    /// What the others leave, but no less than an equal part: they will give that up at their next refresh.
+    std::size_t Allowance() const {
+      const std::size_t limit = budget_.limit_;
+      return std::max(limit - std::min<std::size_t>(limit, budget_.used_ - used_), limit / budget_.shares_);
+    }
+    void SetUsed(std::size_t bytes) { budget_.used_ += bytes - std::exchange(used_, bytes); }
+
+   private:
+    MemoryBudget& budget_;
+    std::size_t used_ = 0;
+  };
+
+  void SetLimit(std::size_t bytes) { limit_ = std::min(bytes, SIZE_MAX / 4); }
+  std::size_t limit() const { return limit_; }
+  std::size_t used() const { return used_; }
+
+ private:
+  std::atomic<std::size_t> limit_ = SIZE_MAX / 4;
+  std::atomic<std::size_t> used_ = 0;
+  std::atomic<std::size_t> shares_ = 0;
+};
+
+}  // namespace multiproc::store

@@ -1,0 +1,65 @@
+#include "multiproc/store/entry_collector.h"
+
+namespace multiproc::store {
+
+EntryCollector::EntryCollector(Catalog& catalog, const TrackedShard& shard, Purpose purpose)
+    : catalog_(catalog),
+      shard_(shard),
+      appends_(purpose == Purpose::kAppend),
+      credit_(purpose == Purpose::kReplace ? shard.entries.size() * cost::OfEntry(shard.name.type) : 0) {}
+
+EntryCollector::~EntryCollector() {
+  for (const Key* key : entries_.keys) catalog_.Release(key);
+}
+
+std::string EntryCollector::Add(const shard::Entry& entry, const Key* likely, std::uint64_t origin) {
+  Catalog::Acquired acquired = catalog_.Acquire(shard_.name.type, entry.key, likely, credit_);
+  if (acquired.key == nullptr) return std::move(acquired.problem);
+  if (acquired.key->metric == last_metric_ || HasRoomFor(*acquired.key->metric)) {
+    last_metric_ = acquired.key->metric;
+    Put(acquired.key, entry, origin != 0 ? origin : acquired.origin, 1);
+  } else {
+    catalog_.Release(acquired.key);
+  }
+  return "";
+}
+
+void EntryCollector::Keep(std::size_t entry) {
+  const snapshot::Entries& old = shard_.entries;
+  const Key* key = old.keys[entry];
+  Put(catalog_.Retain(key),
+      {.offset = old.offsets[entry], .value = old.values[entry], .timestamp = old.timestamp(entry)}, old.origin(entry),
+      key->is_stub() ? old.left_out.at(key->metric) : 1);
+}
+
+/// Even a stub takes room, so these limits are on metrics whether or not they are admitted.
+bool EntryCollector::HasRoomFor(const Metric& metric) {
+  const Limits& limits = catalog_.limits();
+  if (new_metrics_.contains(&metric) || (appends_ && metric.holders.contains(&shard_))) return true;
+  if (new_metrics_.size() + (appends_ ? shard_.metric_count : 0) >= limits.families_per_shard) {
+    has_too_many_families_ = true;
+    return false;
+  }
+  const bool is_full = catalog_.bytes() > catalog_.allowance() + (catalog_.allowance() / 4) + credit_ ||
+                       (metric.holders.empty() && catalog_.metrics().size() > limits.families);
+  if (is_full && !metric.holders.contains(&shard_)) {
+    crowded_out_ = true;
+    return false;
+  }
+  new_metrics_.insert(&metric);
+  return true;
+}
+
+void EntryCollector::Put(const Key* key, const shard::Entry& entry, std::uint64_t origin, std::size_t stands_for) {
+  if (key->is_stub()) {
+    const auto [count, is_first] = entries_.left_out.try_emplace(key->metric);
+    count->second += stands_for;
+    if (!is_first || (appends_ && shard_.entries.left_out.contains(key->metric))) {
+      catalog_.Release(key);
+      return;
+    }
+  }
+  entries_.Add(key, entry.offset, entry.value, entry.timestamp, origin);
+}
+
+}  // namespace multiproc::store
