@@ -1,6 +1,6 @@
 add_library(support STATIC support/memory_tree.cc support/metrics_root.cc support/parser.cc fuzz/targets.cc)
 target_include_directories(support PUBLIC .)
-target_link_libraries(support PUBLIC exposition merge store)
+target_link_libraries(support PUBLIC report)
 
 if(BUILD_TESTING)
   find_package(GTest REQUIRED)

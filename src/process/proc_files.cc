@@ -85,7 +85,7 @@ Result<std::vector<DirectoryEntry>> MappedShards(pid_t pid) {
   for (const std::string_view line : Split(*text, '\n')) {
     if (!MayBeShard(line)) continue;
     const auto fields = Split(line, ' ');  // Addresses, permissions, offset, device, inode, path.
-    if (fields.size() < 6 || fields[1] != "rw-s") continue;
+    if (fields.size() < 6 || !GlobMatches("?w?s", std::string(fields[1]))) continue;
     shards.push_back(
         {std::string(line.substr(line.rfind('/') + 1)), ParseNumber<std::uint64_t>(fields[4]).value_or(0)});
   }

@@ -61,7 +61,7 @@ void Service::Tidy(Clock::time_point now) {
 
   // Whatever else took the memory, such as slow readers or a compaction, may have let go of it.
   const std::lock_guard lock(mutex_);
-  if (budget_lowered_ && now - *budget_lowered_ > std::chrono::minutes(1)) {
+  if (budget_lowered_ && now - *budget_lowered_ > std::chrono::minutes(5)) {
     budget_lowered_.reset();
     store_.memory().SetLimit(config_->limits.memory);
   }

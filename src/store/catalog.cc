@@ -105,6 +105,7 @@ Metric& Catalog::MetricNamed(const std::string& name, Type type) {
   metric.type = type;
   if (reducer_) metric.reduction = reducer_(ExposedName(name, type), type);
   Charge(metric, Signed(cost::OfMetric(name)));
+  stub_bytes_ += metric.bytes;
   return metric;
 }
 
@@ -130,6 +131,7 @@ void Catalog::Refuse(Metric& metric, Limit limit) {
   LeftOut& left_out = place->second;
   if (is_new) left_out.stub = {.metric = &metric, .slot = TakeSlot()};
   left_out.over_own_limit = limit == Limit::kBuckets || limit == Limit::kSeriesPerFamily;
+  left_out.cells_once_held = std::max(left_out.cells_once_held, metric.cells);
   metric.admitted = false;
   LabelSpread spread;
   for (const auto& [labels, own] : metric.label_sets) spread.Add(labels);
@@ -178,6 +180,12 @@ void Catalog::Charge(Metric& metric, std::ptrdiff_t bytes) {
   bytes_ += bytes;
 }
 
+void Catalog::CountHolder(Metric& metric, bool added) {
+  const std::ptrdiff_t sign = added ? 1 : -1;
+  Charge(metric, sign * Signed(cost::kHolding));
+  stub_bytes_ += sign * Signed(cost::OfStub(metric.type));
+}
+
 const Key* Catalog::Refer(const Key* key) {
   ++Owned(key)->references;
   Charge(MetricOf(*key), Signed(cost::OfEntry(key->metric->type)));
@@ -201,6 +209,7 @@ void Catalog::Release(const Key* key) {
   if (metric.cells > 0 || metric.overflow) return;
   CHECK(metric.holders.empty() && metric.bytes == cost::OfMetric(metric.name));
   bytes_ -= metric.bytes;
+  stub_bytes_ -= metric.bytes;
   metrics_.erase(MetricId(metric.name, metric.type));
 }
 

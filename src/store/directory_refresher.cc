@@ -183,28 +183,14 @@ void DirectoryRefresher::RequestScan(Pass& pass) {
 }
 
 void DirectoryRefresher::KeepWithinLimits(Pass& pass) {
-  constexpr int kMostRounds = 4;
+  constexpr int kMostRounds = 6;
   Catalog& catalog = index_.catalog();
-  const Limits& limits = options_->limits;
   for (int round = 0; round < kMostRounds; ++round) {
-    const bool is_within =
-        catalog.left_out().empty() && catalog.bytes() <= catalog.allowance() && catalog.cells() <= limits.series_held();
-    std::vector<TrackedShard*> again;
-    if (!is_within && balanced_for_ != std::pair(index_.serial(), catalog.allowance())) again = Rebalance(index_);
-    balanced_for_ = {again.empty() ? index_.serial() : 0, catalog.allowance()};
-
-    // Shards that were crowded out get one more try, and another whenever a shard has left.
-    const bool has_room = catalog.bytes() <= catalog.allowance() && catalog.metrics().size() < limits.families;
-    for (const snapshot::Shard* shard : index_.troubled()) {
-      if (has_room && shard->troubles.crowded_out && crowded_retried_at_ != index_.departures() &&
-          shard->state != ShardState::kSuperseded)
-        again.push_back(index_.Find(shard->file.id));
-    }
-    if (again.empty()) break;
-    if (std::ranges::any_of(again, [](const TrackedShard* shard) { return shard->troubles.crowded_out; }) && has_room)
-      crowded_retried_at_ = index_.departures();
+    const std::pair state(index_.serial(), catalog.allowance());
+    if (std::exchange(balanced_for_, state) == state || !NeedsRebalancing(index_)) break;
+    const std::vector<TrackedShard*> again = Rebalance(index_);
     for (TrackedShard* shard : again) Send(*shard, ShardEvent::kChanged);
-    VisitAll(to_read_, pass);
+    if (!again.empty()) VisitAll(to_read_, pass);
   }
   index_.Shrink();
   memory_.SetUsed(catalog.bytes() + (index_.shards().size() * kBytesPerShard));

@@ -1,5 +1,7 @@
 #include "multiproc/store/entry_collector.h"
 
+#include <cmath>
+
 namespace multiproc::store {
 
 EntryCollector::EntryCollector(Catalog& catalog, const TrackedShard& shard, Purpose purpose)
@@ -36,15 +38,22 @@ void EntryCollector::Keep(std::size_t entry) {
 bool EntryCollector::HasRoomFor(const Metric& metric) {
   const Limits& limits = catalog_.limits();
   if (new_metrics_.contains(&metric) || (appends_ && metric.holders.contains(&shard_))) return true;
-  if (new_metrics_.size() + (appends_ ? shard_.metric_count : 0) >= limits.families_per_shard) {
+  const std::size_t count = new_metrics_.size() + (appends_ ? shard_.metric_count : 0);
+  if (count >= limits.families_per_shard) {
     has_too_many_families_ = true;
     return false;
   }
-  const bool is_full = catalog_.bytes() > catalog_.allowance() + (catalog_.allowance() / 4) + credit_ ||
-                       (metric.holders.empty() && catalog_.metrics().size() > limits.families);
-  if (is_full && !metric.holders.contains(&shard_)) {
-    crowded_out_ = true;
-    return false;
+  if (!metric.holders.contains(&shard_)) {
+    // The more families a shard has, the less of the last room it may take, so that a bad one does not shut out the
+    // rest.
+    const double reserve = 0.1 * (1 - (1 / std::sqrt(count + 1)));
+    const auto families = static_cast<double>(catalog_.metrics().size() - 1) / static_cast<double>(limits.families);
+    if (catalog_.stub_share(new_holdings_ * cost::OfStub(metric.type)) > kMostStubShare - reserve ||
+        (metric.holders.empty() && families >= 1 - reserve)) {
+      crowded_out_ = true;
+      return false;
+    }
+    ++new_holdings_;
   }
   new_metrics_.insert(&metric);
   return true;

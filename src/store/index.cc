@@ -28,6 +28,18 @@ void NoteBucket(Metric& metric, snapshot::Holding& holding, double bound) {
   if (holding.buckets_complete) ++metric.bucket_layouts[holding.bucket_hash];
 }
 
+/// A metric that is left out may fit again once a shard has less of it.
+void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries& now, Catalog& catalog) {
+  if (before.left_out.empty()) return;
+  std::map<const Metric*, std::size_t> counts = now.left_out;
+  for (const Key* key : now.keys) {
+    if (key->metric->overflow && !key->is_stub()) ++counts[key->metric];
+  }
+  for (const auto& [metric, count] : before.left_out) {
+    if (counts[metric] < count) catalog.left_out().at(metric).Forget();
+  }
+}
+
 void SetMembership(snapshot::Shards& set, const snapshot::Shard& shard, bool member) {
   if (member) {
     set.insert(&shard);
@@ -61,7 +73,6 @@ TrackedShard& Index::Add(std::unique_ptr<TrackedShard> added) {
 
 std::unique_ptr<TrackedShard> Index::Remove(TrackedShard& shard) {
   Replace(shard, {}, 0);
-  ++departures_;
   Count(shard, false);
   used_bytes_ -= shard.used;
   std::ranges::replace(last_indexed_, &shard, nullptr);
@@ -90,11 +101,7 @@ void Index::Append(TrackedShard& shard, const snapshot::Entries& entries) {
 void Index::Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t readable) {
   CHECK(readable <= entries.size());
   InvalidateCachedSum(shard);
-  for (const auto& [metric, count] : shard.entries.left_out) {
-    const auto now = entries.left_out.find(metric);
-    if (!metric->admitted && (now == entries.left_out.end() || now->second < count))
-      catalog_.left_out().at(metric).Forget();
-  }
+  ForgetShrunkSizes(shard.entries, entries, catalog_);
   // Most often the file has only grown, or been closed, and the holdings that it had are right.
   const bool extends = std::ranges::mismatch(shard.entries.keys, entries.keys).in1 == shard.entries.keys.end();
   if (!extends) RemoveHoldings(shard);
@@ -122,7 +129,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       if (metric->holders.empty() || (newest != nullptr && IsNewer(shard, *newest))) metric->newest_holder = &shard;
       const auto [holder, is_new] = metric->holders.try_emplace(&shard);
       holding = &holder->second;
-      if (is_new) catalog_.Charge(*metric, cost::kHolding);
+      if (is_new) catalog_.CountHolder(*metric, true);
       shard.metric_count += is_new ? 1 : 0;
       shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction != snapshot::Reduction();
     }
@@ -145,7 +152,7 @@ void Index::RemoveHoldings(TrackedShard& shard) {
     }
     metric.holders.erase(holder);
     ShrinkIfSparse(metric.holders);
-    catalog_.Charge(metric, -std::ptrdiff_t{cost::kHolding});
+    catalog_.CountHolder(metric, false);
     --shard.metric_count;
     if (metric.newest_holder == &shard) ForgetNewestHolder(metric);
   }

@@ -19,6 +19,7 @@ void LeftOut::Note(const Labels& labels, Part part, double bound, std::size_t ke
 
 void LeftOut::Forget() {
   cells = {};
+  cells_once_held = 0;
   over_own_limit = false;
   retries = 0;
 }

@@ -14,7 +14,8 @@ struct Claim {
   double cells;
   double bytes;
 
-  double size() const { return std::max(cells, bytes); }
+  /// An estimate may be a little low, so a metric takes the place of one that is held only if it is clearly smaller.
+  double size() const { return std::max(cells, bytes) * (metric->admitted ? 1 : 1.25); }
 };
 
 /// An estimate, for a metric of which some entries are not held. It grows with each retry, so those come to an end.
@@ -28,7 +29,8 @@ std::pair<double, double> CellsAndBytes(Metric& metric, const LeftOut& left_out)
     most_in_a_shard = std::max(most_in_a_shard, count->second);
   }
   const bool is_reduced = metric.reduction != snapshot::Reduction();
-  const std::size_t missing = std::max(left_out.cells.Estimate(), is_reduced ? 0 : most_in_a_shard);
+  const std::size_t missing = std::max({left_out.cells.Estimate(), is_reduced ? 0 : most_in_a_shard,
+                                        left_out.cells_once_held - std::min(left_out.cells_once_held, metric.cells)});
   if (metric.overflow) metric.overflow->series = metric.cells + missing;
   const std::size_t bytes = (missing * (left_out.bytes_seen / std::max<std::size_t>(left_out.keys_seen, 1))) +
                             (entries * cost::OfEntry(metric.type));
@@ -49,7 +51,7 @@ std::vector<Claim> Claims(Catalog& catalog) {
       if (left_out.over_own_limit) continue;
     }
     claims.push_back({&metric, size.first / static_cast<double>(limits.series_held()),
-                      size.second / static_cast<double>(std::max<std::size_t>(catalog.allowance(), 1))});
+                      size.second / static_cast<double>(catalog.allowance())});
   }
   std::ranges::stable_sort(claims, {}, &Claim::size);
   return claims;
@@ -72,27 +74,55 @@ void CutDownToStubs(Index& index) {
   }
 }
 
+/// Far enough below the limits that a shard which is read again either gets in or fills the room.
+bool HasRoomForStubs(Catalog& catalog) {
+  return catalog.stub_share() < kMostStubShare - 0.2 && catalog.metrics().size() < catalog.limits().families / 5 * 4;
+}
+
+/// For when the allowance has fallen below what the stubs alone take. The shards with the most metrics give way.
+void CrowdOut(Index& index) {
+  if (index.catalog().stub_share() <= kMostStubShare + 0.02) return;
+  std::vector<TrackedShard*> shards;
+  for (const auto& [id, shard] : index.shards()) shards.push_back(shard.get());
+  std::ranges::sort(shards, std::greater(), &TrackedShard::metric_count);
+  for (TrackedShard* shard : shards) {
+    if (HasRoomForStubs(index.catalog())) return;
+    snapshot::Troubles troubles = shard->troubles;
+    troubles.crowded_out = true;
+    index.Replace(*shard, {}, 0);
+    index.SetTroubles(*shard, std::move(troubles));
+  }
+}
+
 }  // namespace
+
+bool NeedsRebalancing(Index& index) {
+  Catalog& catalog = index.catalog();
+  return !catalog.left_out().empty() || catalog.bytes() > catalog.allowance() ||
+         catalog.cells() > catalog.limits().series_held() ||
+         std::ranges::any_of(index.troubled(),
+                             [](const snapshot::Shard* shard) { return shard->troubles.crowded_out; });
+}
 
 std::vector<TrackedShard*> Rebalance(Index& index) {
   // A metric comes back only with room to spare, or it would come and go with every new series.
-  constexpr double kRoomToReturn = 0.875;
+  constexpr double kRoomToReturn = 0.9;
   Catalog& catalog = index.catalog();
-  const std::vector<Claim> claims = Claims(catalog);
+  CrowdOut(index);
+  TrackedShards to_read;
+  for (const snapshot::Shard* shard : index.troubled()) {
+    if (shard->troubles.crowded_out && shard->state != snapshot::ShardState::kSuperseded && HasRoomForStubs(catalog))
+      to_read.insert(index.Find(shard->file.id));
+  }
 
   // A metric that is left out still costs its stubs, so those are set aside for every metric.
   const auto stubs_of = [&](const Metric& metric) {
-    const std::size_t bytes =
-        cost::OfMetric(metric.name) + (metric.holders.size() * (cost::kHolding + cost::OfEntry(metric.type)));
-    return static_cast<double>(bytes) / static_cast<double>(std::max<std::size_t>(catalog.allowance(), 1));
+    const std::size_t bytes = cost::OfMetric(metric.name) + (metric.holders.size() * cost::OfStub(metric.type));
+    return static_cast<double>(bytes) / static_cast<double>(catalog.allowance());
   };
+  const std::vector<Claim> claims = Claims(catalog);
   double cells = 0;
-  double bytes = 0;
-  for (const auto& [id, metric] : catalog.metrics()) bytes += stubs_of(metric);
-  // Stubs alone can be too much. The smallest metrics are served all the same.
-  bytes = std::min(bytes, 0.75);
-
-  TrackedShards to_read;
+  double bytes = catalog.stub_share();
   for (const Claim& claim : claims) {
     Metric& metric = *claim.metric;
     const double room = metric.admitted ? 1 : kRoomToReturn;

@@ -16,6 +16,7 @@ TEST(Corpus, EveryInputAndEachOfItsPrefixesKeepsThePromises) {
       const std::string input = *ReadFile(file.path());
       for (std::size_t size = 0; size <= input.size(); ++size)
         ASSERT_NO_THROW(target(input.substr(0, size))) << file.path() << " cut at " << size;
+      ASSERT_NO_THROW(RunWithinMemory(target, Expand(input, 300))) << file.path();
       ++inputs;
     }
     EXPECT_GT(inputs, 0) << name;

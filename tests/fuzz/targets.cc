@@ -3,9 +3,14 @@
 #include <array>
 #include <stdexcept>
 
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/core.h>
+
+#include "multiproc/base/heap.h"
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/number.h"
 #include "multiproc/exposition/parser.h"
+#include "multiproc/report/query.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/key.h"
 #include "support/memory_tree.h"
@@ -44,6 +49,10 @@ void FuzzKey(std::string_view input) {
     for (const Label& label : key->labels) text += ' ' + label.name + ' ' + label.value;
     Require(ValidUtf8(text) == text, "a key's text is UTF-8");
     Require(!key->metric.empty() && std::ranges::is_sorted(key->labels), "a key has a name and sorted labels");
+    const auto again = shard::ParseKey(shard::FormatKey(*key, type), type);
+    Require(again && std::tie(again->metric, again->part, again->bound, again->labels, again->help) ==
+                         std::tie(key->metric, key->part, key->bound, key->labels, key->help),
+            "a key round-trips");
   }
 }
 
@@ -62,6 +71,14 @@ void FuzzAccept(std::string_view input) {
   Require(exposition::Negotiate(exposition::ContentType(preference.best)).best == preference.best,
           "a Content-Type names its format");
   Require(!exposition::AcceptsGzip(input) || input.find_first_of("*zZ") != std::string_view::npos, "gzip is asked for");
+}
+
+void FuzzQuery(std::string_view input) {
+  const auto query = report::Query::Parse(input);
+  if (!query) return;
+  Require(query->PartsOf(query->name(), Type::kGauge).all(), "a query asks for the family that it names");
+  const Labels labels = {{"a", std::string(input.substr(0, 1000))}};
+  Require(query->Matches(labels) == query->Matches(labels) || !query->status(), "a query gives one answer");
 }
 
 std::vector<exposition::Sample> ParseOrNothing(std::string_view text) {
@@ -147,10 +164,28 @@ void FuzzExposition(std::string_view input) {
 
 }  // namespace
 
+std::string Expand(std::string_view input, int copies) {
+  constexpr std::size_t kLongestRepeated = 128;
+  const std::size_t open = input.find('^');
+  const std::size_t close = open == std::string_view::npos ? open : input.find('^', open + 1);
+  if (close == std::string_view::npos || close - open > kLongestRepeated) return std::string(input);
+  const std::string repeated(input.substr(open + 1, close - open - 1));
+  std::string text(input.substr(0, open));
+  for (int copy = 0; copy < copies; ++copy)
+    text += boost::replace_all_copy(repeated, "#", fmt::format("{:04x}", 0x4E00 + copy));
+  return text.append(input.substr(close + 1));
+}
+
+void RunWithinMemory(FuzzTarget target, std::string_view input) {
+  const heap::Ceiling ceiling(heap::InUse() + (std::size_t{4} << 20) + (400 * input.size()));
+  target(input);
+}
+
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> targets = {{"shard", FuzzShard},   {"key", FuzzKey},
-                                                            {"name", FuzzName},     {"accept", FuzzAccept},
-                                                            {"scrape", FuzzScrape}, {"exposition", FuzzExposition}};
+  static const std::map<std::string, FuzzTarget> targets = {
+      {"shard", FuzzShard},          {"key", FuzzKey},       {"name", FuzzName},
+      {"accept", FuzzAccept},        {"scrape", FuzzScrape}, {"query", FuzzQuery},
+      {"exposition", FuzzExposition}};
   return targets;
 }
 

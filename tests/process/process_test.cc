@@ -9,11 +9,35 @@
 
 #include <gtest/gtest.h>
 
+#include "multiproc/process/mapping_scan.h"
+#include "multiproc/process/resources.h"
 #include "multiproc/process/scanner.h"
 #include "support/metrics_root.h"
 
 namespace multiproc::process {
 namespace {
+
+TEST(Process, TheLowestLimitOnTheWayUpItsCgroupsCounts) {
+  const testing::MetricsRoot mounts;
+  mounts.Save("a/b/memory.max", "max\n");
+  mounts.Save("a/memory.max", "3000\n");
+  mounts.Save("other/memory.max", "1\n");
+  mounts.Save("memory/memory.limit_in_bytes", "2000\n");
+  const auto limit = [&](const char* groups) { return ResidentLimit(mounts.Save("groups", groups), mounts.path()); };
+  EXPECT_EQ(limit("3:cpu:/other\n0::/a/b\n"), 3000);
+  EXPECT_EQ(limit("4:memory:/docker/unseen\n0::/\n"), 2000);
+  EXPECT_EQ(limit("0::/\n"), ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+}
+
+TEST(Process, AMappingShowsWithoutItsDescriptor) {
+  testing::MetricsRoot root;
+  root.Write("counter_mapped.db", {});
+  FileStatus file = *Stat(root.PathOf("counter_mapped.db"));
+  EXPECT_TRUE(Maps(::getpid(), file.id.inode));
+  EXPECT_TRUE(MappingScan().MayBeMapped(file, "renamed.db", ::getpid()));
+  root.Close("counter_mapped.db");
+  EXPECT_FALSE(Maps(::getpid(), file.id.inode));
+}
 
 TEST(Process, AZombieHasEndedAndSoHasAnEarlierOwnerOfAPid) {
   const pid_t child = ::fork();

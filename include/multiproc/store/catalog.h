@@ -39,7 +39,7 @@ class Catalog {
 
   /// Without this call there are no limits. Returns whether any metric's reduction has changed.
   bool Configure(const Limits& limits, Reducer reducer);
-  void SetAllowance(std::size_t bytes) { allowance_ = bytes; }
+  void SetAllowance(std::size_t bytes) { allowance_ = std::max<std::size_t>(bytes, 1); }
 
   /// Every key returned must be released once. `likely` is a guess at it. `credit` is what the caller is about to free.
   Acquired Acquire(Type type, std::string_view raw, const Key* likely = nullptr, std::size_t credit = 0);
@@ -49,8 +49,8 @@ class Catalog {
 
   /// Stops admitting the metric.
   void Refuse(Metric& metric, Limit limit);
-  /// For a cost that the catalog cannot see.
-  void Charge(Metric& metric, std::ptrdiff_t bytes);
+  /// The metric has gained or lost a holder.
+  void CountHolder(Metric& metric, bool added);
   /// Frees the room of keys that have gone. Returns whether the slots have new numbers.
   bool Shrink();
 
@@ -65,6 +65,10 @@ class Catalog {
   std::size_t cells() const { return slot_count_ - free_slots_.size(); }
   std::size_t bytes() const { return bytes_; }
   std::size_t allowance() const { return allowance_; }
+  /// The part of the allowance that would be taken even if every metric were left out, with `more` bytes of that kind.
+  double stub_share(std::size_t more = 0) const {
+    return static_cast<double>(stub_bytes_ + more) / static_cast<double>(allowance_);
+  }
 
  private:
   /// With the hash at hand, a table grows without reading every key again.
@@ -90,6 +94,7 @@ class Catalog {
   std::optional<Limit> LimitPassedBy(Metric& metric, const shard::Key& key, bool is_known, std::size_t credit) const;
   const Key* Insert(Metric& metric, shard::Key key, const Hashed& hashed);
   void Erase(const Key& key);
+  void Charge(Metric& metric, std::ptrdiff_t bytes);
   const Key* Refer(const Key* key);
   Metric::LabelSets::iterator LabelSetOf(Metric& metric, Labels labels) const;
   std::uint32_t TakeSlot();
@@ -103,6 +108,7 @@ class Catalog {
   Limits limits_{.buckets = SIZE_MAX / 4, .series_per_family = SIZE_MAX / 4, .series = SIZE_MAX / 4};
   Reducer reducer_;
   std::size_t bytes_ = 0;
+  std::size_t stub_bytes_ = 0;
   std::size_t allowance_ = SIZE_MAX / 4;
 };
 

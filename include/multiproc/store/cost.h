@@ -11,6 +11,8 @@ inline constexpr std::size_t kHolding = 112;
 
 constexpr std::size_t OfEntry(Type type) { return type == Type::kGauge ? 112 : 48; }
 
+constexpr std::size_t OfStub(Type type) { return kHolding + OfEntry(type); }
+
 inline std::size_t OfMetric(const std::string& name) { return 4'000 + (8 * name.size()); }
 
 /// The help is in every key, but only once in the text.

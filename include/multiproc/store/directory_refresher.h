@@ -99,7 +99,6 @@ class DirectoryRefresher {
   std::uint64_t unfixed_serial_ = 0;
   std::uint64_t awaited_scan_ = 0;                      ///< The latest that any shard has been told to await.
   std::pair<std::uint64_t, std::size_t> balanced_for_;  ///< The index's serial, and the allowance.
-  std::optional<std::uint64_t> crowded_retried_at_;     ///< The index's departures.
 };
 
 }  // namespace multiproc::store

@@ -10,6 +10,9 @@
 
 namespace multiproc::store {
 
+/// Past this `Catalog::stub_share`, no shard gains a metric.
+inline constexpr double kMostStubShare = 0.85;
+
 /// Gathers entries for one shard, as far as the limits allow. It holds their keys until they are taken.
 class EntryCollector {
  public:
@@ -46,6 +49,7 @@ class EntryCollector {
   std::size_t credit_;
   snapshot::Entries entries_;
   boost::unordered_flat_set<const Metric*> new_metrics_;
+  std::size_t new_holdings_ = 0;
   const Metric* last_metric_ = nullptr;
   bool has_too_many_families_ = false;
   bool crowded_out_ = false;

@@ -50,8 +50,6 @@ class Index {
   /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
   std::span<const Key* const> LikelyKeys(Type type) const;
   Catalog& catalog() { return catalog_; }
-  /// How often a shard has left.
-  std::uint64_t departures() const { return departures_; }
   const Shards& shards() const { return owned_; }
   const snapshot::Shards& unfixed() const { return unfixed_; }
   const snapshot::Shards& troubled() const { return troubled_; }
@@ -82,7 +80,6 @@ class Index {
   std::uint64_t used_bytes_ = 0;
   std::uint64_t serial_ = NextSerial();
   std::uint64_t writes_ = 0;
-  std::uint64_t departures_ = 0;
   bool newest_holders_known_ = true;
 
   // The totals are a cached sum of the shards that do not change, plus the others, which each scrape adds anew.

@@ -9,6 +9,7 @@ namespace multiproc::store {
 struct LeftOut {
   snapshot::Key stub;
   DistinctCount cells;
+  std::size_t cells_once_held = 0;  ///< It has at least as many.
   std::size_t keys_seen = 0;
   std::size_t bytes_seen = 0;   ///< What those keys would have cost.
   bool over_own_limit = false;  ///< No room elsewhere would help.
