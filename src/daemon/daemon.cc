@@ -133,12 +133,13 @@ class Daemon {
       }
       log::Info("stopping");
       Notify("STOPPING=1");
-      ExitWithin(kShutdownDeadline);
+      shutdown_deadline_ = ExitUnlessStoppedWithin(kShutdownDeadline);
       server_.Stop([this] { io_.stop(); });
     });
   }
 
   // Destroyed from the bottom up: each thread stops before what it calls into.
+  std::jthread shutdown_deadline_;
   const config::Invocation& invocation_;
   int inherited_ = 0;
   asio::io_context io_{1};

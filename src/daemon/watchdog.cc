@@ -1,7 +1,8 @@
 #include "multiproc/daemon/watchdog.h"
 
+#include <condition_variable>
 #include <cstdlib>
-#include <thread>
+#include <mutex>
 
 #include <boost/asio/post.hpp>
 
@@ -31,12 +32,15 @@ void Watchdog::Tick() {
   });
 }
 
-void ExitWithin(Clock::duration allowed) {
-  std::thread([allowed] {
-    std::this_thread::sleep_for(allowed);
+std::jthread ExitUnlessStoppedWithin(Clock::duration allowed) {
+  return std::jthread([allowed](const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any().wait_for(lock, stop, allowed, [] { return false; });
+    if (stop.stop_requested()) return;
     log::Error("shutdown is past its deadline; exiting without waiting for the work under way");
     std::_Exit(EXIT_FAILURE);
-  }).detach();
+  });
 }
 
 }  // namespace multiproc::daemon

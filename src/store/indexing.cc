@@ -103,7 +103,8 @@ void Indexing::KeepLostEntries() {
     // Many entries may share a reduced key, and a new rule gives an entry another key. Its place tells then.
     const bool is_reduced = key->metric->reduction != snapshot::Reduction();
     const bool in_its_place = again && now.keys[*again]->metric == key->metric;
-    const bool is_found = is_reduced || shard_.has_reduced_keys ? in_its_place : found.contains(key);
+    const bool is_found =
+        (shard_.has_reduced_keys && in_its_place) || (is_reduced ? in_its_place : found.contains(key));
     if (!is_found && !key->is_stub()) collector_.Keep(old);
   }
 }

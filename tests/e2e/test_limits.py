@@ -173,3 +173,15 @@ def test_a_pattern_that_is_slow_on_these_series_is_given_up(serve, root):
     refusal = daemon.get("/api/explain?metric=c{l=~[ab]*a[ab]{900}}")
     assert refusal.status == 400 and b"take too long" in refusal.body
     assert '"found":true' in daemon.text("/api/explain?metric=c{l=~a.*}")
+
+
+@pytest.mark.plain_build
+def test_old_runs_are_not_looked_at_again_by_every_scrape(writer, serve, folder):
+    for run in range(100):
+        for rank in range(8):
+            write(folder / f"run_{run}/dp{rank}/counter_1.db", counter("c", 5))
+    writer(folder / "run_live/dp0").count("c")
+    daemon = serve(prefix=["prlimit", "--cpu=2"], root=str(folder / "run_*"))
+    (folder / "run_failed").mkdir()
+    for _ in range(1000):
+        assert daemon.scrape("/metrics/rank/0") == {"c_total": 1}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <thread>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -35,7 +36,7 @@ class Watchdog {
   int ticks_unanswered_ = 0;
 };
 
-/// Ends the process with status 1, unless it has ended by itself in time.
-void ExitWithin(Clock::duration allowed);
+/// Ends the process with status 1, unless the thread that it returns is stopped in time.
+[[nodiscard]] std::jthread ExitUnlessStoppedWithin(Clock::duration allowed);
 
 }  // namespace multiproc::daemon
