@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 
 namespace multiproc {
 
@@ -37,7 +38,7 @@ std::size_t SuffixDistance::Prepend(char letter) {
 std::size_t EditDistance(std::string_view word, std::string_view text) {
   SuffixDistance distances(word);
   std::size_t distance = std::min(word.size(), SuffixDistance::kLongestWord);
-  for (auto letter = text.rbegin(); letter != text.rend(); ++letter) distance = distances.Prepend(*letter);
+  for (const char letter : std::views::reverse(text)) distance = distances.Prepend(letter);
   return distance;
 }
 

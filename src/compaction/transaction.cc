@@ -6,7 +6,6 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/compaction/archive_builder.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::compaction {
@@ -102,18 +101,22 @@ Status Transaction::Complete(const Limits& limits, const process::MappingScan* m
   }
   retired_ = std::move(taken);
 
-  if (folding && !retired_.empty()) {
-    const std::string bytes = builder.Build(id_);
-    if (bytes.size() > limits.bytes_per_shard)
-      return Error{fmt::format("{}/{} would exceed limits.bytes_per_shard", workspace_.path(), batch_.archive_name)};
-    const auto allocated = workspace_.Commit(batch_, bytes);
-    if (!allocated) return allocated.error();
-    ++summary_.archives_written;
-    summary_.archives_created += batch_.old_archive ? 0 : 1;
-    summary_.bytes_freed -=
-        static_cast<std::int64_t>(*allocated - (batch_.old_archive ? batch_.old_archive->file.allocated : 0));
-  }
+  if (Status written = folding && !retired_.empty() ? WriteArchive(builder, limits) : Status(); !written)
+    return written;
   return RemoveSources(folding);
+}
+
+Status Transaction::WriteArchive(const ArchiveBuilder& builder, const Limits& limits) {
+  const std::string bytes = builder.Build(id_);
+  if (bytes.size() > limits.bytes_per_shard)
+    return Error{fmt::format("{}/{} would exceed limits.bytes_per_shard", workspace_.path(), batch_.archive_name)};
+  const auto allocated = workspace_.Commit(batch_, bytes);
+  if (!allocated) return allocated.error();
+  ++summary_.archives_written;
+  summary_.archives_created += batch_.old_archive ? 0 : 1;
+  summary_.bytes_freed -=
+      static_cast<std::int64_t>(*allocated - (batch_.old_archive ? batch_.old_archive->file.allocated : 0));
+  return {};
 }
 
 Status Transaction::RemoveSources(bool folded) {

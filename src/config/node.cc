@@ -19,7 +19,7 @@ constexpr std::string_view kNotUtf8 = "this is not UTF-8; save the file as UTF-8
 
 std::string Suggest(std::string_view wrong, Words words) {
   const std::string_view nearest =
-      std::ranges::min(words, {}, [&](std::string_view word) { return EditDistance(wrong, word); });
+      std::ranges::min(words, {}, [&](std::string_view text) { return EditDistance(wrong, text); });
   return fmt::format("did you mean \"{}\"? (one of: {})", nearest, fmt::join(words, ", "));
 }
 

@@ -53,6 +53,29 @@ std::vector<Holder> HoldersOf(const GaugePlan::Source& source, Mode mode) {
   return holders;
 }
 
+/// Returns, for each entry of the holders, the `Add` that made its row. Labels are worked out once for each slot, not
+/// for each of the writers that have it.
+std::vector<std::uint32_t> AddRows(auto holders, bool per_writer, const auto& labels_of, TableBuilder& builder) {
+  struct Seen {
+    std::uint32_t addition;
+    const snapshot::Shard* last_in;
+  };
+  boost::unordered_flat_map<std::uint32_t, Seen> slots;
+  std::vector<std::uint32_t> addition_of;
+  std::uint32_t additions = 0;
+  for (const auto& [shard, holding, role, engine] : holders) {
+    for (const std::uint32_t entry : holding->entries) {
+      const auto [seen, is_new] = slots.try_emplace(shard->entries.slots[entry], Seen{});
+      if (std::exchange(seen->second.last_in, shard) != shard && (is_new || per_writer)) {
+        builder.Add(labels_of(shard, entry));
+        seen->second.addition = additions++;
+      }
+      addition_of.push_back(seen->second.addition);
+    }
+  }
+  return addition_of;
+}
+
 void Demote(std::span<TracedInput> inputs, Role role) {
   for (TracedInput& input : inputs) {
     if (input.role == Role::kCounted) input.role = role;
@@ -76,25 +99,9 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
   const auto makes_rows = [this](const Holder& holder) { return holder.role == Role::kCounted || zero_if_empty_; };
   const std::vector<Holder> holders = HoldersOf(source, mode_.in_force);
 
-  // Labels are worked out once for each slot, not for each of the writers that have it.
-  struct Seen {
-    std::uint32_t addition;
-    const snapshot::Shard* last_in;
-  };
-  boost::unordered_flat_map<std::uint32_t, Seen> slots;
-  std::vector<std::uint32_t> addition_of;  // For each entry that makes a row.
   TableBuilder builder;
-  std::uint32_t additions = 0;
-  for (const auto& [shard, holding, role, engine] : holders | std::views::filter(makes_rows)) {
-    for (const std::uint32_t entry : holding->entries) {
-      const auto [seen, is_new] = slots.try_emplace(shard->entries.slots[entry], Seen{});
-      if (std::exchange(seen->second.last_in, shard) != shard && (is_new || per_writer)) {
-        builder.Add(labels_of(shard, entry));
-        seen->second.addition = additions++;
-      }
-      addition_of.push_back(seen->second.addition);
-    }
-  }
+  const std::vector<std::uint32_t> addition_of =
+      AddRows(holders | std::views::filter(makes_rows), per_writer, labels_of, builder);
   const TableBuilder::Built built = builder.Build(std::move(header), previous);
   layout_ = built.layout;
 

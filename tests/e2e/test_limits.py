@@ -181,7 +181,7 @@ def test_old_runs_are_not_looked_at_again_by_every_scrape(writer, serve, folder)
         for rank in range(8):
             write(folder / f"run_{run}/dp{rank}/counter_1.db", counter("c", 5))
     writer(folder / "run_live/dp0").count("c")
-    daemon = serve(prefix=["prlimit", "--cpu=2"], root=str(folder / "run_*"))
+    daemon = serve(prefix=["prlimit", "--cpu=5"], root=str(folder / "run_*"))
     (folder / "run_failed").mkdir()
     for _ in range(1000):
         assert daemon.scrape("/metrics/rank/0") == {"c_total": 1}

@@ -75,7 +75,7 @@ def test_near_a_cgroups_limit_the_largest_families_go(small_cgroup, writer, serv
             for accept in ("text/plain", OPENMETRICS, "text/plain; version=1.0.0"):
                 text = daemon.text(view, Accept=accept)
                 assert "\ngood_total" in text and text.count("\nsmall_total") == 2000
-                assert text.count("\nhttp_total") in ((count, count + 10) if count == 30_000 else (0, count, count + 10))
+                assert text.count("\nhttp_total") in (count, count + 10, *([0] if count > 30_000 else []))
     assert "http_total" not in daemon.text() and daemon.scrape("/metrics/rank/1")
     assert "limits.memory (77.3 MiB)" in daemon.findings()["limit_exceeded"]["seen"]
     (root / "dp0/counter_b.db").unlink()

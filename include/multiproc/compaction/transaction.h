@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/compaction/archive_builder.h"
 #include "multiproc/compaction/compactor.h"
 #include "multiproc/compaction/workspace.h"
 #include "multiproc/process/mapping_scan.h"
@@ -27,6 +28,7 @@ class Transaction {
 
  private:
   Status GiveBack(const Source& source);
+  Status WriteArchive(const ArchiveBuilder& builder, const Limits& limits);
   Status RemoveSources(bool folded);
 
   const Workspace& workspace_;
