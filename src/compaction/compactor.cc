@@ -108,9 +108,9 @@ Summary Compact(const config::Config& config, const Options& options) {
   Summary summary;
   Workspaces workspaces;
   Batches batches;
-  // In the daemon, serving comes first: compaction has what that leaves.
+  // In the daemon, serving comes first: compaction has most of what that leaves.
   Limits limits = config.limits;
-  limits.memory -= std::min(limits.memory, heap::InUse());
+  limits.memory = (limits.memory - std::min(limits.memory, heap::InUse())) / 4 * 3;
   {
     service::Service service(config);
     service.store().memory().SetLimit(limits.memory);

@@ -76,7 +76,7 @@ void CutDownToStubs(Index& index) {
 
 /// Far enough below the limits that a shard which is read again either gets in or fills the room.
 bool HasRoomForStubs(Catalog& catalog) {
-  return catalog.stub_share() < kMostStubShare - 0.2 && catalog.metrics().size() < catalog.limits().families / 5 * 4;
+  return catalog.stub_share() < kMostStubShare - 0.2 && catalog.metrics().size() < catalog.limits().families * 4 / 5;
 }
 
 /// For when the allowance has fallen below what the stubs alone take. The shards with the most metrics give way.
@@ -86,7 +86,7 @@ void CrowdOut(Index& index) {
   for (const auto& [id, shard] : index.shards()) shards.push_back(shard.get());
   std::ranges::sort(shards, std::greater(), &TrackedShard::metric_count);
   for (TrackedShard* shard : shards) {
-    if (HasRoomForStubs(index.catalog())) return;
+    if (HasRoomForStubs(index.catalog()) || shard->metric_count == 0) return;
     snapshot::Troubles troubles = shard->troubles;
     troubles.crowded_out = true;
     index.Replace(*shard, {}, 0);
