@@ -15,6 +15,8 @@ install(TARGETS multiproc-exporter)
 install(FILES ${PROJECT_BINARY_DIR}/units/multiproc-exporter.service
               ${PROJECT_BINARY_DIR}/units/multiproc-exporter@.service
               systemd/multiproc-exporter.socket
+              systemd/multiproc-restart-stalled@.service
+              systemd/multiproc-restart-stalled@.timer
         DESTINATION lib/systemd/system)
 install(FILES systemd/multiproc-exporter.sysusers DESTINATION lib/sysusers.d RENAME multiproc-exporter.conf)
 install(FILES packaging/multiproc-exporter.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
@@ -40,6 +42,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "passwd, init-system-helpers")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS curl)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(file conffiles postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/${file})

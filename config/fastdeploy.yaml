@@ -10,6 +10,12 @@ layout:
   # port over ours, and register the ranks by hand. Remove this line if you have no router.
   rank_listen_base: "0.0.0.0:10200"
 
+health:
+  # A rank that has had work and made no token for this long is stalled. Allow for the longest prefill.
+  stall_after: 2m
+  # The routers' ports give 503 while their rank is starting or stalled. Prometheus's routes go on serving it.
+  gate_rank_ports: true
+
 web:
   listen: ["127.0.0.1:10190"]
   # /metrics shows every rank with its dp label. The merged service is always at /metrics/combined.

@@ -12,11 +12,13 @@ spec:
     spec:
       # One user for both containers, so that the exporter may take leases on the shards.
       securityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000, runAsNonRoot: true}
-      # Lets the exporter see that an engine has died while a forked child still holds its files.
+      # Lets the exporter see that an engine is stopped, or has died while a forked child holds its files.
       shareProcessNamespace: true
       volumes:
         - name: metrics
           emptyDir: {medium: Memory, sizeLimit: 256Mi}
+        - name: config
+          configMap: {name: multiproc-exporter}
       # FastDeploy needs its root to exist, and makes each rank's directory beside it. So the root is a folder in
       # the volume, and belongs to the server's user.
       initContainers:
@@ -32,13 +34,29 @@ spec:
             - {name: PROMETHEUS_MULTIPROC_DIR, value: /metrics/server}
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
+          # Both ask the exporter. This one allows 30 minutes for the model to load.
+          startupProbe:
+            httpGet: {path: /health, port: 10190}
+            periodSeconds: 10
+            failureThreshold: 180
+          # Only a 503 fails it, so that a fault in the exporter never restarts the server.
+          livenessProbe:
+            exec:
+              command:
+                - sh
+                - -c
+                - test "$(curl -s -m 5 --noproxy '*' -o /dev/null -w '%{http_code}' http://127.0.0.1:10190/health)" != 503
+            periodSeconds: 10
+            timeoutSeconds: 8
+            failureThreshold: 3
         - name: exporter
           image: multiproc-exporter
-          args: [serve, /metrics/server, "--web.listen-address=:10190"]
+          args: [serve, /metrics/server, "--web.listen-address=:10190", --config.file=/config/config.yaml]
           ports:
             - {name: metrics, containerPort: 10190}
           volumeMounts:
             - {name: metrics, mountPath: /metrics, readOnly: true}
+            - {name: config, mountPath: /config, readOnly: true}
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
           readinessProbe:
@@ -68,3 +86,15 @@ spec:
       path: /-/metrics
       relabelings:
         - {targetLabel: job, replacement: multiproc-exporter}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: multiproc-exporter
+data:
+  config.yaml: |
+    layout:
+      # Until a rank has this many engines it is starting, even before it has written anything.
+      engines: 1
+      # With several ranks, give their number, or the first to load ends the start-up probe.
+      # ranks: 8

@@ -4,6 +4,20 @@
 
 engine_marker: "fastdeploy:max_batch_size"
 
+# A metric appears only when it is first used, so "0 * the marker" stands in until then.
+signals:
+  running: sum(fastdeploy:num_requests_running) or 0 * sum(fastdeploy:max_batch_size)
+  # Version 2.6 splits the backlog in two.
+  queued: >-
+    (sum(fastdeploy:num_requests_waiting) or 0 * sum(fastdeploy:max_batch_size))
+    + (sum(fastdeploy:num_requests_queuing) or vector(0))
+  # Not gpu_cache_usage_perc, which counts evictable blocks as used.
+  cache_usage: 1 - sum(fastdeploy:available_gpu_block_num) / sum(fastdeploy:max_gpu_block_num)
+  progress: sum(fastdeploy:generation_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  arrivals: sum(fastdeploy:prompt_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  # Under the old scheduler num_requests_running never falls. These gauges do.
+  occupied: sum(fastdeploy:batch_size) + sum(fastdeploy:max_batch_size) - sum(fastdeploy:available_batch_size)
+
 rules:
   - match: "fastdeploy:cache_config_info"
     within_rank: livemostrecent

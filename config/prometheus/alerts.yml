@@ -9,13 +9,36 @@ groups:
           summary: "The exporter at {{ $labels.instance }} does not answer."
 
       - alert: MultiprocRankDown
-        expr: multiproc_exporter_rank_up == 0
+        expr: max without (health) (multiproc_exporter_rank_health{health="down"}) == 1
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} is down or missing."
 
-      # Every finding of severity error, but for the two that MultiprocRankDown reports by rank.
+      # The exporter has already waited for health.stall_after.
+      - alert: MultiprocRankStalled
+        expr: max without (health) (multiproc_exporter_rank_health{health="stalled"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has work and makes no progress."
+
+      # This also catches a server that keeps dying as it loads. Allow for your slowest model.
+      - alert: MultiprocRankSlowToStart
+        expr: max without (health) (multiproc_exporter_rank_health{health=~"starting|down"}) == 1
+          and max without (health) (max_over_time(multiproc_exporter_rank_health{health="starting"}[10m])) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has been starting for half an hour."
+
+      - alert: MultiprocRankMayBeDown
+        expr: max without (health) (multiproc_exporter_rank_health{health="unknown"}) == 1 and multiproc_exporter_rank_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} shows no live writer, and cannot be judged. Its /health says why."
+
+      # Every finding of severity error, but for those that the alerts above report by rank.
       - alert: MultiprocFinding
         expr: >
           multiproc_exporter_findings{code=~"root_missing|permission_denied|shard_damaged|type_conflict|name_collision|metric_missing|limit_exceeded"} > 0
@@ -23,6 +46,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Numbers from {{ $labels.instance }} are missing or wrong ({{ $labels.code }}). Run multiproc-exporter doctor there."
+
+      - alert: MultiprocDiskFilling
+        expr: multiproc_exporter_findings{code="disk_low"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The file system of the shards at {{ $labels.instance }} is nearly full. Writers crash when it is."
+
+      - alert: MultiprocCompactionFailing
+        expr: multiproc_exporter_findings{code="compaction_failing"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Compaction at {{ $labels.instance }} keeps failing, so shards pile up."
 
       - alert: MultiprocReloadFailed
         expr: multiproc_exporter_config_last_reload_successful == 0
@@ -33,15 +70,6 @@ groups:
 
   - name: fastdeploy
     rules:
-      - alert: FastDeployRankStalled
-        expr: >
-          sum by (job, instance, dp) (min_over_time(fastdeploy:num_requests_running[2m]) and fastdeploy:num_requests_running) > 0
-          unless sum by (job, instance, dp) (increase(fastdeploy:generation_tokens_total[2m])) > 0
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has requests running and generates no tokens."
-
       # A rank's load is its running requests and its backlog, which goes on growing once its slots are full.
       # The margin of 4 keeps a nearly idle service quiet.
       - alert: FastDeployRanksOutOfBalance

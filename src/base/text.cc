@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include <boost/nowide/utf/utf.hpp>
 #include <fmt/format.h>
@@ -102,6 +103,16 @@ std::string HumanBytes(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
   return fmt::format("{:.1f} {}", amount, kUnits[unit]);
+}
+
+std::string HumanDuration(std::chrono::duration<double> duration) {
+  if (duration.count() < 10) return fmt::format("{:g}s", std::floor(duration.count() * 10) / 10);
+  const auto seconds = static_cast<std::int64_t>(duration.count());
+  if (seconds < 60) return fmt::format("{}s", seconds);
+  const bool in_hours = seconds >= 3600;
+  const std::int64_t small_units = in_hours ? seconds / 60 : seconds;
+  const std::string large = fmt::format("{}{}", small_units / 60, in_hours ? 'h' : 'm');
+  return small_units % 60 == 0 ? large : fmt::format("{}{}{}", large, small_units % 60, in_hours ? 'm' : 's');
 }
 
 std::optional<int> ParseIndex(std::string_view text) {

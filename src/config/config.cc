@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 
+#include "health_reader.h"
 #include "layout_reader.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
@@ -110,7 +111,8 @@ std::string ReadProfile(const Node& node) {
 
 Config Read(const Sources& sources) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
-  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "limits", "compaction"});
+  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals", "health",
+            "limits", "compaction"});
   Config config;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
@@ -141,7 +143,11 @@ Config Read(const Sources& sources) {
     throw Refusal("--profile: " + NoSuchProfile(config.profile));
   if (config.profile.empty()) config.profile = top["profile"] ? ReadProfile(top["profile"]) : kDefaultProfile;
   config.rules.rules = ReadRules(top["rules"]);
-  AddProfile(config.profile, config.rules);
+  AddProfile(config.profile, config.rules, config.health.signals);
+  ReadSignals(top["signals"], config.health.signals);
+  ReadHealth(top["health"], config.health);
+  if (config.layout.engines > 0 && config.rules.engine_marker.empty())
+    top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");
   return config;
 }
 

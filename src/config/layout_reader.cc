@@ -73,13 +73,14 @@ void CheckLabelName(const std::string& name, const Node& node) {
 }
 
 void ReadLayout(const Node& node, Config& config) {
-  node.Keys({"rank_dir", "label", "ranks", "rank_listen_base", "rank_listen_insecure"});
+  node.Keys({"rank_dir", "label", "ranks", "engines", "rank_listen_base", "rank_listen_insecure"});
   if (const Node value = node["rank_dir"]) config.layout.rank_dir = ReadRankDir(value);
   if (const Node value = node["label"]) {
     config.rank_label = value.Text();
     CheckLabelName(config.rank_label, value);
   }
   if (const Node value = node["ranks"]) ReadRanks(value, config);
+  if (const Node value = node["engines"]) config.layout.engines = value.Number(1, kMostRanks);
   if (const Node value = node["rank_listen_base"]) ReadListenBase(value, config);
   if (const Node value = node["rank_listen_insecure"]) config.rank_listen_insecure = value.Flag();
 

@@ -1,5 +1,6 @@
 #include "rule_reader.h"
 
+#include "health_reader.h"
 #include "multiproc/base/embedded.h"
 
 namespace multiproc::config {
@@ -47,12 +48,13 @@ std::vector<rules::Rule> ReadRules(const Node& list) {
 
 bool IsBuiltInProfile(const std::string& profile) { return profile == "none" || !Embedded(profile + ".yaml").empty(); }
 
-void AddProfile(const std::string& profile, rules::RuleSet& rules) {
+void AddProfile(const std::string& profile, rules::RuleSet& rules, health::SignalExpressions& signals) {
   if (profile == "none") return;
   const Node top = IsBuiltInProfile(profile)
                        ? Node::Parse(std::string(Embedded(profile + ".yaml")), "profiles/" + profile + ".yaml")
                        : Node::Read(profile);
-  top.Keys({"rules", "engine_marker", "expect"});
+  top.Keys({"rules", "engine_marker", "expect", "signals"});
+  ReadSignals(top["signals"], signals);
   for (rules::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
   if (const Node marker = top["engine_marker"]) rules.engine_marker = marker.Text();
   for (const Node& item : top["expect"].Items()) {

@@ -25,10 +25,17 @@ constexpr auto kRescanInterval = 60s;
 
 std::string Summarise(const findings::Diagnosis& diagnosis, const Status& refresh) {
   if (!refresh) return Printable(refresh.error().message);
-  return fmt::format("{} of {} up, {}, {} series, {}",
-                     std::ranges::count(diagnosis.ranks, findings::RankState::kUp, &findings::RankStatus::state),
-                     Counted(diagnosis.ranks.size(), "rank"), Counted(diagnosis.shards.total(), "shard"),
-                     diagnosis.series, Counted(diagnosis.findings.size(), "finding"));
+  const auto stalled = std::ranges::count(diagnosis.findings, findings::Code::kRankStalled, &findings::Finding::code);
+  return fmt::format(
+      "{} of {} up, {}{}, {} series, {}", std::ranges::count_if(diagnosis.ranks, &findings::RankStatus::is_up),
+      Counted(diagnosis.ranks.size(), "rank"), stalled > 0 ? fmt::format("{} stalled, ", stalled) : "",
+      Counted(diagnosis.shards.total(), "shard"), diagnosis.series, Counted(diagnosis.findings.size(), "finding"));
+}
+
+/// Often enough to see a stall in time. Within that, a large service is read less often, to keep the idle cost down.
+Clock::duration IntervalWithSignals(Clock::duration stall_after, Clock::duration cost) {
+  const auto affordable = std::clamp<Clock::duration>(2000 * cost, kDiagnosisInterval, 3 * kDiagnosisInterval);
+  return std::clamp<Clock::duration>(stall_after / 8, 10ms, affordable);
 }
 
 }  // namespace
@@ -138,11 +145,16 @@ void MergeWorker::Diagnose() {
     service_.store().Rescan();
   }
   std::string status;
-  bool has_root = true;
+  Clock::duration interval = kDiagnosisInterval;
+  const auto start = Clock::now();
   const Status diagnosed =
       service_lane_->handler().Diagnose([&](const service::Reading& reading, const findings::Diagnosis& diagnosis) {
         status = Summarise(diagnosis, reading.status());
-        has_root = static_cast<bool>(reading.status());
+        // The first reading, and one after many changes, cost far more than the next will.
+        const Clock::duration cost = Clock::now() - start;
+        const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
+        if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
+        if (!reading.status()) interval = kDiagnosisWithoutRoot;
         rank_lanes_.Prune(*reading.refreshed.overview);
       });
   if (!diagnosed) status = diagnosed.error().message;
@@ -152,7 +164,7 @@ void MergeWorker::Diagnose() {
   }
   service_.Tidy(Clock::now());
   diagnosis_.expires_at(Clock::time_point::max());
-  DiagnoseWithin(has_root ? kDiagnosisInterval : kDiagnosisWithoutRoot);
+  DiagnoseWithin(interval);
 }
 
 }  // namespace multiproc::daemon

@@ -4,6 +4,7 @@
 
 #include "multiproc/base/check.h"
 #include "multiproc/base/heap.h"
+#include "multiproc/endpoints/health_route.h"
 #include "multiproc/exposition/gzip.h"
 #include "multiproc/report/explain.h"
 #include "multiproc/report/status.h"
@@ -54,8 +55,10 @@ bool RequestHandler::Answer(const Batch& batch) {
   std::vector<const Batch::value_type*> waiting;
   for (const auto& entry : batch) waiting.push_back(&entry);
   std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.kind != Kind::kExplanation; });
-  const bool needs_values = std::ranges::any_of(
-      batch, [](const auto& entry) { return entry.first.kind == Kind::kView || entry.first.kind == Kind::kMetrics; });
+  const bool needs_values = std::ranges::any_of(batch, [](const auto& entry) {
+    const Kind kind = entry.first.kind;
+    return kind == Kind::kView || kind == Kind::kMetrics || kind == Kind::kHealth;
+  });
 
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
@@ -74,7 +77,10 @@ bool RequestHandler::Answer(const Batch& batch) {
       reply(Finish(Produce(request, turn), request, reading.config->limits));
     }
   });
-  while (next != waiting.end()) reply(Response::Line(503, answered.error().message));
+  while (next != waiting.end()) {
+    const Error& failure = answered.error();
+    reply((*next)->first.kind == Kind::kHealth ? UnknownHealth(failure) : Response::Line(503, failure.message));
+  }
   return has_directory;
 }
 
@@ -86,6 +92,7 @@ Status RequestHandler::Diagnose(const Diagnosed& then) {
 }
 
 service::Reading RequestHandler::ReadForDiagnosis(service::Views& views) {
+  if (has_signals_) return service_.Read();
   service::Reading reading = service_.Read({.depth = store::Depth::kGauges});
   return views.Diagnose(reading).needs_values ? service_.Read() : std::move(reading);
 }
@@ -93,6 +100,7 @@ service::Reading RequestHandler::ReadForDiagnosis(service::Views& views) {
 findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
   CHECK(!scope_);
   findings::Diagnosis diagnosis = turn.cache.views.Diagnose(turn.reading);
+  has_signals_ = diagnosis.has_signals;
   log_.Update(diagnosis.findings);
   telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
   telemetry_.RecordRefresh(turn.reading.refreshed);
@@ -101,6 +109,8 @@ findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
 
 Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   const service::Reading& reading = turn.reading;
+  if (request.kind == Kind::kHealth)
+    return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank) : ServiceHealth(reading);
   if (request.kind == Kind::kOwnMetrics) {
     Diagnose(turn);
     return Expose(telemetry_.AppendTo({}), request, turn);
@@ -117,6 +127,10 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
 Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   const service::Reading& reading = turn.reading;
   const auto start = Clock::now() - turn.reading_time;
+  if (request.on_rank_port && reading.config->health.gate_rank_ports) {
+    const auto rank = reading.health.find(request.selector.rank);
+    if (rank != reading.health.end() && Fails(rank->second.verdict.health)) return RankHealth(reading, rank->first);
+  }
   const bool is_default = request.kind == Kind::kMetrics;
   const auto tables =
       turn.cache.views.Scrape(reading, is_default ? service::SelectorOf(reading.config->view) : request.selector);

@@ -65,14 +65,23 @@ bool ReadParameters(std::string_view query, DataRequest& wanted) {
   return true;
 }
 
-std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Request& request) {
-  constexpr std::string_view kRankPrefix = "/metrics/rank/";
-  const auto rank = path.starts_with(kRankPrefix) ? ParseIndex(path.substr(kRankPrefix.size())) : std::nullopt;
-  if (request.rank) {
-    if (path != "/metrics" && rank != request.rank) return std::nullopt;
-    return DataRequest{.selector = {Selector::Kind::kSingle, request.rank}};
+/// The route of one rank: `prefix/rank/N`, or `prefix` itself on that rank's own port.
+std::optional<DataRequest> RankRequestAt(std::string_view path, const http::Request& request) {
+  for (const auto& [prefix, kind] : {std::pair("/metrics", Kind::kView), std::pair("/health", Kind::kHealth)}) {
+    const std::string numbered = std::string(prefix) + "/rank/";
+    RankId rank = path.starts_with(numbered) ? ParseIndex(path.substr(numbered.size())) : std::nullopt;
+    if (path == prefix) rank = request.rank;
+    if (rank && (!request.rank || rank == request.rank))
+      return DataRequest{
+          .kind = kind, .selector = {Selector::Kind::kSingle, rank}, .on_rank_port = request.rank.has_value()};
   }
-  if (rank || path == "/metrics/root") return DataRequest{.selector = {Selector::Kind::kSingle, rank}};
+  return std::nullopt;
+}
+
+std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Request& request) {
+  if (auto wanted = RankRequestAt(path, request); wanted || request.rank) return wanted;
+  if (path == "/metrics/root") return DataRequest{.selector = {Selector::Kind::kSingle, std::nullopt}};
+  if (path == "/health") return DataRequest{Kind::kHealth};
   if (path == "/metrics") return DataRequest{Kind::kMetrics};
   if (path == "/metrics/ranks") return DataRequest{.selector = {Selector::Kind::kRanks}};
   if (path == "/metrics/combined") return DataRequest{.selector = {Selector::Kind::kCombined}};
@@ -117,7 +126,7 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
   if (!wanted) return std::move(*response);
   if (!ReadParameters(query, *wanted)) return Response::Line(400, "the query has a bad %-escape");
   wanted->preference = exposition::Negotiate(request.accept);
-  wanted->gzip = exposition::AcceptsGzip(request.accept_encoding);
+  wanted->gzip = wanted->kind != Kind::kHealth && exposition::AcceptsGzip(request.accept_encoding);
   return std::move(*wanted);
 }
 

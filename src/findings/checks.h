@@ -10,6 +10,9 @@ void CheckFailure(const store::Refreshed& refreshed, Findings& out);
 /// The choice of root, the directories that are not read, their watches, and the number of shards.
 void CheckTree(const Observation& observation, Findings& out);
 void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out);
+/// Whether it is there, and its health.
+void CheckRank(const RankStatus& status, const store::Overview& overview, Findings& out);
+void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out);
 /// Conflicts and limits among a view's families.
 void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out);
 

@@ -1,7 +1,6 @@
 #include "multiproc/findings/diagnosis.h"
 
 #include <algorithm>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -13,45 +12,6 @@ namespace multiproc::findings {
 namespace {
 
 void Append(Findings& out, const Findings& more) { out.insert(out.end(), more.begin(), more.end()); }
-
-std::set<RankId> KnownRanks(const store::Overview& overview) {
-  std::set<RankId> ranks;
-  for (const auto& [rank, path] : overview.options->layout.expected) ranks.insert(rank);
-  for (const watch::DirectoryInfo& directory : overview.directories) ranks.insert(directory.rank);
-  for (const auto& [rank, error] : overview.failures) ranks.insert(rank);
-  ranks.erase(std::nullopt);
-  if (ranks.empty()) ranks.insert(std::nullopt);
-  return ranks;
-}
-
-void CheckRank(const RankStatus& status, const store::Overview& overview, Findings& out) {
-  const watch::Layout& layout = overview.options->layout;
-  const auto add = [&](Code code, std::string seen) { out.push_back({code, RankName(status.rank), std::move(seen)}); };
-  if (status.merged == nullptr) {
-    if (status.rank && !overview.failures.contains(status.rank)) {
-      add(Code::kRankMissing,
-          "there is no directory of its own at " + Join(watch::RankPaths(layout, overview.root, *status.rank), " or "));
-    }
-    return;
-  }
-  const merge::MergedRank& rank = *status.merged;
-  if (rank.shards.total() == 0) {
-    add(status.state == RankState::kMissing ? Code::kRankMissing : Code::kNoShards,
-        "there are no shards in " + rank.origin);
-  } else if (status.state == RankState::kDown) {
-    add(Code::kRankDown,
-        fmt::format("every {} in {} is dead", rank.plan->engines.marked ? "engine" : "writer", rank.origin));
-  }
-  if (rank.id && !layout.expected.empty() && !layout.expected.contains(*rank.id))
-    add(Code::kRankUnexpected, rank.origin + " exists, but layout.ranks does not list it");
-}
-
-void CheckEngines(const merge::MergedRank& rank, Findings& out) {
-  const std::vector<std::string>& engines = rank.plan->engines.ids;
-  if (engines.size() < 2) return;
-  out.push_back({Code::kSeveralEngines, RankName(rank.id),
-                 fmt::format("{} live engines write to {}: {}", engines.size(), rank.origin, Join(engines, ", "))});
-}
 
 void CheckRootBesideRanks(const merge::MergedRank& root, Diagnosis& diagnosis) {
   if (root.shards.total() == 0) return;
@@ -79,39 +39,31 @@ void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refre
 
 }  // namespace
 
-std::string_view ToString(RankState state) {
-  switch (state) {
-    case RankState::kUp:
-      return "up";
-    case RankState::kDown:
-      return "down";
-    case RankState::kMissing:
-      break;
-  }
-  return "missing";
-}
-
-std::optional<RankStatus> StatusOf(RankId rank, const Observation& observation) {
-  const store::Overview& overview = *observation.refreshed.overview;
-  const bool expected = rank && overview.options->layout.expected.contains(*rank);
-  const auto found = merge::RanksWithId(observation.ranks, rank);
-  RankStatus status{.rank = rank, .merged = found.empty() ? nullptr : found.data()};
-  if (status.merged == nullptr) {
-    if (rank && !expected && !overview.failures.contains(rank)) return std::nullopt;
-  } else if (!expected || status.merged->shards.total() > 0) {
-    status.state = status.merged->plan->engines.down ? RankState::kDown : RankState::kUp;
-  }
-  return status;
+std::optional<health::RankState> ServedState(RankId rank, const Observation& observation) {
+  using enum health::RankState;
+  const auto known = observation.health.find(rank);
+  // An empty directory has no stale numbers to hold back.
+  if (known != observation.health.end())
+    return known->second.state == kDown && known->second.never_used ? kUp : known->second.state;
+  if (rank) return std::nullopt;
+  const auto root = merge::RanksWithId(observation.ranks, rank);
+  if (root.empty()) return kMissing;
+  return root.front().plan->engines.down ? kDown : kUp;
 }
 
 Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View& ranks_view, Clock::time_point now) {
   const store::Refreshed& refreshed = observation.refreshed;
   const store::Overview& overview = *refreshed.overview;
-  const std::set<RankId> ranks = KnownRanks(overview);
+  const health::HealthByRank& ranks = observation.health;
   Diagnosis diagnosis;
+  for (const auto& [rank, health] : ranks) {
+    const auto merged = merge::RanksWithId(observation.ranks, rank);
+    diagnosis.ranks.push_back({rank, health, merged.empty() ? nullptr : merged.data()});
+    diagnosis.needs_values = diagnosis.needs_values || health.needs_values;
+    diagnosis.has_signals = diagnosis.has_signals || !health.signals.empty();
+  }
   Findings& findings = diagnosis.findings;
   if (!refreshed.status) {
-    for (const RankId rank : ranks) diagnosis.ranks.push_back({.rank = rank});
     CheckFailure(refreshed, findings);
     return diagnosis;
   }
@@ -133,12 +85,9 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   CheckTree(observation, findings);
   if (!observation.compaction_failure.empty())
     findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
-  for (const RankId rank : ranks) {
-    diagnosis.ranks.push_back(StatusOf(rank, observation).value_or(RankStatus{.rank = rank}));
-    CheckRank(diagnosis.ranks.back(), overview, findings);
-  }
+  for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, findings);
   for (const merge::MergedRank& rank : observation.ranks) {
-    CheckEngines(rank, findings);
+    CheckEngines(rank, overview.options->layout, findings);
     if (rank.id) continue;
     ranks.contains(std::nullopt) ? CheckRootAlone(rank, refreshed, findings) : CheckRootBesideRanks(rank, diagnosis);
   }

@@ -22,6 +22,12 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kRankDown, "rank_down", Severity::kError, true,
      "Its engine and live gauges are left out, its counters stand still, and its own endpoint gives 503.",
      "Restart it. Its log will say why it stopped."},
+    {Code::kRankStalled, "rank_stalled", Severity::kError, false,
+     "Its requests are not being served, and its /health gives 503.",
+     "Restart it, and look for a hung GPU or a stopped process. If the work is only slow, raise health.stall_after."},
+    {Code::kEngineMissing, "engine_missing", Severity::kError, true,
+     "The rank's gauges lack that engine's share, and its /health gives 503.",
+     "Restart the server. If it is meant to have fewer engines, set layout.engines."},
     {Code::kShardDamaged, "shard_damaged", Severity::kError, false,
      "Its valid entries count. The rest keep the values last read, or are missing.",
      "Find what else writes there, and check for a full disk. Once its writer has exited, delete the file; its counts "
@@ -49,7 +55,7 @@ constexpr auto kKinds = std::to_array<Kind>({
      "Add it to layout.ranks, or delete its directory if it is left from an earlier run."},
     {Code::kSeveralEngines, "several_engines", Severity::kWarning, false,
      "Their gauges are combined as if they were ranks; there are no numbers for each.",
-     "Give each rank its own PROMETHEUS_MULTIPROC_DIR, such as ROOT/dp0 and ROOT/dp1."},
+     "Give each rank its own PROMETHEUS_MULTIPROC_DIR, such as ROOT/dp0 and ROOT/dp1, or set layout.engines."},
     {Code::kLivenessUnknown, "liveness_unknown", Severity::kWarning, true,
      "Dead writers' gauges stay in, and a dead rank reads as up.",
      "Run as the application's user, or grant CAP_LEASE."},
@@ -78,6 +84,12 @@ constexpr auto kKinds = std::to_array<Kind>({
      "The numbers are right, but the shards of exited writers pile up.",
      "Give the exporter write access to the root; under systemd, with the drop-in compaction.conf. Check for a full "
      "disk."},
+    {Code::kEngineEnded, "engine_ended", Severity::kWarning, false,
+     "None if it was replaced. If not, the rank's gauges lack its share, and its health does not show that.",
+     "Set layout.engines to the number that each rank should have."},
+    {Code::kSignalUnusable, "signal_unusable", Severity::kWarning, false,
+     "The signal has no value, and a stall that it would show reads as unknown.",
+     "Correct it under signals, or give it an empty value there to remove it."},
 });
 
 }  // namespace

@@ -8,9 +8,17 @@ namespace multiproc::liveness {
 namespace {
 
 NamedHolder HolderOf(const FileStatus& file, const process::Identity& process) {
-  // File and process times are both coarse.
-  constexpr std::int64_t kSlackNs = 20'000'000;
-  return {process, process::StartTime(process) > file.born_ns() + kSlackNs};
+  // The times alone would mislead after a step of the clock.
+  return {process, process::StartedAfter(process, file.born_ns()) && !process::FoundEmpty(process.pid, file.id)};
+}
+
+/// A server that becomes a daemon leaves only its forks, and they go on with its work. A worker that dies leaves its
+/// master, who is older than its shards.
+bool CarriesOn(const process::HostScan& scan, const process::Identity& holder, const FileStatus& file) {
+  const auto lineage = scan.lineages.find(holder.image);
+  if (lineage == scan.lineages.end()) return false;
+  const auto& [oldest, at_work] = lineage->second;
+  return at_work && oldest.forked && !process::StartedBefore(oldest, file.born_ns());
 }
 
 }  // namespace
@@ -36,14 +44,23 @@ Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id
   return probe;
 }
 
-Scanned ReadScan(const process::FdScan& scan, const FileStatus& status, std::string_view id, bool ids_are_pids) {
+Scanned ReadScan(const process::HostScan& scan, const FileStatus& status, std::string_view id, Neighbourhood around) {
   const auto pid = ParseIndex(id);
   const auto holders = scan.HoldersOf(status.id);
-  Scanned scanned{
-      .number = scan.number, .held = !holders.empty(), .complete = scan.complete, .id_is_pid = pid && ids_are_pids};
-  for (const process::FdScan::Holder& holder : holders) {
+  const auto is_idle_child = [&](const process::HostScan::Holder& holder) {
+    return holder.untouched && !process::StartedBefore(holder.process, status.born_ns());
+  };
+  // Then no holder is the writer, whatever the id stands for.
+  const bool only_children = around.has_engines && std::ranges::all_of(holders, is_idle_child);
+  Scanned scanned{.number = scan.number,
+                  .held = !holders.empty(),
+                  .complete = scan.complete,
+                  .id_is_pid = pid && (around.ids_are_pids || only_children)};
+  for (const process::HostScan::Holder& holder : holders) {
     if (pid && std::ranges::find(holder.pids, *pid) != holder.pids.end())
       scanned.holder = HolderOf(status, holder.process);
+    if (!scanned.successor && !around.has_engines && CarriesOn(scan, holder.process, status))
+      scanned.successor = holder.process;
   }
   return scanned;
 }

@@ -35,7 +35,7 @@ void Identify(Writer& writer, const NamedHolder& holder) {
   writer.evidence = kProcessHolds;
   writer.process = holder.process;
   writer.scan = ScanNeed::kNone;
-  writer.inherited = writer.inherited || holder.younger_than_file;
+  writer.inherited = writer.inherited || holder.is_heir;
 }
 
 void Observe(Writer& writer, const Probed& probe) {
@@ -47,10 +47,10 @@ void Observe(Writer& writer, const Probed& probe) {
   if (probe.holder) {
     Identify(writer, *probe.holder);
     writer.opened = false;
-  } else if (lost_process && (!writer.opened || probe.never_closed)) {
-    // If it ended without a close, a child has its descriptor. That is evidence enough while a scan sees who opened it.
+  } else if (lost_process && (!writer.opened || probe.never_closed) && !probe.forks_go_on) {
+    // If it ended without a close, a child has its descriptor. That is evidence enough until a scan has seen who.
     writer.evidence = kProcessEnded;
-    if (writer.opened) writer.scan = ScanNeed::kWanted;
+    writer.scan = ScanNeed::kWanted;
   } else if (lost_process || is_news) {
     writer.evidence = ByLeaseAlone(writer);
     writer.scan = probe.id_is_number || !IsAnswer(probe.lease) ? ScanNeed::kWanted : ScanNeed::kNone;
@@ -81,7 +81,7 @@ void Observe(Writer& writer, const ValuesRead& read) {
 }
 
 void Observe(Writer& writer, const Doubted& /*doubted*/) {
-  const bool is_certain = IsOneOf(writer.evidence, {kProcessHolds, kLeaseFree, kArchive});
+  const bool is_certain = IsOneOf(writer.evidence, {kProcessHolds, kSuccessorHolds, kLeaseFree, kArchive});
   if (writer.scan == ScanNeed::kNone && !is_certain && !IsUnprobed(writer.evidence)) writer.scan = ScanNeed::kWanted;
 }
 
@@ -100,6 +100,9 @@ void Observe(Writer& writer, const Scanned& scan) {
     Identify(writer, *scan.holder);
   } else if (IsStillWritten(writer.evidence)) {
     return;
+  } else if (scan.successor && scan.id_is_pid) {
+    writer.evidence = kSuccessorHolds;
+    writer.process = scan.successor;
   } else if (scan.held) {
     writer.evidence = scan.id_is_pid ? kOnlyChildrenHold : kOtherProcessHolds;
   } else if (scan.complete && !IsAnswer(writer.lease)) {
@@ -117,11 +120,11 @@ Writer Next(const Writer& writer, const Event& event) {
   Writer next = writer;
   std::visit([&](const auto& observation) { Observe(next, observation); }, event);
   if (next.evidence != writer.evidence && writer.liveness() == Liveness::kDead && next.liveness() != Liveness::kDead) {
-    // A new writer has taken up the shard, unless it was a write that showed the old one to be at work.
-    next.inherited = next.has_values && !IsStillWritten(next.evidence);
+    // A new writer has taken up the shard, unless the old one has turned out to be at work.
+    next.inherited = next.has_values && !IsStillWritten(next.evidence) && next.evidence != kSuccessorHolds;
     next.read_since_death = false;
   }
-  CHECK(next.process.has_value() == (next.evidence == kProcessHolds));
+  CHECK(next.process.has_value() == IsOneOf(next.evidence, {kProcessHolds, kSuccessorHolds}));
   CHECK(!next.process || next.scan == ScanNeed::kNone);
   return next;
 }

@@ -3,41 +3,29 @@
 #include <algorithm>
 
 namespace multiproc::merge {
-namespace {
-
-void ChooseEngines(std::vector<const snapshot::Shard*> candidates, Engines& engines) {
-  std::ranges::sort(candidates, [](const auto* a, const auto* b) { return Prevails(*a, *b); });
-  const auto add = [&](const std::string& id) {
-    if (engines.places.try_emplace(id, engines.ids.size()).second) engines.ids.push_back(id);
-  };
-  for (const snapshot::Shard* shard : candidates) {
-    // A process that reuses an old engine's pid finds that engine's marker in its shard.
-    if (shard->liveness == Liveness::kAlive && !shard->inherited) add(shard->name.id);
-  }
-  if (engines.ids.empty() && !candidates.empty()) add(candidates.front()->name.id);
-}
-
-}  // namespace
 
 Engines FindEngines(const snapshot::Snapshot& snapshot, const snapshot::Metric* marker,
                     std::span<const snapshot::Metric* const> engine_gauges) {
+  const snapshot::EngineHistory& history = snapshot.engine_history;
   std::vector<const snapshot::Shard*> candidates;
   const auto nominate = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
-    if (HasSet(shard, holding)) candidates.push_back(&shard);
+    if (HasSet(shard, holding) && !history.disproved.contains(&shard)) candidates.push_back(&shard);
   };
-  Engines engines;
+  Engines engines{.marked = !history.lost.empty()};
   if (marker != nullptr) {
     snapshot.ForEachHolderNotDead(*marker, nominate);
-    engines.marked = !candidates.empty() || std::ranges::any_of(marker->holders, [](const auto& holder) {
-      return HasSet(*holder.first, holder.second);
-    });
+    engines.marked =
+        engines.marked || !candidates.empty() ||
+        std::ranges::any_of(marker->holders, [](const auto& holder) { return HasSet(*holder.first, holder.second); });
   }
   if (!engines.marked) {
     for (const snapshot::Metric* gauge : engine_gauges) snapshot.ForEachHolderNotDead(*gauge, nominate);
   }
   const Tally& shards = snapshot.shard_tally;
   engines.down = engines.marked ? candidates.empty() : shards.total() > 0 && shards.MostAlive() == Liveness::kDead;
-  ChooseEngines(std::move(candidates), engines);
+  for (const snapshot::Shard* shard : ChooseEngines(std::move(candidates))) {
+    if (engines.places.try_emplace(shard->name.id, engines.ids.size()).second) engines.ids.push_back(shard->name.id);
+  }
   return engines;
 }
 

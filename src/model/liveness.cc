@@ -21,6 +21,7 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {Evidence::kNoLeases, Liveness::kUnknown, "the kernel has no leases, and /proc does not tell"},
     {Evidence::kLeaseHeld, Liveness::kAlive, "open for writing (lease)"},
     {Evidence::kProcessHolds, Liveness::kAlive, "its process holds it (/proc)"},
+    {Evidence::kSuccessorHolds, Liveness::kAlive, "its process became a daemon, which holds it (/proc)"},
     {Evidence::kOtherProcessHolds, Liveness::kAlive, "a process with another id holds it (/proc)"},
     {Evidence::kStillWritten, Liveness::kAlive, "its values still change"},
     {Evidence::kStillWrittenWithoutLease, Liveness::kUnknown, "its values still change"},

@@ -8,15 +8,14 @@ MappingScan::MappingScan() {
   for (const pid_t pid : ListIds("/proc")) {
     const auto shards = MappedShards(pid);
     if (!shards) {
-      const auto process = Stat(ProcPath(pid));
-      // An init that is hidden even from the superuser belongs to the sandbox, and is no application.
-      if (!process || (pid == 1 && process->owner == 0 && ::geteuid() == 0)) continue;
-      for (const pid_t known_as : NamespacePids(pid)) unseen_[process->owner].insert(known_as);
+      const auto owner = OwnerOf(pid);
+      if (!owner) continue;
+      for (const pid_t known_as : NamespacePids(pid)) unseen_[*owner].insert(known_as);
       continue;
     }
-    for (const auto& [name, inode] : *shards) {
-      inodes_.insert(inode);
-      names_.insert(name);
+    for (const MappedShard& shard : *shards) {
+      inodes_.insert(shard.inode);
+      names_.insert(shard.name);
     }
   }
 }

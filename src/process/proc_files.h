@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/base/file.h"
+#include "multiproc/process/process.h"
 
 /// The formats of the files under /proc.
 namespace multiproc::process {
@@ -16,11 +16,33 @@ namespace multiproc::process {
 struct TaskStatus {
   char state = '?';
   bool kernel_thread = false;
+  bool forked = false;  ///< It has run no program since its fork.
+  pid_t parent = 0;
   std::uint64_t cpu_ticks = 0;
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t virtual_bytes = 0;
   std::uint64_t resident_pages = 0;
+  std::uint64_t stack_start = 0;
+  std::size_t command_hash = 0;  ///< Of its name and the length of its arguments.
+
+  /// A leader whose other threads run on also shows as a zombie.
+  bool is_zombie() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+  Identity IdentityOf(pid_t pid) const { return {pid, start_ticks, stack_start, command_hash, forked}; }
+};
+
+/// A `.db` file that a process has open for writing.
+struct OpenShard {
+  FileStatus file;
+  std::string descriptor;
+  std::optional<pid_t> id;  ///< The one in its name, if that is a number.
+};
+
+struct MappedShard {
+  std::string name;
+  std::uint64_t inode = 0;
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
 };
 
 std::string ProcPath(pid_t pid);
@@ -31,9 +53,15 @@ std::vector<pid_t> ListIds(const std::string& directory);
 /// Its pid in each namespace from ours inward.
 std::vector<pid_t> NamespacePids(pid_t pid);
 /// Calls `visit` for each `.db` file that the process has open for writing, until it returns false.
-Status ForEachWrittenShard(pid_t pid, const std::function<bool(const FileId&)>& visit);
+Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& visit);
+Result<std::string> ReadMaps(pid_t pid);
 /// The `.db` files that the process has mapped for writing. On overlayfs, the device would be the upper layer's.
-Result<std::vector<DirectoryEntry>> MappedShards(pid_t pid);
+Result<std::vector<MappedShard>> MappedShards(pid_t pid);
+/// Whether the process has no page of the mapping in its page tables, which a fork does not copy.
+bool IsUntouched(pid_t pid, const MappedShard& shard);
+/// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
+/// may hide it.
+std::optional<uid_t> OwnerOf(pid_t pid);
 /// Whether /proc shows every process on the host.
 bool SeesAllProcesses();
 

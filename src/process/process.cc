@@ -3,29 +3,19 @@
 #include <algorithm>
 #include <ctime>
 
+#include <fmt/core.h>
+
+#include "multiproc/base/text.h"
 #include "multiproc/process/resources.h"
 #include "proc_files.h"
 
 namespace multiproc::process {
 namespace {
 
-/// A leader whose other threads run on also shows as a zombie.
-bool IsZombie(const TaskStatus& task) { return (task.state == 'Z' || task.state == 'X') && task.threads <= 1; }
+/// File and process times are both coarse.
+constexpr std::int64_t kSlackNs = 20'000'000;
 
-}  // namespace
-
-std::optional<Identity> Find(pid_t pid) {
-  const auto task = ReadTask(ProcPath(pid));
-  if (!task || IsZombie(*task)) return std::nullopt;
-  return Identity{pid, task->start_ticks};
-}
-
-bool HasEnded(const Identity& process) {
-  const auto task = ReadTask(ProcPath(process.pid));
-  if (!task) return task.error().cause == Cause::kNotFound;
-  return IsZombie(*task) || task->start_ticks != process.start_ticks;
-}
-
+/// On the scale of file times.
 std::int64_t StartTime(const Identity& process) {
   constexpr std::int64_t kSecond = 1'000'000'000;
   timespec uptime{};
@@ -34,18 +24,81 @@ std::int64_t StartTime(const Identity& process) {
   return boot + (static_cast<std::int64_t>(process.start_ticks) * (kSecond / ::sysconf(_SC_CLK_TCK)));
 }
 
-std::optional<bool> Holds(pid_t pid, const FileId& shard) {
+/// The rest of the first line of a file that starts with `prefix`.
+std::optional<std::string> LineAfter(const std::string& path, std::string_view prefix) {
+  const auto text = ReadFile(path);
+  if (!text) return std::nullopt;
+  for (const std::string_view line : Split(*text, '\n')) {
+    if (line.starts_with(prefix)) return std::string(Trim(line.substr(prefix.size())));
+  }
+  return std::nullopt;
+}
+
+/// Under version 2 of cgroups, a frozen process shows as merely asleep.
+bool IsInFrozenGroup(pid_t pid) {
+  const auto group = LineAfter(ProcPath(pid) + "/cgroup", "0::");
+  const auto says_frozen = [&](const char* mount) {
+    return LineAfter(mount + *group + "/cgroup.events", "frozen") == "1";
+  };
+  return group && (says_frozen("/sys/fs/cgroup") || says_frozen("/sys/fs/cgroup/unified"));
+}
+
+/// Nothing where /proc does not say.
+std::optional<bool> AnyWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& test) {
   bool found = false;
-  const Status listed = ForEachWrittenShard(pid, [&](const FileId& held) {
-    found = held == shard;
+  const Status listed = ForEachWrittenShard(pid, [&](const OpenShard& shard) {
+    found = test(shard);
     return !found;
   });
   return listed ? std::optional(found) : std::nullopt;
 }
 
+}  // namespace
+
+std::optional<Identity> Find(pid_t pid) {
+  const auto task = ReadTask(ProcPath(pid));
+  if (!task || task->is_zombie()) return std::nullopt;
+  return task->IdentityOf(pid);
+}
+
+bool HasEnded(const Identity& process) {
+  const auto task = ReadTask(ProcPath(process.pid));
+  if (!task) return task.error().cause == Cause::kNotFound;
+  return task->is_zombie() || task->start_ticks != process.start_ticks;
+}
+
+bool IsHalted(const Identity& process) {
+  const auto task = ReadTask(ProcPath(process.pid));
+  if (!task || task->start_ticks != process.start_ticks) return false;
+  return task->state == 'T' || task->state == 't' || task->state == 'D' || IsInFrozenGroup(process.pid);
+}
+
+bool StartedAfter(const Identity& process, std::int64_t time_ns) { return StartTime(process) > time_ns + kSlackNs; }
+
+bool StartedBefore(const Identity& process, std::int64_t time_ns) { return StartTime(process) < time_ns - kSlackNs; }
+
+std::optional<bool> Holds(pid_t pid, const FileId& shard) {
+  return AnyWrittenShard(pid, [&](const OpenShard& held) { return held.file.id == shard; });
+}
+
+bool FoundEmpty(pid_t pid, const FileId& shard) {
+  const auto appends_at_start = [&](const OpenShard& held) {
+    if (held.file.id != shard) return false;
+    const std::string path = fmt::format("{}/fdinfo/{}", ProcPath(pid), held.descriptor);
+    const auto flags = std::strtoul(LineAfter(path, "flags:").value_or("").c_str(), nullptr, 8);
+    return (flags & O_APPEND) != 0 && LineAfter(path, "pos:") == "0";
+  };
+  return AnyWrittenShard(pid, appends_at_start).value_or(false);
+}
+
+bool HoldsDeletedShard(const Identity& process) {
+  const auto is_deleted = [](const OpenShard& held) { return held.file.links == 0; };
+  return !HasEnded(process) && AnyWrittenShard(process.pid, is_deleted).value_or(false);
+}
+
 bool Maps(pid_t pid, std::uint64_t inode) {
   const auto shards = MappedShards(pid);
-  return shards && std::ranges::count(*shards, inode, &DirectoryEntry::inode) > 0;
+  return shards && std::ranges::count(*shards, inode, &MappedShard::inode) > 0;
 }
 
 Usage OwnUsage() {

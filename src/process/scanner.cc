@@ -6,7 +6,7 @@
 
 namespace multiproc::process {
 
-std::shared_ptr<const FdScan> Scanner::latest() const {
+std::shared_ptr<const HostScan> Scanner::latest() const {
   const std::lock_guard lock(mutex_);
   return latest_;
 }
@@ -16,10 +16,30 @@ std::uint64_t Scanner::next_number() const {
   return next_number_;
 }
 
+Clock::duration Scanner::cost() const {
+  const std::lock_guard lock(mutex_);
+  return cost_;
+}
+
 void Scanner::ScanInBackground() {
   const std::lock_guard lock(mutex_);
+  Request();
+}
+
+std::shared_ptr<const HostScan> Scanner::Await(std::uint64_t number, Clock::time_point deadline) {
+  std::unique_lock lock(mutex_);
+  if (next_number_ <= number) {
+    due_ = std::min(due_, started_ + (5 * cost_));
+    Request();
+  }
+  const auto has_come = [&] { return latest_ && latest_->number >= number; };
+  if (Clock::now() + cost_ < deadline) wake_.wait_until(lock, deadline, has_come);
+  return has_come() ? latest_ : nullptr;
+}
+
+void Scanner::Request() {
   wanted_ = true;
-  wake_.notify_one();
+  wake_.notify_all();
   if (thread_.joinable()) return;
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   ::pthread_setname_np(thread_.native_handle(), "processes");
@@ -37,18 +57,22 @@ void Scanner::Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now) {
   wanted_ = false;
   lock.unlock();
   const auto start = Clock::now();
-  const auto scan = std::make_shared<FdScan>(scan_());
+  const auto scan = std::make_shared<HostScan>(scan_());
   scan->number = number;
-  const auto pause = std::max<Clock::duration>(std::chrono::milliseconds(250), 5 * (Clock::now() - start));
+  const auto cost = Clock::now() - start;
   lock.lock();
-  due_ = now + pause;
+  started_ = now;
+  cost_ = cost;
+  due_ = now + std::max<Clock::duration>(std::chrono::milliseconds(250), 5 * cost);
   if (!latest_ || latest_->number < number) latest_ = scan;
+  wake_.notify_all();
 }
 
 void Scanner::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [this] { return wanted_; })) {
-    wake_.wait_until(lock, stop, Clock::time_point(due_), [] { return false; });
+    const Clock::time_point due = due_;
+    if (wake_.wait_until(lock, stop, due, [&] { return due_ != due; })) continue;
     if (stop.stop_requested()) return;
     Scan(lock, Clock::now());
   }

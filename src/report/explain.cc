@@ -84,10 +84,12 @@ Traces::key_type KeyOf(const merge::MergedRank& rank, const merge::RankFamily& f
   return {rank.plan->serial, &family - rank.plan->families.data()};
 }
 
-json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, const merge::MergedRank* launcher) {
+json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, const service::Reading& reading) {
+  const merge::MergedRank* launcher = merge::FindLauncher(reading.ranks);
   json::array ranks;
   for (const auto& [rank, family] : members) {
     json::object trace = std::move(traces.at(KeyOf(*rank, *family)));
+    trace["state"] = findings::ServedState(rank->id, reading) == health::RankState::kUp ? "up" : "down";
     trace["launcher"] = rank == launcher;
     if (!trace.at("series").as_array().empty() || family->policy.dropped() || family->overflow)
       ranks.push_back(std::move(trace));
@@ -142,7 +144,7 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
   for (const auto& [id, members] : matching) {
     const TableLayout& table = *members.front().family->layout;
     const Selection selection = Selection::Of(query, table, limit).value();
-    json::object family = DescribeFamily(members, traces, merge::FindLauncher(reading.ranks));
+    json::object family = DescribeFamily(members, traces, reading);
     family["views"] = json::object{
         {"ranks", DescribeResults(merged(merge::Selector::Kind::kRanks), table, selection, "")},
         {"combined",

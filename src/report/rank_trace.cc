@@ -60,7 +60,6 @@ json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, co
                                   {"inputs", DescribeInputs(one.inputs, engines, family.mode.in_force.fold)}});
   }
   return {{"rank", ToJson(rank.id)},
-          {"state", engines.down ? "down" : "up"},
           {"directory", Text(rank.origin)},
           {"mode", OptionalText(family.is_gauge() ? ToString(family.mode.in_force) : "")},
           {"shards", snapshot.Find(std::string(family.metric_name()), family.type())->holders.size()},

@@ -1,5 +1,7 @@
 #include "multiproc/report/render.h"
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 #include <span>
 
@@ -29,9 +31,9 @@ std::string Joined(const json::array& texts) {
 }
 
 Span State(const std::string& state) {
-  if (state == "up" || state == "alive") return {state, Style::kGood};
+  if (state == "up" || state == "alive" || state == "idle" || state == "busy") return {state, Style::kGood};
   if (state == "dead") return {state, Style::kDim};
-  return {state, state == "unknown" ? Style::kWarning : Style::kBad};
+  return {state, state == "unknown" || state == "starting" ? Style::kWarning : Style::kBad};
 }
 
 Spans Headings(std::initializer_list<const char*> names) {
@@ -149,6 +151,36 @@ void RenderFamily(const json::value& family, Terminal& out) {
   for (const auto& view : family.at("views").as_object()) RenderView(view.key(), view.value(), out);
 }
 
+/// The signals of the ranks that have any, then why each rank's health is what it is.
+void RenderHealth(const json::array& ranks, Terminal& out) {
+  std::vector<Spans> signals = {Headings({"RANK"})};
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const json::value& rank : ranks) {
+    by_reason[Field(rank, "health") + ": " + Field(rank, "health_reason")].push_back(Field(rank, "rank", "root"));
+    const json::object& own = rank.at("signals").as_object();
+    if (own.empty()) continue;
+    signals.push_back({Field(rank, "rank", "root")});
+    for (const auto& [name, value] : own) {
+      if (signals.size() == 2) signals.front().emplace_back(std::string(name), Style::kDim);
+      signals.back().emplace_back(value.is_null() ? "-" : fmt::format("{}", std::round(value.as_double() * 1e3) / 1e3));
+    }
+  }
+  if (signals.size() > 1) {
+    out.Line();
+    out.Table(signals);
+  }
+  out.Line();
+  for (const auto& [reason, names] : by_reason) {
+    const char* noun = names.size() > 1 ? "ranks " : "rank ";
+    out.Line({{(names.front() == "root" ? "" : noun) + Join(names, ", "), Style::kDim}, "  ", reason});
+  }
+  const auto is_unwatched = [](const json::value& rank) {
+    return rank.at("health") == "busy" && rank.at("last_progress").is_null();
+  };
+  if (std::ranges::any_of(ranks, is_unwatched))
+    out.Line({{"One look cannot tell busy from stalled. The daemon can: ask its /health.", Style::kDim}});
+}
+
 /// The first few differences for each reason.
 void RenderDifferences(const Span& heading, const json::array& differences, Terminal& out) {
   constexpr std::size_t kShown = 12;
@@ -206,14 +238,15 @@ void RenderStatus(const json::value& status, Terminal& out) {
               fmt::format("{} series in {}, {}", Count(status, "series"), Counted(Total(status.at("shards")), "shard"),
                           HumanBytes(Count(status, "shard_bytes")))}});
   out.Line();
-  std::vector<Spans> rows = {Headings({"RANK", "STATE", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
+  std::vector<Spans> rows = {Headings({"RANK", "STATE", "HEALTH", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
   for (const json::value& rank : List(status, "ranks")) {
     const json::array& engines = List(rank, "engines");
-    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), TallyText(rank.at("writers")),
-                    engines.empty() ? "-" : Joined(engines), std::to_string(Total(rank.at("shards"))),
-                    Field(rank, "series")});
+    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), State(Field(rank, "health")),
+                    TallyText(rank.at("writers")), engines.empty() ? "-" : Joined(engines),
+                    std::to_string(Total(rank.at("shards"))), Field(rank, "series")});
   }
   out.Table(rows);
+  RenderHealth(List(status, "ranks"), out);
   RenderFindings(List(status, "findings"), out);
 
   std::size_t total = 0;

@@ -23,13 +23,26 @@ std::map<RankId, std::size_t> SeriesByRank(const merge::View& view) {
   return series;
 }
 
+json::value OptionalNumber(std::optional<double> number) { return number ? json::value(*number) : json::value(); }
+
+json::object DescribeSignals(const health::Signals& signals) {
+  json::object described;
+  for (const auto& [name, signal] : signals) described[name] = OptionalNumber(signal.value);
+  return described;
+}
+
 json::object DescribeRank(const findings::RankStatus& status, std::size_t series, const config::Config& config) {
   const merge::MergedRank* rank = status.merged;
   json::array engines;
   if (rank != nullptr) std::ranges::transform(rank->plan->engines.ids, std::back_inserter(engines), Text);
   const auto listen = status.rank ? config.rank_listen.find(*status.rank) : config.rank_listen.end();
   return {{"rank", ToJson(status.rank)},
-          {"state", ToString(status.state)},
+          {"state", ToString(status.health.state)},
+          {"health", ToString(status.health.verdict.health)},
+          {"health_reason", Text(status.health.verdict.reason)},
+          {"health_since", status.health.since},
+          {"last_progress", OptionalNumber(status.health.last_progress)},
+          {"signals", DescribeSignals(status.health.signals)},
           {"directory", OptionalText(rank != nullptr ? rank->origin : "")},
           {"route", RankRoute(status.rank)},
           {"listen", OptionalText(listen != config.rank_listen.end() ? ToString(listen->second) : "")},
@@ -70,6 +83,7 @@ json::object DescribeLayout(const service::Reading& reading) {
   return {{"rank_dir", Text(RankDirInUse(reading))},
           {"label", config.rank_label},
           {"expected_ranks", std::move(expected)},
+          {"expected_engines", config.layout.engines > 0 ? json::value(config.layout.engines) : json::value()},
           {"labels", std::move(labels)},
           {"view", config.view == config::View::kRanks ? "ranks" : "combined"},
           {"liveness", config.probe_liveness ? "auto" : "none"},

@@ -28,6 +28,16 @@ merge::RankMerger& MergerIn(std::any& memo, const std::shared_ptr<const config::
   return *memo.emplace<Kept>(std::make_shared<merge::RankMerger>(rules, config->limits));
 }
 
+health::RankMonitor::Context HealthContext(const config::Config& config, store::Store& store,
+                                           const store::Store::Request& request) {
+  using namespace std::chrono_literals;
+  health::RankMonitor::Context context{config.health, config.layout.engines, std::nullopt, request.now};
+  // Only a rank that has just lost its last writer waits, to tell a reload from the end.
+  if (config.probe_liveness)
+    context.scans.emplace(health::ScanAccess{store.scanner(), Clock::now() + (store.awaits_scans() ? 10s : 200ms)});
+  return context;
+}
+
 }  // namespace
 
 Service::Service(config::Config config, Listener listener)
@@ -65,6 +75,7 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
                            const Inspector& inspect) {
   std::map<watch::DirectoryId, merge::MergedRank> merged;
   std::map<watch::DirectoryId, findings::DirectoryReport> reports;
+  std::map<watch::DirectoryId, health::RankFacts> facts;
   bool out_of_memory = false;
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
     if (out_of_memory) return;
@@ -74,6 +85,7 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
       const merge::MergedRank& rank = merged[directory.id] =
           merger.Merge(snapshot, directory.rank, directory.path, WallSeconds());
       if (!request.only) reports[directory.id] = findings::Examine(snapshot, rank, config->limits);
+      facts[directory.id] = health::Examine(snapshot, rank, config->health);
       if (inspect) inspect({*config, directory, snapshot, merger, rank});
     } catch (const std::bad_alloc&) {
       memo.reset();
@@ -84,7 +96,10 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
   reading.refreshed = store_.Refresh(request, std::cref(visit));
   if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
-  if (!reading.status() || request.depth == store::Depth::kEvents) return reading;
+  if (request.depth == store::Depth::kEvents) return reading;
+  reading.health =
+      monitor_.Judge(reading.refreshed, request.only, facts, HealthContext(*reading.config, store_, request));
+  if (!reading.status()) return reading;
 
   for (const watch::DirectoryInfo* directory : reading.refreshed.served)
     reading.ranks.push_back(std::move(merged.at(directory->id)));

@@ -29,10 +29,10 @@ Tables Views::Merge(const Reading& reading, const merge::Selector& selector) {
 
 Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& selector) {
   if (selector.kind != merge::Selector::Kind::kSingle) return Merge(reading, selector);
-  const auto status = findings::StatusOf(selector.rank, reading);
-  if (!status) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
-  if (status->state == findings::RankState::kUp) return Merge(reading, selector);
-  return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(status->state))};
+  const auto state = findings::ServedState(selector.rank, reading);
+  if (!state) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
+  if (state == health::RankState::kUp) return Merge(reading, selector);
+  return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(*state))};
 }
 
 const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {

@@ -32,4 +32,16 @@ bool HasSet(const Shard& shard, const Holding& holding) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
 }
 
+std::vector<const Shard*> ChooseEngines(std::vector<const Shard*> candidates) {
+  std::ranges::sort(candidates, [](const Shard* a, const Shard* b) { return Prevails(*a, *b); });
+  // A process that reuses an old engine's pid finds that engine's marker in its shard.
+  const auto is_unproven = [](const Shard* shard) { return shard->liveness != Liveness::kAlive || shard->inherited; };
+  if (std::ranges::all_of(candidates, is_unproven)) {
+    candidates.resize(std::min<std::size_t>(candidates.size(), 1));
+  } else {
+    std::erase_if(candidates, is_unproven);
+  }
+  return candidates;
+}
+
 }  // namespace multiproc::snapshot

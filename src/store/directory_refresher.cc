@@ -79,6 +79,7 @@ void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from
     from->Send(*known, ShardEvent::kChanged);
     if (known->name.id != name->id) from->Send(*known, liveness::IdChanged{});
     if (known->name.type == name->type) carried = Translate(*known, to->index_.catalog());
+    if (from != to) from->engines_.Forget(known->file.id);
     shard = from->Release(*known);
     Loader::Unmap(*shard);
   }
@@ -113,6 +114,7 @@ void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const livene
     if (NeedsProbe(state)) to_probe_.insert(&shard);
     if (IsFixed(state)) Loader::Unmap(shard);
   }
+  if (writer.process != shard.writer.process) writers_.NoteTurnover();
   index_.SetState(shard, state, writer);
   writers_.Note(shard);
 }
@@ -149,6 +151,22 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   return std::move(pass.outcome);
 }
 
+snapshot::Snapshot DirectoryRefresher::TakeSnapshot(bool with_totals) {
+  snapshot::Snapshot snapshot = index_.TakeSnapshot(with_totals);
+  snapshot.engine_history = engines_.Update(snapshot, options_->engine_marker);
+  return snapshot;
+}
+
+bool DirectoryRefresher::HasEngines() {
+  return index_.catalog().metrics().contains({options_->engine_marker, Type::kGauge});
+}
+
+bool DirectoryRefresher::ForksGoOn(const process::Identity& ended) {
+  return !ended.forked && !HasEngines() && std::ranges::any_of(index_.unfixed(), [&](const snapshot::Shard* other) {
+    return other->process && other->process != ended && other->process->image == ended.image;
+  });
+}
+
 void DirectoryRefresher::ApplyTouches(const Request& request) {
   for (const auto& [file, touch] : request.touches) {
     TrackedShard* shard = index_.Find(file);
@@ -165,7 +183,7 @@ void DirectoryRefresher::ApplyTouches(const Request& request) {
 void DirectoryRefresher::ApplyScan(const Request& request) {
   const auto scan = writers_.needs_scan() ? request.scanner.latest() : nullptr;
   if (!scan) return;
-  for (const auto& [shard, event] : writers_.ReadScan(*scan, request.now)) {
+  for (const auto& [shard, event] : writers_.ReadScan(*scan, HasEngines(), request.now)) {
     Send(*shard, event);
     // Whoever opened it since the scan was asked for may have come too late to be in it.
     if (shard->dead() && shard->writer.opened) Send(*shard, ShardEvent::kOpened);
@@ -295,6 +313,7 @@ liveness::Event DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& f
   // The kernel announces a writer's close before a probe can notice it, so this misses no writer that has just left.
   if (!NeedsReading(shard.state) && pass.request.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
   probe.never_closed = !NeedsReading(shard.state) && pass.request.directory.watched();
+  probe.forks_go_on = shard.process && !probe.holder && ForksGoOn(*shard.process);
   if (archive && probe.lease != liveness::Lease::kFree) return liveness::ProbeSkipped{Evidence::kArchive};
   return probe;
 }

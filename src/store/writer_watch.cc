@@ -31,6 +31,8 @@ void WriterWatch::Note(TrackedShard& shard) {
 WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now) {
   if (events && now < next_check_) return {};
   next_check_ = now + kCheckInterval;
+  const bool slow_scan_is_due = now >= next_slow_scan_;
+  const bool turnover = slow_scan_is_due && std::exchange(turnover_, false);
   Due due;
   std::map<process::Identity, bool> ended;
   for (TrackedShard* shard : unfixed) {
@@ -45,19 +47,20 @@ WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bo
     if (has_lease) due.to_probe.push_back(shard);
     const bool may_be_ended = writer.evidence == Evidence::kOtherProcessHolds &&
                               (!has_lease || (ids_are_pids_ && ParseIndex(shard->name.id)));
-    const bool may_be_reopened = writer.opened && writer.is_presumed_dead() && now >= next_slow_scan_;
-    if (may_be_ended || may_be_reopened) due.to_doubt.push_back(shard);
+    const bool may_be_taken_up = (writer.opened || turnover) && writer.is_presumed_dead() && slow_scan_is_due;
+    if (may_be_ended || may_be_taken_up) due.to_doubt.push_back(shard);
   }
   return due;
 }
 
-WriterWatch::Observations WriterWatch::ReadScan(const process::FdScan& scan, Clock::time_point now) {
+WriterWatch::Observations WriterWatch::ReadScan(const process::HostScan& scan, bool has_engines,
+                                                Clock::time_point now) {
   std::vector<TrackedShard*> answered;
   std::ranges::copy_if(needing_scan_, std::back_inserter(answered), [&](const TrackedShard* shard) {
     return shard->writer.scan == ScanNeed::kAwaited && shard->writer.awaited_scan <= scan.number;
   });
   const auto read = [&](const TrackedShard* shard) {
-    return liveness::ReadScan(scan, shard->file, shard->name.id, ids_are_pids_);
+    return liveness::ReadScan(scan, shard->file, shard->name.id, {ids_are_pids_, has_engines});
   };
   ids_are_pids_ =
       ids_are_pids_ || std::ranges::any_of(answered, [&](auto* shard) { return read(shard).holder.has_value(); });

@@ -51,6 +51,48 @@ class ByState {
   std::vector<Gauge*> gauges_;
 };
 
+/// The series of one rank, which go when it does.
+class RankMetrics {
+ public:
+  struct Families {
+    GaugeFamily& up;
+    GaugeFamily& health;
+    GaugeFamily& last_progress;
+  };
+
+  RankMetrics(Families families, prometheus::Labels labels)
+      : families_(families), labels_(std::move(labels)), up_(families_.up.Add(labels_)) {
+    for (const health::Health health : health::kEveryHealth) {
+      prometheus::Labels own = labels_;
+      // The rank's label may have this name too.
+      own.emplace(labels_.contains("health") ? "exported_health" : "health", ToString(health));
+      by_health_[health] = &families_.health.Add(own);
+    }
+  }
+  ~RankMetrics() {
+    families_.up.Remove(&up_);
+    for (const auto& [health, gauge] : by_health_) families_.health.Remove(gauge);
+    if (last_progress_ != nullptr) families_.last_progress.Remove(last_progress_);
+  }
+  RankMetrics(const RankMetrics&) = delete;
+  RankMetrics& operator=(const RankMetrics&) = delete;
+
+  void Set(const findings::RankStatus& status) {
+    up_.Set(status.is_up() ? 1 : 0);
+    for (const auto& [health, gauge] : by_health_) gauge->Set(health == status.health.verdict.health ? 1 : 0);
+    if (!status.health.last_progress) return;
+    if (last_progress_ == nullptr) last_progress_ = &families_.last_progress.Add(labels_);
+    last_progress_->Set(*status.health.last_progress);
+  }
+
+ private:
+  Families families_;
+  prometheus::Labels labels_;
+  Gauge& up_;
+  std::map<health::Health, Gauge*> by_health_;
+  Gauge* last_progress_ = nullptr;
+};
+
 class ProcessMetrics {
  public:
   explicit ProcessMetrics(Registry& registry)
@@ -94,7 +136,10 @@ bool Collide(const TableLayout& a, const TableLayout& b) {
 struct Telemetry::Metrics {
   Registry registry;
   GaugeFamily& build_info = Gauges(registry, Own("build_info"), "Always 1, with the exporter's version as a label.");
-  GaugeFamily& rank_up = Gauges(registry, Own("rank_up"), "1 if the rank is up, 0 if it is down or missing.");
+  RankMetrics::Families of_ranks{
+      Gauges(registry, Own("rank_up"), "1 if the rank is up, 0 if it is down or missing."),
+      Gauges(registry, Own("rank_health"), "1 for the health that the rank has, and 0 for the others."),
+      Gauges(registry, Own("rank_last_progress_timestamp_seconds"), "When the rank was last seen to make progress.")};
   GaugeFamily& findings = Gauges(registry, Own("findings"), "Findings present, by code.");
   ByState shards{Gauges(registry, Own("shards"), "Shard files, by the state of their writer.")};
   ByState writers{Gauges(registry, Own("writers"), "Writers that have shards, by state.")};
@@ -120,7 +165,7 @@ struct Telemetry::Metrics {
   ProcessMetrics process{registry};
 
   std::map<findings::Code, Gauge*> findings_by_code;
-  std::map<RankId, Gauge*> up_by_rank;
+  std::map<RankId, RankMetrics> ranks;
   std::string rank_label;
   std::vector<FamilyTable> tables;
 };
@@ -137,19 +182,17 @@ Telemetry::~Telemetry() = default;
 
 void Telemetry::RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label) {
   Metrics& metrics = *metrics_;
-  const auto rank_of = [](const auto& gauge) { return gauge.first; };
-  if (rank_label != metrics.rank_label ||
-      !std::ranges::equal(diagnosis.ranks, metrics.up_by_rank, {}, &findings::RankStatus::rank, rank_of)) {
-    for (const auto& [rank, gauge] : std::exchange(metrics.up_by_rank, {})) metrics.rank_up.Remove(gauge);
-    metrics.rank_label = rank_label;
+  const auto rank_of = [](const auto& entry) { return entry.first; };
+  if (std::exchange(metrics.rank_label, rank_label) != rank_label ||
+      !std::ranges::equal(diagnosis.ranks, metrics.ranks, {}, &findings::RankStatus::rank, rank_of)) {
+    metrics.ranks.clear();
+    for (const findings::RankStatus& status : diagnosis.ranks) {
+      metrics.ranks.try_emplace(
+          status.rank, metrics.of_ranks,
+          status.rank ? prometheus::Labels{{rank_label, std::to_string(*status.rank)}} : prometheus::Labels{});
+    }
   }
-  for (const auto& [rank, state, merged] : diagnosis.ranks) {
-    Gauge*& gauge = metrics.up_by_rank[rank];
-    if (gauge == nullptr)
-      gauge =
-          &metrics.rank_up.Add(rank ? prometheus::Labels{{rank_label, std::to_string(*rank)}} : prometheus::Labels{});
-    gauge->Set(state == findings::RankState::kUp ? 1 : 0);
-  }
+  for (const findings::RankStatus& status : diagnosis.ranks) metrics.ranks.at(status.rank).Set(status);
   for (const auto& [code, gauge] : metrics.findings_by_code) gauge->Set(0);
   for (const findings::Finding& finding : diagnosis.findings) metrics.findings_by_code.at(finding.code)->Increment();
   metrics.shards.Set(diagnosis.shards);

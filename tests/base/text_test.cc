@@ -20,5 +20,11 @@ TEST(Text, AnIndexHasOneSpelling) {
   for (const char* bad : {"", "01", "+1", "-1", "-0", "1 ", "99999999999"}) EXPECT_FALSE(ParseIndex(bad)) << bad;
 }
 
+TEST(Text, DurationsAreRoundedDown) {
+  for (const auto& [seconds, words] : std::vector<std::pair<double, std::string>>{
+           {0, "0s"}, {1.59, "1.5s"}, {59.9, "59s"}, {120, "2m"}, {125, "2m5s"}, {12030, "3h20m"}})
+    EXPECT_EQ(HumanDuration(std::chrono::duration<double>(seconds)), words);
+}
+
 }  // namespace
 }  // namespace multiproc

@@ -76,7 +76,8 @@ def writer(root, cleanup):
         if prefix is not None:
             return Writer.start(crew, directory, client, id, prefix)
         if client not in parents:
-            parents[client] = Writer.start(crew, directory, client)
+            # With the root in its environment, it would be an application that has yet to write.
+            parents[client] = Writer.start(crew, make_folder(cleanup), client)
         return parents[client].fork(directory, id)
 
     return start

@@ -4,7 +4,9 @@ import http.client
 import itertools
 import random
 import signal
+import statistics
 import subprocess
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -14,6 +16,7 @@ from harness import shards
 from harness.exporter import Repeating, output
 from harness.exposition import named, parse
 from harness.host import EXPORTER, ON_OVERLAY_TOO, SANITIZED, wait_for
+from harness.stalls import STALL_AFTER, Stalls
 from harness.writers import NEWEST
 
 BURST = """
@@ -25,6 +28,7 @@ for step in range({steps}):
 metric("Gauge", "passing", {{"who": {serial}}}, multiprocess_mode="livesum").set(1)
 """
 ROUNDING = 1e-9
+HEALTH = {"stall_after": f"{STALL_AFTER}s"}
 
 
 def totals(series):
@@ -46,11 +50,13 @@ class Chaos:
         self.idle_children = []
         self.start()
         self.settle()
-        self.steady = serve()
+        self.steady = serve(health=HEALTH)
         self.restarting = self.serve_and_compact()
+        # Renames never reach this rank's number.
+        self.stalls = Stalls(8, writer, random.Random(seed), self.steady)
 
     def serve_and_compact(self):
-        return self.serve(compaction={"enabled": True, "interval": "500ms"})
+        return self.serve(compaction={"enabled": True, "interval": "500ms"}, health=HEALTH)
 
     def write(self, one=None):
         one = one or self.pick()
@@ -165,7 +171,8 @@ class Chaos:
                 assert least[name] * (1 - ROUNDING) <= value <= most[name] * (1 + ROUNDING), name
             for name in last:
                 assert series[name] >= last[name], name
-            last.update({name: value for name, value in series.items() if not name.startswith(("s", "passing"))})
+            last.update({name: value for name, value in series.items()
+                         if not name.startswith(("s", "passing", "fastdeploy")) or name.endswith("tokens_total")})
 
         return check
 
@@ -175,6 +182,29 @@ class Chaos:
         assert response.status in (200, 404, 503)
         if response.status == 200:
             assert parse(response.body.decode()).get("whole_total", 0) <= self.begun["whole_total"]
+
+    def probe_the_restarting_daemon(self):
+        daemon = wait_for(lambda: self.restarting)
+        try:
+            self.stalls.check(daemon)
+        except (OSError, http.client.HTTPException):
+            assert daemon is not self.restarting
+
+    def run(self, seconds, scrapers):
+        """With a rank that goes through every health meanwhile, and stalls at least once."""
+        def stall():
+            if not over.is_set():
+                (self.stalls.step if len(self.stalls.delays) > earlier else self.stalls.hang)()
+            over.wait(0.01)
+
+        deadline, over, earlier = time.monotonic() + seconds, threading.Event(), len(self.stalls.delays)
+        self.stalls.start()
+        with Repeating(self.probe_the_restarting_daemon) as probe, Repeating(stall, wait=False) as staller:
+            while time.monotonic() < deadline and not any(one.failures for one in [*scrapers, probe, staller]):
+                self.step()
+            over.set()
+        self.stalls.end()
+        self.stalls.rank.api.kill()
 
     def footprint(self):
         """Of the daemon that never restarts, with every writer gone and every dead shard folded."""
@@ -205,13 +235,14 @@ def test_chaos(writer, serve, collect, root, pytestconfig):
         for _ in range(3):
             chaos.overflow()
             chaos.restart()
-            deadline = time.monotonic() + seconds / 3
-            while time.monotonic() < deadline and not any(scraper.failures for scraper in scrapers):
-                chaos.step()
+            chaos.run(seconds / 3, scrapers)
             footprints.append(chaos.footprint())
     overflows = chaos.steady.own("inotify_overflows_total")
     print(f"\n{sum(scraper.rounds for scraper in scrapers)} scrapes, {overflows} overflows, {dict(chaos.faults)}",
           *footprints, sep="\n")
+    delays = chaos.stalls.delays
+    print(f"Verdicts, all allowed by the ledger: {dict(chaos.stalls.verdicts)}. {len(delays)} stalls were seen after "
+          f"{min(delays):.2f} to {max(delays):.2f} s, median {statistics.median(delays):.2f} s.")
     assert overflows >= 3
     assert footprints[-1]["descriptors"] <= footprints[0]["descriptors"] + 6
     assert footprints[-1]["mappings"] <= 1

@@ -5,6 +5,7 @@ import json
 import mmap
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -119,7 +120,8 @@ def test_a_mounted_root_with_only_a_launcher_is_a_finding(small_disk, writer, se
 def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_sees(writer, folder, public_program):
     pod = next(yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text()))["spec"]["template"]["spec"]
     [prepare], [server, exporter] = pod["initContainers"], pod["containers"]
-    [mount] = {mount["mountPath"] for one in (prepare, server, exporter) for mount in one["volumeMounts"]}
+    [mount] = {mount["mountPath"] for one in (prepare, server, exporter) for mount in one["volumeMounts"]
+               if mount["name"] == "metrics"}
     user = as_user(pod["securityContext"]["runAsUser"])
     # Here `folder` stands for the container's /, where the user cannot write; the volume is as the kubelet makes it.
     volume = folder / mount.lstrip("/")
@@ -179,3 +181,26 @@ def test_without_leases_in_the_kernel_no_permission_is_blamed(writer, root, fold
     assert finding["code"] == "liveness_unknown" and "has no leases" in finding["seen"]
     explained = output("explain", "c", root, prefix=sandbox)
     assert "has no leases" in explained and "CAP_LEASE" not in explained and "permission" not in explained
+
+
+def test_the_sidecar_manifests_probes(writer, serve):
+    deployment, _, config = yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text())
+    server = deployment["spec"]["template"]["spec"]["containers"][0]
+    daemon = serve(**yaml.safe_load(config["data"]["config.yaml"]), health={"stall_after": "300ms"})
+    liveness = [word.replace("10190", str(daemon.port)) for word in server["livenessProbe"]["exec"]["command"]]
+    tool("curl")
+
+    def has_started():
+        return daemon.get(server["startupProbe"]["httpGet"]["path"]).status == 200
+
+    def is_live():
+        return subprocess.run(liveness).returncode == 0
+
+    engine = writer(prefix=[])
+    assert not has_started()
+    engine.engine()
+    assert has_started() and is_live()
+    engine.engine(num_requests_running=1)
+    wait_for(lambda: not is_live())
+    daemon.stop()
+    assert is_live()

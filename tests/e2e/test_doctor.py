@@ -112,9 +112,9 @@ def test_every_finding_is_in_the_manual_and_every_error_alerts(serve):
     assert len(codes) > 20
     for code in codes:
         assert f"| `{code}` | " in manual
-        # rank_up has an alert of its own.
-        alerting = f"| `{code}` | error |" in manual and code not in ("rank_down", "rank_missing")
-        assert (code in alerts) == alerting, code
+        by_health = code in ("rank_down", "rank_missing", "rank_stalled", "engine_missing")
+        alerting = f"| `{code}` | error |" in manual or code in ("disk_low", "compaction_failing")
+        assert (code in alerts) == (alerting and not by_health), code
 
 
 def test_explain_shows_each_shard_the_rule_and_the_results(writer, root):

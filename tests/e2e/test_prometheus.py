@@ -89,7 +89,9 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
         except AssertionError:
             pytest.fail(f"no data from {query}")
 
-    assert not stored.query('ALERTS{alertname=~"Multiproc.*"}') and not stored.query('{__name__=~".*_only:info"}')
+    # The machine's own disk may be full.
+    assert not stored.query('ALERTS{alertname=~"Multiproc.*",code!="disk_low"}')
+    assert not stored.query('{__name__=~".*_only:info"}')
     os.kill(engines[1][0], signal.SIGKILL)
     stored.expect('ALERTS{alertname="MultiprocRankDown",dp="0"}', "instance", {addresses[1]: 1})
 

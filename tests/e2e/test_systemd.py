@@ -144,6 +144,32 @@ def test_the_watchdog_notices_a_stuck_merge(system):
     wait_for(lambda: system.show("NRestarts") == "1" and system.show("ActiveState") == "active")
 
 
+def test_the_timer_restarts_a_stalled_server_and_no_other(system):
+    check = "multiproc-restart-stalled@server"
+    tool("curl")
+    system.append("etc/systemd/system/server.service", "[Service]\nExecStart=sleep infinity\n")
+    system.append(f"etc/systemd/system/{check}.timer.d/quick.conf",
+                  "[Timer]\nOnActiveSec=1ms\nOnUnitInactiveSec=100ms\nAccuracySec=1ms\n")
+    system.append(f"etc/systemd/system/{check}.service.d/quick.conf", "[Unit]\nStartLimitIntervalSec=0\n")
+    system.append("etc/multiproc-exporter/config.yaml", "health: {stall_after: 500ms}\n")
+    system.control("daemon-reload")
+    system.control("start", "server.service", f"{check}.timer")
+    first = system.show("MainPID", "server.service")
+
+    def survives_two_checks():
+        seen = set()
+        wait_for(lambda: seen.add(system.show("LastTriggerUSecMonotonic", f"{check}.timer")) or len(seen) > 3)
+        return system.show("MainPID", "server.service") == first
+
+    assert survives_two_checks()
+    engine = system.application().engine(batch=0)
+    system.control("start", UNIT)
+    assert survives_two_checks()
+    engine.engine(num_requests_running=1)
+    wait_for(lambda: system.show("MainPID", "server.service") not in (first, "0"))
+    wait_for(lambda: "stalled: rank 0" in shell(*system.enter, "journalctl", "-t", "sh", "-p", "warning"))
+
+
 def test_as_the_applications_user_with_no_capabilities(system):
     system.drop_in("application-user.conf")
     engine = system.application().engine(num_requests_running=8)

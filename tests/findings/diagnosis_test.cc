@@ -57,7 +57,7 @@ TEST_F(Diagnosing, RanksThatAreDownMissingOrUnexpected) {
   EXPECT_THAT(FindingCodes(), ElementsAre("rank_down", "rank_missing", "rank_unexpected"));
   const service::Reading reading = Read();
   std::vector<std::string_view> states;
-  for (const RankStatus& rank : views().Diagnose(reading).ranks) states.push_back(ToString(rank.state));
+  for (const RankStatus& rank : views().Diagnose(reading).ranks) states.push_back(ToString(rank.health.state));
   EXPECT_THAT(states, ElementsAre("down", "missing", "up"));
 }
 

@@ -10,6 +10,7 @@
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/number.h"
 #include "multiproc/exposition/parser.h"
+#include "multiproc/expression/expression.h"
 #include "multiproc/report/query.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/key.h"
@@ -79,6 +80,31 @@ void FuzzQuery(std::string_view input) {
   Require(query->PartsOf(query->name(), Type::kGauge).all(), "a query asks for the family that it names");
   const Labels labels = {{"a", std::string(input.substr(0, 1000))}};
   Require(query->Matches(labels) == query->Matches(labels) || !query->status(), "a query gives one answer");
+}
+
+void FuzzExpression(std::string_view input) {
+  const auto parsed = expression::Expression::Parse(input);
+  Require(parsed || parsed.error().message.size() < 3000, "an error is short");
+  if (!parsed) return;
+  MemoryTree tree;
+  tree.Add(0, "gauge_sum_1.db", {Gauge("a", 1, 0, R"("x": "1")"), Gauge("a", 2, 0, R"("x": "")"), Gauge("b", 3)});
+  tree.Add(1, "histogram_1.db", {Bucket("h", "1.0", 2), Bucket("h", "+Inf", 3)});
+  const Tables tables = tree.Merge();
+  const auto evaluate = [&](const expression::Expression& expression) {
+    return expression.Evaluate([&](std::string_view name) {
+      const auto found = std::ranges::find(tables, name, [](const Table& table) { return table.layout->name; });
+      return found != tables.end() ? *found : Table();
+    });
+  };
+  const expression::Vector series = evaluate(*parsed);
+  Require(std::ranges::adjacent_find(series, std::greater_equal(), &expression::Series::labels) == series.end(),
+          "series are in order, with none twice");
+  // It may be over a limit by now.
+  const auto again = expression::Expression::Parse(fmt::format("({0}) * 1 or ({0})", input));
+  const auto spelt = [](const expression::Series& one) {
+    return std::pair(one.labels, exposition::FormatValue(one.value));
+  };
+  Require(!again || std::ranges::equal(evaluate(*again), series, {}, spelt, spelt), "x * 1 or x is x");
 }
 
 std::vector<exposition::Sample> ParseOrNothing(std::string_view text) {
@@ -182,10 +208,14 @@ void RunWithinMemory(FuzzTarget target, std::string_view input) {
 }
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
-  static const std::map<std::string, FuzzTarget> targets = {
-      {"shard", FuzzShard},          {"key", FuzzKey},       {"name", FuzzName},
-      {"accept", FuzzAccept},        {"scrape", FuzzScrape}, {"query", FuzzQuery},
-      {"exposition", FuzzExposition}};
+  static const std::map<std::string, FuzzTarget> targets = {{"shard", FuzzShard},
+                                                            {"key", FuzzKey},
+                                                            {"name", FuzzName},
+                                                            {"accept", FuzzAccept},
+                                                            {"scrape", FuzzScrape},
+                                                            {"query", FuzzQuery},
+                                                            {"exposition", FuzzExposition},
+                                                            {"expression", FuzzExpression}};
   return targets;
 }
 

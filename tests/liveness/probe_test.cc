@@ -27,14 +27,14 @@ TEST(Probe, FindsTheProcessThatTheIdNamesOnlyWhileItHoldsTheFile) {
 
 TEST(Probe, AScanMatchesAnIdInAnyNamespace) {
   const FileStatus file{.id = {.inode = 1}};
-  process::FdScan scan{.complete = true, .number = 3};
+  process::HostScan scan{.complete = true, .number = 3};
   scan.holders[file.id] = {{.process = {.pid = 4000}, .pids = {4000, 7}}};
 
-  EXPECT_EQ(ReadScan(scan, file, "7", false).holder.value_or(NamedHolder()).process.pid, 4000);
-  const Scanned other = ReadScan(scan, file, "8", true);
+  EXPECT_EQ(ReadScan(scan, file, "7", {}).holder.value_or(NamedHolder()).process.pid, 4000);
+  const Scanned other = ReadScan(scan, file, "8", {.ids_are_pids = true});
   EXPECT_TRUE(other.held && other.id_is_pid && !other.holder);
-  EXPECT_FALSE(ReadScan(scan, file, "web", true).id_is_pid);
-  EXPECT_FALSE(ReadScan(scan, {.id = {.inode = 2}}, "7", true).held);
+  EXPECT_FALSE(ReadScan(scan, file, "web", {.ids_are_pids = true}).id_is_pid);
+  EXPECT_FALSE(ReadScan(scan, {.id = {.inode = 2}}, "7", {.ids_are_pids = true}).held);
 }
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr NamedHolder kHeir{{.pid = 7, .start_ticks = 900}, true};
 constexpr Probed kFree{.lease = Lease::kFree, .id_is_number = true};
 constexpr Probed kHeld{.lease = Lease::kHeld, .id_is_number = true};
 constexpr Probed kNeverClosed{.lease = Lease::kHeld, .id_is_number = true, .never_closed = true};
+constexpr Probed kForksGoOn{.lease = Lease::kHeld, .id_is_number = true, .forks_go_on = true};
 constexpr Probed kHeldByOwner{Lease::kHeld, true, kOwner};
 constexpr Probed kRefused{.lease = Lease::kRefused, .id_is_number = true};
 constexpr ScanRequested kAsk{5};
@@ -37,6 +38,7 @@ TEST(Writer, Transitions) {
     ScanNeed scan = ScanNeed::kNone;
   };
   const Scanned by_children{.number = 5, .held = true, .complete = true, .id_is_pid = true};
+  const Scanned by_daemon{.number = 5, .held = true, .id_is_pid = true, .successor = process::Identity{.pid = 8}};
   const Scanned by_nobody{.number = 5, .complete = true};
   const std::vector<Case> cases = {
       {"never seen", {}, kNotProbed},
@@ -52,11 +54,14 @@ TEST(Writer, Transitions) {
       {"only children hold it", {kHeld, kAsk, by_children}, kOnlyChildrenHold},
       {"ids may not be pids here", {kHeld, kAsk, Scanned{.number = 5, .held = true}}, kOtherProcessHolds},
       {"its process exits", {kHeldByOwner, kFree}, kLeaseFree},
-      {"its process exits and leaves a child", {kHeldByOwner, kHeld}, kProcessEnded},
+      {"its process exits and leaves a child", {kHeldByOwner, kHeld}, kProcessEnded, ScanNeed::kWanted},
+      {"it became a daemon", {kHeldByOwner, kHeld, kAsk, by_daemon}, kSuccessorHolds},
+      {"the daemon ends too", {kHeldByOwner, kHeld, kAsk, by_daemon, kHeld}, kProcessEnded, ScanNeed::kWanted},
+      {"its forks still write", {kHeldByOwner, kForksGoOn}, kLeaseHeld, ScanNeed::kWanted},
       {"the same, and a collector opened it", {kHeldByOwner, Opened{}, kNeverClosed}, kProcessEnded, ScanNeed::kWanted},
       {"or was it a successor", {kHeldByOwner, Opened{}, kNeverClosed, kAsk, Scanned{5, kHeir, true}}, kProcessHolds},
       {"its process closed it, and someone opened it", {kHeldByOwner, Opened{}, kHeld}, kLeaseHeld, ScanNeed::kWanted},
-      {"its last writes come in", {kHeldByOwner, kHeld, kWritten}, kProcessEnded},
+      {"its last writes come in", {kHeldByOwner, kHeld, kWritten}, kProcessEnded, ScanNeed::kWanted},
       {"a write overturns /proc", {kHeldByOwner, kHeld, kStill, kWritten}, kStillWritten, ScanNeed::kWanted},
       {"and no scan overturns a write", {kHeldByOwner, kHeld, kStill, kWritten, kAsk, by_children}, kStillWritten},
       {"no lease", {kRefused}, kNoPermission, ScanNeed::kWanted},

@@ -63,17 +63,17 @@ TEST(Process, OnlyAnOpeningForWritingHoldsAShard) {
   const FileId file = Stat(path)->id;
   const UniqueFd reader(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   EXPECT_EQ(Holds(::getpid(), file), false);
-  EXPECT_TRUE(ScanDescriptors().HoldersOf(file).empty());
+  EXPECT_TRUE(ScanHost().HoldersOf(file).empty());
 
   const UniqueFd writer(::open(path.c_str(), O_RDWR | O_CLOEXEC));
   EXPECT_EQ(Holds(::getpid(), file), true);
-  const FdScan scan = ScanDescriptors();
+  const HostScan scan = ScanHost();
   ASSERT_EQ(scan.HoldersOf(file).size(), 1);
   EXPECT_EQ(scan.HoldersOf(file).front().process, Find(::getpid()));
 }
 
 TEST(Scanner, ScansAreSpacedOut) {
-  Scanner scanner([] { return FdScan(); });
+  Scanner scanner([] { return HostScan(); });
   const auto start = Clock::now();
   EXPECT_EQ(scanner.latest(), nullptr);
   EXPECT_TRUE(scanner.ScanIfDue(start));
@@ -88,7 +88,7 @@ TEST(Scanner, NobodyWaitsForAScanInTheBackgroundNorTrustsItForWhatCameLater) {
   Scanner scanner([&] {
     started.count_down();
     may_end.wait();
-    return FdScan();
+    return HostScan();
   });
   const std::uint64_t under_way = scanner.next_number();
   scanner.ScanInBackground();

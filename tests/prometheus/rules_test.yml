@@ -46,8 +46,12 @@ tests:
     input_series:
       - {series: 'up{job="multiproc-exporter",instance="a"}', values: 1x20}
       - {series: 'up{job="multiproc-exporter",instance="b"}', values: 0x20}
-      - {series: 'multiproc_exporter_rank_up{instance="a",dp="0"}', values: 1x20}
-      - {series: 'multiproc_exporter_rank_up{instance="a",dp="1"}', values: 1x4 0x15}
+      - {series: 'multiproc_exporter_rank_health{instance="a",dp="0",health="down"}', values: 0x20}
+      - {series: 'multiproc_exporter_rank_health{instance="a",dp="1",health="down"}', values: 0x4 1x15}
+      - {series: 'multiproc_exporter_findings{instance="a",code="disk_low"}', values: 1x20}
+      - {series: 'multiproc_exporter_findings{instance="b",code="disk_low"}', values: 0x20}
+      - {series: 'multiproc_exporter_findings{instance="a",code="compaction_failing"}', values: 1x20}
+      - {series: 'multiproc_exporter_findings{instance="b",code="compaction_failing"}', values: 1x5 0x14}
       - {series: 'multiproc_exporter_findings{instance="a",code="shard_damaged"}', values: 1x20}
       - {series: 'multiproc_exporter_findings{instance="a",code="type_conflict"}', values: 0x20}
       - {series: 'multiproc_exporter_findings{instance="a",code="stale_runs"}', values: 1x20}
@@ -70,33 +74,65 @@ tests:
           - exp_labels: {severity: warning, instance: a, code: shard_damaged}
             exp_annotations:
               summary: Numbers from a are missing or wrong (shard_damaged). Run multiproc-exporter doctor there.
+      - alertname: MultiprocDiskFilling
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, code: disk_low}
+            exp_annotations: {summary: The file system of the shards at a is nearly full. Writers crash when it is.}
+      - alertname: MultiprocCompactionFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, code: compaction_failing}
+            exp_annotations: {summary: "Compaction at a keeps failing, so shards pile up."}
       - alertname: MultiprocReloadFailed
         eval_time: 11m
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
             exp_annotations: {summary: "The exporter at a refused its new configuration, and would not start with it."}
 
-  - name: a stalled, overloaded rank beside an idle one, and a healthy host
+  - name: health
+    interval: 1m
+    input_series:
+      - {series: 'multiproc_exporter_rank_health{instance="a",dp="0",health="stalled"}', values: 0x9 1x30}
+      - {series: 'multiproc_exporter_rank_health{instance="a",dp="1",health="stalled"}', values: 0x40}
+      # One loads in 20 minutes, and one dies every few minutes as it loads.
+      - {series: 'multiproc_exporter_rank_health{instance="loads",dp="0",health="starting"}', values: 1x19 0x20}
+      - {series: 'multiproc_exporter_rank_health{instance="loops",dp="0",health="starting"}', values: 1x15 0 1x15 0 1x8}
+      - {series: 'multiproc_exporter_rank_health{instance="loops",dp="0",health="down"}', values: 0x15 1 0x15 1 0x8}
+      - {series: 'multiproc_exporter_rank_health{instance="hidden",dp="0",health="unknown"}', values: 1x40}
+      - {series: 'multiproc_exporter_rank_up{instance="hidden",dp="0"}', values: 0x40}
+      - {series: 'multiproc_exporter_rank_health{instance="no_leases",dp="0",health="unknown"}', values: 1x40}
+      - {series: 'multiproc_exporter_rank_up{instance="no_leases",dp="0"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: MultiprocRankStalled, eval_time: 9m, exp_alerts: []}
+      - alertname: MultiprocRankStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, dp: "0"}
+            exp_annotations: {summary: Rank 0 at a has work and makes no progress.}
+      - alertname: MultiprocRankSlowToStart
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: loops, dp: "0"}
+            exp_annotations: {summary: Rank 0 at loops has been starting for half an hour.}
+      - alertname: MultiprocRankMayBeDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: hidden, dp: "0"}
+            exp_annotations: {summary: "Rank 0 at hidden shows no live writer, and cannot be judged. Its /health says why."}
+
+  - name: an overloaded rank beside an idle one, and a healthy host
     interval: 1m
     input_series:
       - {series: 'fastdeploy:num_requests_running{instance="a",dp="0"}', values: 40x20}
       - {series: 'fastdeploy:num_requests_running{instance="a",dp="1"}', values: 0x20}
       - {series: 'fastdeploy:num_requests_running{instance="b",dp="0"}', values: 30x20}
       - {series: 'fastdeploy:num_requests_running{instance="b",dp="1"}', values: 20x20}
-      - {series: 'fastdeploy:generation_tokens_total{instance="a",dp="0"}', values: 500x20}
-      - {series: 'fastdeploy:generation_tokens_total{instance="a",dp="1"}', values: 500x20}
-      - {series: 'fastdeploy:generation_tokens_total{instance="b",dp="0"}', values: 0+9x20}
-      - {series: 'fastdeploy:generation_tokens_total{instance="b",dp="1"}', values: 0+9x20}
       - {series: 'fastdeploy:available_gpu_block_num{instance="a",dp="0"}', values: 4x20}
       - {series: 'fastdeploy:available_gpu_block_num{instance="a",dp="1"}', values: 6x20}
       - {series: 'fastdeploy:max_gpu_block_num{instance="a",dp="0"}', values: 100x20}
       - {series: 'fastdeploy:max_gpu_block_num{instance="a",dp="1"}', values: 100x20}
     alert_rule_test:
-      - alertname: FastDeployRankStalled
-        eval_time: 6m
-        exp_alerts:
-          - exp_labels: {severity: critical, instance: a, dp: "0"}
-            exp_annotations: {summary: Rank 0 at a has requests running and generates no tokens.}
       - alertname: FastDeployRanksOutOfBalance
         eval_time: 15m
         exp_alerts:

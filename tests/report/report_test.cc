@@ -71,7 +71,7 @@ TEST_F(Reporting, TheStatusCountsWhatItDoesNotList) {
   const json::value status = StatusReport(reading, views().Diagnose(reading), views(), 1);
   EXPECT_EQ(status.at_pointer("/finding_counts/rank_missing"), 3);
   EXPECT_THAT(Rendered(RenderStatus, status),
-              AllOf(HasSubstr("2 series in 2 shards"), ContainsRegex("0 +up +1 alive, 1 dead"),
+              AllOf(HasSubstr("2 series in 2 shards"), ContainsRegex("0 +up +alive +1 alive, 1 dead"),
                     HasSubstr("2 are like those above")));
 }
 

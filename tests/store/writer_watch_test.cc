@@ -28,9 +28,9 @@ class WatchingWriters : public ::testing::Test {
   }
   /// A scan in which one process, whose pid in its own namespace is `pid`, holds both.
   void Scan(std::uint64_t number, pid_t pid) {
-    process::FdScan scan{.complete = true, .number = number};
+    process::HostScan scan{.complete = true, .number = number};
     for (const TrackedShard& shard : shards_) scan.holders[shard.file.id] = {{.pids = {pid}}};
-    Apply(watch_.ReadScan(scan, start_));
+    Apply(watch_.ReadScan(scan, false, start_));
   }
   std::vector<TrackedShard*> DoubtsAfter(std::chrono::seconds time) {
     return watch_.TakeDue(std::array{&second()}, true, start_ + time).to_doubt;

@@ -15,14 +15,21 @@ TEST(Telemetry, FollowsRanksAndFindingsAsTheyComeAndGo) {
     return testing::SamplesOf(telemetry.AppendTo({}));
   };
   const std::string down = R"(multiproc_exporter_findings{code="rank_down"})";
-  const testing::Samples before = record({.ranks = {{0, findings::RankState::kUp}, {1, findings::RankState::kDown}},
-                                          .findings = {{findings::Code::kRankDown, "rank 1"}}});
+  const health::RankHealth busy{health::RankState::kUp, {health::Health::kBusy}, 100, 105};
+  const health::RankHealth dead{health::RankState::kDown, {health::Health::kDown}};
+  const testing::Samples before =
+      record({.ranks = {{0, busy}, {1, dead}}, .findings = {{findings::Code::kRankDown, "rank 1"}}});
+  EXPECT_EQ(before.at(R"(multiproc_exporter_rank_health{dp="0",health="busy"})"), 1);
+  EXPECT_EQ(before.at(R"(multiproc_exporter_rank_health{dp="1",health="busy"})"), 0);
+  EXPECT_EQ(before.at(R"(multiproc_exporter_rank_last_progress_timestamp_seconds{dp="0"})"), 105);
+  EXPECT_FALSE(before.contains(R"(multiproc_exporter_rank_last_progress_timestamp_seconds{dp="1"})"));
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_up{dp="0"})"), 1);
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_up{dp="1"})"), 0);
   EXPECT_EQ(before.at(down), 1);
 
-  const testing::Samples after = record({.ranks = {{0, findings::RankState::kUp}}});
+  const testing::Samples after = record({.ranks = {{0, busy}}});
   EXPECT_FALSE(after.contains(R"(multiproc_exporter_rank_up{dp="1"})"));
+  EXPECT_FALSE(after.contains(R"(multiproc_exporter_rank_health{dp="1",health="down"})"));
   EXPECT_EQ(after.at(down), 0);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -32,6 +33,8 @@ bool GlobMatches(const std::string& pattern, const std::string& text);
 std::string Counted(std::size_t count, std::string_view noun);
 /// "512 B", "1.5 MiB".
 std::string HumanBytes(std::uint64_t bytes);
+/// "0.5s", "45s", "2m5s", "3h20m".
+std::string HumanDuration(std::chrono::duration<double> duration);
 
 /// The number that makes up all of `text`.
 template <typename T>

@@ -8,6 +8,7 @@
 
 #include "multiproc/base/limits.h"
 #include "multiproc/base/result.h"
+#include "multiproc/health/settings.h"
 #include "multiproc/http/address.h"
 #include "multiproc/model/labels.h"
 #include "multiproc/rules/rules.h"
@@ -36,6 +37,7 @@ struct Config {
   std::string profile;
   bool probe_liveness = true;
   rules::RuleSet rules;
+  health::Settings health;
   Limits limits;
   Compaction compaction;
 };

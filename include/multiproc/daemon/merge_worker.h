@@ -50,6 +50,7 @@ class MergeWorker {
   std::function<void(const std::string&)> on_status_;
   std::string status_;
   Clock::time_point rescanned_ = Clock::now();
+  Clock::duration diagnosis_cost_{};
 
   // Written by whichever thread has taken a reading.
   std::atomic<bool> ready_ = false;

@@ -48,6 +48,7 @@ class RequestHandler {
   telemetry::Telemetry& telemetry_;
   store::Scope scope_;
   bool exporter_metrics_;
+  bool has_signals_ = false;  ///< At the last diagnosis.
   findings::FindingLog log_;
   std::shared_ptr<ViewCache> cache_ = std::make_shared<ViewCache>();
 };

@@ -12,15 +12,16 @@ namespace multiproc::endpoints {
 
 /// A request that needs the shards. Equal ones get the same answer, so they can share it.
 struct DataRequest {
-  enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation };
+  enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation, kHealth };
 
   Kind kind = Kind::kView;
-  merge::Selector selector;  ///< For kView.
+  merge::Selector selector;  ///< For kView and kHealth.
   exposition::Preference preference;
   exposition::NameFilter names;
   std::string argument;  ///< The selector to explain, or the authority to advertise.
   bool tls = false;
   bool gzip = false;
+  bool on_rank_port = false;
 
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }

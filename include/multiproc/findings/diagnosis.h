@@ -7,6 +7,7 @@
 
 #include "multiproc/base/clock.h"
 #include "multiproc/findings/directory_report.h"
+#include "multiproc/health/monitor.h"
 #include "multiproc/merge/view.h"
 #include "multiproc/store/overview.h"
 
@@ -18,21 +19,21 @@ struct Observation {
   std::vector<merge::MergedRank> ranks;  ///< In order, so the root's own come first.
   /// For each directory, served or unused, if the refresh covered them all.
   std::map<watch::DirectoryId, DirectoryReport> reports;
+  health::HealthByRank health;     ///< Of the known ranks that it covered, even after a failure.
   std::string compaction_failure;  ///< Why the daemon's last compaction failed, if it did.
 };
 
-enum class RankState { kUp, kDown, kMissing };
-
-std::string_view ToString(RankState state);
-
+/// It points into an observation.
 struct RankStatus {
   RankId rank;
-  RankState state = RankState::kMissing;
-  const merge::MergedRank* merged = nullptr;  ///< In the observation. Null if it has no directory.
+  const health::RankHealth& health;
+  const merge::MergedRank* merged = nullptr;  ///< Null if it has no directory.
+
+  bool is_up() const { return health.state == health::RankState::kUp; }
 };
 
-/// Nothing for a rank that is unheard of.
-std::optional<RankStatus> StatusOf(RankId rank, const Observation& observation);
+/// As its own routes take it. Nothing for a rank that is unheard of.
+std::optional<health::RankState> ServedState(RankId rank, const Observation& observation);
 
 /// The state of a service: what feeds the log, the exporter's metrics, the status page and `doctor`.
 struct Diagnosis {
@@ -42,7 +43,8 @@ struct Diagnosis {
   Tally writers;
   std::uint64_t shard_bytes = 0;
   std::size_t series = 0;
-  bool needs_values = false;  ///< A finding depends on more than gauges.
+  bool has_signals = false;
+  bool needs_values = false;  ///< A finding or a verdict depends on more than gauges.
 };
 
 /// Makes diagnoses, cheaply enough for every scrape. For one thread at a time.

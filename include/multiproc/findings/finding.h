@@ -17,6 +17,8 @@ enum class Code : std::uint8_t {
   kPermissionDenied,
   kRankMissing,
   kRankDown,
+  kRankStalled,
+  kEngineMissing,
   kShardDamaged,
   kTypeConflict,
   kNameCollision,
@@ -37,9 +39,11 @@ enum class Code : std::uint8_t {
   kDirectoryIgnored,
   kEngineUnseen,
   kCompactionFailing,
+  kEngineEnded,
+  kSignalUnusable,
 };
 
-/// With an error, numbers are missing or wrong.
+/// With an error, numbers are missing or wrong, or a rank does not serve.
 enum class Severity : std::uint8_t { kError, kWarning };
 
 struct Kind {

@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "multiproc/liveness/writer.h"
-#include "multiproc/process/fd_scan.h"
+#include "multiproc/process/host_scan.h"
 
 /// Observations of a shard's writer. `id` is the one in the shard's name.
 namespace multiproc::liveness {
@@ -12,7 +12,12 @@ namespace multiproc::liveness {
 Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id,
              const std::optional<process::Identity>& known, bool layered = false);
 
-/// `ids_are_pids`: some shard in the directory is, or was, held by the process that its id names.
-Scanned ReadScan(const process::FdScan& scan, const FileStatus& status, std::string_view id, bool ids_are_pids);
+/// What is known of the directory that a shard is in.
+struct Neighbourhood {
+  bool ids_are_pids = false;  ///< Some shard is, or was, held by the process that its id names.
+  bool has_engines = false;   ///< The profile's marker is declared. No child carries on for an engine.
+};
+
+Scanned ReadScan(const process::HostScan& scan, const FileStatus& status, std::string_view id, Neighbourhood around);
 
 }  // namespace multiproc::liveness

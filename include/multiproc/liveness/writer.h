@@ -24,7 +24,7 @@ struct Writer {
   bool inherited = false;         ///< The writer found those values there, and has changed none yet.
   bool read_since_death = false;  ///< A dead writer's last writes have been seen, so any further one is news.
   std::uint64_t awaited_scan = 0;
-  std::optional<process::Identity> process;  ///< The one that the id names, while it is known to hold the file.
+  std::optional<process::Identity> process;  ///< The one that the id names, or its successor, while it holds the file.
 
   Liveness liveness() const { return LivenessOf(evidence); }
   /// Whether it is dead on the word of /proc, which a write can overturn, as opposed to that of a lease.
@@ -36,7 +36,7 @@ struct Writer {
 /// A process that holds the file, and has the pid that the shard's id names.
 struct NamedHolder {
   process::Identity process;
-  bool younger_than_file = false;
+  bool is_heir = false;  ///< It found the file there, from an earlier process.
 };
 
 /// The file was opened to ask for a lease, and /proc was asked about the process that its id names.
@@ -45,6 +45,7 @@ struct Probed {
   bool id_is_number = false;
   std::optional<NamedHolder> holder;
   bool never_closed = false;  ///< Events show that no writer has closed the file since the last probe.
+  bool forks_go_on = false;   ///< The process that held it had no parent of its kind, and its forks are still writing.
 };
 /// A probe would tell nothing.
 struct ProbeSkipped {
@@ -67,9 +68,10 @@ struct ScanRequested {
 struct Scanned {
   std::uint64_t number = 0;
   std::optional<NamedHolder> holder;
-  bool held = false;       ///< By any process.
-  bool complete = false;   ///< No process was hidden from the scan.
-  bool id_is_pid = false;  ///< The id is a number, in a directory where ids have been seen to be pids.
+  bool held = false;                           ///< By any process.
+  bool complete = false;                       ///< No process was hidden from the scan.
+  bool id_is_pid = false;                      ///< The id is a number, and ids here have been seen to be pids.
+  std::optional<process::Identity> successor;  ///< A holder that carries on for a writer who has become a daemon.
 };
 
 using Event = std::variant<Probed, ProbeSkipped, Opened, IdChanged, ValuesRead, Doubted, ScanRequested, Scanned>;

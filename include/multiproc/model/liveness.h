@@ -18,6 +18,7 @@ enum class Evidence : std::uint8_t {
   kNoLeases,
   kLeaseHeld,
   kProcessHolds,
+  kSuccessorHolds,
   kOtherProcessHolds,
   kStillWritten,
   kStillWrittenWithoutLease,

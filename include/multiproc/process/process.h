@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "multiproc/base/file.h"
 
@@ -15,19 +16,31 @@ namespace multiproc::process {
 struct Identity {
   pid_t pid = 0;
   std::uint64_t start_ticks = 0;
+  std::uint64_t image = 0;  ///< The same for a program and all that fork from it.
+  std::size_t command = 0;  ///< The same for each run of one command line, and seldom for another.
+  bool forked = false;      ///< It has run no program since its fork.
 
-  auto operator<=>(const Identity&) const = default;
+  auto operator<=>(const Identity& other) const {
+    return std::pair(pid, start_ticks) <=> std::pair(other.pid, other.start_ticks);
+  }
+  bool operator==(const Identity& other) const { return *this <=> other == 0; }
 };
 
 /// Nothing for a zombie.
 std::optional<Identity> Find(pid_t pid);
 /// False unless /proc shows it: an error in reading is no sign of death.
 bool HasEnded(const Identity& process);
-/// On the scale of file times.
-std::int64_t StartTime(const Identity& process);
+/// Whether it is stopped, frozen or asleep in the kernel, so that it does nothing.
+bool IsHalted(const Identity& process);
+/// These two take a file's time, and are false where the two times are too close to tell. A step of the clock
+/// between them misleads both.
+bool StartedAfter(const Identity& process, std::int64_t time_ns);
+bool StartedBefore(const Identity& process, std::int64_t time_ns);
 /// Whether the process has a shard open for writing. Nothing where /proc does not say.
 std::optional<bool> Holds(pid_t pid, const FileId& shard);
-
+/// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.
+bool FoundEmpty(pid_t pid, const FileId& shard);
+bool HoldsDeletedShard(const Identity& process);
 /// Whether the process has a shard of this inode number mapped for writing.
 bool Maps(pid_t pid, std::uint64_t inode);
 

@@ -7,18 +7,18 @@
 #include <thread>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/process/fd_scan.h"
+#include "multiproc/process/host_scan.h"
 
 namespace multiproc::process {
 
-/// Keeps the latest scan of the host's descriptors, and takes another when asked. Scans start at least 250 ms apart,
-/// and take at most a fifth of a core. Safe from any thread.
+/// Keeps the latest scan of the host's processes, and takes another when asked. Scans start at least 250 ms apart
+/// unless one is awaited, and take at most a fifth of a core. Safe from any thread.
 class Scanner {
  public:
-  explicit Scanner(std::function<FdScan()> scan = ScanDescriptors) : scan_(std::move(scan)) {}
+  explicit Scanner(std::function<HostScan()> scan = ScanHost) : scan_(std::move(scan)) {}
 
   /// Null before the first has finished.
-  std::shared_ptr<const FdScan> latest() const;
+  std::shared_ptr<const HostScan> latest() const;
   /// A scan with this number or a higher one starts after this call, and so shows what has happened until now.
   std::uint64_t next_number() const;
 
@@ -26,17 +26,25 @@ class Scanner {
   void ScanInBackground();
   /// Scans on this thread. False if it is too soon after the last.
   bool ScanIfDue(Clock::time_point now);
+  /// The scan of this number or a later one, which may start at once. Null if it has not come by the `deadline`, or if
+  /// scans take too long to be worth the wait; it then goes on in the background.
+  std::shared_ptr<const HostScan> Await(std::uint64_t number, Clock::time_point deadline);
+  /// How long the last one took.
+  Clock::duration cost() const;
 
  private:
+  void Request();
   void Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now);
   void Run(const std::stop_token& stop);
 
-  std::function<FdScan()> scan_;
+  std::function<HostScan()> scan_;
   mutable std::mutex mutex_;
   std::condition_variable_any wake_;
-  std::shared_ptr<const FdScan> latest_;
+  std::shared_ptr<const HostScan> latest_;
   std::uint64_t next_number_ = 1;
+  Clock::time_point started_;
   Clock::time_point due_;
+  Clock::duration cost_{};
   bool wanted_ = false;
   std::jthread thread_;
 };

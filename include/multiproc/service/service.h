@@ -51,8 +51,8 @@ class Service {
   /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
 
-  /// At `Depth::kEvents` there are no ranks, and at `kGauges` they have no values. Like all that is done with a
-  /// reading, it throws `std::bad_alloc` at `limits.memory`.
+  /// At `Depth::kEvents` there are no ranks and no health, and at `kGauges` they have no values. Like all that is done
+  /// with a reading, it throws `std::bad_alloc` at `limits.memory`.
   Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
 
   /// Runs `work`. Whenever that runs out of memory, it drops the caches, leaves out more of the largest families and
@@ -84,6 +84,7 @@ class Service {
   std::optional<Clock::time_point> budget_lowered_;
   std::size_t most_memory_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.
   store::Store store_;
+  health::Monitor monitor_;
 };
 
 }  // namespace multiproc::service

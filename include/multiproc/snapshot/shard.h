@@ -10,6 +10,7 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/model/liveness.h"
+#include "multiproc/process/process.h"
 #include "multiproc/shard/format.h"
 #include "multiproc/shard/name.h"
 #include "multiproc/snapshot/metric.h"
@@ -95,7 +96,8 @@ struct Shard : ShardInfo {
   ShardState state = ShardState::kNew;
   Evidence evidence = Evidence::kNotProbed;
   bool leases_unsupported = false;
-  bool inherited = false;  ///< Its writer found it there, and has changed none of its values yet.
+  bool inherited = false;                    ///< Its writer found it there, and has changed none of its values yet.
+  std::optional<process::Identity> process;  ///< Its writer, if that is alive and can be seen.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.
   Entries entries;

@@ -13,6 +13,15 @@ namespace multiproc::snapshot {
 
 using Shards = boost::unordered_flat_set<const Shard*>;
 
+/// What has become of the engines, which the shards alone may no longer show.
+struct EngineHistory {
+  std::vector<std::string> lost;      ///< The ids of those that were seen to die, and that none has replaced.
+  std::vector<std::string> outlived;  ///< Of dead ones that ran beside the living, but may have been meant to go.
+  /// Live shards that have only inherited the marker: another writer has been the engine since they were opened.
+  Shards disproved;
+  bool restarted = false;  ///< Every writer is new since the last engine died.
+};
+
 /// A set of shards as one refresh left it: all that a merge or a check sees of the store. It is read-only, and has no
 /// descriptor, path or rank.
 ///
@@ -31,6 +40,7 @@ struct Snapshot {
   std::optional<std::span<const ExactSum>> totals;
   std::uint64_t serial = 0;  ///< Changes with everything but the values of unfixed shards.
   std::uint64_t writes = 0;  ///< Changes with those values.
+  EngineHistory engine_history;
 
   /// Null if no shard has it.
   const Metric* Find(const std::string& name, Type type) const;
@@ -57,5 +67,8 @@ struct Snapshot {
 
 /// Whether any of the entries is not 0.
 bool HasSet(const Shard& shard, const Holding& holding);
+
+/// Of the shards that may be an engine's, none of which is dead, those that count. The newest come first.
+std::vector<const Shard*> ChooseEngines(std::vector<const Shard*> candidates);
 
 }  // namespace multiproc::snapshot

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "multiproc/process/scanner.h"
+#include "multiproc/store/engine_log.h"
 #include "multiproc/store/loader.h"
 #include "multiproc/store/memory_budget.h"
 #include "multiproc/store/options.h"
@@ -53,7 +54,7 @@ class DirectoryRefresher {
   Outcome Refresh(const Request& request);
 
   /// It lasts until the next call to anything else.
-  snapshot::Snapshot TakeSnapshot(bool with_totals) { return index_.TakeSnapshot(with_totals); }
+  snapshot::Snapshot TakeSnapshot(bool with_totals);
 
  private:
   /// The state of one `Refresh`.
@@ -87,12 +88,15 @@ class DirectoryRefresher {
   void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
   void Fail(TrackedShard& shard, const Error& error, Pass& pass);
   std::span<TrackedShard* const> Unfixed();
+  bool HasEngines();
+  bool ForksGoOn(const process::Identity& ended);
 
   std::shared_ptr<const Options> options_;
   MemoryBudget::Share memory_;
   Index index_;
   Seals seals_;
   WriterWatch writers_;
+  EngineLog engines_;
   TrackedShards to_read_;   ///< Those whose state `NeedsReading`.
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
   std::vector<TrackedShard*> unfixed_;

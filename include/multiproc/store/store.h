@@ -43,6 +43,8 @@ class Store {
   void Rescan();
   /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
   void StopAwaitingScans() { await_scans_ = false; }
+  bool awaits_scans() const { return await_scans_; }
+  process::Scanner& scanner() { return scanner_; }
   /// Each directory keeps to its share from its next refresh.
   MemoryBudget& memory() { return memory_; }
   /// Readable when a refresh has events to take in; -1 without inotify.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/process/fd_scan.h"
+#include "multiproc/process/host_scan.h"
 #include "multiproc/store/tracked_shard.h"
 
 namespace multiproc::store {
@@ -23,13 +23,15 @@ class WriterWatch {
 
   /// Call whenever a shard's writer has changed.
   void Note(TrackedShard& shard);
+  /// Call when a writer's process has come or gone, which may show that a server has become a daemon.
+  void NoteTurnover() { turnover_ = true; }
   void Remove(TrackedShard& shard) { needing_scan_.erase(&shard); }
 
   /// Empty until some time has passed, unless the directory has no `events` to go by.
   Due TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now);
 
   /// What the scan says of each shard that has been waiting for it.
-  Observations ReadScan(const process::FdScan& scan, Clock::time_point now);
+  Observations ReadScan(const process::HostScan& scan, bool has_engines, Clock::time_point now);
   /// `ScanRequested`, for each shard that wants a scan.
   Observations RequestScan(std::uint64_t number) const;
   /// Whether any shard wants a scan or awaits one.
@@ -39,6 +41,7 @@ class WriterWatch {
   TrackedShards needing_scan_;
   /// Some shard here is, or was, held by the process that its id names. Until then /proc never overrules a lease.
   bool ids_are_pids_ = false;
+  bool turnover_ = false;
   Clock::time_point next_check_;
   Clock::time_point next_slow_scan_;
 };

@@ -23,6 +23,7 @@ struct Layout {
   std::optional<std::string> rank_dir;
   /// The ranks that should exist, each with its own directory if `rank_dir` does not give it.
   std::map<int, std::string> expected;
+  std::size_t engines = 0;  ///< How many each rank should have, or 0 if that is not stated.
 
   /// Whether the root has to be chosen from several directories.
   bool has_choice() const;

@@ -19,10 +19,11 @@ function banner({ ranks, findings, finding_counts, root, series, shards, writers
   );
 }
 
-function rankCard({ rank, state, writers, series, route }) {
+function rankCard({ rank, state, health, health_reason, writers, series, route }) {
   return el(
     `article.card.rank.${state}`,
     el("h3", link(route.slice(1), rankName(rank)), badge(state)),
+    el("p", el("span.dim", "Health "), el(`strong.health.${health}`, health), `: ${health_reason}`),
     el("p", el("span.dim", "Writers "), tally(writers)),
     el("p", el("span.dim", "Series "), number(series)),
   );

@@ -92,6 +92,14 @@ class Daemon:
     def status(self):
         return json.loads(self.text("/api/status"))
 
+    def health(self, rank=None, **options):
+        """Of a rank, or of the service. Checks that the reply is one line, with the status that goes with it."""
+        response = self.get("/health" if rank is None else f"/health/rank/{rank}", **options)
+        [line] = response.body.decode().splitlines()
+        health, reason = line.split(": ", 1)
+        assert reason and response.status == (503 if health in ("starting", "stalled", "down") else 200), line
+        return health
+
     def findings(self):
         return {finding["code"]: finding for finding in self.status()["findings"]}
 
@@ -142,7 +150,9 @@ class Daemon:
 class Repeating:
     """Calls `action` over and over on other threads while the block runs, and raises its first failure."""
 
-    def __init__(self, action, threads=1):
+    def __init__(self, action, threads=1, wait=True):
+        """With `wait`, the block begins only after the first round."""
+        self.waits = wait
         self.action, self.rounds, self.failures, self.stopping = action, 0, [], False
         self.threads = [threading.Thread(target=self.loop) for _ in range(threads)]
 
@@ -161,7 +171,7 @@ class Repeating:
     def __enter__(self):
         for thread in self.threads:
             thread.start()
-        self.wait_rounds()
+        self.wait_rounds(1 if self.waits else 0)
         return self
 
     def __exit__(self, failure, *_):

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "multiproc/expression/matchers.h"
+#include "multiproc/model/table.h"
+
+/// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum` and `vector`. docs/health.md describes it.
+namespace multiproc::expression {
+
+/// As Prometheus would store it: no label is empty, and every label's name is plain. It has no name of its own.
+struct Series {
+  Labels labels;
+  double value = 0;
+};
+
+/// In order of labels, with none twice.
+using Vector = std::vector<Series>;
+
+/// Gives the family of an exposed name as a scrape would show it, or a table with no layout. Each table is used before
+/// the next is asked for.
+using Source = std::function<Table(std::string_view family)>;
+
+/// It never changes, so threads can share it.
+class Expression {
+ public:
+  /// The steps of a stack machine, so that a long chain needs no recursion.
+  struct Select {
+    std::string sample;
+    Matchers matchers;
+  };
+  struct Number {
+    double value = 0;
+  };
+  struct Arithmetic {
+    char sign = '+';
+  };
+  struct Or {};
+  struct Sum {
+    std::vector<std::string> by;
+  };
+  struct ToVector {};
+  using Step = std::variant<Select, Number, Arithmetic, Or, Sum, ToVector>;
+
+  static Result<Expression> Parse(std::string_view text);
+
+  /// A number gives one series with no labels.
+  Vector Evaluate(const Source& source) const;
+  /// Each name that `Evaluate` may ask its source for.
+  std::vector<std::string_view> Families() const;
+
+ private:
+  std::vector<Step> steps_;
+};
+
+}  // namespace multiproc::expression

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <string>
+
+#include "multiproc/expression/expression.h"
+
+namespace multiproc::health {
+
+using SignalExpressions = std::map<std::string, expression::Expression, std::less<>>;
+
+struct Settings {
+  SignalExpressions signals;  ///< The configuration's, over the profile's.
+  std::chrono::milliseconds stall_after = std::chrono::minutes(2);
+  bool gate_rank_ports = false;
+};
+
+}  // namespace multiproc::health

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "multiproc/health/settings.h"
+#include "multiproc/merge/merged_rank.h"
+
+namespace multiproc::health {
+
+/// The signals that health goes by. Each is an amount, so several series add up.
+inline constexpr std::string_view kRunning = "running";
+inline constexpr std::string_view kQueued = "queued";
+inline constexpr std::string_view kOccupied = "occupied";
+inline constexpr std::string_view kProgress = "progress";
+inline constexpr std::string_view kArrivals = "arrivals";
+
+struct Signal {
+  std::optional<double> value;  ///< Finite. Nothing if it has no series, or has a `fault`.
+  std::string fault;
+};
+
+using Signals = std::map<std::string, Signal, std::less<>>;
+
+/// Whether the rank has any metric that the signals read.
+bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan);
+/// Empty unless it `HasSignals`. The rank must have values.
+Signals Evaluate(const SignalExpressions& expressions, const merge::MergedRank& rank);
+std::optional<double> ValueOf(const Signals& signals, std::string_view name);
+
+}  // namespace multiproc::health

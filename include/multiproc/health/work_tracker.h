@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "multiproc/base/clock.h"
+#include "multiproc/health/health.h"
+#include "multiproc/health/signals.h"
+
+namespace multiproc::health {
+
+/// Tells idle, busy and stalled apart, from successive looks at a running rank. It reads no clock and no file.
+class WorkTracker {
+ public:
+  struct Look {
+    Clock::time_point time;
+    const Signals& signals;
+    const std::vector<std::string>& engines;
+    std::size_t live_shards = 0;
+    bool known_alive = true;
+    /// Whether every engine is stopped or frozen. Nothing if they cannot be seen.
+    std::function<std::optional<bool>()> halted;
+    /// Why a stall would not be certain, or nothing.
+    std::function<std::string()> doubt;
+  };
+
+  Verdict Observe(const Look& look, Clock::duration stall_after);
+  /// The rank is not running, so what was seen of its work no longer holds.
+  void Interrupt();
+
+  /// When `progress` was last seen to rise.
+  std::optional<Clock::time_point> last_progress() const { return last_progress_; }
+
+ private:
+  /// Returns whether the wait for progress starts again.
+  bool FollowProgress(const Look& look);
+  void FollowArrivals(const Look& look, bool has_work, Clock::duration stall_after);
+  Verdict JudgeWork(const Look& look, const std::string& work, Clock::duration stall_after) const;
+  Verdict JudgeRest(const Look& look, Clock::duration stall_after) const;
+
+  std::optional<Clock::time_point> last_progress_;
+
+  /// All since the last interruption.
+  struct Run {
+    Clock::time_point time;
+    std::vector<std::string> engines;
+    std::size_t live_shards = 0;
+    std::optional<double> progress;
+    std::optional<double> arrivals;
+    bool had_work = false;
+    Clock::duration waited{};   ///< With work and no progress, and while we were watching.
+    bool lost_counter = false;  ///< `progress` fell when a shard went, and has not moved since.
+    bool arrived_at_halted = false;
+    /// The first and the last of the arrivals that the engine has not been seen to take.
+    std::optional<std::pair<Clock::time_point, Clock::time_point>> untaken;
+  };
+  Run run_;
+};
+
+}  // namespace multiproc::health

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <map>
+
+#include "multiproc/base/check.h"
+#include "multiproc/base/exact_sum.h"
+#include "multiproc/exposition/number.h"
+#include "multiproc/expression/expression.h"
+
+namespace multiproc::expression {
+namespace {
+
+/// The histogram or summary that a sample's name may be part of. The part is `kValue` if there can be none.
+std::pair<std::string_view, Part> SplitSuffix(std::string_view sample) {
+  for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
+    if (sample.ends_with(Suffix(part))) return {sample.substr(0, sample.size() - Suffix(part).size()), part};
+  }
+  return {sample, Part::kValue};
+}
+
+Labels AsStored(const Labels& labels) {
+  Labels stored;
+  for (const Label& label : labels) {
+    if (!label.value.empty()) AddLabel(stored, {Underscored(label.name, NameKind::kLabel), label.value});
+  }
+  return stored;
+}
+
+void AddSeries(const Table& table, Part part, const Matchers& matchers, Vector& out) {
+  if (table.layout == nullptr) return;
+  const TableLayout& layout = *table.layout;
+  for (const Row& row : layout.rows) {
+    for (std::uint32_t offset = 0; offset < layout.CellCount(row); ++offset) {
+      const double value = table.values[row.first + offset];
+      if (layout.PartAt(row, offset) != part || IsAbsent(value)) continue;
+      Labels labels = AsStored(row.labels);
+      if (part == Part::kBucket) AddLabel(labels, {"le", exposition::FormatBound(row.bounds[offset])});
+      if (matchers.Match(labels)) out.push_back({std::move(labels), value});
+    }
+  }
+}
+
+double Apply(char sign, double left, double right) {
+  if (sign == '+') return left + right;
+  if (sign == '-') return left - right;
+  return sign == '*' ? left * right : left / right;
+}
+
+const Series* Find(const Vector& vector, const Labels& labels) {
+  const auto found = std::ranges::lower_bound(vector, labels, {}, &Series::labels);
+  return found != vector.end() && found->labels == labels ? &*found : nullptr;
+}
+
+class Machine {
+ public:
+  explicit Machine(const Source& source) : source_(source) {}
+
+  void operator()(const Expression::Select& select) {
+    Vector series;
+    AddSeries(source_(select.sample), Part::kValue, select.matchers, series);
+    if (const auto [family, part] = SplitSuffix(select.sample); series.empty() && part != Part::kValue)
+      AddSeries(source_(family), part, select.matchers, series);
+    std::ranges::sort(series, {}, &Series::labels);
+    stack_.push_back({std::move(series)});
+  }
+
+  void operator()(const Expression::Number& number) { stack_.push_back({{{.value = number.value}}, true}); }
+
+  /// A number goes with every series. Otherwise a series goes with the one that has its labels, or is dropped.
+  void operator()(const Expression::Arithmetic& arithmetic) {
+    const Value right = Pop();
+    const Value left = Pop();
+    Value result{.is_number = left.is_number && right.is_number};
+    for (const Series& series : left.is_number ? right.series : left.series) {
+      const Series* first = left.is_number ? left.series.data() : &series;
+      const Series* second = right.is_number ? right.series.data() : Find(right.series, series.labels);
+      if (second != nullptr)
+        result.series.push_back({series.labels, Apply(arithmetic.sign, first->value, second->value)});
+    }
+    stack_.push_back(std::move(result));
+  }
+
+  void operator()(const Expression::Or& /*step*/) {
+    const Value right = Pop();
+    const Value left = Pop();
+    std::ranges::set_union(left.series, right.series, std::back_inserter(stack_.emplace_back().series), {},
+                           &Series::labels, &Series::labels);
+  }
+
+  void operator()(const Expression::Sum& sum) {
+    std::map<Labels, ExactSum> groups;
+    for (Series& series : Pop().series) {
+      std::erase_if(series.labels, [&](const Label& label) { return std::ranges::count(sum.by, label.name) == 0; });
+      groups[std::move(series.labels)].Add(series.value);
+    }
+    Vector& sums = stack_.emplace_back().series;
+    for (const auto& [labels, total] : groups) sums.push_back({labels, total.Value()});
+  }
+
+  void operator()(const Expression::ToVector& /*step*/) { stack_.back().is_number = false; }
+
+  Vector Finish() {
+    CHECK(stack_.size() == 1);
+    return Pop().series;
+  }
+
+ private:
+  struct Value {
+    Vector series;
+    bool is_number = false;  ///< Then it has one series, with no labels.
+  };
+
+  Value Pop() {
+    Value top = std::move(stack_.back());
+    stack_.pop_back();
+    return top;
+  }
+
+  const Source& source_;
+  std::vector<Value> stack_;
+};
+
+}  // namespace
+
+Vector Expression::Evaluate(const Source& source) const {
+  Machine machine(source);
+  for (const Step& step : steps_) std::visit(machine, step);
+  return machine.Finish();
+}
+
+std::vector<std::string_view> Expression::Families() const {
+  std::vector<std::string_view> names;
+  for (const Step& step : steps_) {
+    const auto* select = std::get_if<Select>(&step);
+    if (select == nullptr) continue;
+    names.emplace_back(select->sample);
+    if (const auto [family, part] = SplitSuffix(select->sample); part != Part::kValue) names.push_back(family);
+  }
+  return names;
+}
+
+}  // namespace multiproc::expression

@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+
+#include "checks.h"
+#include "multiproc/base/text.h"
+
+namespace multiproc::findings {
+namespace {
+
+void CheckPresence(const RankStatus& status, const merge::MergedRank& rank, Findings& out) {
+  using enum health::RankState;
+  const auto add = [&](Code code, std::string seen) { out.push_back({code, RankName(status.rank), std::move(seen)}); };
+  if (rank.shards.total() == 0) {
+    add(status.health.state == kMissing ? Code::kRankMissing : Code::kNoShards,
+        "there are no shards in " + rank.origin);
+  }
+  if (status.health.state == kDown && !status.health.never_used) {
+    add(Code::kRankDown,
+        fmt::format("every {} in {} is dead", rank.plan->engines.marked ? "engine" : "writer", rank.origin));
+  }
+}
+
+void CheckHealth(const RankStatus& status, const watch::Layout& layout, Findings& out) {
+  const health::RankHealth& health = status.health;
+  const std::string rank = RankName(status.rank);
+  if (health.verdict.health == health::Health::kStalled)
+    out.push_back({Code::kRankStalled, rank, health.verdict.reason});
+  if (!health.missing_engines.empty()) out.push_back({Code::kEngineMissing, rank, health.missing_engines});
+  if (!health.outlived.empty() && layout.engines == 0) {
+    out.push_back(
+        {Code::kEngineEnded, rank,
+         "a live engine ran beside " + Join(health.outlived, ", ") + ", and may or may not be its replacement"});
+  }
+  for (const auto& [name, signal] : health.signals) {
+    if (!signal.fault.empty())
+      out.push_back({Code::kSignalUnusable, fmt::format("{} in {}", name, rank), signal.fault});
+  }
+}
+
+}  // namespace
+
+void CheckRank(const RankStatus& status, const store::Overview& overview, Findings& out) {
+  const watch::Layout& layout = overview.options->layout;
+  if (status.merged == nullptr) {
+    if (!status.rank || overview.failures.contains(status.rank)) return;
+    out.push_back(
+        {Code::kRankMissing, RankName(status.rank),
+         "there is no directory of its own at " + Join(watch::RankPaths(layout, overview.root, *status.rank), " or ")});
+    return;
+  }
+  CheckPresence(status, *status.merged, out);
+  CheckHealth(status, layout, out);
+  if (status.rank && !layout.expected.empty() && !layout.expected.contains(*status.rank)) {
+    out.push_back({Code::kRankUnexpected, RankName(status.rank),
+                   status.merged->origin + " exists, but layout.ranks does not list it"});
+  }
+}
+
+void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out) {
+  const std::vector<std::string>& engines = rank.plan->engines.ids;
+  if (engines.size() <= std::max<std::size_t>(layout.engines, 1)) return;
+  out.push_back({Code::kSeveralEngines, RankName(rank.id),
+                 fmt::format("{} live engines write to {}: {}", engines.size(), rank.origin, Join(engines, ", "))});
+}
+
+}  // namespace multiproc::findings

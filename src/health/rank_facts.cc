@@ -1,0 +1,96 @@
+#include "multiproc/health/rank_facts.h"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+namespace multiproc::health {
+namespace {
+
+using snapshot::Shard;
+using snapshot::Snapshot;
+
+void ExamineEngines(const Snapshot& snapshot, const snapshot::Metric& marker, RankFacts& facts) {
+  constexpr std::size_t kDeadNamed = 3;
+  std::set<std::string_view> living;
+  bool all_seen = true;
+  for (const auto& [shard, holding] : marker.holders) {
+    if (!HasSet(*shard, holding) || snapshot.engine_history.disproved.contains(shard)) continue;
+    if (shard->dead()) {
+      if (facts.dead_engines.size() < kDeadNamed) facts.dead_engines.push_back(shard->name.id);
+      continue;
+    }
+    living.insert(shard->name.id);
+    if (!facts.engines.PlaceOf(shard->name.id)) continue;
+    if (shard->process) facts.processes.push_back(*shard->process);
+    facts.engines_alive = facts.engines_alive && shard->liveness == Liveness::kAlive;
+    all_seen = all_seen && shard->process;
+    if (shard->inherited) facts.doubt = "its engine has changed nothing since an earlier run left these values";
+  }
+  facts.living_engines = living.size();
+  if (!all_seen) facts.processes.clear();
+  if (living.size() > 1 && snapshot.shard_tally[Liveness::kUnknown] > 0)
+    facts.doubt = "the values may be those of a dead engine";
+}
+
+void ExamineWriters(const Snapshot& snapshot, RankFacts& facts) {
+  for (const Shard* shard : snapshot.troubled) {
+    if (!shard->dead()) facts.unreadable = shard->file_name + " cannot be read in full";
+  }
+  if (snapshot.shard_tally.MostAlive() == Liveness::kDead) {
+    for (const auto& [id, metric] : snapshot.metrics) {
+      const FileStatus& file = metric.newest_holder->file;
+      if (file.born_ns() < facts.newest_birth_ns) continue;
+      facts.newest_birth_ns = file.born_ns();
+      facts.owner = file.owner;
+    }
+  } else if (!facts.engines.marked) {
+    const auto seen =
+        std::ranges::find_if(snapshot.unfixed, [](const Shard* shard) { return shard->process.has_value(); });
+    if (seen != snapshot.unfixed.end()) facts.processes = {(*seen)->process.value_or(process::Identity())};
+  }
+}
+
+/// A gauge that keeps the values of dead writers can show for ever the work that they died with.
+std::string FindLeftovers(const Snapshot& snapshot, const merge::RankFamily& gauge) {
+  if (!gauge.is_gauge() || gauge.policy.by_engine()) return "";
+  const auto may_be_left = [&](const auto& holder) {
+    const Liveness liveness = holder.first->liveness;
+    const bool counts = liveness == Liveness::kUnknown || (liveness == Liveness::kDead && !gauge.mode.in_force.live);
+    return counts && HasSet(*holder.first, holder.second);
+  };
+  const snapshot::Metric* metric = snapshot.Find(gauge.name(), Type::kGauge);
+  if (metric == nullptr || std::ranges::none_of(metric->holders, may_be_left)) return "";
+  return gauge.name() + " may hold the values of dead writers";
+}
+
+void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings,
+                    RankFacts& facts) {
+  if (!rank.values && HasSignals(settings.signals, *rank.plan)) return;
+  const Signals& signals = facts.signals.emplace(Evaluate(settings.signals, rank));
+  for (const std::string_view name : {kRunning, kQueued}) {
+    if (ValueOf(signals, name).value_or(0) <= 0) continue;
+    for (const std::string_view metric : settings.signals.find(name)->second.Families()) {
+      const merge::RankFamily* family = rank.plan->Find(metric);
+      if (family != nullptr && facts.doubt.empty()) facts.doubt = FindLeftovers(snapshot, *family);
+    }
+  }
+  if (!facts.unreadable.empty()) facts.doubt = facts.unreadable;
+}
+
+}  // namespace
+
+RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings) {
+  RankFacts facts{.shards = snapshot.shard_tally, .engines = rank.plan->engines, .history = snapshot.engine_history};
+  facts.history.disproved = {};
+  const snapshot::Metric* marker = snapshot.Find(rank.plan->rules->engine_marker, Type::kGauge);
+  facts.declares_marker = marker != nullptr;
+  if (marker != nullptr) ExamineEngines(snapshot, *marker, facts);
+  ExamineWriters(snapshot, facts);
+  if (marker != nullptr && marker->overflow) facts.unreadable = marker->name + " is over a limit";
+  ExamineSignals(snapshot, rank, settings, facts);
+  return facts;
+}
+
+}  // namespace multiproc::health

@@ -1,0 +1,81 @@
+#include "multiproc/process/host_scan.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "proc_files.h"
+
+namespace multiproc::process {
+namespace {
+
+/// Returns whether the process has only shards that it got by a fork, and has not used.
+bool AddHolder(const Identity& process, std::span<const OpenShard> shards, HostScan& scan) {
+  if (shards.empty()) return false;
+  const std::vector<pid_t> pids = NamespacePids(process.pid);
+  const auto is_own = [&](const OpenShard& shard) { return shard.id && std::ranges::count(pids, *shard.id) > 0; };
+  const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && shard.id && !is_own(shard); };
+  std::map<std::uint64_t, bool> untouched;
+  if (const auto mapped = std::ranges::any_of(shards, may_be_parents) ? MappedShards(process.pid) : Error{}) {
+    for (const MappedShard& shard : *mapped) {
+      bool& so_far = untouched.try_emplace(shard.inode, true).first->second;
+      so_far = so_far && IsUntouched(process.pid, shard);
+    }
+  }
+  bool idle = true;
+  for (const OpenShard& shard : shards) {
+    const HostScan::Holder holder{process, pids, may_be_parents(shard) && untouched[shard.file.id.inode]};
+    scan.holders[shard.file.id].push_back(holder);
+    idle = idle && holder.untouched;
+    if (is_own(shard)) scan.lineages[process.image].at_work = true;
+  }
+  return idle;
+}
+
+void AddProcess(const Identity& process, HostScan& scan) {
+  const auto [lineage, is_new] = scan.lineages.try_emplace(process.image);
+  Identity& oldest = lineage->second.oldest;
+  if (is_new || std::pair(process.forked, process.start_ticks) < std::pair(oldest.forked, oldest.start_ticks))
+    oldest = process;
+
+  std::vector<OpenShard> shards;
+  const Status listed = ForEachWrittenShard(process.pid, [&](const OpenShard& shard) {
+    shards.push_back(shard);
+    return true;
+  });
+  if (!listed && listed.error().cause != Cause::kNotFound) {
+    scan.complete = false;
+    if (const auto owner = OwnerOf(process.pid)) scan.hidden_owners.insert(*owner);
+  } else if (!AddHolder(process, shards, scan)) {
+    if (const auto interpreter = FindInterpreter(process)) scan.interpreters.push_back(*interpreter);
+  }
+}
+
+}  // namespace
+
+std::span<const HostScan::Holder> HostScan::HoldersOf(const FileId& file) const {
+  const auto found = holders.find(file);
+  return found == holders.end() ? std::span<const Holder>() : found->second;
+}
+
+HostScan ScanHost() {
+  const std::vector<pid_t> pids = ListIds("/proc");
+  HostScan scan{.alone = std::ranges::all_of(pids, [](pid_t pid) { return pid == 1 || pid == ::getpid(); }),
+                .complete = !pids.empty() && SeesAllProcesses()};
+  std::map<pid_t, TaskStatus> tasks;
+  for (const pid_t pid : pids) {
+    const auto task = ReadTask(ProcPath(pid));
+    if (!task && task.error().cause != Cause::kNotFound) scan.complete = false;
+    if (!task || task->kernel_thread || task->is_zombie()) continue;
+    tasks.emplace(pid, *task);
+    AddProcess(task->IdentityOf(pid), scan);
+  }
+  for (const auto& [pid, task] : tasks) {
+    const auto parent = tasks.find(task.parent);
+    if (parent != tasks.end() && parent->second.stack_start == task.stack_start)
+      scan.lineages[task.stack_start].at_work = true;
+  }
+  return scan;
+}
+
+}  // namespace multiproc::process

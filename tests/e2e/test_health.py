@@ -1,0 +1,250 @@
+"""Each row of the table of health, and all that shows it."""
+
+import json
+import re
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from harness.exporter import command, output
+from harness.host import NOBODY, PROJECT, as_user, require, require_root, wait_for
+from harness.rank import ARRIVALS, TOKENS, Rank
+
+STALL_AFTER = 0.8
+QUICK = {"stall_after": f"{STALL_AFTER}s"}
+OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+
+
+@pytest.fixture
+def rank(writer):
+    return Rank(writer(0), writer(0))
+
+
+def await_health(daemon, health):
+    wait_for(lambda: daemon.health(0) == health)
+
+
+def verdicts_for_two_windows(daemon):
+    seen, until = set(), time.monotonic() + 2 * STALL_AFTER
+    wait_for(lambda: seen.add(daemon.health(0)) or time.monotonic() > until)
+    return seen
+
+
+@pytest.mark.concurrent
+def test_from_starting_to_down(rank, serve):
+    daemon = serve(health=QUICK)
+    assert daemon.health(0) == daemon.health() == "starting"
+    rank.load()
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+    rank.work(3, 2).generate()
+    assert verdicts_for_two_windows(daemon) == {"busy"}
+    daemon.expect_findings()
+
+    hung = time.time()
+    rank.hang().receive()
+    await_health(daemon, "stalled")
+    [shown] = daemon.status()["ranks"]
+    assert hung <= shown["last_progress"] <= shown["health_since"] - STALL_AFTER + 0.05 <= time.time()
+    assert shown["state"] == "up" and shown["health_reason"].startswith("3 running and 2 queued, and no progress for")
+    assert shown["signals"].items() >= {"running": 3, "queued": 2, "cache_usage": 0.25}.items()
+    assert daemon.own('rank_health{dp="0",health="stalled"}') == 1 - daemon.own('rank_health{dp="0",health="busy"}') == 1
+    assert daemon.own('rank_last_progress_timestamp_seconds{dp="0"}') == shown["last_progress"]
+    daemon.expect_findings("rank_stalled")
+
+    rank.generate()
+    await_health(daemon, "busy")
+    rank.engine.kill()
+    assert daemon.health(0) == daemon.health() == "down"
+
+
+def test_a_stall_is_found_though_nobody_asks(rank, serve):
+    rank.load().work(0, 4)
+    daemon = serve(health=QUICK)
+    wait_for(lambda: daemon.log("finding", code="rank_stalled"))
+
+
+def test_work_after_a_long_rest_gets_the_whole_allowance(rank, serve):
+    rank.load().hang()
+    daemon = serve(health=QUICK)
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+    begun = time.monotonic()
+    rank.work(1)
+    await_health(daemon, "stalled")
+    assert time.monotonic() - begun >= STALL_AFTER
+
+
+def test_rejected_requests_are_no_work(rank, serve):
+    rank.load()
+    daemon = serve(health=QUICK)
+    assert daemon.health(0) == "idle"
+    rank.receive()
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+
+
+def test_a_stopped_engine_is_stalled_only_once_requests_arrive(rank, serve):
+    rank.load().stop_engine()
+    daemon = serve(health=QUICK)
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+    rank.api.count(ARRIVALS, 12)
+    await_health(daemon, "stalled")
+    rank.engine.signal(signal.SIGCONT)
+    await_health(daemon, "idle")
+
+
+def test_an_engine_in_a_frozen_cgroup(rank, serve, folder, cleanup):
+    require_root()
+    hierarchy = re.search(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
+    require(hierarchy, "a writable cgroup2 hierarchy")
+    group = Path(hierarchy[1], re.search(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.M)[1], folder.name)
+    group.mkdir()
+    cleanup.callback(group.rmdir)
+    cleanup.callback(wait_for, lambda: "populated 0" in (group / "cgroup.events").read_text())
+    cleanup.callback(rank.load().engine.kill)
+    (group / "cgroup.procs").write_text(str(rank.engine.pid))
+    (group / "cgroup.freeze").write_text("1")
+    rank.receive()
+    await_health(serve(health=QUICK), "stalled")
+
+
+@pytest.mark.plain_build
+def test_requests_for_an_engine_that_cannot_be_seen(rank, serve):
+    require_root()
+    rank.load().stop_engine().receive()
+    await_health(serve(health=QUICK, prefix=OWN_PIDS), "unknown")
+
+
+def test_time_that_the_daemon_slept_through_does_not_count(rank, serve):
+    rank.load().work(2)
+    daemon = serve(health={"stall_after": "2s"})
+    assert daemon.health(0) == "busy"
+    daemon.pause()
+    time.sleep(2.2)  # The suspension itself.
+    daemon.signal(signal.SIGCONT)
+    assert daemon.health(0) == "busy"
+
+
+@pytest.mark.plain_build
+def test_a_step_of_the_clock_stalls_nothing_and_hides_no_engine(writer, serve, folder):
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    require(library, "libfaketime")
+    for running in (1, 2):
+        writer(0).engine(num_requests_running=running)
+    (folder / "step").write_text("+1h")
+    daemon = serve(layout={"engines": 2}, prefix=[
+        "env", f"LD_PRELOAD={library}", f"FAKETIME_TIMESTAMP_FILE={folder}/step", "FAKETIME_NO_CACHE=1",
+        "FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1"])
+    assert daemon.combined()["fastdeploy:num_requests_running"] == 3
+    assert daemon.status()["ranks"][0]["health_since"] > time.time() + 3000
+    for step in ("+9h", "-9h"):
+        (folder / "next").write_text(step)
+        (folder / "next").rename(folder / "step")
+        assert daemon.health(0) == "busy"
+
+
+def test_a_counter_that_is_reset_while_the_engine_works(rank, serve, root):
+    old = rank.api.fork().count(TOKENS, 1e6).kill()
+    rank.load().work(2).generate()
+    daemon = serve(health=QUICK)
+    assert daemon.health(0) == "busy"
+    (root / f"dp0/counter_{old.pid}.db").unlink()
+    assert verdicts_for_two_windows(daemon) == {"busy"}
+
+
+@pytest.mark.parametrize("pattern", ["dp0/counter_{pid}.db", "dp0/*_{pid}.db", "dp0/*", "dp0"])
+def test_a_working_engine_whose_shards_are_deleted_is_not_failed(rank, serve, root, pattern):
+    rank.load().work(2).generate()
+    daemon = serve(health=QUICK, layout={"ranks": 1})
+    assert daemon.health(0) == "busy"
+    for path in root.glob(pattern.format(pid=rank.engine.pid)):
+        for file in path.iterdir() if path.is_dir() else []:
+            file.unlink()
+        path.rmdir() if path.is_dir() else path.unlink()
+    assert verdicts_for_two_windows(daemon) - {"busy"} == {"unknown"}
+    rank.engine.kill()
+    await_health(daemon, "down")
+
+
+def test_work_that_a_dead_writer_left_is_no_stall(writer, serve):
+    writer(0).set("jobs", 2, "sum").count("done").kill()
+    writer(0).set("jobs", 0, "sum")
+    daemon = serve(health=QUICK, signals={"running": "jobs", "progress": "done_total"})
+    await_health(daemon, "unknown")
+    assert "jobs may hold the values of dead writers" in daemon.text("/health")
+
+
+def test_a_rule_that_drops_the_progress_is_a_finding_and_no_stall(rank, serve):
+    rank.load().work(2).generate()
+    daemon = serve(health=QUICK, rules=[{"match": f"{TOKENS}_total", "drop": True}])
+    await_health(daemon, "unknown")
+    daemon.expect_findings("signal_unusable")
+
+
+def test_what_cannot_be_judged_is_unknown(rank, serve, root, public_program):
+    rank.load()
+    assert serve(liveness="none").health(0) == "unknown"
+    for hidden in (root / f"dp0/gauge_livesum_{rank.engine.pid}.db", root / "dp0", root):
+        hidden.chmod(0o700)
+        daemon = serve(prefix=as_user(NOBODY, "lease", "sys_ptrace"), program=public_program, layout={"ranks": 1})
+        assert daemon.health(0) == daemon.health() == "unknown"
+
+
+def test_an_application_without_signals_is_alive(writer, serve):
+    writer().count("hits")
+    daemon = serve()
+    assert daemon.health() == "alive" and daemon.status()["ranks"][0]["signals"] == {}
+    assert daemon.own('rank_health{health="alive"}') == 1
+
+
+def test_the_service_is_as_its_worst_expected_rank(writer, serve):
+    for number in (0, 1):
+        writer(number).engine()
+    writer(5).engine().kill()
+    daemon = serve(layout={"ranks": 2})
+    assert (daemon.health(), daemon.health(5), daemon.get("/health/rank/6").status) == ("idle", "down", 404)
+    daemon = serve(layout={"ranks": 3})
+    assert daemon.get("/health").body == b"down: rank 2: it is expected, and has no directory (ranks: 1 down, 2 idle)\n"
+    assert serve(root="nowhere").health() == "down"
+
+
+@pytest.mark.parametrize("gated", [False, True])
+def test_a_routers_port(rank, serve, gated):
+    daemon = serve(health=QUICK | {"gate_rank_ports": gated}, layout={"ranks": 1, "rank_listen_base": "127.0.0.1:0"})
+    port = daemon.rank_port(0)
+    for change, health in [(lambda: None, "starting"), (rank.load, "idle"), (lambda: rank.work(1), "stalled")]:
+        change()
+        wait_for(lambda: daemon.health(port=port) == health)
+        assert daemon.get("/metrics", port=port).status == (503 if gated and health != "idle" else 200)
+        assert all(daemon.scrape(route) for route in ("/metrics", "/metrics/rank/0", "/metrics/combined"))
+    assert daemon.health(0, port=port) == "stalled" and daemon.get("/health/rank/1", port=port).status == 404
+    assert "gate_rank_ports: true" in (PROJECT / "config/fastdeploy.yaml").read_text()
+
+
+def test_a_reload_keeps_a_stall_and_takes_new_signals(rank, serve, configure):
+    rank.load().work(1)
+    daemon = serve(health=QUICK)
+    await_health(daemon, "stalled")
+    configure(health=QUICK, signals={"spare": "fastdeploy:max_batch_size - 4", "occupied": None})
+    assert daemon.reload() and daemon.health(0) == "stalled"
+    signals = daemon.status()["ranks"][0]["signals"]
+    assert signals["spare"] == 60 and "occupied" not in signals
+
+
+def test_doctor_shows_health_and_says_what_one_look_cannot(rank, root):
+    rank.load().work(3)
+    [shown] = json.loads(output("doctor", "--json", root))["ranks"]
+    assert (shown["health"], shown["last_progress"], shown["signals"]["running"]) == ("busy", None, 3)
+    text = output("doctor", root)
+    assert re.search(r"^0 +up +busy", text, re.M) and "cache_usage" in text and "One look cannot tell" in text
+
+
+@pytest.mark.parametrize("settings, words", [
+    ({"signals": {"running": "rate(x[1m])"}}, "signals.running: there is no rate()"),
+    ({"signals": {"a b": "1"}}, "is not a signal's name"),
+    ({"signals": {"running": {"x": 1}}}, "put it in quotes"),
+    ({"health": {"stall_after": 120}}, "give a unit"),
+    ({"health": {"stall": "1m"}}, "unknown key"),
+    ({"layout": {"engines": 2}, "profile": "none"}, "needs a profile that has an engine_marker")])
+def test_bad_settings_are_refused_with_the_cause(configure, settings, words):
+    done = command("doctor", configure(**settings))
+    assert done.returncode == 2 and words in done.stderr
