@@ -68,7 +68,7 @@ bool RequestHandler::Answer(const Batch& batch) {
   const Status answered = WithCache([&](ViewCache::Content& cache) {
     const auto start = Clock::now();
     const service::Reading reading =
-        needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis(cache.views);
+        needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis(cache.views, false);
     has_directory = !reading.refreshed.served.empty();
     const Turn turn{reading, cache, Clock::now() - start};
     while (next != waiting.end()) {
@@ -86,15 +86,16 @@ bool RequestHandler::Answer(const Batch& batch) {
 
 Status RequestHandler::Diagnose(const Diagnosed& then) {
   return WithCache([&](ViewCache::Content& cache) {
-    const service::Reading reading = ReadForDiagnosis(cache.views);
+    const service::Reading reading = ReadForDiagnosis(cache.views, true);
     then(reading, Diagnose(Turn{reading, cache}));
   });
 }
 
-service::Reading RequestHandler::ReadForDiagnosis(service::Views& views) {
-  if (has_signals_) return service_.Read();
-  service::Reading reading = service_.Read({.depth = store::Depth::kGauges});
-  return views.Diagnose(reading).needs_values ? service_.Read() : std::move(reading);
+service::Reading RequestHandler::ReadForDiagnosis(service::Views& views, bool in_background) {
+  const auto read = [&](store::Depth depth) { return service_.Read({.depth = depth, .in_background = in_background}); };
+  if (has_signals_) return read(store::Depth::kValues);
+  service::Reading reading = read(store::Depth::kGauges);
+  return views.Diagnose(reading).needs_values ? read(store::Depth::kValues) : std::move(reading);
 }
 
 findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {

@@ -28,21 +28,21 @@ Sighting ApplicationWatch::Look(uid_t owner, const ScanAccess& access, Clock::ti
     needed_scan_ = 0;
     sighting_.reset();
   }
-  const bool is_news = needed_scan_ == 0;
-  if (is_news) needed_scan_ = access.number;
-  const auto scan = is_news ? access.scanner.Await(needed_scan_, access.deadline) : access.scanner.latest();
-  if (scan && scan->number >= needed_scan_) {
+  // No event tells of a process that starts and writes nothing. Looking takes 1% of a core, and far less unasked.
+  const Clock::duration cost = access.scanner.cost();
+  const auto pause = access.in_background ? std::clamp<Clock::duration>(2000 * cost, 1s, 60s) : 100 * cost;
+  const bool asks = needed_scan_ == 0 || now - asked_ >= pause;
+  if (needed_scan_ == 0) needed_scan_ = access.number;
+  if (asks) {
+    asked_ = now;
+    access.scanner.Await(access.number, access.deadline);
+  }
+  if (const auto scan = access.scanner.latest(); scan && scan->number >= needed_scan_) {
     traces_.owner = shards_owner_.value_or(owner);
     sighting_ = FindApplication(*scan, traces_);
     needed_scan_ = scan->number + 1;
   }
-  if (!sighting_) return {.doubt = "the host's processes have not been looked at yet"};
-  // No event tells of a process that starts and writes nothing.
-  if (is_news || (!sighting_->process && now >= next_scan_)) {
-    if (!is_news) access.scanner.ScanInBackground();
-    next_scan_ = now + std::clamp<Clock::duration>(2000 * access.scanner.cost(), 1s, 60s);
-  }
-  return *sighting_;
+  return sighting_.value_or(Sighting{.doubt = "the host's processes have not been looked at yet"});
 }
 
 }  // namespace multiproc::health

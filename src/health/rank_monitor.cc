@@ -13,7 +13,9 @@ RankHealth RankMonitor::Judge(const RankFacts& facts, const watch::DirectoryInfo
   const bool is_newest = facts.serial > serial_;
   if (is_newest) {
     serial_ = facts.serial;
-    if (!facts.processes.empty()) processes_ = facts.processes;
+    // An engine whose shards were deleted leaves only the other writers to be seen.
+    if (facts.engines.marked && !facts.processes.empty()) engines_ = facts.processes;
+    if (!facts.engines.marked && !facts.processes.empty()) writers_ = facts.processes;
     application_.Note(facts, directory.file);
   }
   Presence presence = FindPresence(facts, directory, context);
@@ -55,8 +57,8 @@ RankHealth RankMonitor::JudgeAbsent(const Error& why) {
 
 void RankMonitor::Inherit(RankMonitor& gone) {
   const std::scoped_lock lock(mutex_, gone.mutex_);
-  std::erase_if(processes_, process::HasEnded);
-  std::ranges::copy_if(gone.processes_, std::back_inserter(processes_), process::HoldsDeletedShard);
+  std::erase_if(engines_, process::HasEnded);
+  std::ranges::copy_if(gone.engines_, std::back_inserter(engines_), process::HoldsDeletedShard);
 }
 
 Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory,
@@ -91,9 +93,11 @@ Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, c
 }
 
 std::string RankMonitor::FindDeletion() const {
-  const auto holder = std::ranges::find_if(processes_, process::HoldsDeletedShard);
-  return holder == processes_.end() ? ""
-                                    : fmt::format("its process {} runs on with shards that were deleted", holder->pid);
+  for (const process::Identity& process : engines_.empty() ? writers_ : engines_) {
+    if (HoldsDeletedShard(process))
+      return fmt::format("its process {} runs on with shards that were deleted", process.pid);
+  }
+  return "";
 }
 
 RankHealth RankMonitor::Conclude(RankHealth health) {

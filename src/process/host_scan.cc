@@ -9,9 +9,14 @@
 namespace multiproc::process {
 namespace {
 
-/// Returns whether the process has only shards that it got by a fork, and has not used.
-bool AddHolder(const Identity& process, std::span<const OpenShard> shards, HostScan& scan) {
-  if (shards.empty()) return false;
+enum class Holding : std::uint8_t {
+  kOther,
+  kItsOwn,
+  kOnlyItsParents,  ///< It got all its shards by a fork, and has used none.
+};
+
+Holding AddHolder(const Identity& process, std::span<const OpenShard> shards, HostScan& scan) {
+  if (shards.empty()) return Holding::kOther;
   const std::vector<pid_t> pids = NamespacePids(process.pid);
   const auto is_own = [&](const OpenShard& shard) { return shard.id && std::ranges::count(pids, *shard.id) > 0; };
   const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && shard.id && !is_own(shard); };
@@ -27,9 +32,9 @@ bool AddHolder(const Identity& process, std::span<const OpenShard> shards, HostS
     const HostScan::Holder holder{process, pids, may_be_parents(shard) && untouched[shard.file.id.inode]};
     scan.holders[shard.file.id].push_back(holder);
     idle = idle && holder.untouched;
-    if (is_own(shard)) scan.lineages[process.image].at_work = true;
   }
-  return idle;
+  if (std::ranges::any_of(shards, is_own)) return Holding::kItsOwn;
+  return idle ? Holding::kOnlyItsParents : Holding::kOther;
 }
 
 void AddProcess(const Identity& process, HostScan& scan) {
@@ -46,9 +51,13 @@ void AddProcess(const Identity& process, HostScan& scan) {
   if (!listed && listed.error().cause != Cause::kNotFound) {
     scan.complete = false;
     if (const auto owner = OwnerOf(process.pid)) scan.hidden_owners.insert(*owner);
-  } else if (!AddHolder(process, shards, scan)) {
-    if (const auto interpreter = FindInterpreter(process)) scan.interpreters.push_back(*interpreter);
+    return;
   }
+  const Holding holding = AddHolder(process, shards, scan);
+  if (holding == Holding::kOnlyItsParents) return;
+  if (holding == Holding::kItsOwn) lineage->second.at_work = true;
+  if (const auto interpreter = FindInterpreter(process, holding == Holding::kItsOwn))
+    scan.interpreters.push_back(*interpreter);
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
 #include "multiproc/process/interpreter.h"
 
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
@@ -18,26 +22,42 @@ std::string_view DirectoryIn(std::string_view environment) {
   return {};
 }
 
-}  // namespace
+bool IsPython(std::string_view file) {
+  return std::ranges::any_of(std::array{"python", "libpython", "pypy", "libpypy"},
+                             [&](const char* name) { return file.starts_with(name); });
+}
 
-std::optional<Interpreter> FindInterpreter(const Identity& process) {
-  const auto maps = ReadMaps(process.pid);
-  if (!maps) return std::nullopt;
-  Interpreter interpreter{.process = process};
+/// Returns whether the process has Python mapped.
+bool ReadLibraries(Interpreter& interpreter) {
+  const auto maps = ReadMaps(interpreter.process.pid);
+  if (!maps) return false;
   bool is_python = false;
   for (const std::string_view line : Split(*maps, '\n')) {
     const std::string_view file = line.substr(line.rfind('/') + 1);
-    for (const char* name : {"python", "libpython", "pypy", "libpypy"}) is_python = is_python || file.starts_with(name);
+    is_python = is_python || IsPython(file);
     interpreter.has_client = interpreter.has_client || file.starts_with("mmap.cpython");
   }
-  const auto owner = is_python ? Stat(ProcPath(process.pid)) : Error{};
-  if (!owner) return std::nullopt;
-  interpreter.owner = owner->owner;
+  return is_python;
+}
 
+}  // namespace
+
+std::optional<Interpreter> FindInterpreter(const Identity& process, bool has_shards) {
+  const auto owner = Stat(ProcPath(process.pid));
   const auto environment = ReadFile(ProcPath(process.pid) + "/environ", std::size_t{8} << 20);
-  interpreter.environment_erased = !environment || environment->find('=') == std::string::npos;
-  const std::string_view path = environment ? DirectoryIn(*environment) : "";
-  interpreter.names_directory = !path.empty();
+  if (!owner || !environment) return std::nullopt;
+  const std::string_view path = DirectoryIn(*environment);
+  Interpreter interpreter{.process = process,
+                          .owner = owner->owner,
+                          .names_directory = !path.empty(),
+                          .environment_erased = environment->find('=') == std::string::npos,
+                          .has_client = has_shards};
+  // A large process's mappings are slow to list, so that comes last.
+  std::error_code ignored;
+  const bool may_matter =
+      interpreter.names_directory || interpreter.environment_erased ||
+      IsPython(std::filesystem::read_symlink(ProcPath(process.pid) + "/exe", ignored).filename().native());
+  if (!may_matter || !(has_shards || ReadLibraries(interpreter))) return std::nullopt;
   if (path.empty()) return interpreter;
   const auto directory = Stat(fmt::format("{}/{}/{}", ProcPath(process.pid), path[0] == '/' ? "root" : "cwd", path));
   if (directory) interpreter.directory = OpenDirectoryId(directory->id);

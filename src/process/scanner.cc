@@ -26,15 +26,15 @@ void Scanner::ScanInBackground() {
   Request();
 }
 
-std::shared_ptr<const HostScan> Scanner::Await(std::uint64_t number, Clock::time_point deadline) {
+void Scanner::Await(std::uint64_t number, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   if (next_number_ <= number) {
     due_ = std::min(due_, started_ + (5 * cost_));
     Request();
   }
   const auto has_come = [&] { return latest_ && latest_->number >= number; };
-  if (Clock::now() + cost_ < deadline) wake_.wait_until(lock, deadline, has_come);
-  return has_come() ? latest_ : nullptr;
+  if (std::max(Clock::now(), next_number_ <= number ? due_ : started_) + cost_ < deadline)
+    wake_.wait_until(lock, deadline, has_come);
 }
 
 void Scanner::Request() {

@@ -32,9 +32,10 @@ health::RankMonitor::Context HealthContext(const config::Config& config, store::
                                            const store::Store::Request& request) {
   using namespace std::chrono_literals;
   health::RankMonitor::Context context{config.health, config.layout.engines, std::nullopt, request.now};
-  // Only a rank that has just lost its last writer waits, to tell a reload from the end.
+  // Only a rank with no live writer and no engines waits, to tell a reload from the end.
   if (config.probe_liveness)
-    context.scans.emplace(health::ScanAccess{store.scanner(), Clock::now() + (store.awaits_scans() ? 10s : 200ms)});
+    context.scans.emplace(health::ScanAccess{store.scanner(), Clock::now() + (store.awaits_scans() ? 10s : 200ms),
+                                             request.in_background});
   return context;
 }
 

@@ -36,7 +36,7 @@ class RequestHandler {
   };
 
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
-  service::Reading ReadForDiagnosis(service::Views& views);
+  service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
   findings::Diagnosis Diagnose(const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);

@@ -12,6 +12,7 @@ namespace multiproc::health {
 struct ScanAccess {
   process::Scanner& scanner;
   Clock::time_point deadline;                    ///< For all its waits together.
+  bool in_background = false;                    ///< Nobody has asked for the reading.
   std::uint64_t number = scanner.next_number();  ///< That of the first scan that shows all that the reading does.
 };
 
@@ -32,7 +33,7 @@ class ApplicationWatch {
   bool has_had_shards_ = false;
   std::uint64_t needed_scan_ = 0;  ///< The number of the first that can tell. 0 until one is needed.
   std::optional<Sighting> sighting_;
-  Clock::time_point next_scan_;
+  Clock::time_point asked_;
 };
 
 }  // namespace multiproc::health

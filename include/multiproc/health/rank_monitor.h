@@ -38,7 +38,7 @@ class RankMonitor {
                    const Context& context);
   /// For a rank that has no directory, or none that can be read.
   RankHealth JudgeAbsent(const Error& why);
-  /// Takes over the processes of a rank that has gone.
+  /// Takes over the engines of a rank that has gone.
   void Inherit(RankMonitor& gone);
 
  private:
@@ -49,8 +49,9 @@ class RankMonitor {
   RankHealth Conclude(RankHealth health);
 
   std::mutex mutex_;
-  std::uint64_t serial_ = 0;                  ///< Of the newest facts.
-  std::vector<process::Identity> processes_;  ///< The last that any facts named.
+  std::uint64_t serial_ = 0;                ///< Of the newest facts.
+  std::vector<process::Identity> engines_;  ///< The last that any facts named.
+  std::vector<process::Identity> writers_;  ///< Likewise, without an engine.
   ApplicationWatch application_;
   WorkTracker work_;
   Verdict verdict_;

@@ -16,7 +16,7 @@ struct Interpreter {
   bool has_client = false;          ///< It has loaded the `mmap` module, as `prometheus_client` does.
 };
 
-/// Nothing for any other process, such as a shell that exports the variable.
-std::optional<Interpreter> FindInterpreter(const Identity& process);
+/// Nothing for any other process, such as a shell that exports the variable. `has_shards`: it writes some of its own.
+std::optional<Interpreter> FindInterpreter(const Identity& process, bool has_shards);
 
 }  // namespace multiproc::process

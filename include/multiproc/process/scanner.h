@@ -26,9 +26,9 @@ class Scanner {
   void ScanInBackground();
   /// Scans on this thread. False if it is too soon after the last.
   bool ScanIfDue(Clock::time_point now);
-  /// The scan of this number or a later one, which may start at once. Null if it has not come by the `deadline`, or if
-  /// scans take too long to be worth the wait; it then goes on in the background.
-  std::shared_ptr<const HostScan> Await(std::uint64_t number, Clock::time_point deadline);
+  /// Waits for the scan of this number or a later one, which may start at once. It does not wait past the `deadline`,
+  /// nor at all if scans take longer than that. The scan then goes on in the background.
+  void Await(std::uint64_t number, Clock::time_point deadline);
   /// How long the last one took.
   Clock::duration cost() const;
 

@@ -24,6 +24,7 @@ class Store {
     Depth depth = Depth::kValues;
     Scope only;
     Clock::time_point now = Clock::now();
+    bool in_background = false;  ///< Nobody has asked for it.
   };
 
   /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
