@@ -14,6 +14,10 @@ root:
 # layout:
 #   ranks: 8
 
+# A rank that has had work and no progress for this long is stalled.
+# health:
+#   stall_after: 2m
+
 web:
   # ":10190" lets other hosts scrape.
   listen: ["127.0.0.1:10190"]

@@ -14,6 +14,8 @@ signals:
   # Not gpu_cache_usage_perc, which counts evictable blocks as used.
   cache_usage: 1 - sum(fastdeploy:available_gpu_block_num) / sum(fastdeploy:max_gpu_block_num)
   progress: sum(fastdeploy:generation_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  # An embedding model makes no tokens, but its answers count as first tokens.
+  other_progress: sum(fastdeploy:time_to_first_token_seconds_count)
   arrivals: sum(fastdeploy:prompt_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
   # Under the old scheduler num_requests_running never falls. These gauges do.
   occupied: sum(fastdeploy:batch_size) + sum(fastdeploy:max_batch_size) - sum(fastdeploy:available_batch_size)

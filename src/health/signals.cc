@@ -9,7 +9,7 @@ namespace multiproc::health {
 namespace {
 
 bool IsAmount(std::string_view name) {
-  return std::ranges::count(std::array{kRunning, kQueued, kOccupied, kProgress, kArrivals}, name) > 0;
+  return std::ranges::count(std::array{kRunning, kQueued, kOccupied, kProgress, kOtherProgress, kArrivals}, name) > 0;
 }
 
 Signal EvaluateOne(std::string_view name, const expression::Expression& expression, const merge::MergedRank& rank) {

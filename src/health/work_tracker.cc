@@ -47,7 +47,8 @@ Verdict WorkTracker::Observe(const Look& look, Clock::duration stall_after) {
 }
 
 bool WorkTracker::FollowProgress(const Look& look) {
-  const std::optional<double> progress = ValueOf(look.signals, kProgress);
+  std::optional<double> progress = ValueOf(look.signals, kProgress);
+  if (progress) *progress += ValueOf(look.signals, kOtherProgress).value_or(0);
   const std::optional<double> before = std::exchange(run_.progress, progress);
   const bool shard_went = look.live_shards < std::exchange(run_.live_shards, look.live_shards);
   if (progress == before) return false;
@@ -76,7 +77,7 @@ Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work, Clock:
     return {Health::kBusy, fmt::format("{}; no progress seen yet, in {} of the {} allowed", work,
                                        HumanDuration(run_.waited), HumanDuration(stall_after))};
   }
-  std::string doubt = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress});
+  std::string doubt = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
   if (doubt.empty() && !run_.progress) doubt = "the signal progress has no value";
   if (doubt.empty() && run_.lost_counter) doubt = "the shard that counted it may have been deleted";
   if (doubt.empty()) doubt = look.doubt();

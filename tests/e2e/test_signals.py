@@ -78,3 +78,11 @@ def test_the_old_schedulers_running_gauge_is_no_work_once_its_slots_are_free(wri
     assert daemon.health() == "busy"
     engine.engine(batch=8, batch_size=0, available_batch_size=8)
     assert daemon.health() == "idle"
+
+
+def test_an_embedding_models_answers_are_progress(writer, serve):
+    engine = writer().engine(num_requests_running=2).observe("fastdeploy:time_to_first_token_seconds", 0.1)
+    daemon = serve()
+    assert daemon.status()["ranks"][0]["last_progress"] is None
+    engine.observe("fastdeploy:time_to_first_token_seconds", 0.1)
+    assert daemon.status()["ranks"][0]["last_progress"]

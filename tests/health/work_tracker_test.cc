@@ -104,6 +104,13 @@ TEST(WorkTracker, ADoubtTurnsAStallIntoUnknown) {
   }
 }
 
+TEST(WorkTracker, EitherKindOfProgressWillDo) {
+  Watched rank;
+  rank.Add("running", 1);
+  EXPECT_EQ(rank.Watch(5min, "other_progress"), kBusy);
+  EXPECT_EQ(rank.Watch(2min), kStalled);
+}
+
 TEST(WorkTracker, FreeSlotsOverruleRunningButNotQueued) {
   Watched rank;
   rank.Add("running", 8);

@@ -14,6 +14,7 @@ inline constexpr std::string_view kRunning = "running";
 inline constexpr std::string_view kQueued = "queued";
 inline constexpr std::string_view kOccupied = "occupied";
 inline constexpr std::string_view kProgress = "progress";
+inline constexpr std::string_view kOtherProgress = "other_progress";
 inline constexpr std::string_view kArrivals = "arrivals";
 
 struct Signal {
