@@ -47,6 +47,13 @@ groups:
         annotations:
           summary: "Numbers from {{ $labels.instance }} are missing or wrong ({{ $labels.code }}). Run multiproc-exporter doctor there."
 
+      - alert: MultiprocEngineEnded
+        expr: multiproc_exporter_findings{code="engine_ended"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "One of a rank's engines at {{ $labels.instance }} has ended. If it was replaced, set layout.engines."
+
       - alert: MultiprocDiskFilling
         expr: multiproc_exporter_findings{code="disk_low"} > 0
         for: 2m

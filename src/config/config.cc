@@ -145,6 +145,7 @@ Config Read(const Sources& sources) {
   config.rules.rules = ReadRules(top["rules"]);
   AddProfile(config.profile, config.rules, config.health.signals);
   ReadSignals(top["signals"], config.health.signals);
+  for (const auto& [name, expression] : top["signals"].Pairs()) config.health.own_signals.insert(name);
   ReadHealth(top["health"], config.health);
   if (config.layout.engines > 0 && config.rules.engine_marker.empty())
     top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");

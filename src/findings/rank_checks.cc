@@ -25,6 +25,8 @@ void CheckHealth(const RankStatus& status, const watch::Layout& layout, Findings
   if (health.verdict.health == health::Health::kStalled)
     out.push_back({Code::kRankStalled, rank, health.verdict.reason});
   if (!health.missing_engines.empty()) out.push_back({Code::kEngineMissing, rank, health.missing_engines});
+  if (health.may_have_lost_engine)
+    out.push_back({Code::kEngineUnseen, rank, "no writer has set the marker, but an engine has made progress here"});
   if (!health.outlived.empty() && layout.engines == 0) {
     out.push_back(
         {Code::kEngineEnded, rank,

@@ -6,10 +6,10 @@ namespace multiproc::health {
 
 Sighting FindApplication(const process::HostScan& scan, const Traces& traces) {
   Sighting sighting;
-  if (scan.alone || traces.writers_hidden || scan.hidden_owners.contains(traces.owner))
+  if ((scan.alone && traces.commands.empty()) || traces.writers_hidden || scan.hidden_owners.contains(traces.owner))
     sighting.doubt = "the application's processes may be hidden from the exporter";
   for (const process::Interpreter& python : scan.interpreters) {
-    const bool is_new = !process::StartedBefore(python.process, traces.newest_birth_ns);
+    const bool is_new = !process::StartedBefore(python.process, traces.last_change_ns);
     if (python.directory == traces.directory) {
       // One that is older than the dead writers, and has no use for metrics, may be only their supervisor.
       if (is_new || python.has_client) return {python.process};
@@ -17,8 +17,8 @@ Sighting FindApplication(const process::HostScan& scan, const Traces& traces) {
     } else if (!python.names_directory && python.owner == traces.owner && is_new) {
       // The variable may be set in the application's code, where /proc does not show it.
       if (python.has_client && traces.commands.contains(python.process.command)) return {python.process};
-      if (python.environment_erased)
-        sighting.doubt = fmt::format("the Python process {} has erased its environment", python.process.pid);
+      if (python.environment_erased || (python.has_client && !python.has_shards))
+        sighting.doubt = fmt::format("the Python process {} may have been given the directory", python.process.pid);
     }
   }
   return sighting;

@@ -7,17 +7,17 @@
 namespace multiproc::health {
 namespace {
 
-Verdict OfNoEngine(const RankFacts& facts) {
+bool HasWorked(const RankFacts& facts) { return facts.signals && ValueOf(*facts.signals, kProgress) > 0; }
+
+Verdict OfNoEngine(const RankFacts& facts, std::size_t expected) {
   const bool has_writers = facts.shards.MostAlive() != Liveness::kDead;
   if (facts.history.restarted && has_writers) return {Health::kStarting, "it has new writers, and no engine yet"};
   if (facts.engines.down)
     return {Health::kDown, facts.engines.marked ? "every engine is dead" : "every writer is dead"};
+  // It may be a server that works without ever setting the marker.
+  if (expected == 0 && !facts.engines.ids.empty() && HasWorked(facts))
+    return {Health::kUnknown, "no engine has set the marker, though work has been done here"};
   return {Health::kStarting, "no engine has set the marker yet"};
-}
-
-/// A server that works without ever setting the marker is not starting.
-bool WorksUnmarked(const RankFacts& facts) {
-  return !facts.engines.ids.empty() && (!facts.signals || ValueOf(*facts.signals, kProgress) > 0);
 }
 
 }  // namespace
@@ -31,12 +31,15 @@ Presence OfEngines(const RankFacts& facts, std::size_t expected) {
   const std::vector<std::string>& lost = facts.history.lost;
   const std::size_t wanted = expected > 0 ? expected : facts.living_engines + lost.size();
   if (facts.living_engines == 0) {
-    if (!WorksUnmarked(facts)) presence.verdict = OfNoEngine(facts);
+    presence.verdict = OfNoEngine(facts, expected);
+    presence.may_have_lost_engine = !facts.engines.down && !facts.history.restarted && HasWorked(facts);
   } else if (facts.living_engines < wanted) {
     const std::vector<std::string>& dead = lost.empty() && !facts.history.restarted ? facts.dead_engines : lost;
     presence.missing_engines = fmt::format("it has {} of {} engines", facts.living_engines, wanted);
     if (!dead.empty()) presence.missing_engines += "; dead: " + Join(dead, ", ");
     presence.verdict = {dead.empty() ? Health::kStarting : Health::kDown, presence.missing_engines};
+  } else if (facts.inherited) {
+    presence.verdict = {Health::kUnknown, "an earlier run left its engine's gauges, and none has changed since"};
   }
   if (presence.verdict && !facts.unreadable.empty()) presence.verdict = {Health::kUnknown, facts.unreadable};
   return presence;

@@ -26,7 +26,8 @@ void ExamineEngines(const Snapshot& snapshot, const snapshot::Metric& marker, Ra
     if (shard->process) facts.processes.push_back(*shard->process);
     facts.engines_alive = facts.engines_alive && shard->liveness == Liveness::kAlive;
     all_seen = all_seen && shard->process;
-    if (shard->inherited) facts.doubt = "its engine has changed nothing since an earlier run left these values";
+    facts.inherited = facts.inherited || shard->inherited;
+    facts.has_heir = facts.has_heir || shard->is_heir;
   }
   facts.living_engines = living.size();
   if (!all_seen) facts.processes.clear();
@@ -68,7 +69,7 @@ std::string FindLeftovers(const Snapshot& snapshot, const merge::RankFamily& gau
 void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings,
                     RankFacts& facts) {
   if (!rank.values && HasSignals(settings.signals, *rank.plan)) return;
-  const Signals& signals = facts.signals.emplace(Evaluate(settings.signals, rank));
+  const Signals& signals = facts.signals.emplace(Evaluate(settings, rank));
   for (const std::string_view name : {kRunning, kQueued}) {
     if (ValueOf(signals, name).value_or(0) <= 0) continue;
     for (const std::string_view metric : settings.signals.find(name)->second.Families()) {

@@ -23,6 +23,7 @@ RankHealth RankMonitor::Judge(const RankFacts& facts, const watch::DirectoryInfo
                     .verdict = verdict_,
                     .signals = facts.signals.value_or(Signals()),
                     .missing_engines = std::move(presence.missing_engines),
+                    .may_have_lost_engine = presence.may_have_lost_engine,
                     .outlived = facts.history.outlived,
                     .never_used = !application_.has_had_shards(),
                     .needs_values = !facts.signals};
@@ -73,7 +74,7 @@ Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::Director
     return {facts.engines.down ? RankState::kDown : RankState::kUp,
             Verdict{Health::kUnknown, "it has no live writer, and its processes are not looked for"}};
   }
-  return OfApplication(application_.Look(status->owner, *context.scans, context.now), had_shards);
+  return OfApplication(application_.Look(*status, *context.scans, context.now), had_shards);
 }
 
 Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, const Context& context) {
@@ -84,9 +85,9 @@ Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, c
   const auto doubt = [&] { return facts.doubt.empty() ? FindDeletion() : facts.doubt; };
   const bool known_alive = facts.shards[Liveness::kAlive] > 0 && facts.engines_alive;
   const auto progressed = work_.last_progress();
-  Verdict verdict = work_.Observe(
-      {context.now, signals, facts.engines.ids, facts.shards[Liveness::kAlive], known_alive, halted, doubt},
-      context.settings.stall_after);
+  Verdict verdict = work_.Observe({context.now, signals, facts.engines.ids, facts.shards[Liveness::kAlive], known_alive,
+                                   facts.has_heir, halted, doubt},
+                                  context.settings.stall_after);
   if (work_.last_progress() != progressed) last_progress_ = WallSeconds();
   if (verdict.health == Health::kIdle && !facts.unreadable.empty()) return {Health::kUnknown, facts.unreadable};
   return verdict;

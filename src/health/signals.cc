@@ -42,19 +42,39 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
   return signal;
 }
 
+bool ReadsAnything(const expression::Expression& expression, const merge::RankPlan& plan) {
+  return std::ranges::any_of(expression.Families(), [&](std::string_view name) { return plan.Find(name) != nullptr; });
+}
+
+/// A misspelt metric looks like one that has not been used yet, until the other side of the account moves.
+void CheckSpelling(const Settings& settings, const merge::RankPlan& plan, Signals& signals) {
+  const auto has_moved = [&](std::string_view name) {
+    return settings.own_signals.contains(name) && ValueOf(signals, name) > 0;
+  };
+  const auto reads_nothing = [&](std::string_view name) {
+    const auto found = settings.signals.find(name);
+    return found == settings.signals.end() || !ReadsAnything(found->second, plan);
+  };
+  if ((has_moved(kRunning) || has_moved(kQueued)) && reads_nothing(kProgress))
+    signals[std::string(kProgress)] = {.fault = "the rank has work, and none of the metrics that this reads"};
+  if (!has_moved(kProgress) || !reads_nothing(kRunning) || !reads_nothing(kQueued)) return;
+  for (auto& [name, signal] : signals) {
+    if ((name == kRunning || name == kQueued) && settings.own_signals.contains(name))
+      signal = {.fault = "the rank has made progress, and has none of the metrics that this reads"};
+  }
+}
+
 }  // namespace
 
 bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan) {
-  return std::ranges::any_of(expressions, [&](const auto& named) {
-    return std::ranges::any_of(named.second.Families(),
-                               [&](std::string_view name) { return plan.Find(name) != nullptr; });
-  });
+  return std::ranges::any_of(expressions, [&](const auto& named) { return ReadsAnything(named.second, plan); });
 }
 
-Signals Evaluate(const SignalExpressions& expressions, const merge::MergedRank& rank) {
+Signals Evaluate(const Settings& settings, const merge::MergedRank& rank) {
   Signals signals;
-  if (!HasSignals(expressions, *rank.plan)) return signals;
-  for (const auto& [name, expression] : expressions) signals.emplace(name, EvaluateOne(name, expression, rank));
+  if (!HasSignals(settings.signals, *rank.plan)) return signals;
+  for (const auto& [name, expression] : settings.signals) signals.emplace(name, EvaluateOne(name, expression, rank));
+  CheckSpelling(settings, *rank.plan, signals);
   return signals;
 }
 

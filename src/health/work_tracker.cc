@@ -36,6 +36,7 @@ Verdict WorkTracker::Observe(const Look& look, Clock::duration stall_after) {
   if (look.engines != run_.engines) run_ = {.engines = look.engines};
   const bool moved = FollowProgress(look);
   std::string work = WorkOf(look.signals);
+  run_.has_rested = run_.has_rested || work.empty();
   if (moved || !work.empty()) run_.untaken.reset();
   FollowArrivals(look, !work.empty(), stall_after);
   if (run_.arrived_at_halted) work = "requests have arrived for an engine that is stopped or frozen";
@@ -80,6 +81,8 @@ Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work, Clock:
   std::string doubt = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
   if (doubt.empty() && !run_.progress) doubt = "the signal progress has no value";
   if (doubt.empty() && run_.lost_counter) doubt = "the shard that counted it may have been deleted";
+  if (doubt.empty() && look.has_heir && !run_.has_rested)
+    doubt = "an earlier run may have left that work in the gauges";
   if (doubt.empty()) doubt = look.doubt();
   const std::string seen = fmt::format("{}, and no progress for {}", work, HumanDuration(run_.waited));
   return doubt.empty() ? Verdict{Health::kStalled, seen} : Verdict{Health::kUnknown, seen + ", but " + doubt};

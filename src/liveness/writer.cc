@@ -124,6 +124,7 @@ Writer Next(const Writer& writer, const Event& event) {
     next.inherited = next.has_values && !IsStillWritten(next.evidence) && next.evidence != kSuccessorHolds;
     next.read_since_death = false;
   }
+  next.is_heir = next.inherited || (writer.is_heir && next.liveness() != Liveness::kDead);
   CHECK(next.process.has_value() == IsOneOf(next.evidence, {kProcessHolds, kSuccessorHolds}));
   CHECK(!next.process || next.scan == ScanNeed::kNone);
   return next;

@@ -60,6 +60,18 @@ void AddProcess(const Identity& process, HostScan& scan) {
     scan.interpreters.push_back(*interpreter);
 }
 
+/// In a container that was made for the exporter, that is the first process, or the first after an init.
+bool IsAlone(std::vector<pid_t> pids) {
+  std::ranges::sort(pids);
+  if (pids.empty() || pids.front() != 1) return true;
+  const auto program = Stat(ProcPath(::getpid()) + "/exe");
+  pids.resize(std::min<std::size_t>(pids.size(), 2));
+  return std::ranges::any_of(pids, [&](pid_t pid) {
+    const auto other = Stat(ProcPath(pid) + "/exe");
+    return program && other && other->id == program->id;
+  });
+}
+
 }  // namespace
 
 std::span<const HostScan::Holder> HostScan::HoldersOf(const FileId& file) const {
@@ -69,8 +81,8 @@ std::span<const HostScan::Holder> HostScan::HoldersOf(const FileId& file) const 
 
 HostScan ScanHost() {
   const std::vector<pid_t> pids = ListIds("/proc");
-  HostScan scan{.alone = std::ranges::all_of(pids, [](pid_t pid) { return pid == 1 || pid == ::getpid(); }),
-                .complete = !pids.empty() && SeesAllProcesses()};
+  const bool sees_all = !pids.empty() && SeesAllProcesses();
+  HostScan scan{.alone = !sees_all && IsAlone(pids), .complete = sees_all};
   std::map<pid_t, TaskStatus> tasks;
   for (const pid_t pid : pids) {
     const auto task = ReadTask(ProcPath(pid));

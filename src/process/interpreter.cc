@@ -12,11 +12,13 @@
 namespace multiproc::process {
 namespace {
 
-std::string_view DirectoryIn(std::string_view environment) {
-  const std::vector<std::string_view> settings = Split(environment, '\0');
+/// From an environment, or from arguments such as gunicorn's `--env`.
+std::string DirectoryIn(std::string_view words) {
+  const std::vector<std::string_view> settings = Split(words, '\0');
   for (const std::string_view prefix : {"PROMETHEUS_MULTIPROC_DIR=", "prometheus_multiproc_dir="}) {
-    for (const std::string_view setting : settings) {
-      if (setting.starts_with(prefix)) return setting.substr(prefix.size());
+    for (std::string_view setting : settings) {
+      if (setting.starts_with("--env=")) setting.remove_prefix(setting.find('=') + 1);
+      if (setting.starts_with(prefix)) return std::string(setting.substr(prefix.size()));
     }
   }
   return {};
@@ -46,12 +48,14 @@ std::optional<Interpreter> FindInterpreter(const Identity& process, bool has_sha
   const auto owner = Stat(ProcPath(process.pid));
   const auto environment = ReadFile(ProcPath(process.pid) + "/environ", std::size_t{8} << 20);
   if (!owner || !environment) return std::nullopt;
-  const std::string_view path = DirectoryIn(*environment);
+  const auto arguments = ReadFile(ProcPath(process.pid) + "/cmdline");
+  const std::string path = DirectoryIn((arguments ? *arguments : "") + '\0' + *environment);
   Interpreter interpreter{.process = process,
                           .owner = owner->owner,
                           .names_directory = !path.empty(),
                           .environment_erased = environment->find('=') == std::string::npos,
-                          .has_client = has_shards};
+                          .has_client = has_shards,
+                          .has_shards = has_shards};
   // A large process's mappings are slow to list, so that comes last.
   std::error_code ignored;
   const bool may_matter =

@@ -77,6 +77,11 @@ bool StartedAfter(const Identity& process, std::int64_t time_ns) { return StartT
 
 bool StartedBefore(const Identity& process, std::int64_t time_ns) { return StartTime(process) < time_ns - kSlackNs; }
 
+std::chrono::duration<double> StartGap(const Identity& first, const Identity& other) {
+  const double ticks = static_cast<double>(other.start_ticks) - static_cast<double>(first.start_ticks);
+  return std::chrono::duration<double>(ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
+}
+
 std::optional<bool> Holds(pid_t pid, const FileId& shard) {
   return AnyWrittenShard(pid, [&](const OpenShard& held) { return held.file.id == shard; });
 }

@@ -17,6 +17,26 @@ bool Overlapped(const Shard* live, const Shard* dead) {
   return live->process && process::StartedBefore(*live->process, LastWritten(dead));
 }
 
+/// The engines of one server are started together.
+bool IsMuchYounger(const Shard* engine, const std::optional<process::Identity>& other) {
+  return engine->process && other && process::StartGap(*other, *engine->process) > std::chrono::minutes(1);
+}
+
+/// Whether the times of the files show a whole new run: several writers have died, and all the living came after them.
+bool AreAllNew(const snapshot::Metric& marker) {
+  std::set<std::string_view> dead;
+  std::int64_t last_written = 0;
+  for (const auto& [shard, holding] : marker.holders) {
+    if (!shard->dead()) continue;
+    dead.insert(shard->name.id);
+    last_written = std::max(last_written, LastWritten(shard));
+  }
+  return dead.size() > 1 && std::ranges::all_of(marker.holders, [&](const auto& holder) {
+           const Shard& shard = *holder.first;
+           return shard.dead() || (shard.process && process::StartedAfter(*shard.process, last_written));
+         });
+}
+
 std::set<FileId> FilesOf(std::span<const Shard* const> shards) {
   std::set<FileId> files;
   for (const Shard* shard : shards) files.insert(shard->file.id);
@@ -46,7 +66,8 @@ snapshot::EngineHistory EngineLog::Update(const Snapshot& snapshot, const std::s
   if (marker != marker_) *this = EngineLog();
   marker_ = marker;
   Marked marked;
-  if (const snapshot::Metric* metric = snapshot.Find(marker, Type::kGauge)) {
+  const snapshot::Metric* metric = snapshot.Find(marker, Type::kGauge);
+  if (metric != nullptr) {
     for (const auto& [shard, holding] : metric->holders) {
       if (HasSet(*shard, holding)) (shard->dead() ? marked.dead : marked.not_dead).push_back(shard);
     }
@@ -66,6 +87,7 @@ snapshot::EngineHistory EngineLog::Update(const Snapshot& snapshot, const std::s
   const Shards engines = ChooseEngines(std::move(candidates));
   NoteArrivals(snapshot, marked, engines);
   NoteWitnesses(snapshot, !engines.empty());
+  if (engines.empty() && lost_.empty() && last_dead != nullptr && AreAllNew(*metric)) history.restarted = true;
 
   for (const auto& [file, engine] : lost_)
     (engine.relieved && !engines.empty() ? history.outlived : history.lost).push_back(engine.id);
@@ -126,6 +148,9 @@ void EngineLog::NoteArrivals(const Snapshot& snapshot, const Marked& marked, con
     engine.id = shard->name.id;
     engine.process = shard->process;
   }
+  if (newcomers == 0) return;
+  for (auto& [file, engine] : engines_)
+    engine.relieved = engine.relieved || IsMuchYounger(engines.front(), engine.process);
 }
 
 void EngineLog::NoteWitnesses(const Snapshot& snapshot, bool has_engine) {

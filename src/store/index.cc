@@ -180,6 +180,7 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const live
   shard.writer = writer;
   shard.evidence = writer.evidence;
   shard.inherited = writer.inherited;
+  shard.is_heir = writer.is_heir;
   shard.process = writer.process;
   shard.leases_unsupported = writer.lease == liveness::Lease::kUnsupported;
   if (liveness == shard.liveness && IsFixed(state) == was_fixed) return;

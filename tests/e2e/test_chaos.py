@@ -194,7 +194,7 @@ class Chaos:
         """With a rank that goes through every health meanwhile, and stalls at least once."""
         def stall():
             if not over.is_set():
-                (self.stalls.step if len(self.stalls.delays) > earlier else self.stalls.hang)()
+                self.stalls.step(must_stall=len(self.stalls.delays) == earlier)
             over.wait(0.01)
 
         deadline, over, earlier = time.monotonic() + seconds, threading.Event(), len(self.stalls.delays)

@@ -163,6 +163,17 @@ def test_rules_that_shrink_a_family_change_no_total_through_reloads_and_damage(w
     assert daemon.reload() and sum(value for key, value in daemon.scrape().items() if "total" in key) == 15
 
 
+def left_out(served, expected):
+    """The families that are not served whole. Each must be large, and wholly absent."""
+    names = set()
+    for name, family in expected.items():
+        own = {key: value for key, value in served.items() if key.startswith(name)}
+        if own != family:
+            assert not own and len(family) > 100
+            names.add(name)
+    return names
+
+
 @pytest.mark.plain_build
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_comes_and_goes_a_family_is_whole_or_has_a_finding(serve, root, seed):
@@ -182,9 +193,7 @@ def test_whatever_comes_and_goes_a_family_is_whole_or_has_a_finding(serve, root,
         for name, n in (entry for entries in files.values() for entry in entries):
             family = expected.setdefault(f"{name}_total", {})
             family[f'{name}_total{{n="{n}"}}'] = family.get(f'{name}_total{{n="{n}"}}', 0) + 1
-        served = daemon.combined()
-        for name, family in expected.items():
-            own = {key: value for key, value in served.items() if key.startswith(name)}
-            if own != family:
-                assert not own and len(family) > 100
-                assert name in [finding["metric"] for finding in daemon.status()["findings"]]
+        # A family may come back between two requests, once another rank has made room.
+        before = left_out(daemon.combined(), expected)
+        named = {finding["metric"] for finding in daemon.status()["findings"]}
+        assert before & left_out(daemon.combined(), expected) <= named

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+import time
 
 import pytest
 from harness.exporter import command, dump
@@ -63,6 +64,39 @@ def test_a_restart_is_starting(writer, serve, root, cleared):
     rank.load()
     assert standing(daemon) == ("up", "idle")
     daemon.expect_findings()
+
+
+def test_a_restart_is_starting_to_a_daemon_that_missed_the_death(writer, serve):
+    rank = Rank(writer(0), writer(0)).load()
+    rank.engine.kill(), rank.api.kill()
+    died = time.time()
+    wait_for(lambda: time.time() > died + 0.05)  # The times of files and processes are coarse.
+    Rank(writer(0), writer(0))
+    assert serve().health(0) == "starting"
+
+
+def test_a_death_that_left_only_counts_is_a_finding(writer, serve):
+    rank = Rank(writer(0), writer(0)).load().hang()
+    rank.api.count("fastdeploy:prompt_tokens").run(f"multiprocess.mark_process_dead({rank.engine.kill().pid})")
+    daemon = serve()
+    assert daemon.health(0) == "starting"
+    daemon.expect_findings("engine_unseen")
+    rank.api.set("fastdeploy:infer_latency", 1)
+    assert (daemon.health(0), serve(layout={"engines": 1}).health(0)) == ("unknown", "starting")
+
+
+def test_the_work_that_an_engine_with_the_same_id_died_with_is_no_stall(writer, serve):
+    writer(0, id="a").engine(num_requests_running=3, max_gpu_block_num=390).kill()
+    daemon = serve(health={"stall_after": "200ms"})
+    assert daemon.health(0) == "down"
+    engine = writer(0, id="a").engine()
+    assert daemon.health(0) == "unknown"
+    engine.engine(max_gpu_block_num=400)
+    wait_for(lambda: "may have left that work" in daemon.text("/health"))
+    engine.engine(num_requests_running=0)
+    assert daemon.health(0) == "idle"
+    engine.engine(num_requests_running=1)
+    wait_for(lambda: daemon.health(0) == "stalled")
 
 
 def test_a_worker_with_an_old_engines_id_does_not_stand_in_for_the_new_engine(writer, serve):
@@ -158,16 +192,23 @@ def test_a_supervisor_in_python_is_not_taken_for_the_application(writer, serve, 
     supervisor.stdout.readline()
     writer(prefix=[]).count("hits").kill()
     assert standing(serve()) == ("down", "unknown")
+    for shard in root.iterdir():
+        shard.unlink()
+    assert serve().health() == "unknown"
 
 
 @pytest.mark.plain_build
-def test_an_application_that_cannot_be_seen_is_not_failed(writer, serve):
+def test_an_application_that_cannot_be_seen_is_not_failed(writer, serve, folder, root):
     require_root()
     writer().count("hits").kill()
-    assert standing(serve(prefix=OWN_PIDS)) == ("down", "unknown")
+    daemon = serve(prefix=OWN_PIDS)
+    writer(folder / "other", prefix=["nsenter", f"--target={daemon.pid}", "--pid"])
+    assert standing(daemon) == ("down", "unknown")
+    inside = command("doctor", "--json", root, prefix=["nsenter", f"--target={daemon.pid}", "--pid", "--mount"])
+    assert json.loads(inside.stdout)["ranks"][0]["health"] == "unknown"
 
 
-@pytest.mark.parametrize("how", ["environment", "flag"])
+@pytest.mark.parametrize("how", ["environment", "flag", "settings"])
 def test_gunicorn_is_up_across_a_reload_with_no_request(serve, spawn, folder, root, cleanup, how):
     (folder / "myapp.py").write_text("""
 import os, prometheus_client
@@ -178,6 +219,7 @@ def application(request, start_response):
     start_response("200 OK", [])
     return []""")
     variable = f"PROMETHEUS_MULTIPROC_DIR={root}"
+    (folder / "gunicorn.conf.py").write_text(f"raw_env = [{variable!r}]" * (how == "settings"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         arbiter = spawn("env", *[variable] * (how == "environment"), sys.executable, "-m", "gunicorn", "myapp",
                         *[f"--env={variable}"] * (how == "flag"), f"--bind=fd://{listener.fileno()}",
@@ -189,6 +231,7 @@ def application(request, start_response):
     arbiter.send_signal(signal.SIGHUP)
     wait_for(lambda: len(list(folder.glob("ready-*"))) == 2 and daemon.status()["writers"]["alive"] == 0)
     wait_for(lambda: standing(daemon) == ("up", "alive"))
+    assert serve().health() == ("unknown" if how == "settings" else "alive")
     arbiter.send_signal(signal.SIGQUIT)
     arbiter.wait()
     wait_for(lambda: standing(daemon)[0] == "down")

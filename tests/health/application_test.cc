@@ -21,7 +21,9 @@ TEST(Application, IsToldFromOtherPythonProcesses) {
       {"a supervisor", {old, 0, true, kOurs}, "doubt"},
       {"another service of the same program", {young, 0, true, FileId{.inode = 2}, false, true}, "none"},
       {"a worker that sets the variable itself", {.process = young, .has_client = true}, "found"},
-      {"another program", {.process = stranger, .has_client = true}, "none"},
+      {"or a program that has never been seen to write", {.process = stranger, .has_client = true}, "doubt"},
+      {"one that writes elsewhere", {.process = stranger, .has_client = true, .has_shards = true}, "none"},
+      {"one with no use for metrics", {.process = stranger}, "none"},
       {"another user's", {.process = young, .owner = 1, .has_client = true}, "none"},
       {"one with a title", {.process = stranger, .environment_erased = true}, "doubt"},
   };

@@ -14,9 +14,12 @@ Signals SignalsOf(const std::map<std::string, std::string>& texts) {
   tree.Add(0, "gauge_sum_1.db", {testing::Gauge("g", 1, 0, R"("x": "1")"), testing::Gauge("g", 2, 0, R"("x": "2")")});
   tree.Add(0, "counter_1.db", {testing::Counter("gone", 5)});
   tree.Add(0, "histogram_1.db", {testing::Bucket("h", "1.0", 2), testing::Bucket("h", "+Inf", 3)});
-  SignalExpressions expressions;
-  for (const auto& [name, text] : texts) expressions.emplace(name, *expression::Expression::Parse(text));
-  return Evaluate(expressions, tree.MergeRank(0));
+  Settings settings;
+  for (const auto& [name, text] : texts) {
+    settings.signals.emplace(name, *expression::Expression::Parse(text));
+    settings.own_signals.insert(name);
+  }
+  return Evaluate(settings, tree.MergeRank(0));
 }
 
 TEST(Signals, OnlyAnAmountMayHaveSeveralSeries) {
@@ -32,6 +35,13 @@ TEST(Signals, AFallbackDoesNotHideAMetricThatIsDropped) {
   const Signal progress = SignalsOf({{"progress", "gone_total or 0"}}).at("progress");
   EXPECT_FALSE(progress.value);
   EXPECT_THAT(progress.fault, HasSubstr("a rule drops"));
+}
+
+TEST(Signals, AMisspeltMetricShowsOnceTheOtherSideMoves) {
+  EXPECT_EQ(SignalsOf({{"running", "0 * g"}, {"progress", "typo or 0"}}).at("progress").value, 0);
+  EXPECT_NE(SignalsOf({{"running", "g"}, {"progress", "typo or 0"}}).at("progress").fault, "");
+  EXPECT_NE(SignalsOf({{"running", "g"}, {"progres", "h_count"}}).at("progress").fault, "");
+  EXPECT_NE(SignalsOf({{"running", "typo or 0"}, {"progress", "h_count"}}).at("running").fault, "");
 }
 
 TEST(Signals, ARankWithNoneOfTheirMetricsHasNone) { EXPECT_TRUE(SignalsOf({{"queued", "none or 0"}}).empty()); }

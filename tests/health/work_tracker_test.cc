@@ -27,7 +27,7 @@ struct Watched {
   Health LookAfter(Clock::duration time) {
     now += time;
     const WorkTracker::Look look{
-        now, signals, engines, live_shards, true, [this] { return halted; }, [this] { return doubt; }};
+        now, signals, engines, live_shards, true, false, [this] { return halted; }, [this] { return doubt; }};
     return tracker.Observe(look, 2min).health;
   }
   /// Looks now, and then every 5 s. `rising` goes up each time.

@@ -50,6 +50,14 @@ void MemoryTree::Add(RankId rank, const std::string& name, const std::vector<Ent
   Add({rank, name, ShardOf(entries), liveness, ++files_});
 }
 
+void MemoryTree::SetProcess(RankId rank, const std::string& name, process::Identity process) {
+  store::Index& index = ranks_.at(rank).index;
+  for (const auto& [id, shard] : index.shards()) {
+    if (shard->file_name == name)
+      index.SetState(*shard, snapshot::ShardState::kActive, {.evidence = Evidence::kProcessHolds, .process = process});
+  }
+}
+
 merge::MergedRank MemoryTree::MergeRank(RankId rank) {
   return ranks_.at(rank).merger.Merge(SnapshotOf(rank), rank, RankName(rank), now_);
 }

@@ -50,6 +50,8 @@ class MemoryTree {
   /// A file that is newer than all before it.
   void Add(RankId rank, const std::string& name, const std::vector<Entry>& entries,
            Liveness liveness = Liveness::kAlive);
+  /// Makes that process the live writer of a file.
+  void SetProcess(RankId rank, const std::string& name, process::Identity process);
   /// The Unix time that the next merges go by.
   void SetTime(double now) { now_ = now; }
 

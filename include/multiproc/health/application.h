@@ -13,9 +13,9 @@ namespace multiproc::health {
 struct Traces {
   FileId directory;
   uid_t owner = 0;
-  std::int64_t newest_birth_ns = 0;  ///< Of the shards that it has had.
-  std::set<std::size_t> commands;    ///< Of the writers that it has had.
-  bool writers_hidden = false;       ///< The last ones could not be seen.
+  std::int64_t last_change_ns = 0;  ///< When its newest shard was made, or else when it was made or emptied.
+  std::set<std::size_t> commands;   ///< Of the writers that it has had.
+  bool writers_hidden = false;      ///< The last ones could not be seen.
 };
 
 struct Sighting {

@@ -21,8 +21,8 @@ class ApplicationWatch {
  public:
   /// Call for every snapshot of the directory.
   void Note(const RankFacts& facts, const FileId& directory);
-  /// For when no writer is alive. `owner` is the directory's.
-  Sighting Look(uid_t owner, const ScanAccess& access, Clock::time_point now);
+  /// For when no writer is alive.
+  Sighting Look(const FileStatus& directory, const ScanAccess& access, Clock::time_point now);
 
   /// Whether the directory has been seen with a shard in it.
   bool has_had_shards() const { return has_had_shards_; }
@@ -30,6 +30,7 @@ class ApplicationWatch {
  private:
   Traces traces_;
   std::optional<uid_t> shards_owner_;
+  std::int64_t newest_birth_ns_ = 0;
   bool has_had_shards_ = false;
   std::uint64_t needed_scan_ = 0;  ///< The number of the first that can tell. 0 until one is needed.
   std::optional<Sighting> sighting_;

@@ -11,8 +11,9 @@ namespace multiproc::health {
 
 struct Presence {
   RankState state = RankState::kUp;
-  std::optional<Verdict> verdict;  ///< Nothing if it runs, so that its work decides.
-  std::string missing_engines;     ///< In words, if it has some engines and lacks others.
+  std::optional<Verdict> verdict;     ///< Nothing if it runs, so that its work decides.
+  std::string missing_engines;        ///< In words, if it has some engines and lacks others.
+  bool may_have_lost_engine = false;  ///< It shows no engine, living or dead, and yet has made progress.
 };
 
 /// Whether `OfEngines` applies. `expected` is `layout.engines`, or 0.

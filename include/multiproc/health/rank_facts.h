@@ -17,6 +17,8 @@ struct RankFacts {
   bool declares_marker = false;
   std::size_t living_engines = 0;         ///< Those that may be alive, whether or not they count.
   bool engines_alive = true;              ///< None of those that count is of unknown liveness.
+  bool inherited = false;                 ///< As a shard's, of those that count.
+  bool has_heir = false;                  ///< Likewise.
   std::vector<std::string> dead_engines;  ///< Some of those whose shards remain.
   snapshot::EngineHistory history;        ///< Without its pointers.
   /// Of the engines, else of one live writer. Empty if any engine's cannot be seen.

@@ -18,6 +18,7 @@ struct RankHealth {
   std::optional<double> last_progress;
   Signals signals;
   std::string missing_engines;        ///< As in `Presence`.
+  bool may_have_lost_engine = false;  ///< Likewise.
   std::vector<std::string> outlived;  ///< As in `EngineHistory`.
   bool never_used = false;            ///< Its directory has been empty for as long as we have watched.
   bool needs_values = false;          ///< The reading had none, so the verdict is an earlier one.

@@ -27,7 +27,7 @@ using Signals = std::map<std::string, Signal, std::less<>>;
 /// Whether the rank has any metric that the signals read.
 bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan);
 /// Empty unless it `HasSignals`. The rank must have values.
-Signals Evaluate(const SignalExpressions& expressions, const merge::MergedRank& rank);
+Signals Evaluate(const Settings& settings, const merge::MergedRank& rank);
 std::optional<double> ValueOf(const Signals& signals, std::string_view name);
 
 }  // namespace multiproc::health

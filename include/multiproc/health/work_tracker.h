@@ -20,6 +20,7 @@ class WorkTracker {
     const std::vector<std::string>& engines;
     std::size_t live_shards = 0;
     bool known_alive = true;
+    bool has_heir = false;  ///< An engine took over the gauges of an earlier run.
     /// Whether every engine is stopped or frozen. Nothing if they cannot be seen.
     std::function<std::optional<bool>()> halted;
     /// Why a stall would not be certain, or nothing.
@@ -50,6 +51,7 @@ class WorkTracker {
     std::optional<double> progress;
     std::optional<double> arrivals;
     bool had_work = false;
+    bool has_rested = false;
     Clock::duration waited{};   ///< With work and no progress, and while we were watching.
     bool lost_counter = false;  ///< `progress` fell when a shard went, and has not moved since.
     bool arrived_at_halted = false;

@@ -22,6 +22,7 @@ struct Writer {
   bool opened = false;            ///< Someone has opened the file since /proc was last asked who holds it.
   bool has_values = false;        ///< The shard had entries when it was last read.
   bool inherited = false;         ///< The writer found those values there, and has changed none yet.
+  bool is_heir = false;           ///< It found them there, and some may be left.
   bool read_since_death = false;  ///< A dead writer's last writes have been seen, so any further one is news.
   std::uint64_t awaited_scan = 0;
   std::optional<process::Identity> process;  ///< The one that the id names, or its successor, while it holds the file.

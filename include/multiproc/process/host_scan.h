@@ -29,7 +29,7 @@ struct HostScan {
   /// Without the idle children that hold only another's shards.
   std::vector<Interpreter> interpreters;
   std::set<uid_t> hidden_owners;  ///< Of the processes that are listed, but cannot be looked into.
-  bool alone = false;             ///< /proc lists nothing but this process and an init, as in a container of its own.
+  bool alone = false;             ///< /proc shows only the exporter's own container, or its own user.
   bool complete = false;          ///< Every process on the host could be looked into.
   std::uint64_t number = 0;       ///< Given by the `Scanner`.
 

@@ -14,6 +14,7 @@ struct Interpreter {
   std::optional<FileId> directory;  ///< That one's `OpenDirectoryId`, if it exists.
   bool environment_erased = false;  ///< As when a server sets its title.
   bool has_client = false;          ///< It has loaded the `mmap` module, as `prometheus_client` does.
+  bool has_shards = false;
 };
 
 /// Nothing for any other process, such as a shell that exports the variable. `has_shards`: it writes some of its own.

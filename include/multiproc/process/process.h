@@ -36,6 +36,8 @@ bool IsHalted(const Identity& process);
 /// between them misleads both.
 bool StartedAfter(const Identity& process, std::int64_t time_ns);
 bool StartedBefore(const Identity& process, std::int64_t time_ns);
+/// How long after `first` the other started.
+std::chrono::duration<double> StartGap(const Identity& first, const Identity& other);
 /// Whether the process has a shard open for writing. Nothing where /proc does not say.
 std::optional<bool> Holds(pid_t pid, const FileId& shard);
 /// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.

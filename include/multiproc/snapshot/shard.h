@@ -97,6 +97,7 @@ struct Shard : ShardInfo {
   Evidence evidence = Evidence::kNotProbed;
   bool leases_unsupported = false;
   bool inherited = false;                    ///< Its writer found it there, and has changed none of its values yet.
+  bool is_heir = false;                      ///< Its writer found it there, and may not have changed them all.
   std::optional<process::Identity> process;  ///< Its writer, if that is alive and can be seen.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.

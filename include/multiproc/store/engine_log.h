@@ -21,7 +21,7 @@ class EngineLog {
   struct Engine {
     std::string id;
     std::optional<process::Identity> process;
-    /// Its shard was deleted, or another engine came after it had begun to count, as in a restart that overlaps.
+    /// Its shard was deleted, or another engine came long after it or once it had counted, as when restarts overlap.
     bool relieved = false;
   };
   /// The shards in which the marker is set.

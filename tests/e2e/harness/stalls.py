@@ -91,6 +91,8 @@ class Stalls:
         self.rank.api.kill()
         self.start()
 
-    def step(self):
-        self.rng.choice([self.work, self.work, self.hang, self.hang, self.freeze, self.reject, self.restart])()
+    def step(self, must_stall):
+        """Starts and ends idle, so that no stall runs into the work that follows it."""
+        steps = [self.work, self.work, self.hang, self.hang, self.freeze, self.reject, self.restart]
+        (self.hang if must_stall else self.rng.choice(steps))()
         self.expect("idle")
