@@ -48,7 +48,7 @@ def test_from_starting_to_down(rank, serve):
     assert hung <= shown["last_progress"] <= shown["health_since"] - STALL_AFTER + 0.05 <= time.time()
     assert shown["state"] == "up" and shown["health_reason"].startswith("3 running and 2 queued, and no progress for")
     assert shown["signals"].items() >= {"running": 3, "queued": 2, "cache_usage": 0.25}.items()
-    assert daemon.own('rank_health{dp="0",health="stalled"}') == 1 - daemon.own('rank_health{dp="0",health="busy"}') == 1
+    assert [daemon.own(f'rank_health{{dp="0",health="{health}"}}') for health in ("stalled", "busy")] == [1, 0]
     assert daemon.own('rank_last_progress_timestamp_seconds{dp="0"}') == shown["last_progress"]
     daemon.expect_findings("rank_stalled")
 

@@ -247,7 +247,8 @@ def test_a_gauge_that_was_set_before_the_server_became_a_daemon(writer, serve, r
     if worker_has_written:
         worker.count("hits")
     starter.kill()
-    wait_for(lambda: daemon.status()["shards"]["dead"] == 0 and "became a daemon" in daemon.text("/api/explain?metric=pool"))
+    wait_for(lambda: daemon.status()["shards"]["dead"] == 0)
+    wait_for(lambda: "became a daemon" in daemon.text("/api/explain?metric=pool"))
     assert daemon.scrape()["pool"] == dump(root)["pool"] == 10
     master.kill(), worker.kill()
     wait_for(lambda: "pool" not in daemon.scrape())
