@@ -138,7 +138,7 @@ class Parser {
       Fail("a brace is not closed");
       return {};
     }
-    const std::string_view inside(start.data(), text_.data());
+    const std::string_view inside = start.substr(0, start.size() - text_.size());
     text_.remove_prefix(1);
     return inside;
   }

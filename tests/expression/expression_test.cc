@@ -43,7 +43,7 @@ TEST(Expression, Computes) {
       {"1 / 0", "inf"},
       {"a", "x=1 1, x=2 2"},
       {"a{x!='1',}", "x=2 2"},
-      {"a{x=~`\\d`, y=\"\"} * 2", "x=1 2, x=2 4"},
+      {R"(a{x=~`\d`, y=""} * 2)", "x=1 2, x=2 4"},
       {"8 / a", "x=1 8, x=2 4"},
       {"b - a", "x=2 8"},
       {"a + nothing", ""},
@@ -60,7 +60,7 @@ TEST(Expression, Computes) {
       {"c or h or c_sum", ""},
       {"h_count", "5"},
       {"h_bucket", "le=+Inf 5, le=1.0 2"},
-      {"{\"odd.name\", p_q=\"}\"}", "p_q=} 7"},
+      {R"({"odd.name", p_q="}"})", "p_q=} 7"},
   };
   for (const auto& [text, series] : cases) EXPECT_EQ(Outcome(text), series) << text;
 }

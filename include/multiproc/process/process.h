@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -23,7 +24,7 @@ struct Identity {
   auto operator<=>(const Identity& other) const {
     return std::pair(pid, start_ticks) <=> std::pair(other.pid, other.start_ticks);
   }
-  bool operator==(const Identity& other) const { return *this <=> other == 0; }
+  bool operator==(const Identity& other) const { return std::is_eq(*this <=> other); }
 };
 
 /// Nothing for a zombie.
