@@ -85,8 +85,8 @@ Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, c
   const auto doubt = [&] { return facts.doubt.empty() ? FindDeletion() : facts.doubt; };
   const bool known_alive = facts.shards[Liveness::kAlive] > 0 && facts.engines_alive;
   const auto progressed = work_.last_progress();
-  Verdict verdict = work_.Observe({context.now, signals, facts.engines.ids, facts.shards[Liveness::kAlive], known_alive,
-                                   facts.has_heir, halted, doubt},
+  Verdict verdict = work_.Observe({context.now, context.read, signals, facts.engines.ids,
+                                   facts.shards[Liveness::kAlive], known_alive, facts.has_heir, halted, doubt},
                                   context.settings.stall_after);
   if (work_.last_progress() != progressed) last_progress_ = WallSeconds();
   if (verdict.health == Health::kIdle && !facts.unreadable.empty()) return {Health::kUnknown, facts.unreadable};

@@ -42,7 +42,9 @@ Verdict WorkTracker::Observe(const Look& look, Clock::duration stall_after) {
   if (run_.arrived_at_halted) work = "requests have arrived for an engine that is stopped or frozen";
 
   const bool still_waits = std::exchange(run_.had_work, !work.empty()) && !work.empty() && !moved;
-  const Clock::duration gap = look.time - std::exchange(run_.time, std::max(run_.time, look.time));
+  // What starts a wait may have happened at the very end of a slow look.
+  const Clock::time_point counted = std::max(run_.time, still_waits ? look.time : look.ended);
+  const Clock::duration gap = look.time - std::exchange(run_.time, counted);
   run_.waited = still_waits ? run_.waited + std::clamp(gap, {}, stall_after / kLeastLooksToStall) : Clock::duration();
   return work.empty() ? JudgeRest(look, stall_after) : JudgeWork(look, work, stall_after);
 }

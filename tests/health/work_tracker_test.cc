@@ -24,10 +24,11 @@ struct Watched {
   void Add(const std::string& signal, double amount) {
     signals[signal].value = signals[signal].value.value_or(0) + amount;
   }
-  Health LookAfter(Clock::duration time) {
-    now += time;
+  Health LookAfter(Clock::duration time, Clock::duration taking = {}) {
+    const Clock::time_point begun = now + time;
+    now = begun + taking;
     const WorkTracker::Look look{
-        now, signals, engines, live_shards, true, false, [this] { return halted; }, [this] { return doubt; }};
+        begun, now, signals, engines, live_shards, true, false, [this] { return halted; }, [this] { return doubt; }};
     return tracker.Observe(look, 2min).health;
   }
   /// Looks now, and then every 5 s. `rising` goes up each time.
@@ -64,6 +65,19 @@ TEST(WorkTracker, TheWaitStartsAgain) {
     EXPECT_EQ(rank.Watch(115s), kBusy) << story;
     EXPECT_EQ(rank.Watch(5s), kStalled) << story;
     EXPECT_FALSE(rank.tracker.last_progress()) << story;
+  }
+}
+
+TEST(WorkTracker, ASlowLookAddsNothingToTheWait) {
+  for (const std::string changed : {"queued", "progress"}) {
+    Watched rank;
+    rank.Add("running", changed == "progress" ? 1 : 0);
+    rank.LookAfter(0s);
+    rank.Add(changed, 1);
+    rank.LookAfter(0s, 10s);
+    EXPECT_EQ(rank.Watch(115s), kBusy) << changed;
+    EXPECT_EQ(rank.LookAfter(0s, 10s), kBusy) << changed;
+    EXPECT_EQ(rank.LookAfter(0s), kStalled) << changed;
   }
 }
 

@@ -31,8 +31,9 @@ class RankMonitor {
   struct Context {
     const Settings& settings;
     std::size_t expected_engines = 0;
-    std::optional<ScanAccess> scans;  ///< Nothing if processes are not to be looked at.
-    Clock::time_point now;
+    std::optional<ScanAccess> scans;        ///< Nothing if processes are not to be looked at.
+    Clock::time_point now;                  ///< When the reading began.
+    Clock::time_point read = Clock::now();  ///< When it had its values.
   };
 
   RankHealth Judge(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,

@@ -15,7 +15,8 @@ namespace multiproc::health {
 class WorkTracker {
  public:
   struct Look {
-    Clock::time_point time;
+    Clock::time_point time;   ///< No later than the values were read.
+    Clock::time_point ended;  ///< No earlier.
     const Signals& signals;
     const std::vector<std::string>& engines;
     std::size_t live_shards = 0;
