@@ -8,17 +8,44 @@ engine_marker: "fastdeploy:max_batch_size"
 signals:
   running: sum(fastdeploy:num_requests_running) or 0 * sum(fastdeploy:max_batch_size)
   # Version 2.6 splits the backlog in two.
-  queued: >-
+  queued: &queued >-
     (sum(fastdeploy:num_requests_waiting) or 0 * sum(fastdeploy:max_batch_size))
     + (sum(fastdeploy:num_requests_queuing) or vector(0))
   # Not gpu_cache_usage_perc, which counts evictable blocks as used.
-  cache_usage: 1 - sum(fastdeploy:available_gpu_block_num) / sum(fastdeploy:max_gpu_block_num)
-  progress: sum(fastdeploy:generation_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  cache_usage: &cache_usage 1 - sum(fastdeploy:available_gpu_block_num) / sum(fastdeploy:max_gpu_block_num)
+  progress: &tokens sum(fastdeploy:generation_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  tokens: *tokens
   # An embedding model makes no tokens, but its answers count as first tokens.
   other_progress: sum(fastdeploy:time_to_first_token_seconds_count)
   arrivals: sum(fastdeploy:prompt_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
   # Under the old scheduler num_requests_running never falls. These gauges do.
   occupied: sum(fastdeploy:batch_size) + sum(fastdeploy:max_batch_size) - sum(fastdeploy:available_batch_size)
+
+views:
+  gateway:
+    labels:
+      # FastDeploy's metrics name no model. For "undefined", AIBrix takes the one in the pod's labels.
+      model_name: {label_of: "fastdeploy:max_batch_size", default: undefined}
+    metrics:
+      vllm:num_requests_running:
+        help: Requests that are being worked on.
+        expr: sum(fastdeploy:num_requests_running)
+        default: 0
+      vllm:num_requests_waiting:
+        help: Requests that wait to be worked on.
+        expr: *queued
+        default: 0
+      vllm:kv_cache_usage_perc: &usage
+        help: The share of the KV cache that is in use, from 0 to 1.
+        expr: *cache_usage
+        default: 0
+      vllm:gpu_cache_usage_perc: *usage
+      vllm:cache_config_info:
+        help: Always 1, with the size of the KV cache as labels.
+        expr: 1
+        labels:
+          block_size: {label_of: "fastdeploy:cache_config_info"}
+          num_gpu_blocks: {value_of: "sum(fastdeploy:max_gpu_block_num)"}
 
 rules:
   - match: "fastdeploy:cache_config_info"

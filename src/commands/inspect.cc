@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "multiproc/base/heap.h"
+#include "multiproc/base/text.h"
 #include "multiproc/commands/commands.h"
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/report/comparison.h"
@@ -29,6 +30,20 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   return std::nullopt;
 }
 
+bool MayHaveView(const config::Config& config, const std::string& name) {
+  return config.views.contains(name) ||
+         std::ranges::any_of(config.choices, [&](const auto& choice) { return choice->views.contains(name); });
+}
+
+Result<Tables> ScrapeNamed(service::Service& service, service::Views& views, const config::Invocation& invocation,
+                           const std::string& name) {
+  const service::Reading reading = service.Read(
+      {.depth = store::Depth::kNamed, .only = invocation.rank ? store::Only(invocation.rank) : store::Scope()});
+  if (!reading.status()) return reading.status().error();
+  return views.ScrapeNamed(reading, name,
+                           ChosenView(invocation).value_or(merge::Selector{merge::Selector::Kind::kCombined}));
+}
+
 /// `command` must print nothing until it has all that it needs.
 ExitStatus RunWithinMemory(const config::Config& config,
                            const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
@@ -44,10 +59,15 @@ ExitStatus RunWithinMemory(const config::Config& config,
 }  // namespace
 
 ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
+  if (invocation.named_view && !MayHaveView(config, *invocation.named_view))
+    return Fail(config::kBadUsage,
+                "--view: " + Quoted(*invocation.named_view) + " is not ranks, combined or a name under views");
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
     const service::Reading reading = service.Read();
     if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
-    const auto tables = views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
+    const auto tables = invocation.named_view
+                            ? ScrapeNamed(service, views, invocation, *invocation.named_view)
+                            : views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
     if (!tables) return Fail(config::kFailure, tables.error().message);
     const findings::Diagnosis diagnosis = views.Diagnose(reading);
     const heap::Ceiling ceiling(config.limits.memory);

@@ -43,6 +43,7 @@ std::string_view Objection(const merge::RankFamily& family, const Shard& shard, 
   if (!shard.name.mode.live && !FindShadowed(shard.entries, holding.entries).empty())
     return "one gauge is written twice";
   if (family.mode.written.size() > 1) return "in a conflict of modes";
+  if (family.policy.MaySet(&rules::Rule::within_rank)) return "merged by another mode than it was written with";
   const Mode in_force = family.mode.in_force;
   if (!in_force.live && in_force != shard.name.mode) return "merged by another mode than it was written with";
   return "";

@@ -29,10 +29,11 @@ bool HasLabel(const Scrape& scrape, const std::string& name) {
   });
 }
 
-/// A server's endpoint has one rank, and no label for it.
+/// A server's endpoint has one rank and no label for it, unless the ranks come from that server's label.
 Result<Selector> FitSelector(const service::Reading& reading, const Scrape& scrape) {
   const config::Config& config = *reading.config;
-  if (HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
+  const bool from_label = !reading.ranks.empty() && reading.ranks.front().from_label;
+  if (from_label || HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
   std::vector<int> ranks;
   for (const merge::MergedRank& rank : reading.ranks) {
     if (rank.id) ranks.push_back(*rank.id);
@@ -152,7 +153,16 @@ Result<Comparison> Compare(const Source& source, config::Config config, std::opt
   auto scrape = source.Read();
   if (!scrape) return scrape.error();
   // The server knows nothing of the labels that our configuration adds.
-  std::erase_if(config.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
+  const auto fit = [&](config::Config& one) {
+    std::erase_if(one.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
+    one.names_rank_label = one.names_rank_label && HasLabel(*scrape, one.rank_label);
+  };
+  fit(config);
+  for (std::shared_ptr<const config::Config>& choice : config.choices) {
+    const auto fitted = std::make_shared<config::Config>(*choice);
+    fit(*fitted);
+    choice = fitted;
+  }
 
   service::Service service(std::move(config));
   service::Reading reading = service.Read();

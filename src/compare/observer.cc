@@ -50,7 +50,7 @@ Observer::Observer(service::Service& service, service::Reading reading, const me
   variant = pinned;
   variant.rules.rules = KeepWritersApart(pinned.rules.rules);
   const bool combined = selector.kind == merge::Selector::Kind::kCombined;
-  merges_.by_writer = History({"pid", combined ? pinned.rank_label : ""});
+  merges_.by_writer = History({"pid", combined ? service::RankLabelOf(reading_) : ""});
   variants_.emplace_back(variant, merges_.by_writer);
 }
 

@@ -8,17 +8,21 @@ namespace multiproc::compare {
 namespace {
 
 std::string Cite(const std::string& setting, const rules::Rule& rule) {
-  return fmt::format("{} (rule \"{}\" at {})", setting, rule.match, rule.origin);
+  return fmt::format("{} (rule \"{}\" at {})", setting, rule.MatchAsWritten(), rule.origin);
 }
 
 /// The rule that makes a family differ from Python's. Empty if none applies.
 std::string CiteRule(const rules::Policy& policy) {
   if (policy.dropped()) return Cite("drop", *policy.drop.rule);
   if (policy.drop_labels) return Cite("drop_labels: " + Join(*policy.drop_labels, ", "), *policy.drop_labels.rule);
+  if (policy.replicas) return Cite("replicas: " + Join(*policy.replicas, ", "), *policy.replicas.rule);
   if (policy.within_rank) return Cite("within_rank: " + ToString(*policy.within_rank), *policy.within_rank.rule);
   if (policy.max_age) return Cite("max_age", *policy.max_age.rule);
+  if (policy.unset_is_zero) return Cite("unset_is_zero", *policy.unset_is_zero.rule);
   if (policy.across_ranks) return Cite("across_ranks: " + ToString(*policy.across_ranks), *policy.across_ranks.rule);
-  return "";
+  const auto by_series =
+      std::ranges::find_if(policy.by_series, [](const auto* rule) { return rule->series.has_value(); });
+  return by_series != policy.by_series.end() ? Cite("a rule for some series", **by_series) : "";
 }
 
 const History::Series* FindAnywhere(const Merges& merges, const std::string& key) {

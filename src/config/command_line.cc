@@ -10,6 +10,7 @@
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/rules/built_in.h"
 
 namespace multiproc::config {
 namespace {
@@ -58,7 +59,8 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
 
 void AddCommonOptions(CLI::App& app, Invocation& out) {
   app.add_option("--profile", out.sources.profile,
-                 "The rules to apply: " MULTIPROC_DEFAULT_PROFILE " (default), none, or a file")
+                 fmt::format("The server's rules: {}, auto, none, or a file (default {})",
+                             fmt::join(rules::kServers, ", "), rules::kDefaultProfile))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });
@@ -116,7 +118,20 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
         ->type_name("FILE");
   }
   if (command == Command::kServe) AddServeOptions(app, out);
-  if (command == Command::kDump || command == Command::kCompare) {
+  if (command == Command::kDump) {
+    const auto choose = [&out](const std::string& name) {
+      if (name == "ranks" || name == "combined") {
+        out.view = name == "ranks" ? View::kRanks : View::kCombined;
+      } else {
+        out.named_view = name;
+      }
+    };
+    app.add_option_function<std::string>("--view", choose,
+                                         "ranks, combined, or a named view such as gateway (default: web.view)")
+        ->type_name("VIEW");
+    AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; });
+  }
+  if (command == Command::kCompare) {
     CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to take (default: web.view)",
                                   [&](int i) { out.view = static_cast<View>(i); });
     AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
@@ -177,6 +192,8 @@ std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, const char* cons
     PutCommandFirst(arguments, app);
     std::ranges::reverse(arguments);
     app.parse(arguments);
+    if (invocation.view && invocation.rank)
+      throw CLI::ValidationError("--rank excludes --view ranks and --view combined");
     return invocation;
   } catch (const CLI::Success& done) {
     app.exit(done);

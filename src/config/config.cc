@@ -15,12 +15,12 @@
 #include "multiproc/base/text.h"
 #include "multiproc/process/resources.h"
 #include "multiproc/shard/name.h"
+#include "profile_reader.h"
 #include "rule_reader.h"
 
 namespace multiproc::config {
 namespace {
 
-constexpr std::string_view kDefaultProfile = MULTIPROC_DEFAULT_PROFILE;
 constexpr std::size_t kLeastMemory = std::size_t{8} << 20;
 
 /// Only what was written may be a glob: the folder that it starts from is taken literally.
@@ -99,20 +99,10 @@ void FitToProcess(Limits& limits) {
   limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4);
 }
 
-std::string NoSuchProfile(const std::string& path) {
-  return "there is no file " + path + "; expected " + std::string(kDefaultProfile) + ", none or a path";
-}
-
-std::string ReadProfile(const Node& node) {
-  if (IsBuiltInProfile(node.Text())) return node.Text();
-  if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
-  return node.Path();
-}
-
 Config Read(const Sources& sources) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
-  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals", "health",
-            "limits", "compaction"});
+  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals", "views",
+            "health", "limits", "compaction"});
   Config config;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
@@ -138,17 +128,10 @@ Config Read(const Sources& sources) {
   if (config.compaction.enabled && !config.probe_liveness)
     compaction["enabled"].Refuse("compaction needs liveness: auto");
 
-  config.profile = sources.profile;
-  if (!config.profile.empty() && !IsBuiltInProfile(config.profile) && !Stat(config.profile))
-    throw Refusal("--profile: " + NoSuchProfile(config.profile));
-  if (config.profile.empty()) config.profile = top["profile"] ? ReadProfile(top["profile"]) : kDefaultProfile;
   config.rules.rules = ReadRules(top["rules"]);
-  AddProfile(config.profile, config.rules, config.health.signals);
-  ReadSignals(top["signals"], config.health.signals);
   for (const auto& [name, expression] : top["signals"].Pairs()) config.health.own_signals.insert(name);
   ReadHealth(top["health"], config.health);
-  if (config.layout.engines > 0 && config.rules.engine_marker.empty())
-    top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");
+  ReadProfile(sources, top, config);
   return config;
 }
 

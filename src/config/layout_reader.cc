@@ -73,10 +73,11 @@ void CheckLabelName(const std::string& name, const Node& node) {
 }
 
 void ReadLayout(const Node& node, Config& config) {
-  node.Keys({"rank_dir", "label", "ranks", "engines", "rank_listen_base", "rank_listen_insecure"});
+  node.Keys({"rank_dir", "label", "ranks_from_label", "ranks", "engines", "rank_listen_base", "rank_listen_insecure"});
   if (const Node value = node["rank_dir"]) config.layout.rank_dir = ReadRankDir(value);
   if (const Node value = node["label"]) {
     config.rank_label = value.Text();
+    config.names_rank_label = true;
     CheckLabelName(config.rank_label, value);
   }
   if (const Node value = node["ranks"]) ReadRanks(value, config);

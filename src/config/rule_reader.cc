@@ -1,21 +1,23 @@
 #include "rule_reader.h"
 
-#include "health_reader.h"
-#include "multiproc/base/embedded.h"
+#include "multiproc/base/text.h"
 
 namespace multiproc::config {
 namespace {
 
 rules::Within ReadWithin(const Node& node) {
-  const Words modes = {"engine",  "all", "liveall", "min",        "livemin",       "max",
-                       "livemax", "sum", "livesum", "mostrecent", "livemostrecent"};
-  const auto mode = ParseMode(modes.begin()[node.OneOf(modes)]);
+  const Words modes = {"engine",  "all", "liveall", "min",        "livemin",        "max",
+                       "livemax", "sum", "livesum", "mostrecent", "livemostrecent", "live"};
+  const std::string_view word = modes.begin()[node.OneOf(modes)];
+  if (word == "live") return {.mode = {.live = true}, .keeps_fold = true};
+  const auto mode = ParseMode(word);
   return {.engine = !mode, .mode = mode.value_or(Mode())};
 }
 
 rules::Across ReadAcross(const Node& node) {
   using Method = rules::Across::Method;
-  if (!node.is_map()) return {.method = static_cast<Method>(node.OneOf({"sum", "min", "max", "mean", "per_rank"}))};
+  if (!node.is_map())
+    return {.method = static_cast<Method>(node.OneOf({"sum", "min", "max", "mean", "per_rank", "omit"}))};
   node.Keys({"weighted_by", "chained", "prefer_complete"});
   rules::Across across{.method = Method::kWeighted, .weighted_by = node["weighted_by"].Texts()};
   if (across.weighted_by.empty()) node["weighted_by"].Refuse("name at least one metric");
@@ -24,16 +26,39 @@ rules::Across ReadAcross(const Node& node) {
   return across;
 }
 
+/// Braces with no operator in them are part of the glob.
+rules::Rule ReadMatch(const Node& node) {
+  if (node.is_map()) node.Refuse("expected a name or a glob, with any label matchers after it; put it in quotes");
+  const std::string text = node.Text();
+  const std::size_t brace = text.find('{');
+  if (brace == std::string::npos || text.find_first_of("=~", brace) == std::string::npos) return {.match = text};
+  const std::string_view braces = Trim(std::string_view(text).substr(brace));
+  if (!braces.ends_with('}')) node.Refuse("the brace is not closed");
+  auto matchers =
+      expression::Matchers::Parse(braces.substr(1, braces.size() - 2), expression::Matchers::Syntax::kAsTyped);
+  if (!matchers) node.Refuse(matchers.error().message);
+  const std::string_view glob = Trim(std::string_view(text).substr(0, brace));
+  return {.match = glob.empty() ? "*" : std::string(glob),
+          .series = std::move(*matchers),
+          .series_text = std::string(braces)};
+}
+
 rules::Rule ReadRule(const Node& node) {
-  node.Keys({"match", "within_rank", "across_ranks", "max_age", "drop_labels", "drop"});
-  rules::Rule rule{.match = node["match"].Text(), .origin = node.Origin()};
+  node.Keys({"match", "within_rank", "across_ranks", "max_age", "times_from", "unset_is_zero", "replicas",
+             "drop_labels", "drop"});
+  rules::Rule rule = ReadMatch(node["match"]);
+  rule.origin = node.Origin();
   if (const Node value = node["within_rank"]) rule.within_rank = ReadWithin(value);
   if (const Node value = node["across_ranks"]) rule.across_ranks = ReadAcross(value);
   if (const Node value = node["max_age"]) rule.max_age = value.Duration();
+  if (const Node value = node["times_from"]) rule.times_from = value.Text();
+  if (const Node value = node["unset_is_zero"]) rule.unset_is_zero = value.Flag();
+  if (const Node value = node["replicas"]) rule.replicas = value.Texts();
   if (const Node value = node["drop"]) rule.drop = value.Flag();
   if (const Node value = node["drop_labels"]) rule.drop_labels = value.Texts();
-  if (!rule.within_rank && !rule.across_ranks && !rule.max_age && !rule.drop && !rule.drop_labels) {
-    node.Refuse("the rule does nothing; add within_rank, across_ranks, max_age, drop_labels or drop");
+  if (!rule.within_rank && !rule.across_ranks && !rule.max_age && !rule.times_from && !rule.unset_is_zero &&
+      !rule.replicas && !rule.drop && !rule.drop_labels) {
+    node.Refuse("the rule does nothing; add a key such as within_rank, across_ranks, replicas, drop_labels or drop");
   }
   return rule;
 }
@@ -44,24 +69,6 @@ std::vector<rules::Rule> ReadRules(const Node& list) {
   std::vector<rules::Rule> rules;
   for (const Node& item : list.Items()) rules.push_back(ReadRule(item));
   return rules;
-}
-
-bool IsBuiltInProfile(const std::string& profile) { return profile == "none" || !Embedded(profile + ".yaml").empty(); }
-
-void AddProfile(const std::string& profile, rules::RuleSet& rules, health::SignalExpressions& signals) {
-  if (profile == "none") return;
-  const Node top = IsBuiltInProfile(profile)
-                       ? Node::Parse(std::string(Embedded(profile + ".yaml")), "profiles/" + profile + ".yaml")
-                       : Node::Read(profile);
-  top.Keys({"rules", "engine_marker", "expect", "signals"});
-  ReadSignals(top["signals"], signals);
-  for (rules::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
-  if (const Node marker = top["engine_marker"]) rules.engine_marker = marker.Text();
-  for (const Node& item : top["expect"].Items()) {
-    item.Keys({"metric", "when", "hint"});
-    rules.expect.push_back(
-        {item["metric"].Text(), item["when"] ? item["when"].Text() : "", item["hint"] ? item["hint"].Text() : ""});
-  }
 }
 
 }  // namespace multiproc::config

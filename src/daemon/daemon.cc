@@ -78,7 +78,9 @@ class Daemon {
       if (inherited_ == 0) listeners.push_back({address});
     }
     for (const auto& [rank, address] : config.rank_listen)
-      listeners.push_back({address, rank, config.rank_listen_insecure});
+      listeners.push_back({.address = address, .rank = rank, .insecure = config.rank_listen_insecure});
+    for (const auto& [view, port] : config.view_ports)
+      listeners.push_back({.address = port.address, .view = view, .insecure = port.insecure});
     return listeners;
   }
 

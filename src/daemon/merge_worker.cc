@@ -155,7 +155,10 @@ void MergeWorker::Diagnose() {
         const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
         if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
         if (!reading.status()) interval = kDiagnosisWithoutRoot;
-        rank_lanes_.Prune(*reading.refreshed.overview);
+        if (reading.status()) rank_lanes_.Prune(reading.ranks);
+        const config::Config& config = *reading.config;
+        if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
+          log::Info("the profile is picked", {{"profile", config.profile}});
       });
   if (!diagnosed) status = diagnosed.error().message;
   if (std::exchange(status_, status) != status) {

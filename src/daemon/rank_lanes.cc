@@ -38,11 +38,11 @@ void RankLanes::ForEach(const Lane::Work& work) {
   for (const auto& [rank, lane] : lanes_) lane->Post(work);
 }
 
-void RankLanes::Prune(const store::Overview& overview) {
+void RankLanes::Prune(std::span<const merge::MergedRank> ranks) {
   std::vector<std::shared_ptr<Lane>> pruned;  // A large one is slow to free, so that happens after the lock is.
   const std::lock_guard lock(mutex_);
   std::erase_if(lanes_, [&](const auto& lane) {
-    if (std::ranges::binary_search(overview.directories, lane.first, {}, &watch::DirectoryInfo::rank)) return false;
+    if (!merge::RanksWithId(ranks, lane.first).empty()) return false;
     pruned.push_back(lane.second);
     return true;
   });

@@ -1,6 +1,7 @@
 #include "multiproc/endpoints/request_handler.h"
 
 #include <algorithm>
+#include <set>
 
 #include "multiproc/base/check.h"
 #include "multiproc/base/heap.h"
@@ -51,25 +52,36 @@ Status RequestHandler::WithCache(const std::function<void(ViewCache::Content&)>&
 }
 
 bool RequestHandler::Answer(const Batch& batch) {
-  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
   std::vector<const Batch::value_type*> waiting;
   for (const auto& entry : batch) waiting.push_back(&entry);
-  std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.kind != Kind::kExplanation; });
-  const bool needs_values = std::ranges::any_of(batch, [](const auto& entry) {
-    const Kind kind = entry.first.kind;
-    return kind == Kind::kView || kind == Kind::kMetrics || kind == Kind::kHealth;
-  });
+  const auto others =
+      std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.needs_only_named_metrics(); });
+  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
+  std::ranges::stable_partition(others, [](const auto* entry) { return entry->first.kind != Kind::kExplanation; });
+  bool has_rank = true;
+  for (const Waiting alike : {Waiting(waiting.begin(), others.begin()), Waiting(others)}) {
+    if (!alike.empty()) has_rank = AnswerAlike(alike);
+  }
+  return has_rank;
+}
+
+bool RequestHandler::AnswerAlike(Waiting waiting) {
+  const bool named = waiting.front()->first.needs_only_named_metrics();
+  const bool needs_values = named || std::ranges::any_of(waiting, [](const auto* entry) {
+                              return entry->first.kind == Kind::kView || entry->first.kind == Kind::kMetrics;
+                            });
+  const store::Depth depth = named ? store::Depth::kNamed : store::Depth::kValues;
 
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
     for (const http::Respond& respond : (*next++)->second) respond(response);
   };
-  bool has_directory = true;
+  bool has_rank = true;
   const Status answered = WithCache([&](ViewCache::Content& cache) {
     const auto start = Clock::now();
-    const service::Reading reading =
-        needs_values ? service_.Read({.only = scope_, .now = start}) : ReadForDiagnosis(cache.views, false);
-    has_directory = !reading.refreshed.served.empty();
+    const service::Reading reading = needs_values ? service_.Read({.depth = depth, .only = scope_, .now = start})
+                                                  : ReadForDiagnosis(cache.views, false);
+    has_rank = !reading.ranks.empty();
     const Turn turn{reading, cache, Clock::now() - start};
     while (next != waiting.end()) {
       const DataRequest& request = (*next)->first;
@@ -81,7 +93,7 @@ bool RequestHandler::Answer(const Batch& batch) {
     const Error& failure = answered.error();
     reply((*next)->first.kind == Kind::kHealth ? UnknownHealth(failure) : Response::Line(503, failure.message));
   }
-  return has_directory;
+  return has_rank;
 }
 
 Status RequestHandler::Diagnose(const Diagnosed& then) {
@@ -133,8 +145,10 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
     if (rank != reading.health.end() && Fails(rank->second.verdict.health)) return RankHealth(reading, rank->first);
   }
   const bool is_default = request.kind == Kind::kMetrics;
-  const auto tables =
-      turn.cache.views.Scrape(reading, is_default ? service::SelectorOf(reading.config->view) : request.selector);
+  const merge::Selector selector = is_default ? service::SelectorOf(reading.config->view) : request.selector;
+  const auto tables = request.kind == Kind::kNamedView
+                          ? turn.cache.views.ScrapeNamed(reading, request.argument, selector)
+                          : turn.cache.views.Scrape(reading, selector);
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
   Response response;
   if (is_default && exporter_metrics_) {
@@ -159,7 +173,7 @@ Response RequestHandler::Expose(Tables tables, const DataRequest& request, const
     format = fitted(request.preference.text);
   }
   // Each format keeps a copy of the text.
-  auto& encoders = turn.cache.encoders[{request.kind, request.selector}];
+  auto& encoders = turn.cache.encoders[{request.kind, request.selector, request.argument}];
   if (encoders.size() >= kFormatsKept && !encoders.contains(format)) encoders.clear();
   exposition::Encoder& encoder = encoders.try_emplace(format, format).first->second;
   return Response::Of(200, exposition::ContentType(format), encoder.Encode(tables, request.names));
@@ -168,11 +182,15 @@ Response RequestHandler::Expose(Tables tables, const DataRequest& request, const
 Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) {
   const service::Reading& reading = turn.reading;
   const config::Config& config = *reading.config;
+  std::set<RankId> ranks;
+  for (const findings::RankStatus& status : Diagnose(turn).ranks) ranks.insert(status.rank);
+  // What a server counts for all its ranks together is a target too.
+  if (!reading.ranks.empty() && reading.ranks.front().from_label) ranks.insert(std::nullopt);
   json::array groups;
-  for (const findings::RankStatus& status : Diagnose(turn).ranks) {
-    json::object labels = {{"__metrics_path__", report::RankRoute(status.rank)},
+  for (const RankId rank : ranks) {
+    json::object labels = {{"__metrics_path__", report::RankRoute(rank)},
                            {"__scheme__", request.tls ? "https" : "http"}};
-    if (status.rank) labels[config.rank_label] = std::to_string(*status.rank);
+    if (rank) labels[service::RankLabelOf(reading)] = std::to_string(*rank);
     for (const Label& label : config.labels) labels[label.name] = label.value;
     groups.push_back(
         json::object{{"targets", json::array{json::value(request.argument)}}, {"labels", std::move(labels)}});

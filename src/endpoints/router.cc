@@ -78,8 +78,27 @@ std::optional<DataRequest> RankRequestAt(std::string_view path, const http::Requ
   return std::nullopt;
 }
 
+/// `/metrics/view/NAME`, or `/metrics` on that view's own port, each with or without `/rank/N`.
+std::optional<DataRequest> NamedViewRequestAt(std::string_view path, const http::Request& request) {
+  std::vector<std::string_view> words = Split(path, '/');
+  DataRequest wanted{.kind = Kind::kNamedView, .selector = {Selector::Kind::kCombined}, .argument = request.view};
+  if (words.size() >= 4 && words[words.size() - 2] == "rank" && ParseIndex(words.back())) {
+    wanted.selector = {Selector::Kind::kSingle, ParseIndex(words.back())};
+    words.resize(words.size() - 2);
+  }
+  if (!path.starts_with("/metrics") || words[1] != "metrics") return std::nullopt;
+  if (words.size() == 4 && words[2] == "view" && (request.view.empty() || words[3] == request.view)) {
+    wanted.argument = words[3];
+  } else if (words.size() != 2) {
+    return std::nullopt;
+  }
+  return wanted.argument.empty() ? std::nullopt : std::optional(wanted);
+}
+
 std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Request& request) {
+  if (!request.view.empty()) return path == "/health" ? DataRequest{Kind::kHealth} : NamedViewRequestAt(path, request);
   if (auto wanted = RankRequestAt(path, request); wanted || request.rank) return wanted;
+  if (path.starts_with("/metrics/view/")) return NamedViewRequestAt(path, request);
   if (path == "/metrics/root") return DataRequest{.selector = {Selector::Kind::kSingle, std::nullopt}};
   if (path == "/health") return DataRequest{Kind::kHealth};
   if (path == "/metrics") return DataRequest{Kind::kMetrics};
@@ -113,14 +132,15 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
   const std::string_view query = target.substr(std::min(path.size() + 1, target.size()));
   if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
 
-  if (path == "/-/reload" && !request.rank) {
+  const bool on_main_port = !request.rank && request.view.empty();
+  if (path == "/-/reload" && on_main_port) {
     if (!readiness.lifecycle_enabled)
       return Response::Line(403, "start with --web.enable-lifecycle to allow this, or send SIGHUP");
     if (request.method != "POST" && request.method != "PUT") return NotAllowed("POST, PUT");
     return Reload{};
   }
   auto wanted = DataRequestAt(path, request);
-  auto response = wanted || request.rank ? std::nullopt : ResponseAt(path, readiness);
+  auto response = wanted || !on_main_port ? std::nullopt : ResponseAt(path, readiness);
   if (!wanted && !response) return Response::Line(404, "no such route; try /metrics");
   if (request.method != "GET" && request.method != "HEAD") return NotAllowed("GET, HEAD");
   if (!wanted) return std::move(*response);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "multiproc/base/check.h"
@@ -25,16 +26,18 @@ Labels AsStored(const Labels& labels) {
   return stored;
 }
 
-void AddSeries(const Table& table, Part part, const Matchers& matchers, Vector& out) {
-  if (table.layout == nullptr) return;
+void AddSeries(const Table& table, Part part, const Expression::Select& select, Vector& out) {
+  if (table.layout == nullptr || (select.times && table.times.empty())) return;
   const TableLayout& layout = *table.layout;
   for (const Row& row : layout.rows) {
     for (std::uint32_t offset = 0; offset < layout.CellCount(row); ++offset) {
       const double value = table.values[row.first + offset];
       if (layout.PartAt(row, offset) != part || IsAbsent(value)) continue;
+      if (select.times && table.times[row.first] == 0) continue;
       Labels labels = AsStored(row.labels);
       if (part == Part::kBucket) AddLabel(labels, {"le", exposition::FormatBound(row.bounds[offset])});
-      if (matchers.Match(labels)) out.push_back({std::move(labels), value});
+      if (select.matchers.Match(labels))
+        out.push_back({std::move(labels), select.times ? table.times[row.first] : value});
     }
   }
 }
@@ -56,9 +59,9 @@ class Machine {
 
   void operator()(const Expression::Select& select) {
     Vector series;
-    AddSeries(source_(select.sample), Part::kValue, select.matchers, series);
+    AddSeries(source_(select.sample), Part::kValue, select, series);
     if (const auto [family, part] = SplitSuffix(select.sample); series.empty() && part != Part::kValue)
-      AddSeries(source_(family), part, select.matchers, series);
+      AddSeries(source_(family), part, select, series);
     std::ranges::sort(series, {}, &Series::labels);
     stack_.push_back({std::move(series)});
   }
@@ -94,6 +97,15 @@ class Machine {
     }
     Vector& sums = stack_.emplace_back().series;
     for (const auto& [labels, total] : groups) sums.push_back({labels, total.Value()});
+  }
+
+  void operator()(const Expression::Top& top) {
+    Vector& series = stack_.back().series;
+    std::ranges::stable_sort(series, {}, [](const Series& one) {
+      return std::pair(std::isnan(one.value), std::isnan(one.value) ? 0 : -one.value);
+    });
+    series.resize(std::min(series.size(), top.count));
+    std::ranges::sort(series, {}, &Series::labels);
   }
 
   void operator()(const Expression::ToVector& /*step*/) { stack_.back().is_number = false; }
@@ -136,6 +148,13 @@ std::vector<std::string_view> Expression::Families() const {
     if (const auto [family, part] = SplitSuffix(select->sample); part != Part::kValue) names.push_back(family);
   }
   return names;
+}
+
+bool Expression::ReadsTimes() const {
+  return std::ranges::any_of(steps_, [](const Step& step) {
+    const auto* select = std::get_if<Select>(&step);
+    return select != nullptr && select->times;
+  });
 }
 
 }  // namespace multiproc::expression

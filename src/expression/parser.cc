@@ -71,8 +71,12 @@ class Parser {
     } else if (name == "vector" && Rest().starts_with('(')) {
       if (Bracketed() != Shape::kNumber) Fail("vector() takes a number");
       steps_.emplace_back(Expression::ToVector{});
+    } else if (word == "topk" && Rest().starts_with('(')) {
+      Top();
+    } else if (name == "timestamp" && Rest().starts_with('(')) {
+      Timestamp();
     } else if (!name.empty() && word != "or" && Rest().starts_with('(')) {
-      Fail(fmt::format("there is no {}(); the only functions are sum() and vector()", name));
+      Fail(fmt::format("there is no {}(); the only functions are sum(), topk(), timestamp() and vector()", name));
     } else if (word == "or") {
       Fail("\"or\" needs something on its left");
     } else {
@@ -83,6 +87,10 @@ class Parser {
 
   Shape Bracketed() {
     Take('(');
+    return UntilBracket();
+  }
+
+  Shape UntilBracket() {
     if (++depth_ > kMostDepth) Fail(fmt::format("its brackets are over {} deep", kMostDepth));
     const Shape shape = failure_.empty() ? Alternatives() : Shape::kVector;
     --depth_;
@@ -97,6 +105,25 @@ class Parser {
     if (Bracketed() != Shape::kVector) Fail("sum() takes series, and not a number");
     if (!by_first && TakeWord("by")) sum.by = LabelList();
     steps_.emplace_back(std::move(sum));
+  }
+
+  void Top() {
+    Take('(');
+    const std::size_t length = Rest().find_first_not_of("0123456789");
+    const std::string_view digits = text_.substr(0, length);
+    const auto count = ParseIndex(digits);
+    text_.remove_prefix(digits.size());
+    if (!count) Fail("topk() takes a whole number first");
+    Take(',');
+    if (UntilBracket() != Shape::kVector) Fail("topk() takes series, and not a number");
+    steps_.emplace_back(Expression::Top{static_cast<std::size_t>(count.value_or(0))});
+  }
+
+  void Timestamp() {
+    const std::size_t before = steps_.size();
+    Bracketed();
+    auto* select = steps_.size() == before + 1 ? std::get_if<Expression::Select>(&steps_.back()) : nullptr;
+    if (select == nullptr || std::exchange(select->times, true)) Fail("timestamp() takes one selector");
   }
 
   std::vector<std::string> LabelList() {

@@ -11,7 +11,9 @@ void CheckFailure(const store::Refreshed& refreshed, Findings& out);
 void CheckTree(const Observation& observation, Findings& out);
 void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out);
 /// Whether it is there, and its health.
-void CheckRank(const RankStatus& status, const store::Overview& overview, Findings& out);
+void CheckRank(const RankStatus& status, const store::Overview& overview, bool from_label, Findings& out);
+/// The root of a directory that is split by its rank label.
+void CheckRankLabel(const merge::MergedRank& root, const RankLabel& label, Findings& out);
 void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out);
 /// Conflicts and limits among a view's families.
 void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out);

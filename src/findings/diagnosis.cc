@@ -7,6 +7,7 @@
 #include "checks.h"
 #include "multiproc/base/check.h"
 #include "multiproc/base/text.h"
+#include "multiproc/rules/built_in.h"
 
 namespace multiproc::findings {
 namespace {
@@ -35,6 +36,18 @@ void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refre
       {Code::kEngineUnseen, root.origin,
        fmt::format("no writer has set {}, and the root is a mount point, so ranks beside it may be hidden", marker), "",
        "If the server is starting, wait for it. If not, mount the root's parent instead of the root."});
+}
+
+void CheckProfile(const Observation& observation, Findings& out) {
+  for (const std::string& server : observation.servers) {
+    // Someone who has turned the default off knows of it.
+    const bool declined = observation.profile == "none" && server == rules::kDefaultProfile;
+    if (observation.profile.empty() || server == observation.profile || declined) continue;
+    out.push_back(
+        {Code::kProfileMismatch, server,
+         fmt::format("the shards have {}:* metrics, and the profile is {}", server, observation.profile), "",
+         fmt::format("Use --profile {0}, or set profile to {0} or auto. Two servers need a directory each.", server)});
+  }
 }
 
 }  // namespace
@@ -85,16 +98,22 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   CheckTree(observation, findings);
   if (!observation.compaction_failure.empty())
     findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
-  for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, findings);
+  CheckProfile(observation, findings);
+  const bool from_label = !observation.ranks.empty() && observation.ranks.front().from_label;
+  for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);
   for (const merge::MergedRank& rank : observation.ranks) {
     CheckEngines(rank, overview.options->layout, findings);
     if (rank.id) continue;
-    ranks.contains(std::nullopt) ? CheckRootAlone(rank, refreshed, findings) : CheckRootBesideRanks(rank, diagnosis);
+    if (from_label) {
+      CheckRankLabel(rank, overview.options->rank_label, findings);
+    } else {
+      ranks.contains(std::nullopt) ? CheckRootAlone(rank, refreshed, findings) : CheckRootBesideRanks(rank, diagnosis);
+    }
   }
   for (const watch::DirectoryInfo* directory : refreshed.served) {
     const DirectoryReport& report = observation.reports.at(directory->id);
     Append(findings, report.findings);
-    if (ranks.contains(directory->rank)) {
+    if (from_label || ranks.contains(directory->rank)) {
       Append(findings, report.unmet_expectations);
       diagnosis.needs_values = diagnosis.needs_values || report.needs_values;
     }

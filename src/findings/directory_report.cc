@@ -86,6 +86,26 @@ void CheckExpectations(const snapshot::Snapshot& snapshot, const merge::MergedRa
   }
 }
 
+void CheckReplicas(const merge::MergedRank& rank, DirectoryReport& report) {
+  const merge::RankPlan& plan = *rank.plan;
+  for (const auto& [metric, with_replicas, why, hint] : plan.rules->inexact) {
+    const auto varies = [&](const std::string& label) { return plan.replicated_along.contains(label); };
+    const merge::RankFamily* family = plan.Find(metric);
+    if (family != nullptr && !family->policy.dropped() && std::ranges::any_of(with_replicas, varies))
+      report.findings.push_back({Code::kMetricInexact, metric, why, metric, hint});
+  }
+  if (!rank.values) {
+    report.needs_values = report.needs_values || (!plan.replicated_along.empty() && rank.shards[Liveness::kDead] > 0);
+    return;
+  }
+  for (const std::string& metric : rank.values->held_back) {
+    report.findings.push_back(
+        {Code::kMetricInexact, metric,
+         "a replica that has ended is ahead of the live ones, so it stands still until they pass it", metric,
+         "Clear the directory before each start of the server."});
+  }
+}
+
 }  // namespace
 
 DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits) {
@@ -94,6 +114,7 @@ DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedR
   CheckShards(snapshot, rank.origin, limits, report.findings);
   CheckLiveness(snapshot, rank.origin, report.findings);
   CheckExpectations(snapshot, rank, report);
+  CheckReplicas(rank, report);
   return report;
 }
 

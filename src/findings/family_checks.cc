@@ -66,19 +66,20 @@ void CheckAgreement(const merge::ViewFamily& family, Findings& out) {
   for (const Member& member : family.members()) {
     bucket_layouts.insert(member.family->bucket_layouts.begin(), member.family->bucket_layouts.end());
     // Under a rule, the mode that a gauge was written with does not matter.
-    if (member.family->policy.within_rank) continue;
+    if (const auto& within = member.family->policy.within_rank; within && !within->keeps_fold) continue;
     for (const Mode mode : member.family->mode.written) modes.insert(multiproc::ToString(mode));
   }
   const std::string& name = family.layout().name;
-  const auto untimed =
-      std::ranges::find_if(family.members(), [](const Member& member) { return member.family->mode.lacks_times; });
+  const auto untimed = std::ranges::find_if(
+      family.members(), [](const Member& member) { return member.family->mode.lacks_times != nullptr; });
   if (untimed != family.members().end()) {
     const merge::RankFamily& gauge = *untimed->family;
-    out.push_back({Code::kModeConflict, name,
-                   fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times",
-                               gauge.policy.within_rank.rule->origin, ToString(*gauge.policy.within_rank),
-                               multiproc::ToString(gauge.leader.name.mode)),
-                   name, "Write it as mostrecent, or choose another mode in the rule."});
+    const rules::Rule& rule = *gauge.mode.lacks_times;
+    out.push_back(
+        {Code::kModeConflict, name,
+         fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times", rule.origin,
+                     ToString(rule.within_rank.value_or(rules::Within())), multiproc::ToString(gauge.leader.name.mode)),
+         name, "Write it as mostrecent, or choose another mode in the rule."});
   }
   if (modes.size() > 1) {
     out.push_back({Code::kModeConflict, name,

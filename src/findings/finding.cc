@@ -90,6 +90,12 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kSignalUnusable, "signal_unusable", Severity::kWarning, false,
      "The signal has no value, and a stall that it would show reads as unknown.",
      "Correct it under signals, or give it an empty value there to remove it."},
+    {Code::kProfileMismatch, "profile_mismatch", Severity::kWarning, false,
+     "Its series are served as Python's collector serves them, with no ranks of their own, no health and no gateway "
+     "view.",
+     "Choose the profile that is named, or auto."},
+    {Code::kMetricInexact, "metric_inexact", Severity::kWarning, false, "It is served, and is not the true figure.",
+     "Do not act on it. A drop rule leaves it out."},
 });
 
 }  // namespace

@@ -13,9 +13,13 @@ void CheckPresence(const RankStatus& status, const merge::MergedRank& rank, Find
     add(status.health.state == kMissing ? Code::kRankMissing : Code::kNoShards,
         "there are no shards in " + rank.origin);
   }
-  if (status.health.state == kDown && !status.health.never_used) {
-    add(Code::kRankDown,
-        fmt::format("every {} in {} is dead", rank.plan->engines.marked ? "engine" : "writer", rank.origin));
+  if (status.health.of_earlier_run) {
+    out.push_back(
+        {Code::kRankDown, RankName(status.rank), "it has only the series of an earlier run in " + rank.origin, "",
+         "If it is starting, wait for it. If the server has fewer ranks now, clear the directory at the next start."});
+  } else if (status.health.state == kDown && !status.health.never_used) {
+    add(Code::kRankDown, fmt::format("every {} {}in {} is dead", rank.plan->engines.marked ? "engine" : "writer",
+                                     rank.from_label && rank.id ? "of it " : "", rank.origin));
   }
 }
 
@@ -40,10 +44,19 @@ void CheckHealth(const RankStatus& status, const watch::Layout& layout, Findings
 
 }  // namespace
 
-void CheckRank(const RankStatus& status, const store::Overview& overview, Findings& out) {
+void CheckRank(const RankStatus& status, const store::Overview& overview, bool from_label, Findings& out) {
   const watch::Layout& layout = overview.options->layout;
   if (status.merged == nullptr) {
     if (!status.rank || overview.failures.contains(status.rank)) return;
+    if (from_label) {
+      out.push_back(
+          {Code::kRankMissing, RankName(status.rank),
+           fmt::format("no series in {} has {}=\"{}\"", overview.root, overview.options->rank_label.name, *status.rank),
+           "",
+           "Start the rank, or correct layout.ranks. A server without data parallelism may set no such label; "
+           "then remove layout.ranks."});
+      return;
+    }
     out.push_back(
         {Code::kRankMissing, RankName(status.rank),
          "there is no directory of its own at " + Join(watch::RankPaths(layout, overview.root, *status.rank), " or ")});
@@ -52,14 +65,26 @@ void CheckRank(const RankStatus& status, const store::Overview& overview, Findin
   CheckPresence(status, *status.merged, out);
   CheckHealth(status, layout, out);
   if (status.rank && !layout.expected.empty() && !layout.expected.contains(*status.rank)) {
-    out.push_back({Code::kRankUnexpected, RankName(status.rank),
-                   status.merged->origin + " exists, but layout.ranks does not list it"});
+    out.push_back(
+        {Code::kRankUnexpected, RankName(status.rank),
+         status.merged->origin + (from_label ? " has its series" : " exists") + ", but layout.ranks does not list it"});
   }
+}
+
+void CheckRankLabel(const merge::MergedRank& root, const RankLabel& label, Findings& out) {
+  const std::string& value = root.plan->stray_label_value;
+  if (value.empty()) return;
+  out.push_back({Code::kUnrankedShards, root.origin,
+                 fmt::format("some series have {}={}, which is not a plain number below limits.ranks ({})", label.name,
+                             Quoted(value), label.limit),
+                 "", "Check layout.ranks_from_label, or raise limits.ranks."});
 }
 
 void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out) {
   const std::vector<std::string>& engines = rank.plan->engines.ids;
   if (engines.size() <= std::max<std::size_t>(layout.engines, 1)) return;
+  const merge::RankFamily* marker = rank.plan->Find(rank.plan->rules->engine_marker);
+  if (marker != nullptr && marker->policy.replicas) return;
   out.push_back({Code::kSeveralEngines, RankName(rank.id),
                  fmt::format("{} live engines write to {}: {}", engines.size(), rank.origin, Join(engines, ", "))});
 }

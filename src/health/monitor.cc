@@ -5,26 +5,8 @@
 namespace multiproc::health {
 namespace {
 
-bool IsKnown(RankId rank, const store::Overview& overview) {
-  if (!rank) return KnownRanks(overview).contains(rank);
-  return overview.options->layout.expected.contains(*rank) || overview.failures.contains(rank) ||
-         std::ranges::binary_search(overview.directories, rank, {}, &watch::DirectoryInfo::rank);
-}
-
-Error WhyAbsent(RankId rank, const store::Refreshed& refreshed) {
-  if (!refreshed.status) return refreshed.status.error();
-  const auto failure = refreshed.overview->failures.find(rank);
-  if (failure != refreshed.overview->failures.end()) return Error{"cannot read " + failure->second.message};
-  const auto ignored =
-      std::ranges::find(refreshed.overview->ignored, rank, [](const auto& one) { return one.site.rank; });
-  if (ignored != refreshed.overview->ignored.end()) return Error{ignored->site.path + " is not read"};
-  return Error{"it is expected, and has no directory", Cause::kNotFound};
-}
-
-}  // namespace
-
-std::set<RankId> KnownRanks(const store::Overview& overview) {
-  std::set<RankId> ranks;
+std::set<RankId> KnownRanks(const store::Overview& overview, const ServedRanks& served) {
+  std::set<RankId> ranks(served.labelled.begin(), served.labelled.end());
   for (const auto& [rank, path] : overview.options->layout.expected) ranks.insert(rank);
   for (const watch::DirectoryInfo& directory : overview.directories) ranks.insert(directory.rank);
   for (const auto& [rank, error] : overview.failures) ranks.insert(rank);
@@ -33,26 +15,46 @@ std::set<RankId> KnownRanks(const store::Overview& overview) {
   return ranks;
 }
 
-HealthByRank Monitor::Judge(const store::Refreshed& refreshed, const store::Scope& only,
-                            const std::map<watch::DirectoryId, RankFacts>& facts, const RankMonitor::Context& context) {
+bool IsKnown(RankId rank, const store::Overview& overview, const ServedRanks& served) {
+  if (!rank) return KnownRanks(overview, served).contains(rank);
+  return overview.options->layout.expected.contains(*rank) || overview.failures.contains(rank) ||
+         served.examined.contains(rank) ||
+         std::ranges::binary_search(overview.directories, rank, {}, &watch::DirectoryInfo::rank);
+}
+
+Error WhyAbsent(RankId rank, const store::Refreshed& refreshed, bool from_label) {
+  if (!refreshed.status) return refreshed.status.error();
+  const auto failure = refreshed.overview->failures.find(rank);
+  if (failure != refreshed.overview->failures.end()) return Error{"cannot read " + failure->second.message};
+  const auto ignored =
+      std::ranges::find(refreshed.overview->ignored, rank, [](const auto& one) { return one.site.rank; });
+  if (ignored != refreshed.overview->ignored.end()) return Error{ignored->site.path + " is not read"};
+  return Error{from_label ? "it is expected, and has no series" : "it is expected, and has no directory",
+               Cause::kNotFound};
+}
+
+}  // namespace
+
+HealthByRank Monitor::Judge(const store::Refreshed& refreshed, const store::Scope& only, const ServedRanks& served,
+                            const RankMonitor::Context& context) {
   const store::Overview& overview = *refreshed.overview;
   std::set<RankId> ranks;
   if (!only) {
-    ranks = KnownRanks(overview);
+    ranks = KnownRanks(overview, served);
     KeepOnly(ranks);
-  } else if (IsKnown(*only, overview)) {
+  } else if (IsKnown(*only, overview, served)) {
     ranks = {*only};
   }
   HealthByRank health;
   for (const RankId rank : ranks) {
-    const auto served = std::ranges::equal_range(refreshed.served, rank, {}, &watch::DirectoryInfo::rank);
-    if (!refreshed.status || served.empty()) {
-      health.emplace(rank, MonitorOf(rank)->JudgeAbsent(WhyAbsent(rank, refreshed)));
+    const auto examined = served.examined.find(rank);
+    if (examined == served.examined.end()) {
+      health.emplace(rank, MonitorOf(rank)->JudgeAbsent(WhyAbsent(rank, refreshed, served.from_label)));
       continue;
     }
-    const watch::DirectoryInfo& directory = *served.front();
+    const auto& [directory, facts] = examined->second;
     const bool expected = rank && overview.options->layout.expected.contains(*rank);
-    health.emplace(rank, MonitorOf(rank)->Judge(facts.at(directory.id), directory, expected, context));
+    health.emplace(rank, MonitorOf(rank)->Judge(facts, *directory, expected, context));
   }
   return health;
 }

@@ -22,6 +22,14 @@ Verdict OfNoEngine(const RankFacts& facts, std::size_t expected) {
 
 }  // namespace
 
+Presence OfRemains(RankFacts::Remains remains, bool expected) {
+  using enum RankFacts::Remains;
+  if (remains == kOfThisRun) return {RankState::kDown, Verdict{Health::kDown, "every writer is dead"}};
+  if (remains == kBeforeRestart || expected)
+    return {RankState::kDown, Verdict{Health::kStarting, "the server has new writers, and none for this rank yet"}};
+  return {RankState::kDown, Verdict{Health::kUnknown, "it has only the series of an earlier run"}};
+}
+
 bool IsRunByEngines(const RankFacts& facts, std::size_t expected) {
   return expected > 0 || facts.declares_marker || facts.engines.marked;
 }

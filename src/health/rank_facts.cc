@@ -5,18 +5,22 @@
 
 #include <fmt/core.h>
 
+#include "multiproc/shard/archive.h"
+
 namespace multiproc::health {
 namespace {
 
 using snapshot::Shard;
 using snapshot::Snapshot;
 
-void ExamineEngines(const Snapshot& snapshot, const snapshot::Metric& marker, RankFacts& facts) {
+/// `rank` is one of the snapshot's, or nothing for all of it.
+void ExamineEngines(const Snapshot& snapshot, RankId rank, const snapshot::Metric& marker, RankFacts& facts) {
   constexpr std::size_t kDeadNamed = 3;
   std::set<std::string_view> living;
   bool all_seen = true;
   for (const auto& [shard, holding] : marker.holders) {
-    if (!HasSet(*shard, holding) || snapshot.engine_history.disproved.contains(shard)) continue;
+    if (!HasSet(*shard, holding, snapshot.rank_label, rank) || snapshot.engine_history.disproved.contains(shard))
+      continue;
     if (shard->dead()) {
       if (facts.dead_engines.size() < kDeadNamed) facts.dead_engines.push_back(shard->name.id);
       continue;
@@ -35,11 +39,38 @@ void ExamineEngines(const Snapshot& snapshot, const snapshot::Metric& marker, Ra
     facts.doubt = "the values may be those of a dead engine";
 }
 
-void ExamineWriters(const Snapshot& snapshot, RankFacts& facts) {
+RankFacts::Remains ExamineRemains(const Snapshot& snapshot, const snapshot::Shards& dead) {
+  using enum RankFacts::Remains;
+  std::int64_t last_written = 0;
+  for (const Shard* shard : dead) {
+    if (!shard::IsArchive(shard->name)) last_written = std::max(last_written, LastWritten(shard));
+  }
+  const auto came_later = [&](const Shard* shard) {
+    return shard->dead() || (shard->process && process::StartedAfter(*shard->process, last_written));
+  };
+  if (snapshot.shard_tally[Liveness::kAlive] == 0 || !std::ranges::all_of(snapshot.unfixed, came_later))
+    return kOfThisRun;
+  const bool others_run = std::ranges::any_of(
+      snapshot.ranks, [](const auto& rank) { return !std::ranges::all_of(rank.second, &Shard::dead); });
+  return others_run ? kOfEarlierRun : kBeforeRestart;
+}
+
+/// The directory's history has the engines of all its ranks.
+void KeepOwnHistory(const snapshot::Shards& own, snapshot::EngineHistory& history) {
+  const auto is_anothers = [&](const std::string& id) {
+    return std::ranges::none_of(own, [&](const Shard* shard) { return shard->name.id == id; });
+  };
+  std::erase_if(history.lost, is_anothers);
+  std::erase_if(history.outlived, is_anothers);
+}
+
+void ExamineWriters(const Snapshot& snapshot, RankId rank, RankFacts& facts) {
   for (const Shard* shard : snapshot.troubled) {
     if (!shard->dead()) facts.unreadable = shard->file_name + " cannot be read in full";
   }
-  if (snapshot.shard_tally.MostAlive() == Liveness::kDead) {
+  if (rank && facts.shards.MostAlive() == Liveness::kDead) {
+    facts.remains = ExamineRemains(snapshot, snapshot.ranks.at(*rank));
+  } else if (facts.shards.MostAlive() == Liveness::kDead) {
     for (const auto& [id, metric] : snapshot.metrics) {
       const FileStatus& file = metric.newest_holder->file;
       if (file.born_ns() < facts.newest_birth_ns) continue;
@@ -47,8 +78,9 @@ void ExamineWriters(const Snapshot& snapshot, RankFacts& facts) {
       facts.owner = file.owner;
     }
   } else if (!facts.engines.marked) {
-    const auto seen =
-        std::ranges::find_if(snapshot.unfixed, [](const Shard* shard) { return shard->process.has_value(); });
+    const auto seen = std::ranges::find_if(snapshot.unfixed, [&](const Shard* shard) {
+      return shard->process && (!rank || snapshot.ranks.at(*rank).contains(shard));
+    });
     if (seen != snapshot.unfixed.end()) facts.processes = {(*seen)->process.value_or(process::Identity())};
   }
 }
@@ -77,18 +109,23 @@ void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, con
       if (family != nullptr && facts.doubt.empty()) facts.doubt = FindLeftovers(snapshot, *family);
     }
   }
+  if (rank.values && !rank.values->held_back.empty()) facts.doubt = "a dead replica may hide its progress";
   if (!facts.unreadable.empty()) facts.doubt = facts.unreadable;
 }
 
 }  // namespace
 
 RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings) {
-  RankFacts facts{.shards = snapshot.shard_tally, .engines = rank.plan->engines, .history = snapshot.engine_history};
+  RankFacts facts{.shards = rank.shards, .engines = rank.plan->engines, .history = snapshot.engine_history};
   facts.history.disproved = {};
   const snapshot::Metric* marker = snapshot.Find(rank.plan->rules->engine_marker, Type::kGauge);
-  facts.declares_marker = marker != nullptr;
-  if (marker != nullptr) ExamineEngines(snapshot, *marker, facts);
-  ExamineWriters(snapshot, facts);
+  const RankId labelled = rank.from_label ? rank.id : std::nullopt;
+  if (labelled) KeepOwnHistory(snapshot.ranks.at(*labelled), facts.history);
+  const bool is_loading =
+      rank.plan->Find(rank.plan->rules->startup_metric) != nullptr && !HasSignals(settings.signals, *rank.plan);
+  facts.declares_marker = (marker != nullptr && (!labelled || rank.plan->Find(marker->name) != nullptr)) || is_loading;
+  if (marker != nullptr) ExamineEngines(snapshot, labelled, *marker, facts);
+  ExamineWriters(snapshot, labelled, facts);
   if (marker != nullptr && marker->overflow) facts.unreadable = marker->name + " is over a limit";
   ExamineSignals(snapshot, rank, settings, facts);
   return facts;

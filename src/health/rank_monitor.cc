@@ -18,7 +18,7 @@ RankHealth RankMonitor::Judge(const RankFacts& facts, const watch::DirectoryInfo
     if (!facts.engines.marked && !facts.processes.empty()) writers_ = facts.processes;
     application_.Note(facts, directory.file);
   }
-  Presence presence = FindPresence(facts, directory, context);
+  Presence presence = FindPresence(facts, directory, expected, context);
   RankHealth health{.state = presence.state,
                     .verdict = verdict_,
                     .signals = facts.signals.value_or(Signals()),
@@ -26,6 +26,7 @@ RankHealth RankMonitor::Judge(const RankFacts& facts, const watch::DirectoryInfo
                     .may_have_lost_engine = presence.may_have_lost_engine,
                     .outlived = facts.history.outlived,
                     .never_used = !application_.has_had_shards(),
+                    .of_earlier_run = facts.remains == RankFacts::Remains::kOfEarlierRun,
                     .needs_values = !facts.signals};
   if (presence.verdict && Fails(presence.verdict->health)) {
     if (std::string deletion = FindDeletion(); !deletion.empty()) {
@@ -62,8 +63,9 @@ void RankMonitor::Inherit(RankMonitor& gone) {
   std::ranges::copy_if(gone.engines_, std::back_inserter(engines_), process::HoldsDeletedShard);
 }
 
-Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory,
+Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
                                    const Context& context) {
+  if (facts.remains) return OfRemains(*facts.remains, expected);
   if (IsRunByEngines(facts, context.expected_engines)) return OfEngines(facts, context.expected_engines);
   if (facts.shards.MostAlive() != Liveness::kDead) return {};
   const bool had_shards = application_.has_had_shards();

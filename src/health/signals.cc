@@ -9,7 +9,8 @@ namespace multiproc::health {
 namespace {
 
 bool IsAmount(std::string_view name) {
-  return std::ranges::count(std::array{kRunning, kQueued, kOccupied, kProgress, kOtherProgress, kArrivals}, name) > 0;
+  return std::ranges::count(std::array{kRunning, kQueued, kOccupied, kProgress, kOtherProgress, kArrivals, kTokens},
+                            name) > 0;
 }
 
 Signal EvaluateOne(std::string_view name, const expression::Expression& expression, const merge::MergedRank& rank) {
@@ -23,9 +24,9 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
           fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
       return {};
     }
-    const std::span values = rank.ValuesOf(*family);
-    if (family->type() != Type::kHistogram) return {family->layout.get(), values};
-    cumulative.assign(values.begin(), values.end());
+    const Table table = rank.TableOf(*family);
+    if (family->type() != Type::kHistogram) return table;
+    cumulative.assign(table.values.begin(), table.values.end());
     for (const Row& row : family->layout->rows) Accumulate(row, cumulative);
     return {family->layout.get(), cumulative};
   });

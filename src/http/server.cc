@@ -55,6 +55,8 @@ class Listener : public std::enable_shared_from_this<Listener> {
     const std::string address = ToString({local.address().to_string(), local.port()});
     if (spec->rank) {
       log::Info("listening for a rank", {{"rank", std::to_string(*spec->rank)}, {"address", address}});
+    } else if (!spec->view.empty()) {
+      log::Info("listening for a view", {{"view", spec->view}, {"address", address}});
     } else {
       log::Info("listening", {{"address", address}});
     }

@@ -167,6 +167,7 @@ class Session {
     request.authority = Authority(wire_request);
     request.tls = tls_ != nullptr;
     request.rank = listener_->rank;
+    request.view = listener_->view;
     connection_->Enter(Phase::kAnswering, kAnswerTimeout);
     auto start = [&](Respond respond) { host_.handler(request, std::move(respond)); };
     co_return co_await Callback<Response>(connection_->socket.get_executor(), start);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "multiproc/base/text.h"
 #include "multiproc/merge/fold.h"
 #include "multiproc/model/table.h"
 
@@ -16,12 +15,10 @@ double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weig
 
 /// For a gauge that ends in `_i`, the product of the contributor's gauges `_0` to `_i-1`.
 double ChainFactor(const std::string& gauge, const Share& share) {
-  const std::string stem = gauge.substr(0, gauge.rfind('_') + 1);
-  constexpr int kLongestChain = 64;
-  const int index = std::min(ParseIndex(std::string_view(gauge).substr(stem.size())).value_or(0), kLongestChain);
   double factor = 1;
-  for (int i = 0; i < index && factor > 0; ++i)
-    factor *= Usable(share.contributor->Value(stem + std::to_string(i), share.identity));
+  for (const std::string& earlier : rules::ChainBefore(gauge)) {
+    if (factor > 0) factor *= Usable(share.contributor->Value(earlier, share.identity));
+  }
   return factor;
 }
 
@@ -87,6 +84,7 @@ double Combine(const rules::Across& across, const std::string& gauge, std::span<
     case Method::kMax:
       return FoldShares(Fold::kMax, shares, roles);
     case Method::kPerRank:
+    case Method::kOmit:
       for (std::size_t i = 1; i < roles.size(); ++i) roles[i] = Role::kOlderEngine;
       return shares.front().value;
     case Method::kMean:

@@ -11,6 +11,22 @@ const RankFamily* RankPlan::Find(std::string_view name) const {
   return found == by_name.end() ? nullptr : found->second;
 }
 
+void RankPlan::Arrange() {
+  value_count = 0;
+  by_name.clear();
+  for (RankFamily& family : families) {
+    family.first = std::exchange(value_count, value_count + family.value_count());
+    const RankFamily*& named = by_name[family.name()];
+    if (named == nullptr || Prevails(family.leader, named->leader)) named = &family;
+  }
+}
+
+Table MergedRank::TableOf(const RankFamily& family) const {
+  CHECK(values != nullptr);
+  const auto own = std::span(values->cells).subspan(family.first, family.value_count());
+  return {family.layout.get(), own.first(family.layout->cells), own.subspan(family.layout->cells)};
+}
+
 std::span<const double> MergedRank::ValuesOf(const RankFamily& family) const {
   CHECK(values != nullptr);
   return std::span(values->cells).subspan(family.first, family.layout->cells);

@@ -24,26 +24,7 @@ std::string_view ChooseHelp(const snapshot::Metric& metric) {
   return help;
 }
 
-double SumOfPresent(std::span<const double> values) {
-  ExactSum sum;
-  for (const double value : values) {
-    if (!IsAbsent(value)) sum.Add(value);
-  }
-  return sum.Value();
-}
-
 }  // namespace
-
-template <typename Visit>
-void RankMerger::ForEachHeld(const Snapshot& snapshot, const Measure& measure, Visit visit) const {
-  const snapshot::Metric& metric = *RecipeOf(*measure.family).metric;
-  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
-    for (const std::uint32_t entry : holding.entries) {
-      if (metric.type == Type::kCounter || (shard.entries.keys[entry]->part == Part::kSum) == measure.by_sum)
-        visit(shard, shard.entries.values[entry]);
-    }
-  });
-}
 
 /// Each of the rank's engines with what is its own, for combining several as if they were ranks.
 class RankMerger::EngineContributors {
@@ -54,8 +35,9 @@ class RankMerger::EngineContributors {
     engines_.reserve(count);
     while (engines_.size() < count) pointers_.push_back(&engines_.emplace_back(merger, engines_.size()));
     for (const auto& [name, measure] : merger.measures_) {
-      merger.ForEachHeld(snapshot, measure, [&, &metric = name](const snapshot::Shard& shard, double value) {
-        if (const auto place = merger.plan_->engines.PlaceOf(shard.name.id)) engines_[*place].held[metric].Add(value);
+      measure.ForEachHeld(snapshot, [&, &metric = name](const snapshot::Shard& shard, std::uint32_t entry) {
+        if (const auto place = merger.plan_->engines.PlaceOf(shard.name.id))
+          engines_[*place].held[metric].Add(shard.entries.values[entry]);
       });
     }
   }
@@ -74,8 +56,10 @@ class RankMerger::EngineContributors {
 
     double Value(const std::string& metric, std::string_view identity) const override {
       const RankFamily* family = merger_.plan_->Find(metric);
-      const Row* row = family != nullptr && family->is_gauge() ? family->layout->Find(identity) : nullptr;
-      return row != nullptr ? merger_.RecipeOf(*family).gauge->EngineValue(row->first, index_, merger_.now_) : kAbsent;
+      if (family == nullptr) return kAbsent;
+      const std::optional<GaugePlan>& gauge = merger_.RecipeOf(*family).gauge;
+      const Row* row = gauge ? gauge->layout()->Find(identity) : nullptr;
+      return row != nullptr ? gauge->EngineValue(row->first, index_, merger_.now_) : kAbsent;
     }
 
     std::map<std::string_view, ExactSum> held;  ///< Of each measure.
@@ -102,7 +86,7 @@ MergedRank RankMerger::Merge(const Snapshot& snapshot, RankId id, std::string or
     only_zeros_.reset();
   }
   if (snapshot.totals && (!values_ || goes_by_time_)) Evaluate(snapshot, now);
-  if (!id && !only_zeros_) only_zeros_ = snapshot.HoldsOnlyZeros();
+  if (!id && !only_zeros_) only_zeros_ = HoldsOnlyZeros(snapshot);
 
   MergedRank merged;
   merged.id = id;
@@ -120,14 +104,28 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot) {
   in_order_.clear();
   engine_gauges_.clear();
   marker_ = snapshot.Find(rules_->engine_marker, Type::kGauge);
-  for (const auto& [id, metric] : snapshot.metrics) {
-    const auto [place, is_new] = recipes_.try_emplace(id);
+  const auto follow = [&](const snapshot::Metric& metric) {
+    const auto [place, is_new] = recipes_.try_emplace({metric.name, metric.type});
     Recipe& recipe = place->second;
     recipe.metric = &metric;
     if (is_new) recipe.policy = rules_->For(ExposedName(metric.name, metric.type), metric.type);
     if (recipe.policy.by_engine()) engine_gauges_.push_back(&metric);
     in_order_.push_back(&recipe);
+  };
+  if (only_ == nullptr) {
+    std::ranges::for_each(snapshot.metrics | std::views::values, follow);
+  } else {
+    for (const snapshot::Metric* metric : FindNamed(snapshot.metrics, *only_)) follow(*metric);
   }
+}
+
+bool RankMerger::HoldsOnlyZeros(const Snapshot& snapshot) const {
+  if (only_ == nullptr) return snapshot.HoldsOnlyZeros();
+  return std::ranges::none_of(in_order_, [](const Recipe* recipe) {
+    return recipe->overflow || std::ranges::any_of(recipe->metric->holders, [](const auto& holder) {
+             return HasSet(*holder.first, holder.second);
+           });
+  });
 }
 
 /// A gauge that keeps its writers apart has more rows than the store has cells, so the store's limits do not bound it.
@@ -157,24 +155,17 @@ void RankMerger::Plan(const Snapshot& snapshot, Engines engines) {
   const auto plan = std::make_shared<RankPlan>(RankPlan{.rules = rules_, .engines = std::move(engines)});
   plan->families.reserve(recipes_.size());
   LimitRowsByWriter(snapshot, plan->engines);
-  cells_ = 0;
   goes_by_time_ = false;
   for (auto& [id, recipe] : recipes_) {
-    RankFamily& family = plan->families.emplace_back(PlanFamily(snapshot, plan->engines, recipe));
-    family.first = std::exchange(cells_, cells_ + family.layout->cells);
-    const RankFamily*& named = plan->by_name[family.name()];
-    if (named == nullptr || Prevails(family.leader, named->leader)) named = &family;
-    goes_by_time_ = goes_by_time_ || family.policy.max_age;
+    plan->families.push_back(PlanFamily(snapshot, plan->engines, recipe));
+    if (!recipe.gauge) continue;
+    goes_by_time_ = goes_by_time_ || recipe.gauge->goes_by_time();
+    if (recipe.replicas)
+      plan->replicated_along.insert(recipe.replicas->varying().begin(), recipe.replicas->varying().end());
   }
+  plan->Arrange();
   plan_ = plan;
-  measures_.clear();
-  for (const RankFamily& family : plan->families) {
-    if (!family.policy.across_ranks) continue;
-    for (const std::string& name : family.policy.across_ranks->weighted_by) {
-      if (const Measure measure = FindMeasure(name); measure.family != nullptr && !measure.family->overflow)
-        measures_.emplace(name, measure);
-    }
-  }
+  measures_ = FindMeasures(snapshot, *plan);
 }
 
 RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engines, Recipe& recipe) {
@@ -195,10 +186,13 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
     recipe.gauge.emplace(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(), previous);
     family.layout = recipe.gauge->layout();
     family.mode = recipe.gauge->mode();
+    family.has_times = recipe.gauge->has_times();
   } else if (recipe.overflow || recipe.policy.dropped()) {
     recipe.gauge.reset();
     recipe.totals.reset();
+    recipe.replicas.reset();
     family.layout = std::make_shared<const TableLayout>(header());
+    return family;
   } else {
     if (!recipe.totals || !recipe.totals->IsFor(metric)) {
       const SharedLayout previous = recipe.totals ? recipe.totals->layout() : nullptr;
@@ -207,60 +201,65 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
     recipe.totals->SetHelp(help);
     family.layout = recipe.totals->layout();
   }
+  if (ReplicaPlan::Applies(recipe.policy)) {
+    const SharedLayout previous = recipe.replicas ? recipe.replicas->layout() : nullptr;
+    const auto live = recipe.gauge ? recipe.gauge->FindLiveRows() : recipe.totals->FindLiveRows(snapshot, metric);
+    family.layout = recipe.replicas.emplace(family.layout, live, recipe.policy, previous).layout();
+  }
   return family;
 }
 
 void RankMerger::Evaluate(const Snapshot& snapshot, double now) {
   now_ = now;
-  const auto values = std::make_shared<RankValues>(RankValues{.cells = std::vector<double>(cells_)});
-  const auto cells_of = [&](const RankFamily& family) {
-    return std::span(values->cells).subspan(family.first, family.layout->cells);
-  };
+  const auto values = std::make_shared<RankValues>(RankValues{.cells = std::vector<double>(plan_->value_count)});
   const EngineContributors engines(*this, snapshot);
-  for (const RankFamily& family : plan_->families) {
-    const Recipe& recipe = RecipeOf(family);
-    if (recipe.gauge) recipe.gauge->Evaluate(engines.moment(), cells_of(family));
-    if (recipe.totals) recipe.totals->Evaluate(*snapshot.totals, cells_of(family));
-  }
-  values->weights.reserve(measures_.size());
-  for (const auto& [name, measure] : measures_) {
-    const bool is_gauge = measure.family->is_gauge();
-    ExactSum held;
-    if (!is_gauge)
-      ForEachHeld(snapshot, measure, [&](const snapshot::Shard& /*shard*/, double value) { held.Add(value); });
-    values->weights.emplace_back(name, is_gauge ? SumOfPresent(cells_of(*measure.family)) : held.Value());
-  }
+  for (const RankFamily& family : plan_->families)
+    EvaluateFamily(snapshot, RecipeOf(family), family, engines.moment(), *values);
+  AddWeights(snapshot, measures_, std::nullopt, *values);
   values_ = values;
+}
+
+void RankMerger::EvaluateFamily(const Snapshot& snapshot, const Recipe& recipe, const RankFamily& family,
+                                const GaugePlan::Moment& moment, RankValues& values) {
+  if (!recipe.gauge && !recipe.totals) return;
+  const std::span own = std::span(values.cells).subspan(family.first, family.value_count());
+  const TableLayout& all = recipe.gauge ? *recipe.gauge->layout() : *recipe.totals->layout();
+  std::vector<double> replicas(recipe.replicas ? all.cells * (family.has_times ? 2 : 1) : 0);
+  const std::span merged = recipe.replicas ? std::span(replicas) : own;
+  if (recipe.totals) {
+    recipe.totals->Evaluate(*snapshot.totals, merged);
+    if (recipe.replicas && recipe.replicas->EvaluateTotals(merged, own)) values.held_back.push_back(family.name());
+    return;
+  }
+  recipe.gauge->Evaluate(moment, merged.first(all.cells), merged.subspan(all.cells));
+  if (recipe.replicas) {
+    recipe.replicas->EvaluateGauge({&all, merged.first(all.cells), merged.subspan(all.cells)},
+                                   own.first(family.layout->cells), own.subspan(family.layout->cells));
+  }
 }
 
 Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, const TraceRequest& request) const {
   CHECK(snapshot.serial == serial_ && snapshot.writes == writes_ && values_ != nullptr);
   if (family.overflow || family.policy.dropped()) return {};
   const Recipe& recipe = RecipeOf(family);
-  if (recipe.totals)
-    return recipe.totals->Explain(*recipe.metric, std::span(values_->cells).subspan(family.first), request);
-  const EngineContributors engines(*this, snapshot);
-  return GaugePlan::Explain({snapshot, *recipe.metric, recipe.policy, plan_->engines}, *family.layout, engines.moment(),
-                            request);
+  const TraceRequest of_writers = recipe.replicas ? recipe.replicas->Widen(request) : request;
+  Trace trace;
+  if (recipe.totals) {
+    std::vector<double> values(recipe.totals->layout()->cells);
+    recipe.totals->Evaluate(*snapshot.totals, values);
+    trace = recipe.totals->Explain(*recipe.metric, values, of_writers);
+  } else {
+    const EngineContributors engines(*this, snapshot);
+    trace = GaugePlan::Explain({snapshot, *recipe.metric, recipe.policy, plan_->engines}, *family.layout,
+                               engines.moment(), of_writers);
+  }
+  return recipe.replicas ? recipe.replicas->Fold(std::move(trace), request.limit) : trace;
 }
 
 const RankMerger::Recipe& RankMerger::RecipeOf(const RankFamily& family) const {
   const auto index = static_cast<std::size_t>(&family - plan_->families.data());
   CHECK(index < in_order_.size());
   return *in_order_[index];
-}
-
-RankMerger::Measure RankMerger::FindMeasure(const std::string& name) const {
-  if (const RankFamily* family = plan_->Find(name)) return {family};
-  const RankFamily* counter = plan_->Find(ExposedName(name, Type::kCounter));
-  if (counter != nullptr && !counter->is_gauge()) return {counter};
-  for (const Part part : {Part::kCount, Part::kSum}) {
-    if (!name.ends_with(Suffix(part))) continue;
-    const RankFamily* family = plan_->Find(name.substr(0, name.rfind('_')));
-    if (family != nullptr && !family->is_gauge() && family->type() != Type::kCounter)
-      return {family, part == Part::kSum};
-  }
-  return {};
 }
 
 }  // namespace multiproc::merge

@@ -12,6 +12,10 @@ std::string_view Describe(Role role) {
       return "every engine is dead";
     case Role::kShadowed:
       return "the shard has a later entry for this series";
+    case Role::kDropped:
+      return "a rule drops this series";
+    case Role::kReplica:
+      return "another replica is counted";
     case Role::kNeverSet:
       return "it was never set";
     case Role::kOvertaken:

@@ -15,12 +15,16 @@ std::span<const std::string> ReservedIn(Type type) {
 }  // namespace
 
 RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy)
-    : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
-        for (const auto& [labels, cells] : metric.label_sets) policy.drop_labels ? visit(Kept(labels)) : visit(labels);
+    : policy_(policy),
+      drops_(policy.drop_labels || policy.MaySet(&rules::Rule::drop_labels)),
+      renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
+        for (const auto& [labels, cells] : metric.label_sets) drops_ ? visit(Kept(labels)) : visit(labels);
       }) {}
 
 Labels RowLabels::Kept(Labels labels) const {
-  if (policy_.drop_labels) std::erase_if(labels, [this](const Label& label) { return policy_.Drops(label.name); });
+  if (!drops_) return labels;
+  const rules::Policy own = policy_.For(labels);
+  std::erase_if(labels, [&](const Label& label) { return own.DropsWithWriters(label.name); });
   return labels;
 }
 

@@ -30,6 +30,7 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
   TableBuilder builder(metric.label_sets.size());
   std::vector<std::span<const snapshot::Cell>> added;
   for (const auto& [labels, cells] : metric.label_sets) {
+    if (!policy.by_series.empty() && policy.For(labels).dropped()) continue;
     added.emplace_back(cells);
     std::vector<double> bounds;
     if (metric.type == Type::kHistogram) bounds.reserve(cells.size());
@@ -51,6 +52,19 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
 void TotalsPlan::Evaluate(std::span<const ExactSum> totals, std::span<double> values) const {
   CHECK(values.size() == layout_->cells);
   for (const auto [slot, cell] : routes_) values[cell] += totals[slot].Value();
+}
+
+std::vector<bool> TotalsPlan::FindLiveRows(const snapshot::Snapshot& snapshot, const snapshot::Metric& metric) const {
+  boost::unordered_flat_set<std::uint32_t> slots;
+  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+    for (const std::uint32_t entry : holding.entries) slots.insert(shard.entries.slots[entry]);
+  });
+  const std::vector<Row>& rows = layout_->rows;
+  std::vector<bool> live(rows.size());
+  for (const auto [slot, cell] : routes_) {
+    if (slots.contains(slot)) live[std::ranges::upper_bound(rows, cell, {}, &Row::first) - rows.begin() - 1] = true;
+  }
+  return live;
 }
 
 Trace TotalsPlan::Explain(const snapshot::Metric& metric, std::span<const double> values,

@@ -15,7 +15,8 @@ bool IsUnmarkedRoot(const Member& member) {
 }
 
 bool HasSamePlan(const MergedRank& a, const MergedRank& b) {
-  return a.plan == b.plan && a.id == b.id && a.origin == b.origin && a.only_zeros == b.only_zeros;
+  return a.plan == b.plan && a.id == b.id && a.origin == b.origin && a.only_zeros == b.only_zeros &&
+         a.from_label == b.from_label;
 }
 
 }  // namespace
@@ -45,7 +46,9 @@ Tables View::Merge(std::span<const MergedRank> ranks, const ViewOptions& options
 void View::PlanFamilies() {
   Labelling labelling;
   if (selector_.kind != Selector::Kind::kSingle) {
-    if (!ranks_.empty() && ranks_.back().id) labelling.rank_label = options_.rank_label;
+    labelling.restores_label = !options_.label_of_ranks.empty() && !ranks_.empty() && ranks_.front().from_label;
+    if (!ranks_.empty() && ranks_.back().id)
+      labelling.rank_label = labelling.restores_label ? options_.label_of_ranks : options_.rank_label;
     labelling.constants = options_.constants;
     labelling.combine = selector_.kind == Selector::Kind::kCombined;
   }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "multiproc/base/check.h"
-#include "multiproc/model/label_renamer.h"
+#include "multiproc/merge/replica_plan.h"
 
 namespace multiproc::merge {
 namespace {
@@ -53,9 +53,10 @@ void ViewFamily::LayOut() {
   const SharedLayout old = layout_;
   const RankFamily& first = *members_.front().family;
   shares_layout_ = members_.size() == 1 && labelling_.rank_label.empty() && labelling_.constants.empty() &&
-                   !(labelling_.combine && first.is_gauge());
+                   !(labelling_.combine && (first.is_gauge() || ReplicaPlan::Applies(first.policy)));
   cells_.clear();
   sources_.clear();
+  row_across_.clear();
   if (shares_layout_) {
     layout_ = first.layout;
   } else {
@@ -65,45 +66,69 @@ void ViewFamily::LayOut() {
   if (!first.is_gauge()) KeepServed(old ? *old : TableLayout());
 }
 
-void ViewFamily::BuildRows() {
-  std::vector<std::string> reserved = {labelling_.rank_label};
-  for (const Label& constant : labelling_.constants) reserved.push_back(constant.name);
-  const bool merged = labelling_.combine && across_.method != rules::Across::Method::kPerRank;
-  const bool keep_apart = !labelling_.rank_label.empty() && !merged;
-  const RankFamily& first = *members_.front().family;
+const rules::Across& ViewFamily::AcrossFor(const rules::Policy& policy) const {
+  return policy.across_ranks ? *policy.across_ranks : across_;
+}
 
+Labels ViewFamily::LabelsOf(const Row& row, RankId rank, const rules::Policy& policy,
+                            const LabelRenamer& renamer) const {
+  const bool merged = labelling_.combine && AcrossFor(policy).method != rules::Across::Method::kPerRank;
+  Labels labels = row.labels;
+  // With these, the ranks would never meet. On a gauge, `pid` is always ours.
+  if (merged) {
+    std::erase_if(labels, [&](const Label& label) {
+      return policy.IsReplicaLabel(label.name) || (policy.is_gauge && label.name == "pid");
+    });
+  }
+  renamer.Apply(labels);
+  for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
+  if (!labelling_.rank_label.empty() && !merged && rank)
+    AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
+  return labels;
+}
+
+void ViewFamily::BuildRows() {
+  std::vector<std::string> reserved;
+  if (!labelling_.restores_label) reserved.push_back(labelling_.rank_label);
+  for (const Label& constant : labelling_.constants) reserved.push_back(constant.name);
+  const RankFamily& first = *members_.front().family;
   const LabelRenamer renamer(reserved, [this](const LabelRenamer::Visit& visit) {
     for (const Member& member : members_) {
       for (const Row& row : member.family->layout->rows) visit(row.labels);
     }
   });
+
+  struct Added {
+    std::uint32_t member;
+    const Row* row;
+    const rules::Across* across;
+  };
+  std::vector<Added> added;
   TableBuilder builder(first.layout->rows.size());
-  for (const Member& member : members_) {
-    const RankId rank = member.rank->id;
-    for (const Row& row : member.family->layout->rows) {
-      Labels labels = row.labels;
-      // On a gauge this label is always ours. With it, the writers would never meet.
-      if (merged && first.is_gauge()) std::erase_if(labels, [](const Label& label) { return label.name == "pid"; });
-      renamer.Apply(labels);
-      for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
-      if (keep_apart && rank) AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
-      builder.Add(std::move(labels), row.bounds);
+  for (std::uint32_t member = 0; member < members_.size(); ++member) {
+    const auto& [rank, family] = members_[member];
+    for (const Row& row : family->layout->rows) {
+      const rules::Policy policy = family->policy.For(row.labels);
+      if (labelling_.combine && AcrossFor(policy).method == rules::Across::Method::kOmit) continue;
+      builder.Add(LabelsOf(row, rank->id, policy, renamer), row.bounds);
+      added.push_back({member, &row, &AcrossFor(policy)});
     }
   }
   const TableBuilder::Built built = builder.Build({first.name(), first.type(), HelpOf(members_)});
   layout_ = built.layout;
 
-  cells_.resize(members_.size());
+  for (const Member& member : members_) cells_.emplace_back(first.is_gauge() ? 0 : member.family->layout->cells);
   sources_.resize(first.is_gauge() ? layout_->rows.size() : 0);
-  std::size_t addition = 0;
-  for (std::uint32_t member = 0; member < members_.size(); ++member) {
-    const TableLayout& from = *members_[member].family->layout;
-    cells_[member].resize(from.cells);
-    for (const Row& row : from.rows) {
-      const std::uint32_t target = built.row_of[addition++];
-      if (first.is_gauge()) sources_[target].push_back({member, row.first});
-      layout_->MatchCells(layout_->rows[target], row, std::span(cells_[member]).subspan(row.first));
+  row_across_.resize(first.policy.MaySet(&rules::Rule::across_ranks) ? sources_.size() : 0);
+  for (std::size_t i = 0; i < added.size(); ++i) {
+    const auto [member, row, across] = added[i];
+    const std::uint32_t target = built.row_of[i];
+    if (!first.is_gauge()) {
+      layout_->MatchCells(layout_->rows[target], *row, std::span(cells_[member]).subspan(row->first));
+      continue;
     }
+    sources_[target].push_back({member, row->first});
+    if (!row_across_.empty()) row_across_[target] = across;
   }
 }
 
@@ -140,7 +165,7 @@ void ViewFamily::Evaluate() {
   if (!sources_.empty()) shares.reserve(members_.size());
   for (std::size_t row = 0; row < sources_.size(); ++row) {
     GatherShares(row, shares);
-    values_[row] = Combine(across_, layout_->name, shares);
+    values_[row] = Combine(across(row), layout_->name, shares);
   }
 }
 

@@ -24,14 +24,6 @@ std::string JoinLabels(const Labels& labels) {
   return joined;
 }
 
-std::string Identity(const Labels& labels) {
-  if (HasLegacyNames(labels)) return JoinLabels(labels);
-  Labels underscored = labels;
-  for (Label& label : underscored) label.name = Underscored(label.name, NameKind::kLabel);
-  std::ranges::sort(underscored);
-  return JoinLabels(underscored);
-}
-
 /// It leaves the bounds to be sorted.
 void Absorb(Row& row, Row& twin) {
   if (twin.labels < row.labels) row.labels = std::move(twin.labels);
@@ -39,6 +31,14 @@ void Absorb(Row& row, Row& twin) {
 }
 
 }  // namespace
+
+std::string IdentityOf(const Labels& labels) {
+  if (HasLegacyNames(labels)) return JoinLabels(labels);
+  Labels underscored = labels;
+  for (Label& label : underscored) label.name = Underscored(label.name, NameKind::kLabel);
+  std::ranges::sort(underscored);
+  return JoinLabels(underscored);
+}
 
 std::uint32_t TableLayout::CellCount(const Row& row) const {
   return type == Type::kCounter || type == Type::kGauge ? 1 : static_cast<std::uint32_t>(row.bounds.size()) + 2;
@@ -85,7 +85,7 @@ SharedLayout WithHelp(const SharedLayout& layout, std::string_view help) {
 }
 
 void TableBuilder::Add(Labels labels, std::vector<double> bounds) {
-  std::string identity = Identity(labels);
+  std::string identity = IdentityOf(labels);
   added_.push_back({.labels = std::move(labels), .identity = std::move(identity), .bounds = std::move(bounds)});
 }
 

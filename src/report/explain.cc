@@ -22,22 +22,30 @@ json::array DescribeRules(const rules::Policy& policy) {
     if (rule == nullptr) return;
     described.push_back(json::object{{"key", key},
                                      {"value", DescribeSettings(*rule).at(key)},
-                                     {"match", rule->match},
+                                     {"match", rule->MatchAsWritten()},
                                      {"origin", Text(rule->origin)}});
   };
+  for (const rules::Rule* rule : policy.by_series) {
+    if (!rule->series) continue;
+    for (const auto& setting : DescribeSettings(*rule)) add(setting.key(), rule);
+  }
   add("drop", policy.drop.rule);
   add("drop_labels", policy.drop_labels.rule);
   add("within_rank", policy.within_rank.rule);
   add("across_ranks", policy.across_ranks.rule);
   add("max_age", policy.max_age.rule);
+  add("times_from", policy.times_from.rule);
+  add("unset_is_zero", policy.unset_is_zero.rule);
+  add("replicas", policy.replicas.rule);
   return described;
 }
 
 json::value DescribeWeights(const merge::ViewFamily& family, std::size_t row) {
-  if (family.across().method != rules::Across::Method::kWeighted) return nullptr;
+  if (family.layout().type != Type::kGauge || family.across(row).method != rules::Across::Method::kWeighted)
+    return nullptr;
   std::vector<merge::Share> shares;
   family.GatherShares(row, shares);
-  const merge::Weights weights = merge::Weigh(family.across(), family.layout().name, shares);
+  const merge::Weights weights = merge::Weigh(family.across(row), family.layout().name, shares);
   json::array ranks;
   for (std::size_t i = 0; i < shares.size(); ++i) {
     const auto member = std::ranges::find(family.members(), shares[i].contributor, &Member::rank);
@@ -59,10 +67,12 @@ json::value DescribeResults(const merge::View& view, const TableLayout& model, c
   const bool combined = !merged_label.empty();
   json::array series;
   std::size_t omitted = 0;
+  std::set<std::string> methods;
   for (const Row& row : table.rows) {
     for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
       const double value = values[row.first + offset];
       if (IsAbsent(value) || !selection.Wants(table, row, offset, {}, merged_label)) continue;
+      if (table.type == Type::kGauge) methods.insert(ToString((*found)->across(row.first)));
       if (series.size() == selection.limit()) {
         ++omitted;
         continue;
@@ -72,7 +82,8 @@ json::value DescribeResults(const merge::View& view, const TableLayout& model, c
                                     {"weights", combined ? DescribeWeights(**found, row.first) : nullptr}});
     }
   }
-  return json::object{{"method", OptionalText(combined ? ToString((*found)->across()) : "")},
+  if (methods.empty()) methods.insert(ToString((*found)->across()));
+  return json::object{{"method", OptionalText(combined ? Join({methods.begin(), methods.end()}, "; ") : "")},
                       {"series", std::move(series)},
                       {"series_omitted", omitted}};
 }
@@ -103,20 +114,34 @@ json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, 
           {"ranks", std::move(ranks)}};
 }
 
+/// `rank` is the inspected directory's merge, or a part of that.
+void TraceRank(const service::Inspection& seen, const merge::MergedRank& rank, const Query& query, std::size_t limit,
+               Traces& traces) {
+  const RankLabel& label = seen.snapshot.rank_label;
+  Labels added = seen.config.labels;
+  if (rank.id && (!rank.from_label || seen.config.names_rank_label))
+    added.push_back({seen.config.rank_label, std::to_string(*rank.id)});
+  for (const merge::RankFamily& family : rank.plan->families) {
+    const auto selection = Selection::Of(query, *family.layout, limit);
+    if (!selection) continue;
+    const auto wants = [&](const Row& row, std::uint32_t offset) {
+      return (!rank.from_label || label.RankOf(row.labels) == rank.id) &&
+             selection->Wants(*family.layout, row, offset, added);
+    };
+    const auto& merged = seen.rank.plan->families;
+    const auto whole =
+        std::ranges::lower_bound(merged, std::pair(family.metric_name(), family.type()), {},
+                                 [](const auto& one) { return std::pair(one.metric_name(), one.type()); });
+    traces[KeyOf(rank, family)] =
+        DescribeTrace(seen.merger.Explain(seen.snapshot, *whole, {wants, limit}), rank, family, seen.snapshot);
+  }
+}
+
 /// Has each rank's merger trace the selected families, while the snapshot that it merged is still at hand.
 service::Reading ReadWithTraces(service::Service& service, const Query& query, std::size_t limit, Traces& traces) {
   return service.Read({}, [&](const service::Inspection& seen) {
-    Labels added = seen.config.labels;
-    if (seen.rank.id) added.push_back({seen.config.rank_label, std::to_string(*seen.rank.id)});
-    for (const merge::RankFamily& family : seen.rank.plan->families) {
-      const auto selection = Selection::Of(query, *family.layout, limit);
-      if (!selection) continue;
-      const auto wants = [&](const Row& row, std::uint32_t offset) {
-        return selection->Wants(*family.layout, row, offset, added);
-      };
-      traces[KeyOf(seen.rank, family)] =
-          DescribeTrace(seen.merger.Explain(seen.snapshot, family, {wants, limit}), seen.rank, family, seen.snapshot);
-    }
+    TraceRank(seen, seen.rank, query, limit, traces);
+    for (const merge::MergedRank& part : seen.parts) TraceRank(seen, part, query, limit, traces);
   });
 }
 
@@ -148,7 +173,7 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
     family["views"] = json::object{
         {"ranks", DescribeResults(merged(merge::Selector::Kind::kRanks), table, selection, "")},
         {"combined",
-         DescribeResults(merged(merge::Selector::Kind::kCombined), table, selection, reading.config->rank_label)}};
+         DescribeResults(merged(merge::Selector::Kind::kCombined), table, selection, service::RankLabelOf(reading))}};
     families.push_back(std::move(family));
     names.insert(table.name);
   }

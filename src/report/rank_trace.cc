@@ -53,6 +53,10 @@ json::array DescribeInputs(std::vector<TracedInput>& inputs, const merge::Engine
 json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
                            const snapshot::Snapshot& snapshot) {
   const merge::Engines& engines = rank.plan->engines;
+  const auto& holders = snapshot.Find(std::string(family.metric_name()), family.type())->holders;
+  const auto is_own = [&](const auto& holder) {
+    return !rank.from_label || !rank.id || snapshot.ranks.at(*rank.id).contains(holder.first);
+  };
   json::array series;
   for (merge::TracedSeries& one : trace.series) {
     series.push_back(json::object{{"series", exposition::SeriesName(*family.layout, one.row, one.offset)},
@@ -62,7 +66,7 @@ json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, co
   return {{"rank", ToJson(rank.id)},
           {"directory", Text(rank.origin)},
           {"mode", OptionalText(family.is_gauge() ? ToString(family.mode.in_force) : "")},
-          {"shards", snapshot.Find(std::string(family.metric_name()), family.type())->holders.size()},
+          {"shards", std::ranges::count_if(holders, is_own)},
           {"series", std::move(series)},
           {"series_omitted", trace.omitted}};
 }

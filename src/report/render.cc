@@ -229,10 +229,12 @@ void RenderComparison(const json::value& comparison, Terminal& out) {
 
 void RenderStatus(const json::value& status, Terminal& out) {
   const json::value& root = status.at("root");
+  const json::value& layout = status.at("layout");
   const std::string configured = Field(root, "configured");
   const std::string path = Field(root, "path", configured);
   out.Table({{{"root", Style::kDim}, path == configured ? path : fmt::format("{} (from {})", path, configured)},
-             {{"profile", Style::kDim}, Field(status.at("layout"), "profile")},
+             {{"profile", Style::kDim},
+              Field(layout, "profile") + (layout.at("profile_is_picked").as_bool() ? " (picked by auto)" : "")},
              {{"writers", Style::kDim}, TallyText(status.at("writers"))},
              {{"data", Style::kDim},
               fmt::format("{} series in {}, {}", Count(status, "series"), Counted(Total(status.at("shards")), "shard"),

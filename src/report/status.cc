@@ -78,16 +78,24 @@ json::object DescribeLayout(const service::Reading& reading) {
   const config::Config& config = *reading.config;
   json::array expected;
   for (const auto& [rank, directory] : config.layout.expected) expected.emplace_back(rank);
+  json::array views;
+  for (const auto& [name, view] : config.views) {
+    if (!view.metrics.empty()) views.emplace_back(name);
+  }
   json::object labels;
   for (const Label& label : config.labels) labels[label.name] = label.value;
   return {{"rank_dir", Text(RankDirInUse(reading))},
-          {"label", config.rank_label},
+          {"label", service::RankLabelOf(reading)},
+          {"ranks_from_label",
+           OptionalText(!reading.ranks.empty() && reading.ranks.front().from_label ? config.ranks_from_label : "")},
           {"expected_ranks", std::move(expected)},
           {"expected_engines", config.layout.engines > 0 ? json::value(config.layout.engines) : json::value()},
           {"labels", std::move(labels)},
           {"view", config.view == config::View::kRanks ? "ranks" : "combined"},
           {"liveness", config.probe_liveness ? "auto" : "none"},
           {"profile", Text(config.profile)},
+          {"profile_is_picked", config.profile_is_picked},
+          {"named_views", std::move(views)},
           {"compaction", config.compaction.enabled}};
 }
 
@@ -100,6 +108,9 @@ json::object DescribeSettings(const rules::Rule& rule) {
   if (rule.within_rank) settings["within_rank"] = ToString(*rule.within_rank);
   if (rule.across_ranks) settings["across_ranks"] = ToString(*rule.across_ranks);
   if (rule.max_age) settings["max_age"] = fmt::format("{:g}s", Seconds(*rule.max_age));
+  if (rule.times_from) settings["times_from"] = *rule.times_from;
+  if (rule.unset_is_zero) settings["unset_is_zero"] = *rule.unset_is_zero ? "true" : "false";
+  if (rule.replicas) settings["replicas"] = Join(*rule.replicas, ", ");
   if (rule.drop_labels) settings["drop_labels"] = Join(*rule.drop_labels, ", ");
   if (rule.drop) settings["drop"] = *rule.drop ? "true" : "false";
   return settings;
@@ -124,8 +135,8 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
 
   json::array rules;
   for (const rules::Rule& rule : config.rules.rules) {
-    rules.push_back(
-        json::object{{"match", rule.match}, {"origin", Text(rule.origin)}, {"settings", DescribeSettings(rule)}});
+    rules.push_back(json::object{
+        {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}, {"settings", DescribeSettings(rule)}});
   }
   return json::object{
       {"version", Version()},

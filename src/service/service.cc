@@ -2,30 +2,68 @@
 
 #include <algorithm>
 
+#include "directory_reading.h"
 #include "multiproc/base/heap.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::service {
 namespace {
 
+using DirectoryReadings = std::map<watch::DirectoryId, DirectoryReading>;
+
 store::Options StoreOptions(const std::shared_ptr<const config::Config>& config) {
   const auto reducer = [config](const std::string& name, Type type) {
     const rules::Policy policy = config->rules.For(name, type);
-    // A gauge that weighs another needs its own series, even if no view has it.
-    const bool is_weight = type == Type::kGauge && policy.dropped() && config->rules.WeighsOthers(name, policy);
-    return snapshot::Reduction{.of_all = policy.dropped() && !is_weight,
-                               .names = policy.drop_labels ? *policy.drop_labels : std::vector<std::string>()};
+    // A gauge that others depend on needs its own series, even if no view has it.
+    const bool marks_ranks = name == config->rules.engine_marker && !config->ranks_from_label.empty();
+    const bool is_input =
+        type == Type::kGauge && policy.dropped() && (marks_ranks || config->rules.IsInputToOthers(name, policy));
+    return snapshot::Reduction{.of_all = policy.dropped() && !is_input, .names = policy.DroppedOnReading()};
   };
-  return {config->layout, config->limits, config->probe_liveness, reducer, config->rules.engine_marker};
+  return {config->layout,
+          config->limits,
+          config->probe_liveness,
+          reducer,
+          config->rules.engine_marker,
+          {config->ranks_from_label, config->limits.ranks},
+          NamedMetrics(*config)};
 }
 
-/// Each directory keeps its merger in its memo.
-merge::RankMerger& MergerIn(std::any& memo, const std::shared_ptr<const config::Config>& config) {
-  using Kept = std::shared_ptr<merge::RankMerger>;
-  const Kept* kept = std::any_cast<Kept>(&memo);
-  if (kept != nullptr && (*kept)->rules().get() == &config->rules) return **kept;
-  const std::shared_ptr<const rules::RuleSet> rules(config, &config->rules);
-  return *memo.emplace<Kept>(std::make_shared<merge::RankMerger>(rules, config->limits));
+/// Ranks that have directories come before those of a label.
+health::ServedRanks TakeRanks(DirectoryReadings& directories, const store::Scope& only, Reading& reading) {
+  const auto& listed = reading.refreshed.overview->directories;
+  health::ServedRanks served{.from_label =
+                                 !reading.config->ranks_from_label.empty() &&
+                                 std::ranges::none_of(listed, [](const auto& one) { return one.rank.has_value(); })};
+  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+    DirectoryReading& read = directories.at(directory->id);
+    if (served.from_label) {
+      reading.ranks = std::move(read.parts);
+      served.labelled = std::move(read.labelled);
+    } else if (only && *only != directory->rank) {
+      continue;
+    } else {
+      reading.ranks.push_back(std::move(read.whole));
+    }
+    for (auto& [rank, facts] : read.facts) {
+      if (served.from_label || rank == directory->rank) served.examined[rank] = {directory, std::move(facts)};
+    }
+  }
+  return served;
+}
+
+std::vector<std::string> FindServers(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
+  std::map<Liveness, std::set<std::size_t>> found;
+  for (const watch::DirectoryInfo* directory : refreshed.served) {
+    const auto& servers = directories.at(directory->id).servers;
+    for (std::size_t i = 0; i < servers.size(); ++i) {
+      if (const std::optional<Liveness> liveness = servers.at(i)) found[*liveness].insert(i);
+    }
+  }
+  std::vector<std::string> names;
+  if (found.empty()) return names;
+  for (const std::size_t i : found.begin()->second) names.emplace_back(rules::kServers.at(i));
+  return names;
 }
 
 health::RankMonitor::Context HealthContext(const config::Config& config, store::Store& store,
@@ -41,15 +79,35 @@ health::RankMonitor::Context HealthContext(const config::Config& config, store::
 
 }  // namespace
 
-Service::Service(config::Config config, Listener listener)
-    : listener_(std::move(listener)),
-      config_(std::make_shared<const config::Config>(std::move(config))),
-      store_(StoreOptions(config_)) {}
+Service::Service(config::Config config, Listener listener) : listener_(std::move(listener)) {
+  Configure(std::move(config));
+}
 
 void Service::Configure(config::Config config) {
   const std::lock_guard lock(mutex_);
-  config_ = std::make_shared<const config::Config>(std::move(config));
+  choices_ = config.choices;
+  if (choices_.empty()) {
+    PutInForce(std::make_shared<const config::Config>(std::move(config)));
+    return;
+  }
+  const auto same =
+      std::ranges::find_if(choices_, [this](const auto& one) { return config_ && one->profile == config_->profile; });
+  PutInForce(same != choices_.end() ? *same : choices_.front());
+}
+
+void Service::PutInForce(std::shared_ptr<const config::Config> config) {
+  config_ = std::move(config);
   store_.Configure(StoreOptions(config_));
+}
+
+/// While there are no shards, as between two runs, the profile stays.
+void Service::PickProfile(const Reading& reading) {
+  if (choices_.empty() || !reading.covers_all || std::ranges::count(reading.servers, config_->profile) > 0) return;
+  const bool has_shards = std::ranges::any_of(reading.ranks, [](const auto& rank) { return rank.shards.total() > 0; });
+  if (reading.servers.empty() && !has_shards) return;
+  const std::string wanted = reading.servers.empty() ? "none" : reading.servers.front();
+  if (wanted != config_->profile)
+    PutInForce(*std::ranges::find_if(choices_, [&](const auto& one) { return one->profile == wanted; }));
 }
 
 void Service::NoteCompaction(std::string failure) {
@@ -63,49 +121,54 @@ std::shared_ptr<const config::Config> Service::config() const {
 }
 
 Reading Service::Read(const store::Store::Request& request, const Inspector& inspect) {
-  for (;;) {
+  // A profile's marker may lead to another run, and that to another profile.
+  constexpr int kMostPicks = 2;
+  for (int round = 0;; ++round) {
     Reading reading = ReadUnder(config(), request, inspect);
     if (listener_) listener_(reading);
     const std::lock_guard lock(mutex_);
     if (config_->compaction.enabled) reading.compaction_failure = compaction_failure_;
+    if (reading.config == config_ && round < kMostPicks) PickProfile(reading);
     if (reading.config == config_) return reading;
   }
 }
 
 Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
                            const Inspector& inspect) {
-  std::map<watch::DirectoryId, merge::MergedRank> merged;
-  std::map<watch::DirectoryId, findings::DirectoryReport> reports;
-  std::map<watch::DirectoryId, health::RankFacts> facts;
+  DirectoryReadings directories;
   bool out_of_memory = false;
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
     if (out_of_memory) return;
     try {
       const heap::Ceiling ceiling(config->limits.memory);
-      merge::RankMerger& merger = MergerIn(memo, config);
-      const merge::MergedRank& rank = merged[directory.id] =
-          merger.Merge(snapshot, directory.rank, directory.path, WallSeconds());
-      if (!request.only) reports[directory.id] = findings::Examine(snapshot, rank, config->limits);
-      facts[directory.id] = health::Examine(snapshot, rank, config->health);
-      if (inspect) inspect({*config, directory, snapshot, merger, rank});
+      directories[directory.id] = ReadDirectory({config, request, inspect}, directory, snapshot, memo);
     } catch (const std::bad_alloc&) {
       memo.reset();
       out_of_memory = true;
     }
   };
+  // Such a rank may be in the root.
+  store::Store::Request widened = request;
+  if (!config->ranks_from_label.empty() || (config->profile_is_picked && config->profile == "none"))
+    widened.only.reset();
   Reading reading;
-  reading.refreshed = store_.Refresh(request, std::cref(visit));
+  reading.refreshed = store_.Refresh(widened, std::cref(visit));
   if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
   if (request.depth == store::Depth::kEvents) return reading;
-  reading.health =
-      monitor_.Judge(reading.refreshed, request.only, facts, HealthContext(*reading.config, store_, request));
-  if (!reading.status()) return reading;
 
-  for (const watch::DirectoryInfo* directory : reading.refreshed.served)
-    reading.ranks.push_back(std::move(merged.at(directory->id)));
+  health::ServedRanks served;
+  if (reading.status()) {
+    served = TakeRanks(directories, request.only, reading);
+    reading.covers_all = !widened.only;
+    if (config::IsBuiltInProfile(reading.config->profile)) reading.profile = reading.config->profile;
+    reading.servers = FindServers(directories, reading.refreshed);
+  }
+  reading.health =
+      monitor_.Judge(reading.refreshed, request.only, served, HealthContext(*reading.config, store_, request));
+  if (!reading.status() || request.only || request.depth == store::Depth::kNamed) return reading;
   for (const watch::DirectoryInfo& directory : reading.refreshed.overview->directories)
-    reading.reports.insert(reports.extract(directory.id));
+    reading.reports.emplace(directory.id, std::move(directories.at(directory.id).report));
   return reading;
 }
 

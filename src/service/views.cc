@@ -11,11 +11,23 @@ merge::Selector SelectorOf(config::View view) {
   return {view == config::View::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
 }
 
+std::string RankLabelOf(const Reading& reading) {
+  const config::Config& config = *reading.config;
+  // Without a root, the ranks that are expected are taken to come from the label.
+  const bool from_label = reading.ranks.empty() ? !config.ranks_from_label.empty() : reading.ranks.front().from_label;
+  return from_label && !config.names_rank_label ? config.ranks_from_label : config.rank_label;
+}
+
+merge::ViewOptions Views::OptionsOf(const config::Config& config, Labels constants) {
+  return {config.rank_label, std::move(constants), config.limits,
+          config.names_rank_label ? "" : config.ranks_from_label};
+}
+
 // The views outlast a new configuration, and with them the totals last served.
 merge::View& Views::ViewOf(const Reading& reading, const merge::Selector& selector) {
   if (config_ != reading.config) {
     config_ = reading.config;
-    options_ = {config_->rank_label, config_->labels, config_->limits};
+    options_ = OptionsOf(*config_, config_->labels);
   }
   return views_.try_emplace(selector, selector).first->second;
 }

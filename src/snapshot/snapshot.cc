@@ -28,8 +28,32 @@ bool Snapshot::HoldsOnlyZeros() const {
          });
 }
 
+std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names) {
+  std::set<std::string> stems = names;
+  for (const std::string& name : names) {
+    for (const std::string_view suffix : {"_total", "_bucket", "_count", "_sum"}) {
+      if (name.ends_with(suffix)) stems.insert(name.substr(0, name.size() - suffix.size()));
+    }
+  }
+  std::vector<const Metric*> found;
+  for (const std::string& stem : stems) {
+    for (auto metric = metrics.lower_bound({stem, Type{}}); metric != metrics.end() && metric->first.first == stem;
+         ++metric)
+      found.push_back(&metric->second);
+  }
+  return found;
+}
+
 bool HasSet(const Shard& shard, const Holding& holding) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
+}
+
+bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank) {
+  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
+    const Key& key = *shard.entries.keys[entry];
+    return shard.entries.values[entry] != 0 &&
+           (!rank || (!key.is_stub() && label.RankOf(key.label_set->first) == rank));
+  });
 }
 
 std::vector<const Shard*> ChooseEngines(std::vector<const Shard*> candidates) {

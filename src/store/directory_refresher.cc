@@ -55,6 +55,7 @@ void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options
   if (options == options_) return;
   const auto old = std::exchange(options_, options);
   const bool reduces_otherwise = index_.Configure(options->limits, options->reducer);
+  index_.SetRankLabel(options->rank_label);
   if (!old || (!reduces_otherwise && old->limits == options->limits && old->probe_liveness == options->probe_liveness))
     return;
   for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
@@ -151,8 +152,12 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   return std::move(pass.outcome);
 }
 
-snapshot::Snapshot DirectoryRefresher::TakeSnapshot(bool with_totals) {
-  snapshot::Snapshot snapshot = index_.TakeSnapshot(with_totals);
+snapshot::Snapshot DirectoryRefresher::TakeSnapshot(Depth depth) {
+  snapshot::Snapshot snapshot = index_.TakeSnapshot(depth == Depth::kValues);
+  if (depth == Depth::kNamed) {
+    FindNamed();
+    snapshot.totals = index_.TotalsOf(named_);
+  }
   snapshot.engine_history = engines_.Update(snapshot, options_->engine_marker);
   return snapshot;
 }
@@ -232,6 +237,26 @@ std::span<TrackedShard* const> DirectoryRefresher::Unfixed() {
   return unfixed_;
 }
 
+void DirectoryRefresher::FindNamed() {
+  if (std::exchange(named_serial_, index_.serial()) == index_.serial()) return;
+  named_ = snapshot::FindNamed(index_.catalog().metrics(), options_->named);
+  named_entries_.clear();
+  for (const snapshot::Shard* shard : index_.unfixed()) {
+    std::vector<std::uint32_t>& entries = named_entries_[shard];
+    for (const Metric* metric : named_) {
+      if (const auto holder = metric->holders.find(shard); holder != metric->holders.end())
+        entries.insert(entries.end(), holder->second.entries.begin(), holder->second.entries.end());
+    }
+  }
+}
+
+Loader::Outcome DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) {
+  // Any write may show that a writer is not what it seemed.
+  const bool in_doubt = shard.dead() || (shard.inherited && shard.is_gauge());
+  if (pass.request.depth != Depth::kNamed || in_doubt) return pass.loader.ReadMapped(shard);
+  return pass.loader.ReadMapped(shard, named_entries_.at(&shard));
+}
+
 void DirectoryRefresher::CheckWriters(Pass& pass) {
   const WriterWatch::Due due = writers_.TakeDue(Unfixed(), pass.request.directory.watched(), pass.request.now);
   for (TrackedShard* shard : due.to_probe) Visit(*shard, Purpose::kProbe, pass);
@@ -241,12 +266,13 @@ void DirectoryRefresher::CheckWriters(Pass& pass) {
 void DirectoryRefresher::ReadUnfixed(Pass& pass) {
   using enum Loader::Outcome;
   const std::span<TrackedShard* const> shards = Unfixed();
+  if (pass.request.depth == Depth::kNamed) FindNamed();
   for (std::size_t i = 0; i < shards.size(); ++i) {
     TrackedShard& shard = *shards[i];
     PrefetchAhead(shards.subspan(i));
-    const bool wants_values = pass.request.depth == Depth::kValues || shard.is_gauge();
+    const bool wants_values = pass.request.depth != Depth::kGauges || shard.is_gauge();
     if (!wants_values && !shard.mapping && shard.used > 0) continue;
-    const Loader::Outcome outcome = wants_values ? pass.loader.ReadMapped(shard) : Loader::CheckMapped(shard);
+    const Loader::Outcome outcome = wants_values ? ReadValues(shard, pass) : Loader::CheckMapped(shard);
     if (outcome == kTruncated) Send(shard, ShardEvent::kChanged);
     if (outcome == kTruncated || outcome == kOutgrown) {
       Visit(shard, Purpose::kRead, pass);

@@ -9,9 +9,6 @@ namespace {
 using snapshot::Shard;
 using snapshot::Snapshot;
 
-/// At the least: a write through a mapping need not move a file's time.
-std::int64_t LastWritten(const Shard* shard) { return std::max(shard->file.born_ns(), shard->file.modified_ns); }
-
 /// Whether the writer of `live` was running by the time that `dead` was last written.
 bool Overlapped(const Shard* live, const Shard* dead) {
   return live->process && process::StartedBefore(*live->process, LastWritten(dead));
@@ -76,7 +73,7 @@ snapshot::EngineHistory EngineLog::Update(const Snapshot& snapshot, const std::s
   NoteRestart(snapshot);
 
   snapshot::EngineHistory history{.restarted = restarted_};
-  const Shard* last_dead = marked.dead.empty() ? nullptr : std::ranges::max(marked.dead, {}, LastWritten);
+  const Shard* last_dead = marked.dead.empty() ? nullptr : std::ranges::max(marked.dead, {}, snapshot::LastWritten);
   for (const Shard* shard : marked.not_dead) {
     if (!shard->inherited) continue;
     if ((!lost_.empty() && IsWitness(*shard)) || (last_dead != nullptr && Overlapped(shard, last_dead)))

@@ -136,11 +136,37 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
     holding->entries.push_back(static_cast<std::uint32_t>(i));
     if (key.part == Part::kBucket) NoteBucket(*metric, *holding, key.bound);
   }
+  AddToRanks(shard, first);
   if (shard.in_cached_sum) AddToCachedSum(shard, first);
   Changed();
 }
 
+void Index::AddToRanks(TrackedShard& shard, std::size_t first) {
+  if (rank_label_.name.empty()) return;
+  for (const Key* key : std::span(shard.entries.keys).subspan(first)) {
+    const RankId rank = key->is_stub() ? std::nullopt : rank_label_.RankOf(key->label_set->first);
+    if (rank && ranks_[*rank].insert(&shard).second) shard.ranks.push_back(*rank);
+  }
+}
+
+void Index::RemoveFromRanks(TrackedShard& shard) {
+  for (const int rank : std::exchange(shard.ranks, {})) {
+    ranks_.at(rank).erase(&shard);
+    if (ranks_.at(rank).empty()) ranks_.erase(rank);
+  }
+}
+
+void Index::SetRankLabel(const RankLabel& label) {
+  if (std::exchange(rank_label_, label) == label) return;
+  for (const auto& [id, shard] : owned_) {
+    RemoveFromRanks(*shard);
+    AddToRanks(*shard, 0);
+  }
+  Changed();
+}
+
 void Index::RemoveHoldings(TrackedShard& shard) {
+  RemoveFromRanks(shard);
   const Metric* done = nullptr;
   for (const Key* key : shard.entries.keys) {
     Metric& metric = Catalog::MetricOf(*key);
@@ -275,14 +301,37 @@ void Index::InvalidateCachedSum(const TrackedShard& shard) {
   if (shard.in_cached_sum && !shard.is_gauge() && shard.entries.size() > 0) cached_sum_valid_ = false;
 }
 
-std::span<const ExactSum> Index::Totals() {
+void Index::MendCachedSum() {
+  if (std::exchange(cached_sum_valid_, true)) return;
+  cached_sum_.assign(catalog_.slot_count(), {});
+  for (const auto& [id, shard] : owned_) {
+    if (shard->in_cached_sum) AddValues(*shard, 0, cached_sum_);
+  }
+}
+
+std::span<const ExactSum> Index::TotalsOf(std::span<const Metric* const> metrics) {
   if (totals_valid_) return totals_;
-  if (!std::exchange(cached_sum_valid_, true)) {
-    cached_sum_.assign(catalog_.slot_count(), {});
-    for (const auto& [id, shard] : owned_) {
-      if (shard->in_cached_sum) AddValues(*shard, 0, cached_sum_);
+  MendCachedSum();
+  totals_.resize(catalog_.slot_count());
+  for (const Metric* metric : metrics) {
+    if (metric->type == Type::kGauge) continue;
+    for (const auto& [labels, cells] : metric->label_sets) {
+      for (const snapshot::Cell& cell : cells)
+        totals_[cell.slot] = cell.slot < cached_sum_.size() ? cached_sum_[cell.slot] : ExactSum();
+    }
+    for (const snapshot::Shard* shard : outside_cached_sum_) {
+      const auto holder = metric->holders.find(shard);
+      if (holder == metric->holders.end()) continue;
+      for (const std::uint32_t entry : holder->second.entries)
+        totals_[shard->entries.slots[entry]].Add(shard->entries.values[entry]);
     }
   }
+  return totals_;
+}
+
+std::span<const ExactSum> Index::Totals() {
+  if (totals_valid_) return totals_;
+  MendCachedSum();
   totals_ = cached_sum_;
   totals_.resize(catalog_.slot_count());
   for (const snapshot::Shard* shard : outside_cached_sum_) AddValues(*shard, 0, totals_);
@@ -297,6 +346,8 @@ snapshot::Snapshot Index::TakeSnapshot(bool with_totals) {
           .shards = shards_,
           .unfixed = unfixed_,
           .troubled = troubled_,
+          .rank_label = rank_label_,
+          .ranks = ranks_,
           .shard_tally = shard_tally_,
           .writer_tally = writer_tally_,
           .used_bytes = used_bytes_,

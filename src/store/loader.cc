@@ -16,6 +16,10 @@ constexpr std::size_t kChangesKept = 1 << 15;
 
 std::uint64_t Bits(double value) { return std::bit_cast<std::uint64_t>(value); }
 
+bool StoresTimes(const TrackedShard& shard) {
+  return shard.is_gauge() && shard.name.mode.fold == Fold::kMostRecent && shard.width == shard::Width::kTimestamped;
+}
+
 Error Shrinking() { return {"it keeps shrinking while it is read", Cause::kKeepsChanging}; }
 
 }  // namespace
@@ -45,9 +49,7 @@ void Loader::FindChanges(TrackedShard& shard, LoadBits load) {
     }
   };
   compare(shard.entries.values, 0);
-  if (shard.is_gauge() && shard.name.mode.fold == Fold::kMostRecent && shard.width == shard::Width::kTimestamped) {
-    compare(shard.entries.timestamps, sizeof(double));
-  }
+  if (StoresTimes(shard)) compare(shard.entries.timestamps, sizeof(double));
 }
 
 bool Loader::ApplyChanges(TrackedShard& shard) {
@@ -80,19 +82,41 @@ Loader::Outcome Loader::CheckMapped(TrackedShard& shard) {
   return Outcome::kTruncated;
 }
 
-Loader::Outcome Loader::ReadMapped(TrackedShard& shard) {
-  if (const Outcome outcome = CheckMapped(shard); outcome != Outcome::kUnchanged) return outcome;
-  const Outcome outcome = TryReadMapped(shard);
+template <typename Find>
+Loader::Outcome Loader::ReadMappedBy(TrackedShard& shard, Find find) {
+  Outcome outcome = CheckMapped(shard);
+  if (outcome != Outcome::kUnchanged) return outcome;
+  {
+    const Mapping::Guard guard(shard.mapping);
+    find(shard.mapping.ValueReader());
+    outcome = ConfirmChanges(shard);
+  }
   if (outcome == Outcome::kTruncated) Unmap(shard);
   return outcome;
 }
 
-Loader::Outcome Loader::TryReadMapped(TrackedShard& shard) {
-  const Mapping& mapping = shard.mapping;
-  const Mapping::Guard guard(mapping);
-  const auto load = mapping.ValueReader();
-  FindChanges(shard, load);
+Loader::Outcome Loader::ReadMapped(TrackedShard& shard) {
+  return ReadMappedBy(shard, [&](auto load) { FindChanges(shard, load); });
+}
 
+Loader::Outcome Loader::ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries) {
+  return ReadMappedBy(shard, [&](auto load) {
+    changes_.clear();
+    const auto compare = [&](double& known, std::uint32_t offset) {
+      if (const std::uint64_t bits = load(offset); bits != Bits(known)) changes_.push_back({&known, bits, offset});
+    };
+    for (const std::uint32_t entry : entries) {
+      if (entry >= shard.readable) continue;
+      const std::uint32_t offset = shard.entries.offsets[entry];
+      compare(shard.entries.values[entry], offset);
+      if (StoresTimes(shard)) compare(shard.entries.timestamps[entry], offset + sizeof(double));
+    }
+  });
+}
+
+Loader::Outcome Loader::ConfirmChanges(TrackedShard& shard) {
+  const Mapping& mapping = shard.mapping;
+  const auto load = mapping.ValueReader();
   // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
   if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
     const auto file = StatLink(shard.file_name, directory_.get());

@@ -252,7 +252,7 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   progress.wants_scan = progress.wants_scan || outcome.wants_scan;
 
   const bool to_be_shown = visit && progress.status && !progress.misplaced && request.depth != Depth::kEvents;
-  const snapshot::Snapshot snapshot = entry.refresher.TakeSnapshot(to_be_shown && request.depth == Depth::kValues);
+  const snapshot::Snapshot snapshot = entry.refresher.TakeSnapshot(to_be_shown ? request.depth : Depth::kEvents);
   const bool has_rival = DirectoriesOf(overview, Only(directory.rank)).size() > 1;
   Candidate candidate{ActivityOf(snapshot, latest->options->engine_marker), has_rival ? NewestBirth(snapshot) : 0};
 

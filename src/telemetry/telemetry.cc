@@ -58,20 +58,18 @@ class RankMetrics {
     GaugeFamily& up;
     GaugeFamily& health;
     GaugeFamily& last_progress;
+    GaugeFamily& signal;
   };
 
   RankMetrics(Families families, prometheus::Labels labels)
       : families_(families), labels_(std::move(labels)), up_(families_.up.Add(labels_)) {
-    for (const health::Health health : health::kEveryHealth) {
-      prometheus::Labels own = labels_;
-      // The rank's label may have this name too.
-      own.emplace(labels_.contains("health") ? "exported_health" : "health", ToString(health));
-      by_health_[health] = &families_.health.Add(own);
-    }
+    for (const health::Health health : health::kEveryHealth)
+      by_health_[health] = &families_.health.Add(With("health", ToString(health)));
   }
   ~RankMetrics() {
     families_.up.Remove(&up_);
     for (const auto& [health, gauge] : by_health_) families_.health.Remove(gauge);
+    for (const auto& [name, gauge] : by_signal_) families_.signal.Remove(gauge);
     if (last_progress_ != nullptr) families_.last_progress.Remove(last_progress_);
   }
   RankMetrics(const RankMetrics&) = delete;
@@ -80,16 +78,39 @@ class RankMetrics {
   void Set(const findings::RankStatus& status) {
     up_.Set(status.is_up() ? 1 : 0);
     for (const auto& [health, gauge] : by_health_) gauge->Set(health == status.health.verdict.health ? 1 : 0);
+    SetSignals(status.is_up() ? status.health.signals : health::Signals());
     if (!status.health.last_progress) return;
     if (last_progress_ == nullptr) last_progress_ = &families_.last_progress.Add(labels_);
     last_progress_->Set(*status.health.last_progress);
   }
 
  private:
+  /// The rank's label may have this name too.
+  prometheus::Labels With(const std::string& name, std::string_view value) const {
+    prometheus::Labels labels = labels_;
+    labels.emplace(labels_.contains(name) ? "exported_" + name : name, value);
+    return labels;
+  }
+
+  void SetSignals(const health::Signals& signals) {
+    std::erase_if(by_signal_, [&](const auto& kept) {
+      const bool has_gone = !ValueOf(signals, kept.first);
+      if (has_gone) families_.signal.Remove(kept.second);
+      return has_gone;
+    });
+    for (const auto& [name, signal] : signals) {
+      if (!signal.value) continue;
+      Gauge*& gauge = by_signal_[name];
+      if (gauge == nullptr) gauge = &families_.signal.Add(With("signal", name));
+      gauge->Set(*signal.value);
+    }
+  }
+
   Families families_;
   prometheus::Labels labels_;
   Gauge& up_;
   std::map<health::Health, Gauge*> by_health_;
+  std::map<std::string, Gauge*> by_signal_;
   Gauge* last_progress_ = nullptr;
 };
 
@@ -139,7 +160,8 @@ struct Telemetry::Metrics {
   RankMetrics::Families of_ranks{
       Gauges(registry, Own("rank_up"), "1 if the rank is up, 0 if it is down or missing."),
       Gauges(registry, Own("rank_health"), "1 for the health that the rank has, and 0 for the others."),
-      Gauges(registry, Own("rank_last_progress_timestamp_seconds"), "When the rank was last seen to make progress.")};
+      Gauges(registry, Own("rank_last_progress_timestamp_seconds"), "When the rank was last seen to make progress."),
+      Gauges(registry, Own("rank_signal"), "Each signal that has a value, for a rank that is up.")};
   GaugeFamily& findings = Gauges(registry, Own("findings"), "Findings present, by code.");
   ByState shards{Gauges(registry, Own("shards"), "Shard files, by the state of their writer.")};
   ByState writers{Gauges(registry, Own("writers"), "Writers that have shards, by state.")};

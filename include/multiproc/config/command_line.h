@@ -26,6 +26,7 @@ struct Invocation {
   bool enable_lifecycle = false;
 
   std::optional<View> view;
+  std::optional<std::string> named_view;
   std::optional<int> rank;
   std::string metric;
   std::string source;

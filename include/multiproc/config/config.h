@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "multiproc/health/settings.h"
 #include "multiproc/http/address.h"
 #include "multiproc/model/labels.h"
+#include "multiproc/named_view/definition.h"
 #include "multiproc/rules/rules.h"
 #include "multiproc/watch/layout.h"
 
@@ -25,19 +27,32 @@ struct Compaction {
   bool operator==(const Compaction&) const = default;
 };
 
+/// A named view's own port.
+struct ViewPort {
+  http::Address address;
+  bool insecure = false;
+};
+
 /// A whole configuration, checked, with absolute paths.
 struct Config {
   watch::Layout layout;
   std::string rank_label = "dp";
+  bool names_rank_label = false;  ///< `rank_label` is the file's, so ranks from a label are shown with it too.
+  std::string ranks_from_label;
   std::map<int, http::Address> rank_listen;
   bool rank_listen_insecure = false;
   std::vector<http::Address> listen = {{"127.0.0.1", 10190}};
   View view = View::kRanks;
   Labels labels;
   std::string profile;
+  bool profile_is_picked = false;  ///< By `auto`.
+  /// Under `auto`: the same configuration with each profile that may be picked, `none` first.
+  std::vector<std::shared_ptr<const Config>> choices;
   bool probe_liveness = true;
   rules::RuleSet rules;
   health::Settings health;
+  named_view::Definitions views;
+  std::map<std::string, ViewPort> view_ports;
   Limits limits;
   Compaction compaction;
 };
@@ -50,6 +65,8 @@ struct Sources {
   std::optional<bool> probe_liveness;
   std::vector<http::Address> listen;
 };
+
+bool IsBuiltInProfile(const std::string& profile);
 
 /// There are no roots if nothing names one.
 Result<Config> LoadWithoutRoot(const Sources& sources);

@@ -49,6 +49,7 @@ class MergeWorker {
   telemetry::Telemetry telemetry_;
   std::function<void(const std::string&)> on_status_;
   std::string status_;
+  std::string picked_profile_ = "none";
   Clock::time_point rescanned_ = Clock::now();
   Clock::duration diagnosis_cost_{};
 

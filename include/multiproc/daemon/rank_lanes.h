@@ -24,8 +24,8 @@ class RankLanes {
   void Submit(endpoints::DataRequest request, http::Respond respond);
   /// Has each lane run `work`, after what is queued there.
   void ForEach(const Lane::Work& work);
-  /// Frees the lanes of the ranks that have no directory in `overview`.
-  void Prune(const store::Overview& overview);
+  /// Frees the lanes of the ranks that are not among `ranks`.
+  void Prune(std::span<const merge::MergedRank> ranks);
 
  private:
   /// A rank takes one thread at most, so a small rank waits only if this many others are being answered.

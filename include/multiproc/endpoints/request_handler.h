@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "multiproc/endpoints/router.h"
@@ -20,8 +21,8 @@ class RequestHandler {
 
   RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope, bool exporter_metrics);
 
-  /// Answers them all from a reading that starts after they were made, and so is fresh for each. Returns whether the
-  /// scope has a directory.
+  /// Answers them all from readings that start after they were made, and so are fresh for each. Returns whether the
+  /// scope has a rank.
   bool Answer(const Batch& batch);
   /// Brings the findings up to date in the log and in the exporter's metrics, and shows them to `then`. It is only for
   /// the handler of the whole service.
@@ -35,6 +36,10 @@ class RequestHandler {
     Clock::duration reading_time;
   };
 
+  using Waiting = std::span<const Batch::value_type* const>;
+
+  /// From one reading.
+  bool AnswerAlike(Waiting waiting);
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
   findings::Diagnosis Diagnose(const Turn& turn);

@@ -12,19 +12,20 @@ namespace multiproc::endpoints {
 
 /// A request that needs the shards. Equal ones get the same answer, so they can share it.
 struct DataRequest {
-  enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation, kHealth };
+  enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation, kHealth, kNamedView };
 
   Kind kind = Kind::kView;
-  merge::Selector selector;  ///< For kView and kHealth.
+  merge::Selector selector;  ///< For kView, kHealth and kNamedView.
   exposition::Preference preference;
   exposition::NameFilter names;
-  std::string argument;  ///< The selector to explain, or the authority to advertise.
+  std::string argument;  ///< The selector to explain, the authority to advertise, or the view's name.
   bool tls = false;
   bool gzip = false;
   bool on_rank_port = false;
 
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
+  bool needs_only_named_metrics() const { return kind == Kind::kHealth || kind == Kind::kNamedView; }
 
   auto operator<=>(const DataRequest&) const = default;
 };

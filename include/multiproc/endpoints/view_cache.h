@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <tuple>
 
 #include "multiproc/endpoints/router.h"
 #include "multiproc/service/views.h"
@@ -15,7 +16,10 @@ class ViewCache final : public service::Cache {
  public:
   struct Content {
     service::Views views;
-    std::map<std::pair<DataRequest::Kind, merge::Selector>, std::map<exposition::Format, exposition::Encoder>> encoders;
+    /// By what was asked for, and the name of a named view.
+    std::map<std::tuple<DataRequest::Kind, merge::Selector, std::string>,
+             std::map<exposition::Format, exposition::Encoder>>
+        encoders;
   };
 
   /// Lends the content to `work`. It is not kept if that throws.

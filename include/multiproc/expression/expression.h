@@ -9,7 +9,8 @@
 #include "multiproc/expression/matchers.h"
 #include "multiproc/model/table.h"
 
-/// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum` and `vector`. docs/health.md describes it.
+/// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum`, `topk`, `timestamp` and `vector`.
+/// docs/health.md describes it.
 namespace multiproc::expression {
 
 /// As Prometheus would store it: no label is empty, and every label's name is plain. It has no name of its own.
@@ -32,6 +33,7 @@ class Expression {
   struct Select {
     std::string sample;
     Matchers matchers;
+    bool times = false;  ///< It gives when each series was set.
   };
   struct Number {
     double value = 0;
@@ -43,8 +45,11 @@ class Expression {
   struct Sum {
     std::vector<std::string> by;
   };
+  struct Top {
+    std::size_t count = 0;
+  };
   struct ToVector {};
-  using Step = std::variant<Select, Number, Arithmetic, Or, Sum, ToVector>;
+  using Step = std::variant<Select, Number, Arithmetic, Or, Sum, Top, ToVector>;
 
   static Result<Expression> Parse(std::string_view text);
 
@@ -52,6 +57,7 @@ class Expression {
   Vector Evaluate(const Source& source) const;
   /// Each name that `Evaluate` may ask its source for.
   std::vector<std::string_view> Families() const;
+  bool ReadsTimes() const;
 
  private:
   std::vector<Step> steps_;

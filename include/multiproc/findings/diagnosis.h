@@ -19,8 +19,10 @@ struct Observation {
   std::vector<merge::MergedRank> ranks;  ///< In order, so the root's own come first.
   /// For each directory, served or unused, if the refresh covered them all.
   std::map<watch::DirectoryId, DirectoryReport> reports;
-  health::HealthByRank health;     ///< Of the known ranks that it covered, even after a failure.
-  std::string compaction_failure;  ///< Why the daemon's last compaction failed, if it did.
+  health::HealthByRank health;       ///< Of the known ranks that it covered, even after a failure.
+  std::string profile;               ///< The built-in one in force. Empty for a file.
+  std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
+  std::string compaction_failure;    ///< Why the daemon's last compaction failed, if it did.
 };
 
 /// It points into an observation.

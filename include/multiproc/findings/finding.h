@@ -41,6 +41,8 @@ enum class Code : std::uint8_t {
   kCompactionFailing,
   kEngineEnded,
   kSignalUnusable,
+  kProfileMismatch,
+  kMetricInexact,
 };
 
 /// With an error, numbers are missing or wrong, or a rank does not serve.

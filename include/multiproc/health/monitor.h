@@ -12,15 +12,25 @@ namespace multiproc::health {
 
 using HealthByRank = std::map<RankId, RankHealth>;
 
-/// Those that are expected or have a directory. A root with no ranks counts as one.
-std::set<RankId> KnownRanks(const store::Overview& overview);
+/// The ranks that one reading serves.
+struct ServedRanks {
+  struct Examined {
+    const watch::DirectoryInfo* directory = nullptr;
+    RankFacts facts;
+  };
+
+  std::map<RankId, Examined> examined;  ///< Those that it covered.
+  std::set<int> labelled;               ///< All that come from the rank label, covered or not.
+  bool from_label = false;
+};
 
 /// The health of every rank of one service. Safe from any thread, and no rank waits for another.
 class Monitor {
  public:
-  /// For the known ranks that the refresh covered. `facts` has each directory that is served.
-  HealthByRank Judge(const store::Refreshed& refreshed, const store::Scope& only,
-                     const std::map<watch::DirectoryId, RankFacts>& facts, const RankMonitor::Context& context);
+  /// For the known ranks in `only`: those that are expected, or have a directory or a label. A root with no ranks
+  /// counts as one.
+  HealthByRank Judge(const store::Refreshed& refreshed, const store::Scope& only, const ServedRanks& served,
+                     const RankMonitor::Context& context);
 
  private:
   std::shared_ptr<RankMonitor> MonitorOf(RankId rank);

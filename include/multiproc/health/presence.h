@@ -16,6 +16,8 @@ struct Presence {
   bool may_have_lost_engine = false;  ///< It shows no engine, living or dead, and yet has made progress.
 };
 
+/// For a rank from a label whose writers are all dead. `expected`: `layout.ranks` lists it.
+Presence OfRemains(RankFacts::Remains remains, bool expected);
 /// Whether `OfEngines` applies. `expected` is `layout.engines`, or 0.
 bool IsRunByEngines(const RankFacts& facts, std::size_t expected);
 Presence OfEngines(const RankFacts& facts, std::size_t expected);

@@ -27,11 +27,19 @@ struct RankFacts {
   std::int64_t newest_birth_ns = 0;  ///< Of its shards, if all are dead.
   std::optional<uid_t> owner;        ///< Of the newest, likewise.
 
+  /// What a rank from a label is, whose writers are all dead.
+  enum class Remains : std::uint8_t {
+    kOfThisRun,
+    kBeforeRestart,  ///< All the directory's live writers came later, and no rank has one yet.
+    kOfEarlierRun,   ///< The same, but other ranks have.
+  };
+  std::optional<Remains> remains;
+
   std::optional<Signals> signals;  ///< Nothing if they need values, and the snapshot has none.
   std::string doubt;               ///< Why the signals may show work that is not there, or hide progress.
 };
 
-/// `rank` is the merge of `snapshot`.
+/// `rank` is the merge of `snapshot`, or a part of that.
 RankFacts Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings);
 
 }  // namespace multiproc::health

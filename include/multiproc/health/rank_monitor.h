@@ -21,6 +21,7 @@ struct RankHealth {
   bool may_have_lost_engine = false;  ///< Likewise.
   std::vector<std::string> outlived;  ///< As in `EngineHistory`.
   bool never_used = false;            ///< Its directory has been empty for as long as we have watched.
+  bool of_earlier_run = false;        ///< It is a rank from a label that the server in its directory may not have.
   bool needs_values = false;          ///< The reading had none, so the verdict is an earlier one.
 };
 
@@ -44,7 +45,8 @@ class RankMonitor {
   void Inherit(RankMonitor& gone);
 
  private:
-  Presence FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory, const Context& context);
+  Presence FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
+                        const Context& context);
   Verdict JudgeWork(const RankFacts& facts, const Signals& signals, const Context& context);
   /// Why what the shards say may be only that they were deleted, or nothing.
   std::string FindDeletion() const;

@@ -22,6 +22,7 @@ struct Request {
   std::string authority;  ///< How the client reached us: its Host header, else our own address.
   bool tls = false;
   std::optional<int> rank;  ///< On a rank's own port.
+  std::string view;         ///< On a named view's own port.
 };
 
 struct Response {

@@ -19,6 +19,7 @@ namespace multiproc::http {
 struct ListenerSpec {
   Address address;
   std::optional<int> rank;  ///< For a rank's own port.
+  std::string view;         ///< For a named view's own port.
   bool insecure = false;    ///< Exempt from TLS and passwords.
   bool closed = false;      ///< Set by the server, for the connections that outlast their listener.
 };

@@ -28,5 +28,8 @@ struct Engines {
 /// `marker` may be null. `engine_gauges` stand in for it if no writer has set it.
 Engines FindEngines(const snapshot::Snapshot& snapshot, const snapshot::Metric* marker,
                     std::span<const snapshot::Metric* const> engine_gauges);
+/// The same for one of the snapshot's `ranks`, whose shards are counted in `shards`.
+Engines FindEnginesOf(int rank, const snapshot::Snapshot& snapshot, const snapshot::Metric* marker,
+                      const Tally& shards);
 
 }  // namespace multiproc::merge

@@ -6,29 +6,16 @@
 #include <vector>
 
 #include "multiproc/merge/across.h"
-#include "multiproc/merge/engines.h"
 #include "multiproc/merge/fold.h"
+#include "multiproc/merge/gauge_treatment.h"
 #include "multiproc/merge/trace.h"
 
 namespace multiproc::merge {
 
-/// The mode that a gauge is merged by, and how that came about.
-struct ModeChoice {
-  Mode in_force;              ///< The rule's, else the one that its leading shard was written with.
-  std::vector<Mode> written;  ///< Each that its shards have. More than one is a conflict.
-  bool lacks_times = false;   ///< The rule asks for the most recent of values that have no times, so their own stays.
-};
-
 /// How one gauge's rows come from a snapshot's entries, for as long as the snapshot's serial and the engines stand.
 class GaugePlan {
  public:
-  /// What it is planned from.
-  struct Source {
-    const snapshot::Snapshot& snapshot;
-    const snapshot::Metric& metric;
-    const rules::Policy& policy;
-    const Engines& engines;
-  };
+  using Source = GaugeSource;
   /// The engines as contributors, in their order, and the Unix time that `max_age` goes by.
   struct Moment {
     std::span<const Contributor* const> engines;
@@ -42,7 +29,10 @@ class GaugePlan {
   /// How many rows it would have at most, if it keeps writers apart; else 0. It costs far less than the plan.
   static std::size_t RowsByWriter(const Source& source);
 
-  void Evaluate(const Moment& moment, std::span<double> values) const;
+  /// `times` has a place for each row if it `has_times`, and is empty otherwise.
+  void Evaluate(const Moment& moment, std::span<double> values, std::span<double> times) const;
+  /// For each row, whether a writer that is not dead has it.
+  std::vector<bool> FindLiveRows() const;
   /// One engine's own value for a row, or kAbsent.
   double EngineValue(std::size_t row, std::size_t engine, double now) const;
   /// Plans and evaluates by the same steps, and notes what each makes of every entry.
@@ -51,15 +41,18 @@ class GaugePlan {
 
   const SharedLayout& layout() const { return layout_; }
   const ModeChoice& mode() const { return mode_; }
+  bool has_times() const;
+  bool goes_by_time() const;
 
  private:
   struct Input {
     const snapshot::Shard* shard = nullptr;
     std::uint32_t entry = 0;
     Role role = Role::kCounted;
+    const double* time = nullptr;  ///< Its own, or the one that it borrows. Null if it has none to borrow.
 
     double value() const { return shard->entries.values[entry]; }
-    double timestamp() const { return shard->entries.timestamps[entry]; }
+    double timestamp() const { return time != nullptr ? *time : 0; }
   };
   /// Entries to merge by the mode. Those whose values are fixed are merged already, unless the plan is traced.
   struct Pool {
@@ -72,22 +65,26 @@ class GaugePlan {
   struct Recipe {
     std::vector<Pool> engines;  ///< Those that have the series, in order.
     Pool others;                ///< Empty if an engine has the series.
+    std::uint32_t treatment = 0;
+    bool is_live = false;
+  };
+  /// A row's value, and when it was set.
+  struct Sample {
+    double value = kAbsent;
+    double time = 0;
   };
   using TracedInputs = std::vector<TracedInput>;
 
   GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced);
 
   Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;
-  double EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
-  double CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
-  double FoldPool(const Pool& pool, double now, TracedInputs* trace) const;
+  Sample EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  Sample CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  static Sample FoldPool(const Pool& pool, const Treatment& treatment, double now, TracedInputs* trace);
 
   ModeChoice mode_;
   bool traced_;
-  bool by_engine_;
-  bool zero_if_empty_;
-  std::optional<double> max_age_;
-  rules::Across across_;
+  std::vector<Treatment> treatments_;
   SharedLayout layout_;
   std::vector<Recipe> recipes_;
   std::vector<std::pair<Labels, Input>> left_out_;  ///< Only if the plan is traced.

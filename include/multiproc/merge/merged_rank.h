@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,8 +16,9 @@ namespace multiproc::merge {
 
 /// A metric, merged over the writers of one rank. Its buckets are not cumulative.
 struct RankFamily {
-  SharedLayout layout;    ///< Without rows if it overflows, or for totals that are dropped.
-  std::size_t first = 0;  ///< Where its cells start among the rank's values.
+  SharedLayout layout;     ///< Without rows if it overflows, or for totals that are dropped.
+  std::size_t first = 0;   ///< Where its cells start among the rank's values.
+  bool has_times = false;  ///< It is a gauge whose cells are followed by the time of each.
   rules::Policy policy;
   ModeChoice mode;                            ///< For a gauge.
   std::vector<std::uint64_t> bucket_layouts;  ///< A hash for each set of buckets that its writers use.
@@ -27,6 +29,7 @@ struct RankFamily {
 
   const std::string& name() const { return layout->name; }
   Type type() const { return layout->type; }
+  std::size_t value_count() const { return std::size_t{layout->cells} * (has_times ? 2 : 1); }
   bool is_gauge() const { return type() == Type::kGauge; }
   /// As its writers declared it.
   std::string_view metric_name() const { return BaseName(name(), type()); }
@@ -38,8 +41,14 @@ struct RankPlan {
   Engines engines;
   std::vector<RankFamily> families;  ///< By metric name, then type.
   boost::unordered_flat_map<std::string_view, const RankFamily*, std::hash<std::string_view>> by_name;
+  std::size_t value_count = 0;
+  std::set<std::string> replicated_along;  ///< The labels in which live replicas of some gauge differ.
+  /// A value of the rank label that names no rank, if a series has one.
+  std::string stray_label_value;
   std::uint64_t serial = NextSerial();
 
+  /// Gives the families their places among the values, and indexes them.
+  void Arrange();
   /// By exposed name. Null if there is none.
   const RankFamily* Find(std::string_view name) const;
 };
@@ -48,6 +57,8 @@ struct RankValues {
   std::vector<double> cells;
   /// For each metric that a family here is weighted by. The names are the rules' own.
   std::vector<std::pair<std::string_view, double>> weights;
+  /// The totals in which a dead replica hides the counts of a live one.
+  std::vector<std::string> held_back;
 };
 
 /// A rank is any set of writers with a `RankId`. Nothing here or in a view depends on its being a directory.
@@ -58,10 +69,13 @@ class MergedRank final : public Contributor {
   Tally shards;
   Tally writers;
   bool only_zeros = false;  ///< As `Snapshot::HoldsOnlyZeros`, but false for a rank that has a number.
+  bool from_label = false;  ///< It is the series that have one value of the rank label, or those that have none.
   std::shared_ptr<const RankPlan> plan;
   std::shared_ptr<const RankValues> values;  ///< Null if the snapshot had no totals.
 
   std::span<const double> ValuesOf(const RankFamily& family) const;
+  /// Its buckets are not cumulative.
+  Table TableOf(const RankFamily& family) const;
   double Weight(const std::string& metric) const override;
   double Value(const std::string& metric, std::string_view identity) const override;
 };

@@ -6,17 +6,20 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/merge/merged_rank.h"
+#include "multiproc/merge/measures.h"
+#include "multiproc/merge/replica_plan.h"
 #include "multiproc/merge/totals_plan.h"
 
 namespace multiproc::merge {
 
-/// Merges the writers in successive snapshots of one set of shards. It keeps its plans from one to the next, and does
-/// no I/O. For one thread at a time.
+/// Merges the writers in successive snapshots of one set of shards, and counts replicas once. It keeps its plans from
+/// one to the next, and does no I/O. For one thread at a time.
 class RankMerger {
  public:
-  explicit RankMerger(std::shared_ptr<const rules::RuleSet> rules, const Limits& limits = {})
-      : rules_(std::move(rules)), limits_(limits) {}
+  /// With `only`, which must last as long as `rules`, it sees no other metrics.
+  explicit RankMerger(std::shared_ptr<const rules::RuleSet> rules, const Limits& limits = {},
+                      const snapshot::Names* only = nullptr)
+      : rules_(std::move(rules)), limits_(limits), only_(only) {}
 
   /// `now`, in Unix seconds, is what `max_age` goes by.
   MergedRank Merge(const snapshot::Snapshot& snapshot, RankId id, std::string origin, double now);
@@ -35,12 +38,8 @@ class RankMerger {
     rules::Policy policy;
     std::optional<GaugePlan> gauge;
     std::optional<TotalsPlan> totals;
+    std::optional<ReplicaPlan> replicas;
     std::optional<snapshot::Overflow> overflow;
-  };
-  /// What a name in `weighted_by` stands for.
-  struct Measure {
-    const RankFamily* family = nullptr;
-    bool by_sum = false;  ///< Otherwise a summary or a histogram weighs its count.
   };
 
   void FollowMetrics(const snapshot::Snapshot& snapshot);
@@ -49,14 +48,15 @@ class RankMerger {
   static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, Recipe& recipe);
   void Evaluate(const snapshot::Snapshot& snapshot, double now);
 
+  static void EvaluateFamily(const snapshot::Snapshot& snapshot, const Recipe& recipe, const RankFamily& family,
+                             const GaugePlan::Moment& moment, RankValues& values);
+  bool HoldsOnlyZeros(const snapshot::Snapshot& snapshot) const;
+
   const Recipe& RecipeOf(const RankFamily& family) const;
-  Measure FindMeasure(const std::string& name) const;
-  /// Calls `visit` with each value that a writer who is not dead holds of it, and with that writer's shard.
-  template <typename Visit>
-  void ForEachHeld(const snapshot::Snapshot& snapshot, const Measure& measure, Visit visit) const;
 
   std::shared_ptr<const rules::RuleSet> rules_;
   Limits limits_;
+  const snapshot::Names* only_;
 
   // As of the snapshot's serial.
   std::uint64_t serial_ = 0;
@@ -67,8 +67,7 @@ class RankMerger {
 
   // Also as of the engines.
   std::shared_ptr<const RankPlan> plan_;
-  std::map<std::string_view, Measure> measures_;
-  std::size_t cells_ = 0;
+  Measures measures_;
   bool goes_by_time_ = false;
 
   // Also as of the snapshot's writes. Each is worked out when first needed.

@@ -13,6 +13,7 @@ enum class Role : std::uint8_t {
   kNotTheEngine,
   kRankDown,
   kShadowed,
+  kDropped,
   // Decided by the values.
   kNeverSet,
   kOvertaken,
@@ -21,6 +22,7 @@ enum class Role : std::uint8_t {
   kNotANumber,
   kOlderEngine,
   kNoWeight,
+  kReplica,
 };
 
 /// Why the input does not count. Empty if it does.

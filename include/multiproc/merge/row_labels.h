@@ -20,6 +20,7 @@ class RowLabels {
   Labels Kept(Labels labels) const;
 
   const rules::Policy& policy_;
+  bool drops_;
   LabelRenamer renamer_;
 };
 

@@ -21,6 +21,8 @@ class TotalsPlan {
 
   /// Adds to `values`. A histogram's buckets are not cumulative yet, and it has no count.
   void Evaluate(std::span<const ExactSum> totals, std::span<double> values) const;
+  /// For each row, whether a writer that is not dead has it.
+  std::vector<bool> FindLiveRows(const snapshot::Snapshot& snapshot, const snapshot::Metric& metric) const;
   /// Sends each shard's entries along the same routes. `values` are from `Evaluate`.
   Trace Explain(const snapshot::Metric& metric, std::span<const double> values, const TraceRequest& request) const;
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "multiproc/merge/role.h"
@@ -17,6 +19,13 @@ struct TracedInput {
   Role role = Role::kCounted;
 };
 
+/// Those that were counted turn out not to be.
+inline void Demote(std::span<TracedInput> inputs, Role role) {
+  for (TracedInput& input : inputs) {
+    if (input.role == Role::kCounted) input.role = role;
+  }
+}
+
 struct TracedSeries {
   Row row;
   std::uint32_t offset = 0;  ///< Among the row's cells.
@@ -27,6 +36,11 @@ struct TracedSeries {
 struct Trace {
   std::vector<TracedSeries> series;
   std::size_t omitted = 0;  ///< Wanted, but past the limit.
+
+  void Truncate(std::size_t limit) {
+    omitted += series.size() - std::min(series.size(), limit);
+    series.resize(std::min(series.size(), limit));
+  }
 };
 
 struct TraceRequest {

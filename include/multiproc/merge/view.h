@@ -23,6 +23,8 @@ struct ViewOptions {
   std::string rank_label = "dp";
   Labels constants;
   Limits limits;
+  /// The label that ranks came from, which they are given back. Empty if they are to have `rank_label`.
+  std::string label_of_ranks;
 
   bool operator==(const ViewOptions&) const = default;
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "multiproc/merge/family_choice.h"
+#include "multiproc/model/label_renamer.h"
 
 namespace multiproc::merge {
 
@@ -13,6 +14,7 @@ struct Labelling {
   std::string rank_label;  ///< Empty if the view has no ranks to tell apart.
   Labels constants;
   bool combine = false;
+  bool restores_label = false;  ///< The ranks came from that label, so the root's series may have it too.
 
   bool operator==(const Labelling&) const = default;
 };
@@ -29,6 +31,8 @@ class ViewFamily {
   Table table() const { return {layout_.get(), values_}; }
   const std::vector<Member>& members() const { return members_; }
   const rules::Across& across() const { return across_; }
+  /// For one row of a gauge, which rules with label matchers may set apart.
+  const rules::Across& across(std::size_t row) const { return row_across_.empty() ? across_ : *row_across_[row]; }
   /// What each rank brings to a row of a gauge that is combined.
   void GatherShares(std::size_t row, std::vector<Share>& shares) const;
 
@@ -40,6 +44,8 @@ class ViewFamily {
 
   void LayOut();
   void BuildRows();
+  const rules::Across& AcrossFor(const rules::Policy& policy) const;
+  Labels LabelsOf(const Row& row, RankId rank, const rules::Policy& policy, const LabelRenamer& renamer) const;
   void KeepServed(const TableLayout& old);
   void EvaluateTotals();
 
@@ -51,6 +57,7 @@ class ViewFamily {
   bool shares_layout_ = false;  ///< With its only member, to which the view adds nothing. The next two are then empty.
   std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
   std::vector<std::vector<Source>> sources_;       ///< For each row of a gauge.
+  std::vector<const rules::Across*> row_across_;   ///< Likewise, if they may differ.
   std::vector<double> values_;
   std::vector<double> served_;  ///< The last values of a counter, summary or histogram.
 };

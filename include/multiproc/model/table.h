@@ -18,10 +18,13 @@ inline constexpr std::uint64_t kAbsentBits = 0x7FF8'0000'AB5E'0000;
 inline constexpr double kAbsent = std::bit_cast<double>(kAbsentBits);
 inline bool IsAbsent(double value) { return std::bit_cast<std::uint64_t>(value) == kAbsentBits; }
 
+/// Equal for label sets that Prometheus would read as one.
+std::string IdentityOf(const Labels& labels);
+
 /// One label set of a family.
 struct Row {
   Labels labels;
-  std::string identity;        ///< Equal for label sets that Prometheus would read as one.
+  std::string identity;
   std::vector<double> bounds;  ///< A histogram's, ascending to +Inf.
   std::uint32_t first = 0;     ///< Where its cells start among the table's values.
 
@@ -54,6 +57,7 @@ using SharedLayout = std::shared_ptr<const TableLayout>;
 struct Table {
   const TableLayout* layout = nullptr;
   std::span<const double> values;
+  std::span<const double> times;  ///< When each row of a gauge was set, or 0. Empty where that is not known.
 };
 
 using Tables = std::span<const Table>;

@@ -4,9 +4,11 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "multiproc/expression/matchers.h"
 #include "multiproc/model/metric.h"
 
 namespace multiproc::rules {
@@ -15,11 +17,12 @@ namespace multiproc::rules {
 struct Within {
   bool engine = false;
   Mode mode;
+  bool keeps_fold = false;  ///< It is `live`: the mode that the gauge was written with, without dead writers.
 };
 
 /// How a gauge's ranks combine.
 struct Across {
-  enum class Method : std::uint8_t { kSum, kMin, kMax, kMean, kPerRank, kWeighted };
+  enum class Method : std::uint8_t { kSum, kMin, kMax, kMean, kPerRank, kOmit, kWeighted };
 
   Method method = Method::kPerRank;
   std::vector<std::string> weighted_by;
@@ -29,20 +32,37 @@ struct Across {
   bool operator==(const Across&) const = default;
 };
 
+using LabelNames = std::vector<std::string>;
+
 struct Rule {
-  std::string match;   ///< A glob on the name in the text format's TYPE line.
-  std::string origin;  ///< "file:line".
+  std::string match;                           ///< A glob on the name in the text format's TYPE line.
+  std::optional<expression::Matchers> series;  ///< If it is for only some of a family's series.
+  std::string series_text;                     ///< Those matchers as they were written, with their braces.
+  std::string origin;                          ///< "file:line".
   std::optional<Within> within_rank;
   std::optional<Across> across_ranks;
   std::optional<std::chrono::milliseconds> max_age;
-  std::optional<std::vector<std::string>> drop_labels;
+  std::optional<std::string> times_from;
+  std::optional<bool> unset_is_zero;
+  std::optional<LabelNames> replicas;
+  std::optional<LabelNames> drop_labels;
   std::optional<bool> drop;
+
+  std::string MatchAsWritten() const { return match + series_text; }
 };
 
 /// Where `when` is above 0 in a rank, or always if it is empty, `metric` must exist there.
 struct Expectation {
   std::string metric;
   std::string when;
+  std::string hint;
+};
+
+/// `metric` is known to be wrong on a server that has replicas along any of these labels.
+struct Inexactness {
+  std::string metric;
+  LabelNames with_replicas;
+  std::string why;
   std::string hint;
 };
 
@@ -57,33 +77,59 @@ struct Setting {
   const T* operator->() const { return value; }
 };
 
-/// What the rules say of one family. It points into its `RuleSet`.
+/// What the rules say of one family, or of one series. It points into its `RuleSet`.
 struct Policy {
   Setting<Within> within_rank;
   Setting<Across> across_ranks;
   Setting<std::chrono::milliseconds> max_age;
-  Setting<std::vector<std::string>> drop_labels;
+  Setting<std::string> times_from;
+  Setting<bool> unset_is_zero;
+  Setting<LabelNames> replicas;
+  Setting<LabelNames> drop_labels;
   Setting<bool> drop;
+  /// All the rules for the family, if any has label matchers. The settings above are from those that have none.
+  std::vector<const Rule*> by_series;
+  bool is_gauge = false;
 
-  bool dropped() const { return drop && *drop; }
-  bool Drops(const std::string& label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
+  /// The policy for one series of the family.
+  Policy For(const Labels& labels) const;
+  /// Whether some of the family's series may have a value for this key of a rule.
+  template <typename T>
+  bool MaySet(std::optional<T> Rule::* key) const {
+    return std::ranges::any_of(by_series, [key](const Rule* rule) { return rule->series && (rule->*key); });
+  }
+
+  /// Whether no series is left.
+  bool dropped() const;
   bool by_engine() const { return within_rank && within_rank->engine; }
+  bool IsReplicaLabel(const std::string& label) const { return replicas && std::ranges::count(*replicas, label) > 0; }
+  bool Drops(const std::string& label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
+  /// Replicas must stay apart until they have been counted once.
+  bool DropsWithWriters(const std::string& label) const { return Drops(label) && !IsReplicaLabel(label); }
+  /// The dropped labels that nothing has a use for.
+  LabelNames DroppedOnReading() const;
 };
 
 /// The configuration's rules, then the profile's.
 struct RuleSet {
   std::vector<Rule> rules;
   std::string engine_marker;
+  std::string startup_metric;  ///< It is there before the server has anything that a signal reads.
   std::vector<Expectation> expect;
+  std::vector<Inexactness> inexact;
 
   /// Key by key, the first rule that matches wins. The keys for gauges apply to nothing else.
   Policy For(const std::string& exposed_name, Type type) const;
-  /// Whether a weighted mean of some other gauge may depend on this one.
-  bool WeighsOthers(const std::string& gauge, const Policy& policy) const;
+  /// Whether the merge of some other gauge may depend on this one.
+  bool IsInputToOthers(const std::string& gauge, const Policy& policy) const;
+  /// `names`, with all that the merges of those families may read.
+  std::set<std::string> WithInputs(std::set<std::string> names) const;
 };
 
 /// With no rule: sum, min and max combine likewise, and the other modes have no natural total.
 Across DefaultAcross(Mode mode);
+/// For a gauge whose name ends in `_i`, the gauges `_0` to `_i-1`.
+std::vector<std::string> ChainBefore(const std::string& gauge);
 
 std::string ToString(const Within& within);
 std::string ToString(const Across& across);

@@ -14,18 +14,20 @@ namespace multiproc::service {
 /// The service at one moment, with each rank merged. It holds no lock, and no later reading changes it.
 struct Reading : findings::Observation {
   std::shared_ptr<const config::Config> config;
+  bool covers_all = false;  ///< Every directory was looked at, whatever was asked for.
 
   /// After an error nothing may be served.
   const Status& status() const { return refreshed.status; }
 };
 
-/// One directory, just after it was merged. Only `rank` may be copied and kept.
+/// One directory, just after it was merged. Only `rank` and `parts` may be copied and kept.
 struct Inspection {
   const config::Config& config;
   const watch::DirectoryInfo& directory;
   const snapshot::Snapshot& snapshot;
   const merge::RankMerger& merger;
   const merge::MergedRank& rank;
+  std::span<const merge::MergedRank> parts;  ///< By its rank label. They are served unless ranks have directories.
 };
 
 /// Plans and text that are kept only to save time.
@@ -51,8 +53,9 @@ class Service {
   /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
 
-  /// At `Depth::kEvents` there are no ranks and no health, and at `kGauges` they have no values. Like all that is done
-  /// with a reading, it throws `std::bad_alloc` at `limits.memory`.
+  /// At `Depth::kEvents` there are no ranks and no health, and at `kGauges` they have no values. At `kNamed` they have
+  /// only the metrics of the signals and the named views, and cannot be diagnosed. Like all that is done with a
+  /// reading, it throws `std::bad_alloc` at `limits.memory`.
   Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
 
   /// Runs `work`. Whenever that runs out of memory, it drops the caches, leaves out more of the largest families and
@@ -72,6 +75,10 @@ class Service {
   Reading ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
                     const Inspector& inspect);
 
+  // These need `mutex_`.
+  void PutInForce(std::shared_ptr<const config::Config> config);
+  void PickProfile(const Reading& reading);
+
   void DropCaches();
   /// `tried` is the budget that proved too high. False if it can go no lower.
   bool LowerBudget(std::size_t tried);
@@ -79,6 +86,7 @@ class Service {
   Listener listener_;
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
+  std::vector<std::shared_ptr<const config::Config>> choices_;
   std::string compaction_failure_;
   std::vector<std::weak_ptr<Cache>> caches_;
   std::optional<Clock::time_point> budget_lowered_;

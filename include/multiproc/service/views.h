@@ -2,11 +2,15 @@
 
 #include <map>
 
+#include "multiproc/named_view/evaluator.h"
 #include "multiproc/service/service.h"
 
 namespace multiproc::service {
 
 merge::Selector SelectorOf(config::View view);
+
+/// The label that tells the reading's ranks apart in its views.
+std::string RankLabelOf(const Reading& reading);
 
 /// Turns readings into views and diagnoses, and keeps their plans from one reading to the next. What it returns lasts
 /// until it is given another reading. For one thread at a time. Once it has thrown `std::bad_alloc`, it must be
@@ -18,17 +22,24 @@ class Views {
   /// The same, but fails for a single rank that is down or missing, and with `kNotFound` for one unheard of.
   Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
 
+  /// A named view of the service, or of the rank that a single `selector` names. The reading must have succeeded at
+  /// `Depth::kNamed`. Fails as `Scrape` does, and unless a rank that it covers is serving.
+  Result<Tables> ScrapeNamed(const Reading& reading, const std::string& name, const merge::Selector& selector);
+
   /// The view's families and exclusions. They have values only if this reading has been merged.
   const merge::View& Plan(const Reading& reading, const merge::Selector& selector);
   /// The reading must cover all ranks, successfully or not, and outlive the result.
   findings::Diagnosis Diagnose(const Reading& reading);
 
  private:
+  static merge::ViewOptions OptionsOf(const config::Config& config, Labels constants);
   merge::View& ViewOf(const Reading& reading, const merge::Selector& selector);
 
   std::shared_ptr<const config::Config> config_;
   merge::ViewOptions options_;
   std::map<merge::Selector, merge::View> views_;
+  std::map<merge::Selector, merge::View> of_named_metrics_;
+  std::map<std::pair<std::string, merge::Selector>, named_view::Evaluator> evaluators_;
   findings::Diagnoser diagnoser_;
 };
 

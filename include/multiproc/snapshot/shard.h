@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -105,6 +106,9 @@ struct Shard : ShardInfo {
   Troubles troubles;
   std::string seal;  ///< For our archives, the batch last folded in.
 };
+
+/// At the least: a write through a mapping need not move a file's time.
+inline std::int64_t LastWritten(const Shard* shard) { return std::max(shard->file.born_ns(), shard->file.modified_ns); }
 
 /// By birth time, else mtime, then by name.
 inline bool IsNewer(const ShardInfo& a, const ShardInfo& b) {

@@ -1,17 +1,23 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/base/exact_sum.h"
+#include "multiproc/model/rank.h"
 #include "multiproc/snapshot/shard.h"
 
 namespace multiproc::snapshot {
 
 using Shards = boost::unordered_flat_set<const Shard*>;
+
+/// For each value of the rank label, the shards that have a series with it.
+using LabelledRanks = std::map<int, Shards>;
 
 /// What has become of the engines, which the shards alone may no longer show.
 struct EngineHistory {
@@ -32,11 +38,14 @@ struct Snapshot {
   const Shards& shards;
   const Shards& unfixed;   ///< Those that are not `IsFixed`. Any that has entries and is not dead is among them.
   const Shards& troubled;  ///< Those with any `Troubles`.
+  const RankLabel& rank_label;
+  const LabelledRanks& ranks;
   Tally shard_tally;
   Tally writer_tally;  ///< A writer is an id, and is as alive as the most alive of its shards. Archives have none.
   std::uint64_t used_bytes = 0;
   std::size_t spare_memory = SIZE_MAX;  ///< For what the store does not reckon with: a row for each writer.
-  /// By slot: the sum over all shards, gauges aside. Nothing if the refresh read only the gauges' values.
+  /// By slot: the sum over all shards, gauges aside. Nothing if the refresh read only the gauges' values. If it
+  /// read only some metrics, the other slots are of no use.
   std::optional<std::span<const ExactSum>> totals;
   std::uint64_t serial = 0;  ///< Changes with everything but the values of unfixed shards.
   std::uint64_t writes = 0;  ///< Changes with those values.
@@ -65,8 +74,17 @@ struct Snapshot {
   }
 };
 
+using Names = std::set<std::string>;
+
+/// The metrics, of any type, that one of the names stands for: as a family's, a counter's without `_total`, or a
+/// sample's. They are in the order of `metrics`.
+std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names);
+
 /// Whether any of the entries is not 0.
 bool HasSet(const Shard& shard, const Holding& holding);
+
+/// The same for the entries of one of the snapshot's `ranks`. With no rank, all count.
+bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank);
 
 /// Of the shards that may be an engine's, none of which is dead, those that count. The newest come first.
 std::vector<const Shard*> ChooseEngines(std::vector<const Shard*> candidates);

@@ -53,8 +53,8 @@ class DirectoryRefresher {
 
   Outcome Refresh(const Request& request);
 
-  /// It lasts until the next call to anything else.
-  snapshot::Snapshot TakeSnapshot(bool with_totals);
+  /// It has the totals that a refresh to `depth` makes current, and lasts until the next call to anything else.
+  snapshot::Snapshot TakeSnapshot(Depth depth);
 
  private:
   /// The state of one `Refresh`.
@@ -88,6 +88,8 @@ class DirectoryRefresher {
   void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
   void Fail(TrackedShard& shard, const Error& error, Pass& pass);
   std::span<TrackedShard* const> Unfixed();
+  void FindNamed();
+  Loader::Outcome ReadValues(TrackedShard& shard, Pass& pass);
   bool HasEngines();
   bool ForksGoOn(const process::Identity& ended);
 
@@ -101,6 +103,10 @@ class DirectoryRefresher {
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
   std::vector<TrackedShard*> unfixed_;
   std::uint64_t unfixed_serial_ = 0;
+  // The metrics of `Depth::kNamed`, and their entries in each unfixed shard.
+  std::vector<const Metric*> named_;
+  boost::unordered_flat_map<const snapshot::Shard*, std::vector<std::uint32_t>> named_entries_;
+  std::uint64_t named_serial_ = 0;
   std::uint64_t awaited_scan_ = 0;                      ///< The latest that any shard has been told to await.
   std::pair<std::uint64_t, std::size_t> balanced_for_;  ///< The index's serial, and the allowance.
 };

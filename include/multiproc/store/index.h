@@ -39,6 +39,7 @@ class Index {
   void SetUsed(TrackedShard& shard, std::uint32_t used);
   /// As `Catalog::Configure`.
   bool Configure(const Limits& limits, Reducer reducer);
+  void SetRankLabel(const RankLabel& label);
   /// Frees the room of what has gone, if that is much.
   void Shrink();
   /// Some of the shard's values have been changed in place.
@@ -46,6 +47,8 @@ class Index {
 
   /// It lasts until the next change.
   snapshot::Snapshot TakeSnapshot(bool with_totals);
+  /// Sums these metrics alone, for a snapshot that has no totals.
+  std::span<const ExactSum> TotalsOf(std::span<const Metric* const> metrics);
 
   /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
   std::span<const Key* const> LikelyKeys(Type type) const;
@@ -59,12 +62,15 @@ class Index {
  private:
   void AddHoldings(TrackedShard& shard, std::size_t first);
   void RemoveHoldings(TrackedShard& shard);
+  void AddToRanks(TrackedShard& shard, std::size_t first);
+  void RemoveFromRanks(TrackedShard& shard);
   void ForgetNewestHolder(Metric& metric);
   void FindNewestHolders();
   void Count(const TrackedShard& shard, bool add);
   void ChooseSum(TrackedShard& shard);
   void AddToCachedSum(const TrackedShard& shard, std::size_t first);
   void InvalidateCachedSum(const TrackedShard& shard);
+  void MendCachedSum();
   std::span<const ExactSum> Totals();
   void Changed();
 
@@ -73,6 +79,8 @@ class Index {
   snapshot::Shards shards_;
   snapshot::Shards unfixed_;
   snapshot::Shards troubled_;
+  RankLabel rank_label_;
+  snapshot::LabelledRanks ranks_;
   std::array<const TrackedShard*, 4> last_indexed_{};  ///< By type.
   boost::unordered_flat_map<std::string, Tally> writers_;
   Tally shard_tally_;

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "multiproc/base/limits.h"
@@ -32,6 +33,8 @@ class Loader {
 
   /// The hot path: reads the values through the shard's mapping.
   Outcome ReadMapped(TrackedShard& shard);
+  /// The same for only some of its entries.
+  Outcome ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries);
   /// Checks only whether the shard has new entries.
   static Outcome CheckMapped(TrackedShard& shard);
 
@@ -54,7 +57,11 @@ class Loader {
   template <typename LoadBits>
   void FindChanges(TrackedShard& shard, LoadBits load);
   bool ApplyChanges(TrackedShard& shard);
-  Outcome TryReadMapped(TrackedShard& shard);
+  /// `find` is given what loads a value from the mapping.
+  template <typename Find>
+  Outcome ReadMappedBy(TrackedShard& shard, Find find);
+  /// Checks the changes that were found through the mapping, and applies them. It needs the mapping's guard.
+  Outcome ConfirmChanges(TrackedShard& shard);
   Result<bool> TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
 
   Index& index_;

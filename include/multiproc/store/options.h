@@ -3,6 +3,7 @@
 #include <string>
 
 #include "multiproc/base/limits.h"
+#include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/catalog.h"
 #include "multiproc/watch/layout.h"
 
@@ -14,12 +15,15 @@ struct Options {
   bool probe_liveness = true;
   Reducer reducer;
   std::string engine_marker;
+  RankLabel rank_label;
+  snapshot::Names named;  ///< The metrics that `Depth::kNamed` covers.
 };
 
 /// How much of a directory to bring up to date.
 enum class Depth {
   kEvents,  ///< The shards that were created, changed or closed. Too little to be served.
   kGauges,  ///< Also liveness, new series and gauges: what findings rest on.
+  kNamed,   ///< Liveness, new series, and the values of a few metrics: what health and named views rest on.
   kValues,  ///< Everything.
 };
 

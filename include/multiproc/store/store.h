@@ -30,6 +30,8 @@ class Store {
   /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
   using Visitor = std::function<void(const watch::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
 
+  /// It must be configured before it is used.
+  Store() = default;
   explicit Store(Options options) { Configure(std::move(options)); }
 
   /// Keeps what the new options leave valid.

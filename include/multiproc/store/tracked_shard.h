@@ -14,6 +14,7 @@ struct TrackedShard : snapshot::Shard {
   liveness::Writer writer;
   std::size_t readable = 0;  ///< Entries from here on were lost to damage, and keep their last good values.
   std::size_t metric_count = 0;
+  std::vector<int> ranks;         ///< Those that its series have in the rank label.
   bool has_reduced_keys = false;  ///< It has, or has had, a metric with a `Reduction`.
   bool seen_to_change = false;
   bool in_cached_sum = false;

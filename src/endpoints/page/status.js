@@ -41,18 +41,21 @@ function findingList({ findings, finding_counts }) {
 function layoutTerms({ root, layout }) {
   return terms([
     ["Root", el("code", root.configured)],
-    ["Ranks in", el("code", layout.rank_dir)],
+    layout.ranks_from_label
+      ? ["Ranks from", ["the label ", el("code", layout.ranks_from_label)]]
+      : ["Ranks in", el("code", layout.rank_dir)],
     ["Expected", layout.expected_ranks.join(", ") || "whichever appear"],
     ["Labels", el("code", [layout.label, ...Object.entries(layout.labels).map((pair) => pair.join("="))].join(", "))],
     ["/metrics", `the ${layout.view} view`],
-    ["Profile", layout.profile],
+    ["Named views", layout.named_views.flatMap((name) => [link(`metrics/view/${name}`, name), " "])],
+    ["Profile", layout.profile + (layout.profile_is_picked ? " (picked by auto)" : "")],
     ["Liveness", layout.liveness],
     ["Compaction", layout.compaction ? "on" : "off"],
   ]);
 }
 
 function ruleRow({ match, settings, origin }) {
-  const name = /[*?[]/.test(match) ? el("code", match) : metricLink(match);
+  const name = /[*?[{]/.test(match) ? el("code", match) : metricLink(match);
   return [name, Object.entries(settings).map((pair) => el("div", pair.join(": "))), el("span.dim", origin)];
 }
 

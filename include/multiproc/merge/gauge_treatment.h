@@ -1,0 +1,60 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "multiproc/merge/engines.h"
+#include "multiproc/rules/rules.h"
+
+namespace multiproc::merge {
+
+/// What a gauge is planned from.
+struct GaugeSource {
+  const snapshot::Snapshot& snapshot;
+  const snapshot::Metric& metric;
+  const rules::Policy& policy;
+  const Engines& engines;
+};
+
+/// The mode that a gauge is merged by, and how that came about.
+struct ModeChoice {
+  Mode in_force;              ///< The rule's, else the one that its leading shard was written with.
+  std::vector<Mode> written;  ///< Each that its shards have. More than one is a conflict.
+  /// A rule that asks for the most recent of values that have no times, so that their own mode stays.
+  const rules::Rule* lacks_times = nullptr;
+};
+
+/// How the writers' values of a gauge's series become one: the rules, as they apply to what was written.
+struct Treatment {
+  Mode mode;
+  bool by_engine = false;
+  bool dropped = false;
+  bool keeps_writers_apart = false;
+  bool zero_if_empty = false;  ///< No engine has started yet.
+  bool zero_if_unset = false;
+  std::optional<double> max_age;
+  const snapshot::Metric* clock = nullptr;  ///< The gauge that lends its times.
+  rules::Across across;
+
+  bool operator==(const Treatment&) const = default;
+};
+
+/// The treatments of one gauge's series. There are several only under rules that have label matchers.
+class Treatments {
+ public:
+  explicit Treatments(const GaugeSource& source);
+
+  /// The place in `all` of the one for a label set of the gauge.
+  std::size_t PlaceOf(const Labels& stored) const { return places_.empty() ? 0 : places_.at(&stored); }
+  const std::vector<Treatment>& all() const { return all_; }
+  const ModeChoice& mode() const { return mode_; }
+
+ private:
+  Treatment Choose(const GaugeSource& source, const rules::Policy& policy, Mode leading);
+
+  ModeChoice mode_;
+  std::vector<Treatment> all_;
+  boost::unordered_flat_map<const Labels*, std::size_t> places_;
+};
+
+}  // namespace multiproc::merge

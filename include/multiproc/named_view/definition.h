@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "multiproc/expression/expression.h"
+
+/// A few metrics that are computed from the others, for a reader that wants no more. docs/gateways.md describes them.
+namespace multiproc::named_view {
+
+/// Where a label's value comes from.
+struct LabelSource {
+  enum class Kind : std::uint8_t { kConstant, kLabelOf, kValueOf };
+
+  Kind kind = Kind::kConstant;
+  std::string text;  ///< The constant, or what stands in if the expression gives nothing.
+  expression::Expression expression;
+  bool service_only = false;
+};
+
+using LabelSources = std::map<std::string, LabelSource>;
+
+struct Output {
+  expression::Expression expression;
+  Type type = Type::kGauge;
+  std::string help;
+  std::optional<double> fallback;  ///< For when the expression gives no finite value.
+  LabelSources labels;
+};
+
+struct Definition {
+  std::map<std::string, Output> metrics;
+  LabelSources labels;
+
+  /// Each name that its expressions may ask for.
+  std::vector<std::string_view> Families() const;
+};
+
+using Definitions = std::map<std::string, Definition, std::less<>>;
+
+}  // namespace multiproc::named_view

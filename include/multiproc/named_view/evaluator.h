@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "multiproc/named_view/definition.h"
+
+namespace multiproc::named_view {
+
+/// Computes one view again and again, and keeps each layout for as long as its labels stay. For one thread at a time.
+class Evaluator {
+ public:
+  struct Input {
+    expression::Source source;
+    const Labels& constants;  ///< The configuration's. Only a value that the view finds or states comes before them.
+    bool is_service = true;   ///< As opposed to one of several ranks.
+  };
+
+  /// The tables are in order of name, and last until the next call. Fails if a label could have several values.
+  Result<Tables> Evaluate(const Definition& definition, const Input& input);
+
+ private:
+  struct Kept {
+    SharedLayout layout;
+    std::vector<double> values;
+  };
+
+  std::map<std::string, Kept> kept_;
+  std::vector<Table> tables_;
+};
+
+}  // namespace multiproc::named_view

@@ -1,0 +1,109 @@
+#include "profile_reader.h"
+
+#include <fmt/format.h>
+
+#include "health_reader.h"
+#include "layout_reader.h"
+#include "multiproc/base/embedded.h"
+#include "multiproc/base/file.h"
+#include "multiproc/rules/built_in.h"
+#include "rule_reader.h"
+#include "view_reader.h"
+
+namespace multiproc::config {
+namespace {
+
+std::string NoSuchProfile(const std::string& path) {
+  return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(rules::kServers, ", "));
+}
+
+std::string NameOfProfile(const Sources& sources, const Node& node) {
+  if (!sources.profile.empty()) {
+    if (IsBuiltInProfile(sources.profile) || Stat(sources.profile)) return sources.profile;
+    throw Refusal("--profile: " + NoSuchProfile(sources.profile));
+  }
+  if (!node) return std::string(rules::kDefaultProfile);
+  if (IsBuiltInProfile(node.Text())) return node.Text();
+  if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
+  return node.Path();
+}
+
+/// Absent, it changes nothing; empty, it turns the label off.
+void ReadRanksFromLabel(const Node& node, Config& config) {
+  if (!node) return;
+  config.ranks_from_label = node.is_blank() ? "" : node.Text();
+  if (node.is_blank()) return;
+  CheckLabelName(config.ranks_from_label, node);
+  if (config.ranks_from_label.starts_with("exported_"))
+    node.Refuse("the exporter gives such names to labels that clash");
+}
+
+std::string TextOr(const Node& node) { return node ? node.Text() : ""; }
+
+void AddProfile(Config& config) {
+  const std::string& profile = config.profile;
+  if (profile == "none") return;
+  const Node top = IsBuiltInProfile(profile)
+                       ? Node::Parse(std::string(Embedded(profile + ".yaml")), "profiles/" + profile + ".yaml")
+                       : Node::Read(profile);
+  top.Keys({"rules", "engine_marker", "startup_metric", "ranks_from_label", "expect", "inexact", "signals", "views"});
+  rules::RuleSet& rules = config.rules;
+  for (rules::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
+  rules.engine_marker = TextOr(top["engine_marker"]);
+  rules.startup_metric = TextOr(top["startup_metric"]);
+  for (const Node& item : top["expect"].Items()) {
+    item.Keys({"metric", "when", "hint"});
+    rules.expect.push_back({item["metric"].Text(), TextOr(item["when"]), TextOr(item["hint"])});
+  }
+  for (const Node& item : top["inexact"].Items()) {
+    item.Keys({"metric", "with_replicas", "why", "hint"});
+    rules.inexact.push_back(
+        {item["metric"].Text(), item["with_replicas"].Texts(), item["why"].Text(), TextOr(item["hint"])});
+  }
+  ReadRanksFromLabel(top["ranks_from_label"], config);
+  ReadSignals(top["signals"], config.health.signals);
+  ReadViews(top["views"], config);
+}
+
+Config WithProfile(Config config, std::string_view profile, const Node& top) {
+  config.profile = profile;
+  AddProfile(config);
+  ReadRanksFromLabel(top["layout"]["ranks_from_label"], config);
+  ReadSignals(top["signals"], config.health.signals);
+  ReadViews(top["views"], config);
+  if (!config.names_rank_label && std::ranges::count(config.labels, config.ranks_from_label, &Label::name) > 0) {
+    top["labels"][config.ranks_from_label].Refuse(
+        fmt::format("under the profile {} this is the rank label; rename one, or set layout.label", profile));
+  }
+  if (config.rules.engine_marker.empty()) config.layout.engines = 0;
+  return config;
+}
+
+}  // namespace
+
+bool IsBuiltInProfile(const std::string& profile) {
+  return profile == "none" || profile == "auto" || std::ranges::count(rules::kServers, profile) > 0;
+}
+
+void ReadProfile(const Sources& sources, const Node& top, Config& config) {
+  const std::string name = NameOfProfile(sources, top["profile"]);
+  const bool has_engines = config.layout.engines > 0;
+  std::vector<Config> variants;
+  config.profile_is_picked = name == "auto";
+  variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, top));
+  for (const std::string_view server : rules::kServers) {
+    if (config.profile_is_picked) variants.push_back(WithProfile(config, server, top));
+  }
+  if (has_engines && std::ranges::all_of(variants, [](const Config& one) { return one.layout.engines == 0; }))
+    top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");
+  for (const auto& [view, definition] : variants.front().views) {
+    if (std::ranges::all_of(variants, [&view = view](const Config& one) { return one.views.at(view).metrics.empty(); }))
+      top["views"][view].Refuse(fmt::format("it has no metrics, and the profile {} has no view of this name", name));
+  }
+  config = variants.front();
+  if (!config.profile_is_picked) return;
+  config.profile = name;
+  for (Config& variant : variants) config.choices.push_back(std::make_shared<const Config>(std::move(variant)));
+}
+
+}  // namespace multiproc::config

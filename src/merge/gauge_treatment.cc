@@ -1,0 +1,53 @@
+#include "multiproc/merge/gauge_treatment.h"
+
+#include <algorithm>
+
+namespace multiproc::merge {
+
+Treatments::Treatments(const GaugeSource& source) {
+  for (const auto& [shard, holding] : source.metric.holders) {
+    if (std::ranges::find(mode_.written, shard->name.mode) == mode_.written.end())
+      mode_.written.push_back(shard->name.mode);
+  }
+  const Mode leading = source.snapshot.LeaderOf(source.metric).name.mode;
+  all_.push_back(Choose(source, source.policy, leading));
+  mode_.in_force = all_.front().mode;
+  if (source.policy.by_series.empty()) return;
+  for (const auto& [labels, cells] : source.metric.label_sets) {
+    const rules::Policy own = source.policy.For(labels);
+    Treatment treatment = Choose(source, own, leading);
+    // A family that is dropped whole may still weigh another.
+    treatment.dropped = own.dropped() && !source.policy.dropped();
+    const auto place = places_[&labels] = std::ranges::find(all_, treatment) - all_.begin();
+    if (place == all_.size()) all_.push_back(std::move(treatment));
+  }
+}
+
+Treatment Treatments::Choose(const GaugeSource& source, const rules::Policy& policy, Mode leading) {
+  Treatment treatment{.mode = leading, .by_engine = policy.by_engine()};
+  if (policy.within_rank && !treatment.by_engine) {
+    const Mode ruled = policy.within_rank->mode;
+    bool keeps_fold = policy.within_rank->keeps_fold;
+    if (ruled.fold == Fold::kMostRecent && std::ranges::count(mode_.written, Fold::kMostRecent, &Mode::fold) == 0) {
+      const snapshot::Metric* clock =
+          policy.times_from ? source.snapshot.Find(*policy.times_from, Type::kGauge) : nullptr;
+      if (clock != nullptr && !clock->overflow &&
+          source.snapshot.LeaderOf(*clock).name.mode.fold == Fold::kMostRecent) {
+        treatment.clock = clock;
+      } else {
+        mode_.lacks_times = policy.within_rank.rule;
+        keeps_fold = true;
+      }
+    }
+    treatment.mode = keeps_fold ? Mode{.fold = leading.fold, .live = leading.live || ruled.live} : ruled;
+  }
+  treatment.keeps_writers_apart =
+      !treatment.by_engine && treatment.mode.fold == Fold::kAll && !policy.DropsWithWriters("pid");
+  treatment.zero_if_empty = treatment.by_engine && !source.engines.down && source.engines.ids.empty();
+  treatment.zero_if_unset = treatment.by_engine || (policy.unset_is_zero && *policy.unset_is_zero);
+  if (policy.max_age) treatment.max_age = Seconds(*policy.max_age);
+  treatment.across = policy.across_ranks ? *policy.across_ranks : rules::DefaultAcross(treatment.mode);
+  return treatment;
+}
+
+}  // namespace multiproc::merge

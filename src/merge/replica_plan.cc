@@ -1,0 +1,165 @@
+#include "multiproc/merge/replica_plan.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+namespace multiproc::merge {
+namespace {
+
+/// So that 2 comes before 10.
+bool IsEarlier(const Labels& a, const Labels& b) {
+  const auto key = [](const Label& label) {
+    return std::tuple(std::string_view(label.name), label.value.size(), std::string_view(label.value));
+  };
+  return std::ranges::lexicographical_compare(a, b, {}, key, key);
+}
+
+Labels Without(Labels labels, const auto& is_removed) {
+  std::erase_if(labels, [&](const Label& label) { return is_removed(label.name); });
+  return labels;
+}
+
+}  // namespace
+
+bool ReplicaPlan::Applies(const rules::Policy& policy) {
+  return (policy.replicas && !policy.replicas->empty()) || policy.MaySet(&rules::Rule::replicas);
+}
+
+ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const rules::Policy& policy,
+                         const SharedLayout& previous)
+    : all_(std::move(all)) {
+  std::map<std::string, std::vector<Replica>> found;
+  for (std::size_t i = 0; i < all_->rows.size(); ++i) {
+    const Row& row = all_->rows[i];
+    const rules::Policy own = policy.For(row.labels);
+    found[IdentityOf(Without(row.labels, [&](const auto& name) { return own.IsReplicaLabel(name); }))].push_back(
+        {&row, live[i]});
+  }
+  TableBuilder builder(all_->rows.size());
+  std::vector<Replica> added;
+  for (auto& [identity, group] : found) {
+    // A total keeps its labels when its first replica dies, or it would seem to start again.
+    std::ranges::sort(group, [this](const Replica& a, const Replica& b) {
+      return all_->type == Type::kGauge && a.live != b.live ? a.live : IsEarlier(a.row->labels, b.row->labels);
+    });
+    NoteVarying(group);
+    const rules::Policy own = policy.For(group.front().row->labels);
+    const Labels shown = Without(group.front().row->labels,
+                                 [&](const auto& name) { return own.IsReplicaLabel(name) && own.Drops(name); });
+    for (const Replica& replica : group) {
+      builder.Add(shown, replica.row->bounds);
+      added.push_back(replica);
+    }
+  }
+  const TableBuilder::Built built = builder.Build({all_->name, all_->type, all_->help}, previous);
+  layout_ = built.layout;
+  groups_.resize(layout_->rows.size());
+  group_of_.resize(added.size());
+  for (std::size_t i = 0; i < added.size(); ++i) {
+    groups_[built.row_of[i]].push_back(added[i]);
+    group_of_[added[i].row - all_->rows.data()] = built.row_of[i];
+  }
+}
+
+void ReplicaPlan::NoteVarying(std::span<const Replica> group) {
+  const auto first = std::ranges::find_if(group, &Replica::live);
+  for (const Replica& replica : group) {
+    if (!replica.live) continue;
+    for (const Label& label : replica.row->labels) {
+      if (!std::ranges::binary_search(first->row->labels, label)) varying_.insert(label.name);
+    }
+  }
+}
+
+void ReplicaPlan::EvaluateGauge(Table all, std::span<double> values, std::span<double> times) const {
+  for (std::size_t row = 0; row < groups_.size(); ++row) {
+    const auto has_value = [&](const Replica& replica) { return !IsAbsent(all.values[replica.row->first]); };
+    const auto chosen = std::ranges::find_if(groups_[row], has_value);
+    values[row] = chosen != groups_[row].end() ? all.values[chosen->row->first] : kAbsent;
+    if (!times.empty()) times[row] = chosen != groups_[row].end() ? all.times[chosen->row->first] : 0;
+  }
+}
+
+bool ReplicaPlan::EvaluateTotals(std::span<const double> all, std::span<double> values) const {
+  bool hides_live_counts = false;
+  std::vector<double> own;
+  std::vector<std::uint32_t> matches;
+  for (std::size_t i = 0; i < groups_.size(); ++i) {
+    const Row& row = layout_->rows[i];
+    const std::span highest = values.subspan(row.first, layout_->CellCount(row));
+    const std::size_t buckets = row.bounds.size();
+    std::optional<double> live_count;
+    for (const Replica& replica : groups_[i]) {
+      // Replicas may put one event in different buckets, so those are compared as they are served: cumulative.
+      own.assign(highest.size(), 0);
+      matches.resize(all_->CellCount(*replica.row));
+      layout_->MatchCells(row, *replica.row, matches);
+      for (std::size_t cell = 0; cell < matches.size(); ++cell)
+        own[matches[cell] - row.first] = all[replica.row->first + cell];
+      if (buckets > 0) std::partial_sum(own.begin(), own.begin() + std::ssize(row.bounds) + 1, own.begin());
+      const bool is_first = &replica == groups_[i].data();
+      for (std::size_t cell = 0; cell < own.size(); ++cell)
+        highest[cell] = is_first ? own[cell] : std::fmax(highest[cell], own[cell]);
+      if (replica.live) live_count = std::fmax(live_count.value_or(own[buckets]), own[buckets]);
+    }
+    hides_live_counts = hides_live_counts || (live_count && *live_count < highest[buckets]);
+    if (buckets > 0)
+      std::adjacent_difference(highest.begin(), highest.begin() + std::ssize(row.bounds) + 1, highest.begin());
+  }
+  return hides_live_counts;
+}
+
+std::optional<std::size_t> ReplicaPlan::GroupOf(const Labels& labels) const {
+  const Row* row = all_->Find(IdentityOf(labels));
+  return row != nullptr ? std::optional(group_of_[row - all_->rows.data()]) : std::nullopt;
+}
+
+TraceRequest ReplicaPlan::Widen(const TraceRequest& request) const {
+  const auto wants = [this, &request](const Row& row, std::uint32_t offset) {
+    const auto group = GroupOf(row.labels);
+    if (!group) return request.wants(row, offset);
+    return std::ranges::any_of(groups_[*group], [&](const Replica& replica) {
+      return request.wants({.labels = replica.row->labels, .bounds = row.bounds}, offset);
+    });
+  };
+  std::size_t largest = 1;
+  for (const std::vector<Replica>& group : groups_) largest = std::max(largest, group.size());
+  return {wants, std::min(request.limit, SIZE_MAX / largest) * largest};
+}
+
+Trace ReplicaPlan::Fold(Trace all, std::size_t limit) const {
+  std::map<std::uint32_t, std::vector<TracedSeries*>> by_cell;
+  std::vector<TracedSeries*> unserved;
+  for (TracedSeries& series : all.series) {
+    const auto group = GroupOf(series.row.labels);
+    if (!group) {
+      unserved.push_back(&series);
+      continue;
+    }
+    const double bound = series.offset < series.row.bounds.size() ? series.row.bounds[series.offset] : 0;
+    by_cell[layout_->CellOf(layout_->rows[*group], all_->PartAt(series.row, series.offset), bound)].push_back(&series);
+  }
+  Trace trace{.omitted = all.omitted};
+  for (auto& [cell, replicas] : by_cell) {
+    const std::size_t group = GroupOf(replicas.front()->row.labels).value_or(0);
+    std::ranges::sort(replicas, {}, [&](const TracedSeries* series) {
+      const auto place = std::ranges::find(groups_[group], series->row.labels,
+                                           [](const Replica& replica) -> const Labels& { return replica.row->labels; });
+      if (all_->type == Type::kGauge) return std::pair(IsAbsent(series->value) ? 1.0 : 0.0, place);
+      return std::pair(std::isnan(series->value) ? HUGE_VAL : -series->value, place);
+    });
+    const Row& row = layout_->rows[group];
+    TracedSeries& folded = trace.series.emplace_back(TracedSeries{row, cell - row.first, replicas.front()->value});
+    for (TracedSeries* replica : replicas) {
+      if (replica != replicas.front()) Demote(replica->inputs, Role::kReplica);
+      folded.inputs.insert(folded.inputs.end(), replica->inputs.begin(), replica->inputs.end());
+    }
+  }
+  for (TracedSeries* series : unserved) trace.series.push_back(std::move(*series));
+  trace.Truncate(limit);
+  return trace;
+}
+
+}  // namespace multiproc::merge

@@ -1,0 +1,91 @@
+#include "multiproc/named_view/evaluator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::named_view {
+namespace {
+
+using Kind = LabelSource::Kind;
+
+void AddMissing(Labels& labels, const Labels& more) {
+  for (const Label& label : more) {
+    if (std::ranges::count(labels, label.name, &Label::name) == 0) AddLabel(labels, label);
+  }
+}
+
+std::set<std::string> FindValues(const std::string& name, const LabelSource& source, const Evaluator::Input& input) {
+  if (source.kind == Kind::kConstant) return {source.text};
+  std::set<std::string> values;
+  for (const expression::Series& series : source.expression.Evaluate(input.source)) {
+    const auto label = std::ranges::find(series.labels, name, &Label::name);
+    if (source.kind == Kind::kLabelOf && label != series.labels.end()) values.insert(label->value);
+    if (source.kind == Kind::kValueOf && std::isfinite(series.value)) values.insert(fmt::format("{}", series.value));
+  }
+  return values;
+}
+
+Result<Labels> FindLabels(const LabelSources& sources, const Evaluator::Input& input) {
+  Labels labels;
+  for (const auto& [name, source] : sources) {
+    if (source.service_only && !input.is_service) continue;
+    const std::set<std::string> values = FindValues(name, source, input);
+    if (values.size() > 1) {
+      return Error{fmt::format("the label {} could be {} or {}; give it a constant value under views", name,
+                               Quoted(*values.begin()), Quoted(*values.rbegin()))};
+    }
+    if (!values.empty()) {
+      labels.push_back({name, *values.begin()});
+    } else if (!source.text.empty() && std::ranges::count(input.constants, name, &Label::name) == 0) {
+      labels.push_back({name, source.text});
+    }
+  }
+  return labels;
+}
+
+expression::Vector SeriesOf(const Output& output, const expression::Source& source) {
+  expression::Vector series = output.expression.Evaluate(source);
+  if (!output.fallback) return series;
+  std::erase_if(series, [](const expression::Series& one) { return !std::isfinite(one.value); });
+  if (series.empty()) series.push_back({.value = *output.fallback});
+  return series;
+}
+
+}  // namespace
+
+Result<Tables> Evaluator::Evaluate(const Definition& definition, const Input& input) {
+  auto common = FindLabels(definition.labels, input);
+  if (!common) return common.error();
+  AddMissing(*common, input.constants);
+  tables_.clear();
+  for (const auto& [name, output] : definition.metrics) {
+    auto own = FindLabels(output.labels, input);
+    if (!own) return own.error();
+    AddMissing(*own, *common);
+    expression::Vector series = SeriesOf(output, input.source);
+    if (series.empty()) continue;
+
+    TableBuilder builder(series.size());
+    for (expression::Series& one : series) {
+      AddMissing(one.labels, *own);
+      builder.Add(std::move(one.labels));
+    }
+    Kept& kept = kept_[name];
+    if (kept.layout && kept.layout->type != output.type) kept = {};
+    const TableBuilder::Built built = builder.Build({name, output.type, output.help}, kept.layout);
+    if (built.layout->rows.size() < series.size())
+      return Error{"the view's labels make two series of " + name + " alike"};
+    kept.layout = built.layout;
+    kept.values.resize(series.size());
+    for (std::size_t i = 0; i < series.size(); ++i) kept.values[built.row_of[i]] = series[i].value;
+    tables_.push_back({kept.layout.get(), kept.values});
+  }
+  return Tables(tables_);
+}
+
+}  // namespace multiproc::named_view

@@ -1,0 +1,82 @@
+// The part of `Views` that serves the named views.
+
+#include <fmt/format.h>
+
+#include "multiproc/base/heap.h"
+#include "multiproc/base/text.h"
+#include "multiproc/service/views.h"
+
+namespace multiproc::service {
+namespace {
+
+Result<const named_view::Definition*> FindDefinition(const config::Config& config, const std::string& name) {
+  const auto found = config.views.find(name);
+  if (found != config.views.end() && !found->second.metrics.empty()) return &found->second;
+  if (config.profile_is_picked && config.profile == "none")
+    return Error{fmt::format("there is no view {} until the metrics of a known server are found", Quoted(name))};
+  std::vector<std::string> known;
+  for (const auto& [other, view] : config.views) known.push_back(other);
+  return Error{fmt::format("there is no view {}; the named views are: {}", Quoted(name),
+                           known.empty() ? "none" : Join(known, ", ")),
+               Cause::kNotFound};
+}
+
+/// A rank that `layout.ranks` leaves out does not make the service a serving one.
+Status CheckServing(const Reading& reading, const merge::Selector& selector) {
+  const bool is_single = selector.kind == merge::Selector::Kind::kSingle;
+  const auto& expected = reading.config->layout.expected;
+  std::string why;
+  for (const auto& [rank, health] : reading.health) {
+    if (is_single ? rank != selector.rank : !expected.empty() && !(rank && expected.contains(*rank))) continue;
+    if (health.state == health::RankState::kUp && !Fails(health.verdict.health)) return {};
+    if (why.empty())
+      why = fmt::format("{} is {}: {}", RankName(rank), ToString(health.verdict.health), health.verdict.reason);
+  }
+  if (why.empty()) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
+  return Error{is_single ? why : "no rank is serving; " + why};
+}
+
+/// A default must not stand in for a metric that is there and cannot be read, nor for those of another server.
+Status CheckInputs(const named_view::Definition& definition, const merge::View& view, const Reading& reading) {
+  const std::vector<std::string_view> names = definition.Families();
+  bool has_any = names.empty();
+  for (const std::string_view name : names) {
+    if (std::ranges::count(view.exclusions(), name, &merge::Exclusion::name) > 0)
+      return Error{fmt::format("it reads {}, which is over a limit or in a conflict", name)};
+    for (const merge::MergedRank& rank : reading.ranks) {
+      const merge::RankFamily* family = rank.plan->Find(name);
+      if (family != nullptr && family->policy.dropped())
+        return Error{fmt::format("it reads {}, which a rule drops", name)};
+      has_any = has_any || family != nullptr;
+    }
+  }
+  if (has_any) return {};
+  return Error{"the shards have none of the metrics that it reads under the profile " + reading.config->profile};
+}
+
+}  // namespace
+
+Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& name, const merge::Selector& selector) {
+  const config::Config& config = *reading.config;
+  const auto definition = FindDefinition(config, name);
+  if (!definition) return definition.error();
+  if (const Status serving = CheckServing(reading, selector); !serving) return serving.error();
+
+  const heap::Ceiling ceiling(config.limits.memory);
+  merge::View& view = of_named_metrics_.try_emplace(selector, selector).first->second;
+  const Tables inputs = view.Merge(reading.ranks, OptionsOf(config, {}));
+  const auto source = [inputs](std::string_view family) {
+    const auto found = std::ranges::lower_bound(
+        inputs, family, {}, [](const Table& table) -> std::string_view { return table.layout->name; });
+    return found != inputs.end() && found->layout->name == family ? *found : Table();
+  };
+  const Status readable = CheckInputs(**definition, view, reading);
+  const auto tables = readable
+                          ? evaluators_[{name, selector}].Evaluate(
+                                **definition, {source, config.labels, selector.kind != merge::Selector::Kind::kSingle})
+                          : readable.error();
+  if (!tables) return Error{fmt::format("the view {} cannot be served: {}", name, tables.error().message)};
+  return tables;
+}
+
+}  // namespace multiproc::service
