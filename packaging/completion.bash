@@ -3,17 +3,17 @@
 
 _multiproc_exporter() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-  local commands="serve dump explain doctor compare compact check-config" command='' word words=''
+  local commands="serve dump explain doctor compare compact check-config discover" command='' word words=''
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     [[ -n $command || " $commands " != *" $word "* ]] || command=$word
   done
   case $previous in
-    --view) words="ranks combined" ;;
+    --view) words="ranks combined gateway" ;;
     --liveness) words="auto none" ;;
     --log.level) words="debug info warn error" ;;
     --log.format) words="logfmt json" ;;
-    --profile) words="fastdeploy none" ;;
-    --config.file | --web.config.file | --web.listen-address | --rank | --limit | --timeout) ;;
+    --profile) words="fastdeploy vllm sglang auto none" ;;
+    --config.file | --discover.process | --web.config.file | --web.listen-address | --rank | --limit | --timeout) ;;
     *)
       if [[ $current == -* ]]; then
         words=$("$1" "${command:-serve}" --help | grep -oP '^  (-h,)?\K--[a-z.-]+')

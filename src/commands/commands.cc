@@ -18,11 +18,11 @@ ExitStatus CheckConfig(const config::Invocation& invocation) {
   const Status checked = config ? config::WebConfig(invocation.web_config_file).Load() : config.error();
   if (!checked) return Fail(config::kBadUsage, checked.error().message);
   const std::string root = config->layout.RootsText();
-  return Print(
-      Printable(fmt::format("{} is valid: {}, {} expected, profile {}, {}", invocation.sources.file,
-                            root.empty() ? "no root" : "root " + root, Counted(config->layout.expected.size(), "rank"),
-                            config->profile, Counted(config->rules.rules.size(), "rule"))) +
-      '\n');
+  return Print(Printable(fmt::format("{} is valid: {}, {} expected, profile {}, {}", invocation.sources.file,
+                                     root.empty() ? "no root" : (config->layout.discover ? "root by " : "root ") + root,
+                                     Counted(config->layout.expected.size(), "rank"), config->profile,
+                                     Counted(config->rules.rules.size(), "rule"))) +
+               '\n');
 }
 
 }  // namespace
@@ -37,10 +37,20 @@ ExitStatus Print(std::string_view text, ExitStatus status) {
   return written ? status : Fail(config::kFailure, "cannot " + written.error().message);
 }
 
+ExitStatus PrintReport(const boost::json::value& report, void (*render)(const boost::json::value&, report::Terminal&),
+                       bool json, bool healthy) {
+  const ExitStatus status = healthy ? config::kSuccess : config::kFailure;
+  if (json) return Print(report::Serialize(report), status);
+  report::Terminal terminal(report::WantsColour(STDOUT_FILENO));
+  render(report, terminal);
+  return Print(terminal.text(), status);
+}
+
 ExitStatus Run(const config::Invocation& invocation) {
   log::Configure(invocation.log_level, invocation.log_format);
   process::RaiseDescriptorLimit();
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
+  if (invocation.command == Command::kDiscover) return Discover(invocation);
   const auto config = config::Load(invocation.sources);
   if (!config) return Fail(config::kBadUsage, config.error().message);
   switch (invocation.command) {

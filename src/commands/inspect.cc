@@ -14,15 +14,6 @@ namespace {
 
 using config::ExitStatus;
 
-ExitStatus PrintReport(const boost::json::value& report, void (*render)(const boost::json::value&, report::Terminal&),
-                       bool json, bool healthy) {
-  const ExitStatus status = healthy ? config::kSuccess : config::kFailure;
-  if (json) return Print(report::Serialize(report), status);
-  report::Terminal terminal(report::WantsColour(STDOUT_FILENO));
-  render(report, terminal);
-  return Print(terminal.text(), status);
-}
-
 /// What `--rank` or `--view` asks for.
 std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) {
   if (invocation.rank) return merge::Selector{merge::Selector::Kind::kSingle, invocation.rank};

@@ -32,6 +32,7 @@ constexpr auto kCommands = std::to_array<CommandHelp>({
      "compare http://127.0.0.1:8181/metrics /run/app/metrics --rank 0"},
     {"compact", "Fold the shards of exited writers into archives", "compact /run/app/metrics --dry-run"},
     {"check-config", "Validate a configuration", "check-config /etc/multiproc-exporter/config.yaml"},
+    {"discover", "List the running services that write shards", "discover --json"},
 });
 
 /// An option whose value is one of `words`; `set` gets its index.
@@ -88,6 +89,19 @@ void AddServeOptions(CLI::App& app, Invocation& out) {
   app.add_flag("--web.enable-lifecycle", out.enable_lifecycle, "Allow POST /-/reload");
 }
 
+void AddSourceOptions(CLI::App& app, Command command, Sources& out) {
+  app.add_option("--config.file", out.file, "The configuration file")->type_name("FILE");
+  CLI::Option* process =
+      app.add_option("--discover.process", out.discover_process,
+                     "Discover only a service that has a writer, or an ancestor of one, with such a command line")
+          ->type_name("GLOB");
+  if (command == Command::kDiscover) return;
+  CLI::Option* discover = app.add_flag("--discover", out.discover, "Find the running service, in place of ROOT");
+  app.add_option("ROOT", out.root, "The application's PROMETHEUS_MULTIPROC_DIR, or a glob")
+      ->type_name("")
+      ->excludes(discover, process);
+}
+
 void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   const CommandHelp& help = kCommands[static_cast<std::size_t>(command)];
   CLI::App& app = *parent.add_subcommand(help.name, help.summary);
@@ -110,8 +124,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kCheckConfig) {
     app.add_option("FILE", out.sources.file, "The configuration file")->required()->type_name("");
   } else {
-    app.add_option("ROOT", out.sources.root, "The application's PROMETHEUS_MULTIPROC_DIR, or a glob")->type_name("");
-    app.add_option("--config.file", out.sources.file, "The configuration file")->type_name("FILE");
+    AddSourceOptions(app, command, out.sources);
   }
   if (command == Command::kServe || command == Command::kCheckConfig) {
     app.add_option("--web.config.file", out.web_config_file, "TLS and passwords, in exporter-toolkit's format")
@@ -139,7 +152,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kCompact)
     app.add_flag("--dry-run", out.dry_run, "Say what would be done, and change nothing");
   if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompare ||
-      command == Command::kCompact)
+      command == Command::kCompact || command == Command::kDiscover)
     app.add_flag("--json", out.json, "Print JSON");
   AddCommonOptions(app, out);
 }

@@ -37,6 +37,28 @@ std::vector<std::string> ReadRoots(const Node& node) {
   return roots;
 }
 
+/// The glob for the command line. Nothing if the key is absent or false.
+std::optional<std::string> ReadDiscover(const Node& node) {
+  if (!node || (!node.is_map() && !node.Flag())) return std::nullopt;
+  return node.is_map() && node.Keys({"process"})["process"] ? node["process"].Text() : "*";
+}
+
+void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
+  for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') layout.roots = {RootPath(value, AbsolutePath("."))};
+  }
+  if (const Node root = top["root"]) layout.roots = ReadRoots(root);
+  layout.discover = ReadDiscover(top["discover"]);
+  if (layout.discover && top["root"]) top["discover"].Refuse("it takes the place of root; remove one of the two");
+  if (sources.discover) layout.discover = layout.discover.value_or("*");
+  if (!sources.discover_process.empty()) layout.discover = sources.discover_process;
+  if (layout.discover) layout.roots.clear();
+  if (sources.root.empty()) return;
+  layout.roots = {RootPath(sources.root, AbsolutePath("."))};
+  layout.discover.reset();
+}
+
 uid_t ReadUser(const Node& node) {
   if (const auto uid = ParseNumber<uid_t>(node.Text())) return *uid;
   const passwd* user = ::getpwnam(node.Text().c_str());
@@ -101,15 +123,10 @@ void FitToProcess(Limits& limits) {
 
 Config Read(const Sources& sources) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
-  top.Keys({"root", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals", "views",
-            "health", "limits", "compaction"});
+  top.Keys({"root", "discover", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals",
+            "views", "health", "limits", "compaction"});
   Config config;
-  for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') config.layout.roots = {RootPath(value, AbsolutePath("."))};
-  }
-  if (const Node root = top["root"]) config.layout.roots = ReadRoots(root);
-  if (!sources.root.empty()) config.layout.roots = {RootPath(sources.root, AbsolutePath("."))};
+  ReadPlace(sources, top, config.layout);
   if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
 
   ReadWeb(top["web"], config);
@@ -142,10 +159,7 @@ std::vector<std::string> LikelyRoots() {
     for (const std::string below : {"", "dp0/"}) {
       for (const std::filesystem::path file : ExpandGlob(place + below + "*.db")) {
         if (!shard::ParseName(file.filename().string())) continue;
-        std::string folder = file.parent_path();
-        const std::string_view stem(folder.data(), folder.find_last_not_of("0123456789") + 1);
-        if (stem != folder && (stem.ends_with("/dp") || stem.ends_with("_dp"))) folder.resize(stem.size() - 3);
-        roots.insert(folder);
+        roots.insert(watch::RootOfRank(file.parent_path()));
       }
     }
   }
@@ -165,8 +179,9 @@ Result<Config> LoadWithoutRoot(const Sources& sources) {
 
 Result<Config> Load(const Sources& sources) {
   Result<Config> config = LoadWithoutRoot(sources);
-  if (!config || !config->layout.roots.empty()) return config;
-  std::string message = "no root: give ROOT, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";
+  if (!config || config->layout.has_root()) return config;
+  std::string message =
+      "no root: give ROOT or --discover, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";
   if (const auto likely = LikelyRoots(); !likely.empty()) message += "; there are shards in " + Join(likely, ", ");
   return Error{message};
 }

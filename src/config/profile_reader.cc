@@ -17,12 +17,12 @@ std::string NoSuchProfile(const std::string& path) {
   return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(rules::kServers, ", "));
 }
 
-std::string NameOfProfile(const Sources& sources, const Node& node) {
+std::string NameOfProfile(const Sources& sources, const Node& node, const watch::Layout& layout) {
   if (!sources.profile.empty()) {
     if (IsBuiltInProfile(sources.profile) || Stat(sources.profile)) return sources.profile;
     throw Refusal("--profile: " + NoSuchProfile(sources.profile));
   }
-  if (!node) return std::string(rules::kDefaultProfile);
+  if (!node) return layout.discover ? "auto" : std::string(rules::kDefaultProfile);
   if (IsBuiltInProfile(node.Text())) return node.Text();
   if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
   return node.Path();
@@ -86,7 +86,7 @@ bool IsBuiltInProfile(const std::string& profile) {
 }
 
 void ReadProfile(const Sources& sources, const Node& top, Config& config) {
-  const std::string name = NameOfProfile(sources, top["profile"]);
+  const std::string name = NameOfProfile(sources, top["profile"], config.layout);
   const bool has_engines = config.layout.engines > 0;
   std::vector<Config> variants;
   config.profile_is_picked = name == "auto";

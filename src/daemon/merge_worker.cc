@@ -106,7 +106,8 @@ void MergeWorker::OnReading(const service::Reading& reading) {
   ready_ = static_cast<bool>(reading.status());
   // This line is what explains a reset of every counter.
   if (refreshed.root_changed && !refreshed.overview->root.empty() && refreshed.overview->options->layout.has_choice())
-    log::Info("the glob matches", {{"directory", refreshed.overview->root}});
+    log::Info(refreshed.overview->options->layout.discover ? "discovered" : "the glob matches",
+              {{"directory", refreshed.overview->root}});
   if (changes_.exchange(refreshed.changes) == refreshed.changes) return;
   boost::asio::dispatch(io_, [this] { DiagnoseWithin(kDiagnosisAfterChange); });
 }
@@ -154,7 +155,9 @@ void MergeWorker::Diagnose() {
         const Clock::duration cost = Clock::now() - start;
         const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
         if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
-        if (!reading.status()) interval = kDiagnosisWithoutRoot;
+        const bool awaits_service =
+            reading.config->layout.discover && std::ranges::none_of(diagnosis.ranks, &findings::RankStatus::is_up);
+        if (!reading.status() || awaits_service) interval = std::min<Clock::duration>(interval, kDiagnosisWithoutRoot);
         if (reading.status()) rank_lanes_.Prune(reading.ranks);
         const config::Config& config = *reading.config;
         if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)

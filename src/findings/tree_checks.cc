@@ -11,6 +11,11 @@
 namespace multiproc::findings {
 namespace {
 
+constexpr const char* kDiscoveryRemedy =
+    "Run `multiproc-exporter discover` to list the services. discover.process chooses one, and root_owner names the "
+    "user "
+    "to trust.";
+
 std::string FirstFew(std::vector<std::string> items) {
   constexpr std::size_t kShown = 3;
   const std::size_t total = items.size();
@@ -85,9 +90,11 @@ void CheckChoice(const store::RootChoice& root, const store::Options& options, F
   if (!root.also_live.empty()) rivals.push_back("also live: " + FirstFew(root.also_live));
   if (!root.untrusted.empty())
     rivals.push_back("passed over for their owner (see root_owner): " + FirstFew(root.untrusted));
+  if (!root.rival_of.empty()) rivals.push_back("it ran beside " + root.rival_of + ", which was served until it ended");
   if (!rivals.empty()) {
     out.push_back({Code::kRootAmbiguous, options.layout.RootsText(),
-                   fmt::format("serving {}; {}", root.path, Join(rivals, "; "))});
+                   fmt::format("serving {}; {}", root.path.empty() ? "none" : root.path, Join(rivals, "; ")), "",
+                   options.layout.discover ? kDiscoveryRemedy : ""});
   }
   if (!root.stale.empty()) {
     out.push_back({Code::kStaleRuns, options.layout.RootsText(),
@@ -123,6 +130,9 @@ void CheckFailure(const store::Refreshed& refreshed, Findings& out) {
   } else if (failure.cause == Cause::kKeepsChanging) {
     out.push_back(
         {Code::kWatchDegraded, root, failure.message + "; scrapes fail with 503", "", "Find what is moving them."});
+  } else if (refreshed.overview->options->layout.discover && refreshed.overview->root.empty()) {
+    out.push_back({Code::kRootMissing, root, failure.message, "", kDiscoveryRemedy});
+    if (!refreshed.choice->also_live.empty()) CheckChoice(*refreshed.choice, *refreshed.overview->options, out);
   } else {
     out.push_back(AccessFinding(root, failure.message, failure, Code::kRootMissing));
   }

@@ -30,6 +30,10 @@ Presence OfRemains(RankFacts::Remains remains, bool expected) {
   return {RankState::kDown, Verdict{Health::kUnknown, "it has only the series of an earlier run"}};
 }
 
+bool MayHaveUnmarkedEngine(const RankFacts& facts) {
+  return facts.declares_marker && !facts.engines.marked && !facts.engines.down && HasWorked(facts);
+}
+
 bool IsRunByEngines(const RankFacts& facts, std::size_t expected) {
   return expected > 0 || facts.declares_marker || facts.engines.marked;
 }

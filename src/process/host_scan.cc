@@ -29,7 +29,8 @@ Holding AddHolder(const Identity& process, std::span<const OpenShard> shards, Ho
   }
   bool idle = true;
   for (const OpenShard& shard : shards) {
-    const HostScan::Holder holder{process, pids, may_be_parents(shard) && untouched[shard.file.id.inode]};
+    const HostScan::Holder holder{process, pids, may_be_parents(shard) && untouched[shard.file.id.inode], shard.path,
+                                  shard.file.owner};
     scan.holders[shard.file.id].push_back(holder);
     idle = idle && holder.untouched;
   }

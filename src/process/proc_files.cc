@@ -89,7 +89,7 @@ Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)
     const auto link = StatLink(name, directory->get());
     if (!link || (link->mode & S_IWUSR) == 0) continue;  // The link's mode is the descriptor's.
     const auto file = Stat(name, directory->get());
-    if (file && !visit({*file, name, IdIn(path)})) break;
+    if (file && !visit({*file, name, std::string(path), IdIn(path)})) break;
   }
   return {};
 }

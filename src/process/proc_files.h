@@ -35,6 +35,7 @@ struct TaskStatus {
 struct OpenShard {
   FileStatus file;
   std::string descriptor;
+  std::string path;         ///< As in `HostScan::Holder`.
   std::optional<pid_t> id;  ///< The one in its name, if that is a number.
 };
 

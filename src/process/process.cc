@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ctime>
+#include <filesystem>
 
 #include <fmt/core.h>
 
@@ -80,6 +81,37 @@ bool StartedBefore(const Identity& process, std::int64_t time_ns) { return Start
 std::chrono::duration<double> StartGap(const Identity& first, const Identity& other) {
   const double ticks = static_cast<double>(other.start_ticks) - static_cast<double>(first.start_ticks);
   return std::chrono::duration<double>(ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
+}
+
+std::vector<pid_t> AncestorsOf(pid_t pid) {
+  constexpr std::size_t kMostAncestors = 64;
+  std::vector<pid_t> ancestors;
+  for (auto task = ReadTask(ProcPath(pid)); task && task->parent != 0 && ancestors.size() < kMostAncestors;
+       task = ReadTask(ProcPath(ancestors.back())))
+    ancestors.push_back(task->parent);
+  return ancestors;
+}
+
+std::string CommandLineOf(pid_t pid) {
+  const auto arguments = ReadFile(ProcPath(pid) + "/cmdline", std::size_t{8} << 20);
+  std::string line = arguments ? *arguments : "";
+  std::ranges::replace(line, '\0', ' ');
+  return std::string(Trim(line));
+}
+
+std::vector<std::string> WaysTo(pid_t pid, const std::string& path) {
+  std::vector<pid_t> processes = AncestorsOf(pid);
+  std::ranges::reverse(processes);
+  processes.push_back(pid);
+  std::vector<std::string> ways = {path};
+  for (const pid_t process : processes) {
+    const std::string link = ProcPath(process) + "/root";
+    std::error_code unreadable;
+    std::string root = std::filesystem::read_symlink(link, unreadable);
+    if (root == "/") root.clear();
+    if (!unreadable && path.starts_with(root + '/')) ways.push_back(link + path.substr(root.size()));
+  }
+  return ways;
 }
 
 std::optional<bool> Holds(pid_t pid, const FileId& shard) {

@@ -263,6 +263,39 @@ void RenderStatus(const json::value& status, Terminal& out) {
   }
 }
 
+void RenderDiscovery(const json::value& discovery, Terminal& out) {
+  const json::array& services = List(discovery, "services");
+  for (const json::value& service : services) {
+    std::vector<std::string> ranks;
+    for (const json::value& rank : List(service, "ranks"))
+      ranks.push_back(Field(rank, "rank", "one,") + " " + Field(rank, "health"));
+    const bool trusted = service.at("trusted").as_bool();
+    out.Line({{Field(service, "kind"), Style::kBold}, "  ", Field(service, "root")});
+    out.Table(
+        {{{"owner", Style::kDim},
+          Field(service, "owner") + (trusted ? "" : " (--discover follows it only with root_owner)")},
+         {{"process", Style::kDim}, json::serialize(List(service, "pids").front()) + "  " + Field(service, "process")},
+         {{"ranks", Style::kDim}, Field(service, "error", Join(ranks, ", "))},
+         {{"serve", Style::kDim}, Field(service, "command")}},
+        2);
+    out.Line();
+  }
+  if (services.empty()) {
+    out.Line({"No running process has a shard open."});
+    out.Line(
+        {{"vLLM with one API server needs PROMETHEUS_MULTIPROC_DIR, and SGLang needs --enable-metrics.", Style::kDim}});
+  } else {
+    out.Line({Counted(services.size(), "service"), ". To follow ", services.size() > 1 ? "one" : "it",
+              " across restarts, run multiproc-exporter ",
+              services.size() > 1 ? "--discover.process GLOB" : "--discover"});
+  }
+  if (const json::array& hidden = List(discovery, "hidden_users"); !hidden.empty())
+    out.Line({{"Some processes of " + Joined(hidden) + " cannot be looked into. Run this as root to see them.",
+               Style::kWarning}});
+  if (discovery.at("alone").as_bool())
+    out.Line({{"Only this container's or this user's processes are visible.", Style::kWarning}});
+}
+
 void RenderExplanation(const json::value& explanation, Terminal& out) {
   if (!explanation.at("found").as_bool()) {
     out.Line({"No shard holds ", {Field(explanation, "metric"), Style::kBold}, "."});

@@ -120,21 +120,26 @@ std::shared_ptr<const config::Config> Service::config() const {
   return config_;
 }
 
-Reading Service::Read(const store::Store::Request& request, const Inspector& inspect) {
+Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
   // A profile's marker may lead to another run, and that to another profile.
   constexpr int kMostPicks = 2;
   for (int round = 0;; ++round) {
-    Reading reading = ReadUnder(config(), request, inspect);
+    std::optional<Reading> taken = ReadUnder(config(), request, inspect);
+    if (!taken) {
+      request.depth = store::Depth::kValues;
+      continue;
+    }
+    Reading& reading = *taken;
     if (listener_) listener_(reading);
     const std::lock_guard lock(mutex_);
     if (config_->compaction.enabled) reading.compaction_failure = compaction_failure_;
     if (reading.config == config_ && round < kMostPicks) PickProfile(reading);
-    if (reading.config == config_) return reading;
+    if (reading.config == config_) return std::move(reading);
   }
 }
 
-Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
-                           const Inspector& inspect) {
+std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> config,
+                                          const store::Store::Request& request, const Inspector& inspect) {
   DirectoryReadings directories;
   bool out_of_memory = false;
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
@@ -164,6 +169,8 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
     if (config::IsBuiltInProfile(reading.config->profile)) reading.profile = reading.config->profile;
     reading.servers = FindServers(directories, reading.refreshed);
   }
+  const auto needs_all = [](const auto& rank) { return health::MayHaveUnmarkedEngine(rank.second.facts); };
+  if (request.depth == store::Depth::kNamed && std::ranges::any_of(served.examined, needs_all)) return std::nullopt;
   reading.health =
       monitor_.Judge(reading.refreshed, request.only, served, HealthContext(*reading.config, store_, request));
   if (!reading.status() || request.only || request.depth == store::Depth::kNamed) return reading;

@@ -12,6 +12,10 @@ namespace multiproc::store {
 void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
   if (!layout.has_choice()) choice_ = {.path = layout.RootsText()};
   if (marker != marker_ || use_leases != use_leases_) runs_.clear();
+  if (layout.discover != layout_.discover) {
+    discovered_ = {};
+    chosen_id_ = {};
+  }
   layout_ = layout;
   marker_ = marker;
   use_leases_ = use_leases;
@@ -32,22 +36,42 @@ bool RootChooser::IsDue(const Activity& served) {
   });
 }
 
+void RootChooser::SetDiscovered(Discovered discovered) {
+  if (discovered != discovered_) expiry_ = {};
+  discovered_ = std::move(discovered);
+}
+
+bool RootChooser::has_service() const {
+  return served_.writer != Liveness::kDead && served_.engine != Liveness::kDead &&
+         std::ranges::count(discovered_.roots, choice_.path) > 0;
+}
+
+std::vector<std::string> RootChooser::ListPaths() const {
+  std::vector<std::string> paths;
+  for (const std::string& root : layout_.roots)
+    std::ranges::move(watch::IsGlob(root) ? ExpandGlob(root) : std::vector{root}, std::back_inserter(paths));
+  if (!layout_.discover) return paths;
+  paths = discovered_.roots;
+  // A service that has ended stays, and reads as down. A path through /proc may by now lead to another directory.
+  if (const auto last = Stat(choice_.path); last && OpenDirectoryId(last->id) == chosen_id_)
+    paths.push_back(choice_.path);
+  return paths;
+}
+
 /// The trusted directories that the roots name.
 std::map<std::string, FileStatus> RootChooser::ListMatches() {
   std::map<std::string, FileStatus> matches;
   std::set<FileId> seen;
-  for (const std::string& root : layout_.roots) {
-    for (const std::string& path : watch::IsGlob(root) ? ExpandGlob(root) : std::vector{root}) {
-      const auto opened = watch::OpenTrusted(path, watch::OwnersOfRoot(layout_, path));
-      if (!opened && opened.error().cause == Cause::kUntrusted) {
-        choice_.untrusted.push_back(opened.error().message);
-        continue;
-      }
-      // One that cannot be opened is still a run, so that a passing failure does not change the choice.
-      if (!opened && opened.error().cause == Cause::kExhausted && !runs_.contains(path)) continue;
-      const auto status = opened ? Stat(*opened) : Stat(path);
-      if (status && S_ISDIR(status->mode) && seen.insert(status->id).second) matches.emplace(path, *status);
+  for (const std::string& path : ListPaths()) {
+    const auto opened = watch::OpenTrusted(path, watch::OwnersOfRoot(layout_, path));
+    if (!opened && opened.error().cause == Cause::kUntrusted) {
+      choice_.untrusted.push_back(opened.error().message);
+      continue;
     }
+    // One that cannot be opened is still a run, so that a passing failure does not change the choice.
+    if (!opened && opened.error().cause == Cause::kExhausted && !runs_.contains(path)) continue;
+    const auto status = opened ? Stat(*opened) : Stat(path);
+    if (status && S_ISDIR(status->mode) && seen.insert(status->id).second) matches.emplace(path, *status);
   }
   return matches;
 }
@@ -74,6 +98,7 @@ std::vector<std::string> RootChooser::ListRuns() {
     if (ranks.contains(path)) continue;
     runs_.insert(previous.extract(path));
     Run& run = runs_.try_emplace(path, Run{.probe = RunProbe(marker_, use_leases_)}).first->second;
+    run.id = OpenDirectoryId(matches.at(path).id);
     run.named = std::ranges::find(layout_.roots, path) != layout_.roots.end();
     run.probe.Aim(std::move(own));
     paths.push_back(path);
@@ -120,6 +145,36 @@ const std::string& RootChooser::Pick(const std::vector<std::string>& newest_firs
   return best != none ? *best : newest_first.front();
 }
 
+bool RootChooser::IsRunning(const std::string& path) {
+  return std::ranges::count(discovered_.roots, path) > 0 && WriterOf(path) != Liveness::kDead;
+}
+
+/// Empty rather than a guess among several.
+std::string RootChooser::PickDiscovered(const std::vector<std::string>& newest_first, const RootChoice& before) {
+  constexpr auto kTakeoverShownFor = std::chrono::minutes(30);
+  std::vector<std::string> running;
+  std::ranges::copy_if(newest_first, std::back_inserter(running), [this](const auto& path) { return IsRunning(path); });
+  // The way to a service changes when the process that it led through ends.
+  const auto same = std::ranges::find(newest_first, chosen_id_, [this](const auto& path) { return runs_.at(path).id; });
+  const std::string followed = same != newest_first.end() ? *same : "";
+  const bool goes_on = std::ranges::count(running, followed) > 0;
+  std::string chosen = followed;
+  if (!goes_on && !running.empty()) chosen = running.size() == 1 ? running.front() : "";
+  // A dead engine's other processes may outlive it, beside its restart.
+  if (goes_on && running.size() == 2 && EngineOf(followed) == Liveness::kDead) chosen = Pick(running);
+
+  if (chosen == followed && now_ - took_over_ < kTakeoverShownFor) choice_.rival_of = before.rival_of;
+  if (!goes_on && !before.path.empty() && chosen != followed && std::ranges::count(before.also_live, chosen) > 0) {
+    choice_.rival_of = before.path;
+    took_over_ = now_;
+  }
+  for (const std::string& path : running) {
+    if (path != chosen) choice_.also_live.push_back(path);
+  }
+  chosen_id_ = chosen.empty() ? FileId() : runs_.at(chosen).id;
+  return chosen;
+}
+
 const RootChoice& RootChooser::Choose(const Activity& served, Clock::time_point now) {
   if (!layout_.has_choice()) return choice_;
   now_ = now;
@@ -129,10 +184,15 @@ const RootChoice& RootChooser::Choose(const Activity& served, Clock::time_point 
   }
   if (!IsDue(served)) return choice_;
   expiry_ = now_ + std::chrono::seconds(1);
-  choice_ = {.path = choice_.path};
+  const RootChoice before = std::exchange(
+      choice_, {.path = choice_.path, .untrusted = discovered_.untrusted, .hidden_users = discovered_.hidden_users});
   contenders_.clear();
   const std::vector<std::string> paths = ListRuns();
   if (const auto run = runs_.find(choice_.path); run != runs_.end()) run->second.probe.Accept(served);
+  if (layout_.discover) {
+    choice_.path = PickDiscovered(paths, before);
+    return choice_;
+  }
 
   const std::string chosen = paths.empty() ? "" : Pick(paths);
   const bool holds_its_place = chosen == choice_.path && served.has_live_engine();

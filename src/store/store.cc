@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <fmt/core.h>
+
 #include "multiproc/base/check.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
@@ -37,8 +39,12 @@ Status CheckRoot(const Overview& overview, const RootChoice& choice) {
   if (!root.empty())
     return Error{Stat(root) ? root + " is not a directory" : "there is no directory " + root, Cause::kNotFound};
   const watch::Layout& layout = overview.options->layout;
+  if (!choice.also_live.empty())
+    return Error{fmt::format("{} finds several services: {}", layout.RootsText(), Join(choice.also_live, ", "))};
   std::string message = (layout.roots.size() == 1 ? "no directory matches the glob " : "no directory matches any of ") +
                         layout.RootsText();
+  if (layout.discover) message = layout.RootsText() + " finds no running service";
+  if (!choice.hidden_users.empty()) message += "; cannot look into processes of " + Join(choice.hidden_users, ", ");
   if (!choice.untrusted.empty()) message += "; passed over for their owner: " + Join(choice.untrusted, ", ");
   return Error{message, Cause::kNotFound};
 }
@@ -56,6 +62,7 @@ void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> mov
 void Store::Configure(Options options) {
   const std::lock_guard lock(tree_mutex_);
   options_ = std::make_shared<const Options>(std::move(options));
+  discovers_ = options_->layout.discover.has_value();
   memory_.SetLimit(options_->limits.memory);
   chooser_.Configure(options_->layout, options_->engine_marker, options_->probe_liveness);
   choice_ = std::make_shared<const RootChoice>(chooser_.choice());
@@ -82,6 +89,7 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
   bool may_scan = await_scans_ && request.depth != Depth::kEvents;
   // What a refresh learns may move the root, and so may what it then learns of the new one.
   int root_changes_left = 2;
+  if (discovers_) Discover(request);
   for (int attempt = 0;; ++attempt) {
     Sync(request, std::max(deadline, Clock::now() + 1s));
     const std::shared_lock arrangement(arrangement_mutex_);
@@ -112,6 +120,16 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
     }
     return Conclude(overview, request, std::move(progress.status));
   }
+}
+
+void Store::Discover(const Request& request) {
+  std::unique_lock tree(tree_mutex_);
+  const std::shared_ptr<const Options> options = options_;
+  const bool has_service = chooser_.has_service();
+  tree.unlock();
+  Discovered found = discovery_.Update({options->layout, scanner_, request.now, await_scans_, has_service});
+  tree.lock();
+  if (options_->layout == options->layout && options->layout.discover) chooser_.SetDiscovered(std::move(found));
 }
 
 // A shard that crosses to another directory would be counted twice, or not at all, by a refresh that had read one of

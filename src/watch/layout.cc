@@ -6,9 +6,12 @@
 
 namespace multiproc::watch {
 
-bool Layout::has_choice() const { return roots.size() > 1 || std::ranges::any_of(roots, IsGlob); }
+bool Layout::has_choice() const { return discover || roots.size() > 1 || std::ranges::any_of(roots, IsGlob); }
 
-std::string Layout::RootsText() const { return Join(roots, ", "); }
+std::string Layout::RootsText() const {
+  if (!discover) return Join(roots, ", ");
+  return *discover == "*" ? "discover" : "discover.process " + Quoted(*discover);
+}
 
 std::string WithRoot(std::string pattern, const std::string& root) {
   constexpr std::string_view kRoot = "{root}";
@@ -27,6 +30,12 @@ std::vector<std::string> RankPaths(const Layout& layout, const std::string& root
   if (own != layout.expected.end() && !own->second.empty()) return {WithRoot(own->second, root)};
   if (layout.rank_dir) return {RankPath(*layout.rank_dir, root, rank)};
   return {RankPath(kNestedRanks, root, rank), RankPath(kSiblingRanks, root, rank)};
+}
+
+std::string RootOfRank(const std::string& directory) {
+  const std::string stem = directory.substr(0, directory.find_last_not_of("0123456789") + 1);
+  const bool is_rank = ParseIndex(directory.substr(stem.size())) && (stem.ends_with("/dp") || stem.ends_with("_dp"));
+  return is_rank ? stem.substr(0, stem.size() - 3) : directory;
 }
 
 bool IsGlob(const std::string& path) { return path.find_first_of("*?[") != std::string::npos; }

@@ -105,6 +105,10 @@ Owners OwnersOfRankIn(const FileStatus& host, const Layout& layout, const std::o
   return owners;
 }
 
+bool IsTrusted(uid_t user, const Owners& owners) {
+  return owners.anyone || IsAlwaysTrusted(user) || std::ranges::count(owners.users, user) > 0;
+}
+
 Result<UniqueFd> OpenTrusted(const std::string& path, const Owners& owners) {
   const auto failure = [&](const Error& error) { return error.Reworded(path + ": " + error.Reason()); };
   PathWalk walk;
@@ -117,7 +121,7 @@ Result<UniqueFd> OpenTrusted(const std::string& path, const Owners& owners) {
     return Error{fmt::format("{} ({}, through a link of {})", path, UserName(owner), UserName(*intruder)),
                  Cause::kUntrusted};
   }
-  if (!owners.anyone && !walk.vouched() && !IsAlwaysTrusted(owner) && std::ranges::count(owners.users, owner) == 0)
+  if (!walk.vouched() && !IsTrusted(owner, owners))
     return Error{fmt::format("{} ({})", path, UserName(owner)), Cause::kUntrusted};
 
   // The kernel has rules of its own, under fs.protected_symlinks.

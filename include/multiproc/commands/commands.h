@@ -1,6 +1,7 @@
 #pragma once
 
 #include "multiproc/config/command_line.h"
+#include "multiproc/report/render.h"
 
 namespace multiproc::commands {
 
@@ -15,6 +16,11 @@ config::ExitStatus Dump(const config::Invocation& invocation, const config::Conf
 config::ExitStatus Explain(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Compare(const config::Invocation& invocation, const config::Config& config);
+config::ExitStatus Discover(const config::Invocation& invocation);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
+
+/// As JSON, or through `render`. The status is 1 unless it is `healthy`.
+config::ExitStatus PrintReport(const boost::json::value& report,
+                               void (*render)(const boost::json::value&, report::Terminal&), bool json, bool healthy);
 
 }  // namespace multiproc::commands

@@ -10,7 +10,7 @@
 
 namespace multiproc::config {
 
-enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig };
+enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig, kDiscover };
 
 enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 

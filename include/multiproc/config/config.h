@@ -61,6 +61,8 @@ struct Config {
 struct Sources {
   std::string file;
   std::string root;
+  bool discover = false;
+  std::string discover_process;
   std::string profile;
   std::optional<bool> probe_liveness;
   std::vector<http::Address> listen;

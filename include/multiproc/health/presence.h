@@ -18,6 +18,8 @@ struct Presence {
 
 /// For a rank from a label whose writers are all dead. `expected`: `layout.ranks` lists it.
 Presence OfRemains(RankFacts::Remains remains, bool expected);
+/// Whether the verdict hangs on finding an engine that has set some gauge other than the marker.
+bool MayHaveUnmarkedEngine(const RankFacts& facts);
 /// Whether `OfEngines` applies. `expected` is `layout.engines`, or 0.
 bool IsRunByEngines(const RankFacts& facts, std::size_t expected);
 Presence OfEngines(const RankFacts& facts, std::size_t expected);

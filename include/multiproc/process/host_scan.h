@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include <boost/unordered/unordered_flat_map.hpp>
@@ -17,6 +18,8 @@ struct HostScan {
     Identity process;
     std::vector<pid_t> pids;  ///< In each of its namespaces.
     bool untouched = false;   ///< The shard is named for another pid, and this process shows no sign of having used it.
+    std::string path;         ///< From our root, or from that of the process's mount namespace if it has another.
+    uid_t file_owner = 0;
   };
   /// What remains of a program and of all that forked from it.
   struct Lineage {

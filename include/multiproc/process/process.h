@@ -5,7 +5,9 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "multiproc/base/file.h"
 
@@ -39,6 +41,13 @@ bool StartedAfter(const Identity& process, std::int64_t time_ns);
 bool StartedBefore(const Identity& process, std::int64_t time_ns);
 /// How long after `first` the other started.
 std::chrono::duration<double> StartGap(const Identity& first, const Identity& other);
+/// Its parent, its parent's, and so on, as far as /proc shows them.
+std::vector<pid_t> AncestorsOf(pid_t pid);
+/// Its arguments, with spaces between them. Empty if they cannot be read.
+std::string CommandLineOf(pid_t pid);
+/// The ways in which we may reach a path that /proc gives for one of its descriptors. A way through a process ends with
+/// it, so the oldest ancestors' come first.
+std::vector<std::string> WaysTo(pid_t pid, const std::string& path);
 /// Whether the process has a shard open for writing. Nothing where /proc does not say.
 std::optional<bool> Holds(pid_t pid, const FileId& shard);
 /// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.

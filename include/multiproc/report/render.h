@@ -11,5 +11,7 @@ void RenderStatus(const json::value& status, Terminal& out);
 void RenderExplanation(const json::value& explanation, Terminal& out);
 /// What `compare` prints of a `ComparisonReport`.
 void RenderComparison(const json::value& comparison, Terminal& out);
+/// What `discover` prints of its list.
+void RenderDiscovery(const json::value& discovery, Terminal& out);
 
 }  // namespace multiproc::report

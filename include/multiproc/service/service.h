@@ -56,7 +56,7 @@ class Service {
   /// At `Depth::kEvents` there are no ranks and no health, and at `kGauges` they have no values. At `kNamed` they have
   /// only the metrics of the signals and the named views, and cannot be diagnosed. Like all that is done with a
   /// reading, it throws `std::bad_alloc` at `limits.memory`.
-  Reading Read(const store::Store::Request& request = {}, const Inspector& inspect = {});
+  Reading Read(store::Store::Request request = {}, const Inspector& inspect = {});
 
   /// Runs `work`. Whenever that runs out of memory, it drops the caches, leaves out more of the largest families and
   /// runs it again. It fails with `kExhausted` if even the smallest families are too much.
@@ -72,8 +72,9 @@ class Service {
 
  private:
   std::shared_ptr<const config::Config> config() const;
-  Reading ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
-                    const Inspector& inspect);
+  /// Nothing if the named metrics prove too few.
+  std::optional<Reading> ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
+                                   const Inspector& inspect);
 
   // These need `mutex_`.
   void PutInForce(std::shared_ptr<const config::Config> config);

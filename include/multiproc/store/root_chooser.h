@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/store/discovery.h"
 #include "multiproc/store/run_probe.h"
 #include "multiproc/watch/layout.h"
 
@@ -13,11 +14,13 @@ namespace multiproc::store {
 
 /// What the configured roots stand for at present.
 struct RootChoice {
-  std::string path;                    ///< Empty if they name no directory that we trust.
-  std::string restart_of;              ///< If `path` has no engine yet: the run, now dead, that it seems to replace.
-  std::vector<std::string> also_live;  ///< Other runs with a live writer.
-  std::vector<std::string> stale;      ///< Other runs with none.
-  std::vector<std::string> untrusted;  ///< Matches passed over for their owner, as "path (owner)".
+  std::string path;                       ///< Empty if they name no directory that we trust.
+  std::string restart_of;                 ///< If `path` has no engine yet: the run, now dead, that it seems to replace.
+  std::vector<std::string> also_live;     ///< Other runs with a live writer.
+  std::vector<std::string> stale;         ///< Other runs with none.
+  std::vector<std::string> untrusted;     ///< Matches passed over for their owner, as "path (owner)".
+  std::vector<std::string> hidden_users;  ///< As in `Discovered`.
+  std::string rival_of;  ///< The discovered service that `path` ran beside, and has lately taken over from.
 
   bool operator==(const RootChoice&) const = default;
 };
@@ -27,6 +30,10 @@ class RootChooser {
  public:
   void Configure(const watch::Layout& layout, const std::string& marker, bool use_leases);
 
+  void SetDiscovered(Discovered discovered);
+  /// Whether the choice is a discovered service that was alive at the last look.
+  bool has_service() const;
+
   /// `served` is what the store knows of the present choice. Cheap while nothing changes.
   const RootChoice& Choose(const Activity& served, Clock::time_point now);
   const RootChoice& choice() const { return choice_; }
@@ -34,6 +41,7 @@ class RootChooser {
  private:
   struct Run {
     RunProbe probe;
+    FileId id;
     bool named = false;     ///< By a path, as opposed to a glob.
     bool outlived = false;  ///< It was there while the served run's engine lived, so it is no restart of that run.
   };
@@ -44,11 +52,17 @@ class RootChooser {
   Liveness WriterOf(const std::string& path);
   std::optional<Liveness> EngineOf(const std::string& path);
   const std::string& Pick(const std::vector<std::string>& newest_first);
+  std::vector<std::string> ListPaths() const;
+  bool IsRunning(const std::string& path);
+  std::string PickDiscovered(const std::vector<std::string>& newest_first, const RootChoice& before);
 
   watch::Layout layout_;
   std::string marker_;
   bool use_leases_ = true;
   RootChoice choice_;
+  Discovered discovered_;
+  FileId chosen_id_;
+  Clock::time_point took_over_;
   Activity served_;
   std::map<std::string, Run> runs_;
   std::vector<std::string> contenders_;  ///< The runs that could take over with no sign in a parent directory.

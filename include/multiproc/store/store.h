@@ -76,6 +76,7 @@ class Store {
   };
 
   Refreshed TryRefresh(const Request& request, const Visitor& visit);
+  void Discover(const Request& request);
   void Sync(const Request& request, Clock::time_point deadline);
   void RefreshDirectory(const watch::DirectoryInfo& directory, const Overview& overview, const Request& request,
                         const Visitor& visit, Progress& progress);
@@ -107,6 +108,8 @@ class Store {
   std::uint64_t probes_ = 0;
 
   std::atomic<bool> await_scans_ = true;
+  std::atomic<bool> discovers_ = false;
+  Discovery discovery_;
   process::Scanner scanner_;
 };
 

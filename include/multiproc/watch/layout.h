@@ -19,12 +19,15 @@ inline constexpr std::string_view kSiblingRanks = "{root}_dp{rank}";
 /// Where a service keeps its shards.
 struct Layout {
   std::vector<std::string> roots;  ///< Absolute paths and globs. One of the directories that they name is served.
+  /// In place of `roots`: the running service whose processes match this glob.
+  std::optional<std::string> discover;
   std::optional<uid_t> root_owner;
   std::optional<std::string> rank_dir;
   /// The ranks that should exist, each with its own directory if `rank_dir` does not give it.
   std::map<int, std::string> expected;
   std::size_t engines = 0;  ///< How many each rank should have, or 0 if that is not stated.
 
+  bool has_root() const { return discover || !roots.empty(); }
   /// Whether the root has to be chosen from several directories.
   bool has_choice() const;
   /// The roots as one text, for messages.
@@ -39,6 +42,9 @@ std::string WithRoot(std::string pattern, const std::string& root);
 std::string RankPath(std::string_view pattern, const std::string& root, int rank);
 /// Each place where rank `rank` may be.
 std::vector<std::string> RankPaths(const Layout& layout, const std::string& root, int rank);
+
+/// The root that has `directory` in one of the two usual places. Any other is its own root.
+std::string RootOfRank(const std::string& directory);
 
 bool IsGlob(const std::string& path);
 /// A glob that matches `text` alone.

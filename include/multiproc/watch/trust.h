@@ -28,6 +28,8 @@ Owners OwnersOfSibling(const Layout& layout, const std::optional<FileStatus>& ro
 /// For a rank that is found in `host`, which is the root or the place that `rank_dir` gives.
 Owners OwnersOfRankIn(const FileStatus& host, const Layout& layout, const std::optional<FileStatus>& root);
 
+bool IsTrusted(uid_t user, const Owners& owners);
+
 /// Opens a directory whose entries can be both listed and reached. Fails with `kUntrusted`, and the message
 /// "PATH (OWNER)", if it is not of the `owners` or a link on the way leads from one user to another.
 Result<UniqueFd> OpenTrusted(const std::string& path, const Owners& owners);

@@ -1,0 +1,77 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "multiproc/base/text.h"
+#include "multiproc/commands/commands.h"
+#include "multiproc/report/json.h"
+#include "multiproc/report/render.h"
+#include "multiproc/service/service.h"
+#include "multiproc/store/discovery.h"
+
+namespace multiproc::commands {
+namespace {
+
+namespace json = boost::json;
+
+std::string ShellWord(const std::string& text) {
+  if (!GlobMatches("*[!A-Za-z0-9_./:=-]*", text)) return text;
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return word + '\'';
+}
+
+/// Reads the service as the command that is shown for it would.
+json::object Describe(const store::FoundService& found, const config::Config& configured) {
+  const std::string root = watch::IsGlob(found.root) ? watch::EscapeGlob(found.root) : found.root;
+  json::object described = {
+      {"root", report::Text(found.root)}, {"kind", "other"}, {"ranks", json::array()}, {"error", nullptr}};
+  std::string profile = "auto";
+  const auto config = config::Load({.root = root, .profile = profile, .probe_liveness = configured.probe_liveness});
+  Status read = config ? Status() : config.error();
+  if (config) {
+    service::Service service(*config);
+    const Status fitted = service.WithinMemory([&] {
+      const service::Reading reading = service.Read({.depth = store::Depth::kNamed});
+      read = reading.status();
+      if (!read) return;
+      if (reading.config->profile != "none") described["kind"] = profile = reading.config->profile;
+      for (const auto& [rank, health] : reading.health) {
+        described["ranks"].as_array().push_back(
+            json::object{{"rank", report::ToJson(rank)}, {"health", ToString(health.verdict.health)}});
+      }
+    });
+    if (!fitted) read = fitted;
+  }
+  if (!read) described["error"] = report::Text(read.error().message);
+
+  const watch::Owners owners = watch::OwnersOfSibling(configured.layout, std::nullopt);
+  json::array pids;
+  for (const process::Identity& writer : found.writers) pids.emplace_back(writer.pid);
+  described["owner"] = report::Text(UserName(found.owner));
+  described["trusted"] = IsTrusted(found.owner, owners) && watch::OpenTrusted(found.root, owners);
+  described["pids"] = std::move(pids);
+  described["process"] = report::Text(process::CommandLineOf(found.writers.front().pid));
+  described["command"] = report::Text(fmt::format("multiproc-exporter --profile {} {}", profile, ShellWord(root)));
+  return described;
+}
+
+}  // namespace
+
+config::ExitStatus Discover(const config::Invocation& invocation) {
+  const auto config = config::LoadWithoutRoot(invocation.sources);
+  if (!config) return Fail(config::kBadUsage, config.error().message);
+  const process::HostScan scan = process::ScanHost();
+  std::vector<std::string> passed_over;
+  json::array services;
+  for (const store::FoundService& found :
+       store::FindServices(scan, config->layout.discover.value_or("*"), watch::AnyOwner(), passed_over))
+    services.push_back(Describe(found, *config));
+  json::array hidden;
+  for (const uid_t user : scan.hidden_owners) hidden.push_back(report::Text(UserName(user)));
+  return PrintReport(
+      json::object{{"services", std::move(services)}, {"hidden_users", std::move(hidden)}, {"alone", scan.alone}},
+      report::RenderDiscovery, invocation.json, true);
+}
+
+}  // namespace multiproc::commands

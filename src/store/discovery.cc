@@ -1,0 +1,136 @@
+#include "multiproc/store/discovery.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "multiproc/base/text.h"
+#include "multiproc/shard/name.h"
+
+namespace multiproc::store {
+namespace {
+
+using namespace std::chrono_literals;
+using Holder = process::HostScan::Holder;
+
+/// One shard of each directory that a process writes in, the oldest process first.
+std::vector<std::pair<const Holder*, FileId>> FindWriting(const process::HostScan& scan) {
+  std::map<std::tuple<std::uint64_t, pid_t, std::string>, std::pair<const Holder*, FileId>> by_place;
+  for (const auto& [file, holders] : scan.holders) {
+    for (const Holder& holder : holders) {
+      const std::filesystem::path path = holder.path;
+      if (holder.untouched || !shard::ParseName(path.filename().string())) continue;
+      by_place.try_emplace({holder.process.start_ticks, holder.process.pid, path.parent_path()}, &holder, file);
+    }
+  }
+  std::vector<std::pair<const Holder*, FileId>> writing;
+  writing.reserve(by_place.size());
+  for (const auto& [place, shard] : by_place) writing.push_back(shard);
+  return writing;
+}
+
+/// Empty if there is no way to the shard's directory.
+std::string ReachDirectory(const Holder& holder, const FileId& shard) {
+  const auto leads_there = [&](const std::string& path) {
+    const auto status = StatLink(path);
+    return status && status->id == shard;
+  };
+  if (leads_there(holder.path)) return std::filesystem::path(holder.path).parent_path();
+  for (const std::string& way : process::WaysTo(holder.process.pid, holder.path)) {
+    if (leads_there(way)) return std::filesystem::path(way).parent_path();
+  }
+  return "";
+}
+
+std::string RootOf(const std::string& directory) {
+  std::string root = watch::RootOfRank(directory);
+  const auto status = Stat(root);
+  return status && S_ISDIR(status->mode) ? root : directory;
+}
+
+class CommandMatcher {
+ public:
+  explicit CommandMatcher(const std::string& glob) : glob_(glob) {}
+
+  bool MatchesLineage(pid_t pid) {
+    return glob_ == "*" || Matches(pid) ||
+           std::ranges::any_of(process::AncestorsOf(pid), [this](pid_t ancestor) { return Matches(ancestor); });
+  }
+
+ private:
+  bool Matches(pid_t pid) {
+    const auto [known, is_new] = known_.try_emplace(pid);
+    if (is_new) known->second = GlobMatches(glob_, process::CommandLineOf(pid));
+    return known->second;
+  }
+
+  const std::string& glob_;
+  std::map<pid_t, bool> known_;
+};
+
+}  // namespace
+
+std::vector<FoundService> FindServices(const process::HostScan& scan, const std::string& glob,
+                                       const watch::Owners& owners, std::vector<std::string>& passed_over) {
+  CommandMatcher matcher(glob);
+  std::map<FileId, FoundService> by_root;
+  std::set<std::string> untrusted;
+  for (const auto& [holder, shard] : FindWriting(scan)) {
+    if (!IsTrusted(holder->file_owner, owners)) {
+      const std::string root = watch::RootOfRank(std::filesystem::path(holder->path).parent_path());
+      if (matcher.MatchesLineage(holder->process.pid))
+        untrusted.insert(fmt::format("{} ({})", root, UserName(holder->file_owner)));
+      continue;
+    }
+    const std::string directory = ReachDirectory(*holder, shard);
+    const std::string root = RootOf(directory);
+    const auto status = Stat(root);
+    if (!status) continue;
+    FoundService& service =
+        by_root.try_emplace(OpenDirectoryId(status->id), FoundService{root, holder->file_owner}).first->second;
+    if (service.writers.empty() || service.writers.back() != holder->process)
+      service.writers.push_back(holder->process);
+  }
+  passed_over.assign(untrusted.begin(), untrusted.end());
+  std::vector<FoundService> services;
+  for (auto& [id, service] : by_root) {
+    if (std::ranges::any_of(service.writers, [&](const auto& writer) { return matcher.MatchesLineage(writer.pid); }))
+      services.push_back(std::move(service));
+  }
+  std::ranges::sort(services, {}, &FoundService::root);
+  return services;
+}
+
+Discovered Discovery::Update(const Request& request) {
+  const std::lock_guard lock(mutex_);
+  // No event tells of a new service. While one is followed, a scan can only find it a rival.
+  const Clock::duration cost = request.scanner.cost();
+  const auto pause = request.has_service ? std::clamp<Clock::duration>(1000 * cost, 4s, 60s)
+                                         : std::clamp<Clock::duration>(50 * cost, 500ms, 10s);
+  if (request.may_wait && !request.scanner.latest()) {
+    asked_ = request.now;
+    request.scanner.ScanIfDue(request.now);
+  } else if (request.now - asked_ >= pause) {
+    asked_ = request.now;
+    request.scanner.ScanInBackground();
+  }
+  const auto scan = request.scanner.latest();
+  if (!scan || (scan->number == scan_ && request.layout == layout_)) return found_;
+  scan_ = scan->number;
+  layout_ = request.layout;
+  const watch::Owners owners = watch::OwnersOfSibling(layout_, std::nullopt);
+  found_ = {};
+  for (FoundService& service : FindServices(*scan, layout_.discover.value_or("*"), owners, found_.untrusted))
+    found_.roots.push_back(std::move(service.root));
+  for (const uid_t user : scan->hidden_owners) {
+    if (IsTrusted(user, owners)) found_.hidden_users.push_back(UserName(user));
+  }
+  return found_;
+}
+
+}  // namespace multiproc::store
