@@ -1,12 +1,15 @@
-# vLLM or SGLang, started with PROMETHEUS_MULTIPROC_DIR=/run/vllm/metrics.
-# Both use one flat directory and label their own ranks, so they need no layout and no rules.
+# vLLM, started with PROMETHEUS_MULTIPROC_DIR=/run/vllm/metrics. That directory must exist, and be empty at each start.
+# To follow a running server in its temporary directory instead, replace `root` with `discover: true` and `root_owner`.
 root: /run/vllm/metrics
-profile: none
+profile: vllm
+
+# With a count, an engine that never appears is reported.
+# layout:
+#   ranks: 4
 
 web:
   listen: ["127.0.0.1:10190"]
 
-# Their gauges are mostly `mostrecent`, which keeps a dead process's last word. To leave that out:
-# rules:
-#   - match: "vllm:num_requests_*"
-#     within_rank: livemostrecent
+# A port whose /metrics is the whole service in a few series, for a gateway.
+# views:
+#   gateway: {listen: ":10191"}

@@ -75,6 +75,45 @@ groups:
         annotations:
           summary: "The exporter at {{ $labels.instance }} refused its new configuration, and would not start with it."
 
+  # From the signals, so for vLLM, SGLang and any profile of your own. FastDeploy has sharper ones below.
+  - name: multiproc-signals
+    rules:
+      # The margin of 4 keeps a nearly idle service quiet.
+      - alert: MultiprocRanksOutOfBalance
+        expr: >
+          max by (job, instance) (sum without (signal) (avg_over_time(multiproc_exporter_rank_signal{signal=~"running|queued"}[5m])))
+          > 4 + 2 * min by (job, instance) (
+            sum without (signal) (avg_over_time(multiproc_exporter_rank_signal{signal=~"running|queued"}[5m]))
+            and ignoring (signal) multiproc_exporter_rank_signal{signal="running"}
+          ) unless on (instance) fastdeploy:max_batch_size
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The busiest rank at {{ $labels.instance }} has over twice the requests of the idlest."
+
+      # Tokens a second for each running request. A fuller batch is slower by itself, hence the factor of 3.
+      - alert: MultiprocRankSlow
+        expr: >
+          3 * rate(multiproc_exporter_rank_signal{signal="tokens"}[5m])
+          / ignoring (signal) (avg_over_time(multiproc_exporter_rank_signal{signal="running"}[5m]) >= 1)
+          < on (job, instance) group_left () max by (job, instance) (
+            rate(multiproc_exporter_rank_signal{signal="tokens"}[5m])
+            / ignoring (signal) (avg_over_time(multiproc_exporter_rank_signal{signal="running"}[5m]) >= 1)
+          ) unless on (instance) fastdeploy:max_batch_size
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} takes over three times as long for a token as the fastest."
+
+      - alert: MultiprocCacheNearlyFull
+        expr: >
+          max without (signal) (multiproc_exporter_rank_signal{signal="cache_usage"}) > 0.95
+          unless on (instance) fastdeploy:max_batch_size
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has under 5% of its cache left."
+
   - name: fastdeploy
     rules:
       # A rank's load is its running requests and its backlog, which goes on growing once its slots are full.

@@ -1,6 +1,7 @@
 # Totals and ratios over every rank of every host, kept apart by job and by the `model` label if there is one.
 # A ratio is always rebuilt from its counts: a mean of the ranks' ratios would let an idle rank count as much
-# as a busy one.
+# as a busy one. Running and waiting requests, generated tokens and the mean time to first token cover vLLM and
+# SGLang too, under their profiles. The rest is FastDeploy's alone.
 groups:
   - name: multiproc-fleet
     rules:
@@ -17,10 +18,15 @@ groups:
           unless on (job, instance, dp) fastdeploy:time_per_output_token_seconds_count > 0
 
       - record: fleet:requests_running:sum
-        expr: sum by (job, model) (fastdeploy:num_requests_running)
+        expr: >
+          sum by (job, model) ({__name__=~"(fastdeploy|vllm):num_requests_running"} or sglang:num_running_reqs{priority=""})
       # The whole backlog. From 2.6, what the engine has not taken in yet is num_requests_queuing.
       - record: fleet:requests_waiting:sum
-        expr: sum by (job, model) ({__name__=~"fastdeploy:num_requests_(waiting|queuing)"})
+        expr: >
+          sum by (job, model) (
+            {__name__=~"fastdeploy:num_requests_(waiting|queuing)"}
+            or vllm:num_requests_waiting or sglang:num_queue_reqs{priority=""}
+          )
       - record: fleet:requests:rate5m
         expr: >
           sum by (job, model) (
@@ -32,13 +38,17 @@ groups:
             rate(fastdeploy:prompt_tokens_total[5m]) unless on (job, instance, dp) rank:decode_only:info
           )
       - record: fleet:generation_tokens:rate5m
-        expr: sum by (job, model) (rate(fastdeploy:generation_tokens_total[5m]))
+        expr: >
+          sum by (job, model) (
+            rate({__name__=~"(fastdeploy|vllm):generation_tokens_total"}[5m])
+            or rate(sglang:realtime_tokens_total{mode="decode"}[5m])
+          )
 
-      # The top bucket of time to first token is 1 s. The mean, and the share that is over it, hold for any time.
+      # FastDeploy's top bucket of time to first token is 1 s. The mean, and the share that is over it, hold for any time.
       - record: fleet:time_to_first_token_seconds:mean5m
         expr: >
-          sum by (job, model) (rate(fastdeploy:time_to_first_token_seconds_sum[5m]))
-          / sum by (job, model) (rate(fastdeploy:time_to_first_token_seconds_count[5m]))
+          sum by (job, model) (rate({__name__=~"(fastdeploy|vllm|sglang):time_to_first_token_seconds_sum"}[5m]))
+          / sum by (job, model) (rate({__name__=~"(fastdeploy|vllm|sglang):time_to_first_token_seconds_count"}[5m]))
       - record: fleet:time_to_first_token_over_1s:ratio5m
         expr: >
           1 - sum by (job, model) (rate(fastdeploy:time_to_first_token_seconds_bucket{le=~"1|1.0"}[5m]))

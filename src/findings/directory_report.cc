@@ -6,6 +6,7 @@
 
 #include "checks.h"
 #include "multiproc/base/text.h"
+#include "multiproc/merge/replica_plan.h"
 
 namespace multiproc::findings {
 namespace {
@@ -95,7 +96,9 @@ void CheckReplicas(const merge::MergedRank& rank, DirectoryReport& report) {
       report.findings.push_back({Code::kMetricInexact, metric, why, metric, hint});
   }
   if (!rank.values) {
-    report.needs_values = report.needs_values || (!plan.replicated_along.empty() && rank.shards[Liveness::kDead] > 0);
+    const auto has_replicas = [](const merge::RankFamily& one) { return merge::ReplicaPlan::Applies(one.policy); };
+    if (rank.shards[Liveness::kDead] > 0 && std::ranges::any_of(plan.families, has_replicas))
+      report.needs_values = true;
     return;
   }
   for (const std::string& metric : rank.values->held_back) {

@@ -13,8 +13,7 @@ namespace {
 
 constexpr const char* kDiscoveryRemedy =
     "Run `multiproc-exporter discover` to list the services. discover.process chooses one, and root_owner names the "
-    "user "
-    "to trust.";
+    "user to trust.";
 
 std::string FirstFew(std::vector<std::string> items) {
   constexpr std::size_t kShown = 3;

@@ -45,7 +45,8 @@ Status CheckRoot(const Overview& overview, const RootChoice& choice) {
                         layout.RootsText();
   if (layout.discover) message = layout.RootsText() + " finds no running service";
   if (!choice.hidden_users.empty()) message += "; cannot look into processes of " + Join(choice.hidden_users, ", ");
-  if (!choice.untrusted.empty()) message += "; passed over for their owner: " + Join(choice.untrusted, ", ");
+  if (!choice.untrusted.empty())
+    message += "; passed over for their owner (see root_owner): " + Join(choice.untrusted, ", ");
   return Error{message, Cause::kNotFound};
 }
 

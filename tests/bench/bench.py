@@ -128,6 +128,20 @@ def serving(rig: Rig) -> None:
     report_idle("serving", ours)
 
 
+def gateway(rig: Rig) -> None:
+    rig.shape("serving")
+    ours = rig.ours()
+    paths = {"the service": "/metrics/view/gateway", "one rank": "/metrics/view/gateway/rank/0"}
+    before = {path: rig.wrk(ours, path)[0] for path in [*paths.values(), COMBINED]}
+    rig.shape("wide", below="dp0")
+    ours.fetch(COMBINED)
+    after = {path: rig.wrk(ours, path)[0] for path in before}
+    for name, path in paths.items():
+        report(f"gateway view of {name}, with 105,000 more series",
+               f"{ms(after[path])}; before {ms(before[path])}; combined {ms(after[COMBINED])}, before "
+               f"{ms(before[COMBINED])}", after[path] / before[path], most=1.5)
+
+
 def churn(rig: Rig) -> None:
     rig.shape("churn")
     unknown = rig.ours("--liveness=none")
@@ -227,7 +241,7 @@ def micro(rig: Rig) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (serving, churn, wide, scale, micro)}
+    sections = {section.__name__: section for section in (serving, gateway, churn, wide, scale, micro)}
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)} (default: all)")

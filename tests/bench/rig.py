@@ -104,8 +104,8 @@ class Rig(contextlib.ExitStack):
         self.callback(process.kill)
         return process
 
-    def shape(self, name: str, scale: int = 1) -> "subprocess.Popen[bytes]":
-        process = self.spawn(sys.executable, HERE / "shapes.py", name, self.root, scale, stdin=subprocess.PIPE,
+    def shape(self, name: str, scale: int = 1, below: str = "") -> "subprocess.Popen[bytes]":
+        process = self.spawn(sys.executable, HERE / "shapes.py", name, self.root / below, scale, stdin=subprocess.PIPE,
                              stdout=subprocess.PIPE, bufsize=0)
         await_ready(process)
         return process

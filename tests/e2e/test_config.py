@@ -80,7 +80,7 @@ def test_a_mistake_is_refused_with_its_line(folder, text, message):
     assert f"{folder}/bad.yaml{message}" in done.stderr
 
 
-@pytest.mark.parametrize("example", ["config", "fastdeploy", "vllm", "gunicorn"])
+@pytest.mark.parametrize("example", ["config", "fastdeploy", "vllm", "sglang", "gunicorn"])
 def test_the_examples_are_valid(example):
     assert "is valid" in output("check-config", PROJECT / f"config/{example}.yaml")
 
@@ -143,7 +143,8 @@ def test_several_addresses_and_no_metrics_of_its_own(writer, serve):
     assert [daemon.scrape("/metrics", port=port) for port in ports] == [{"c_total": 1}] * 2
 
 
-@pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compare", "compact", "check-config"])
+@pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compare", "compact", "check-config",
+                                  "discover"])
 def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
     text = output(*name.split(), "--help")
     assert "Example:\n  multiproc-exporter " in text

@@ -9,10 +9,8 @@ from pathlib import Path
 import pytest
 from harness.exporter import command, output
 from harness.host import NOBODY, PROJECT, as_user, require, require_root, wait_for
-from harness.rank import ARRIVALS, TOKENS, Rank
+from harness.rank import ARRIVALS, QUICK, STALL_AFTER, TOKENS, Rank, verdicts_for_two_windows
 
-STALL_AFTER = 0.8
-QUICK = {"stall_after": f"{STALL_AFTER}s"}
 OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
@@ -23,12 +21,6 @@ def rank(writer):
 
 def await_health(daemon, health):
     wait_for(lambda: daemon.health(0) == health)
-
-
-def verdicts_for_two_windows(daemon):
-    seen, until = set(), time.monotonic() + 2 * STALL_AFTER
-    wait_for(lambda: seen.add(daemon.health(0)) or time.monotonic() > until)
-    return seen
 
 
 @pytest.mark.concurrent

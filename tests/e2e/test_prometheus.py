@@ -22,6 +22,12 @@ def shipped_jobs(*addresses):
     return [discovered, own]
 
 
+def dashboard_queries(shown=lambda title: True):
+    panels = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())["panels"]
+    return [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
+            for panel in panels if shown(panel["title"]) for target in panel["targets"]]
+
+
 @pytest.mark.parametrize("database", [Prometheus, Vmagent])
 def test_each_view_is_stored_with_the_right_values(writer, serve, spawn, folder, root, database):
     awkward = 'a"b\\c\né'
@@ -76,14 +82,12 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
     stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses), rule_files=rule_files)
     stored.expect("count by (instance) (fastdeploy:max_batch_size)", "instance", dict.fromkeys(addresses, 2))
 
-    dashboard = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    queries = dashboard_queries()
     [group] = yaml.safe_load((SHIPPED / "recording.yml").read_text())["groups"]
     # The demo's ranks both prefill and decode.
     recorded = [rule["record"] for rule in group["rules"] if not rule["record"].endswith("_only:info")]
     assert len(queries) > 10
     for query in queries + recorded:
-        query = query.replace("$instance", ".*").replace("$__rate_interval", "1m")
         try:
             wait_for(lambda: [row for row in stored.query(query) if row["value"][1] != "NaN"])
         except AssertionError:
@@ -108,6 +112,23 @@ def test_the_rules_tell_a_recorded_prefill_server_from_its_decode_server(serve, 
     stored.expect("fleet:requests_waiting:sum", "job", {"multiproc": 3})
     for side in ("prefill", "decode"):
         stored.expect(f"rank:{side}_only:info", "instance", {addresses[side]: 1})
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("name, label, running", [("vllm-2026-06-dp4", "engine", "vllm:num_requests_running"),
+                                                  ("sglang-dp-attention", "dp_rank", "sglang:num_running_reqs")])
+def test_a_recorded_server_keeps_its_labels_and_feeds_the_dashboard(serve, spawn, folder, name, label, running):
+    truth = Recording(name).replay(spawn, folder).data["truth"]
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{serve(profile='auto').port}"),
+                                             rule_files=[str(SHIPPED / "recording.yml")])
+    by_rank = {rank: own["running"] for rank, own in truth["ranks"].items()}
+    stored.expect(running, label, by_rank)
+    stored.expect('multiproc_exporter_rank_signal{signal="running"}', "dp", by_rank)
+    stored.expect("fleet:requests_running:sum", "job", {"multiproc": truth["service"]["running"]})
+    stored.expect("fleet:requests_waiting:sum", "job", {"multiproc": truth["service"]["queued"]})
+    # A recording stands still, so its means are NaN.
+    for query in dashboard_queries(lambda title: "FastDeploy" not in title):
+        wait_for(lambda: stored.query(query))
 
 
 @pytest.mark.plain_build

@@ -59,7 +59,6 @@ MEANT = {"fastdeploy-2.6-restarted": restarted, "fastdeploy-2025-11": november,
 def recording(request, spawn, folder):
     one = Recording(request.param).replay(spawn, folder)
     assert ("builtin_differs" in one.data) == (request.param in MEANT)
-    one.name = request.param
     return one
 
 

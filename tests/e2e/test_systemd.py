@@ -68,11 +68,14 @@ class System:
         return one
 
     def scrape(self, path="/metrics/combined", port=10190):
-        return parse(self.client.run(f"""
+        return parse(self.get(path, port))
+
+    def get(self, path, port=10190):
+        return self.client.run(f"""
 import http.client
 connection = http.client.HTTPConnection("127.0.0.1", {port}, timeout=30)
 connection.request("GET", {path!r})
-result = connection.getresponse().read().decode()"""))
+result = connection.getresponse().read().decode()""")
 
 
 @pytest.fixture
@@ -130,6 +133,23 @@ def test_socket_activation_beside_an_instance_of_the_template(system):
     system.control("start", "multiproc-exporter.socket", "multiproc-exporter@other.service")
     assert system.show("ActiveState") == "inactive"
     assert system.scrape() == {"c_total": 1} and system.scrape(port=10191) == {"c_total": 2}
+
+
+def test_discovery_reaches_a_server_under_private_tmp_across_a_restart(system):
+    (system.top / "etc/multiproc-exporter/config.yaml").write_text("discover: true\nroot_owner: fastdeploy\n")
+    system.append("etc/server.py", """
+import os, signal, tempfile
+os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp()
+import prometheus_client
+prometheus_client.Counter("pid", "").inc(os.getpid())
+signal.pause()""")
+    system.append("etc/systemd/system/server.service",
+                  "[Service]\nUser=fastdeploy\nPrivateTmp=yes\nExecStart=/usr/bin/python3 /etc/server.py\n")
+    system.control("daemon-reload")
+    system.control("start", UNIT)
+    for _ in range(2):
+        system.control("restart", "server.service")
+        wait_for(lambda: f"pid_total {system.show('MainPID', 'server.service')}.0" in system.get("/metrics"))
 
 
 def test_the_watchdog_notices_a_stuck_merge(system):

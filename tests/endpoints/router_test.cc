@@ -48,6 +48,14 @@ TEST(Router, AReloadMustBeAllowedAndPosted) {
   EXPECT_TRUE(std::holds_alternative<Reload>(Route({"POST", "/-/reload"}, allowed)));
 }
 
+TEST(Router, AViewsPortServesThatViewAndNothingElse) {
+  const DataRequest of_rank{DataRequest::Kind::kNamedView, {Selector::Kind::kSingle, 3}, {}, {}, "v"};
+  EXPECT_TRUE(WantedBy({"GET", "/metrics/view/v/rank/3"}) == of_rank);
+  EXPECT_TRUE(WantedBy({.method = "GET", .target = "/metrics/rank/3", .view = "v"}) == of_rank);
+  for (const char* target : {"/", "/metrics/view/w", "/metrics/rank/03", "/metrics/combined", "/-/reload"})
+    EXPECT_EQ(StatusFor({.method = "GET", .target = target, .view = "v"}), 404) << target;
+}
+
 TEST(Router, ARanksPortServesThatRankAndNothingElse) {
   EXPECT_EQ(WantedBy({.method = "GET", .target = "/metrics", .rank = 1}).selector.rank, 1);
   for (const char* target : {"/", "/metrics/rank/0", "/metrics/combined", "/api/status", "/-/reload"})

@@ -166,7 +166,11 @@ void FuzzExposition(std::string_view input) {
   rules.rules = {
       {.match = "e*", .within_rank = rules::Within{.engine = true}},
       {.match = "w*", .across_ranks = rules::Across{rules::Across::Method::kWeighted, {"c_total", "g"}, true}},
-      {.match = "d*", .drop_labels = std::vector<std::string>{"a", "pid"}}};
+      {.match = "d*", .drop_labels = rules::LabelNames{"a", "pid"}},
+      {.match = "*r*", .replicas = rules::LabelNames{"a", "b"}},
+      {.match = "*m*",
+       .series = *expression::Matchers::Parse("a=1", expression::Matchers::Syntax::kAsTyped),
+       .drop = true}};
   MemoryTree tree(rules, {.constants = {{"model", "m"}}});
   for (const std::string_view file : Split(input, '~')) {
     if (file.size() > 3) tree.Add(FileFrom(file));

@@ -246,3 +246,76 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, dp: "2"}
             exp_annotations: {summary: Rank 2 at a takes over twice as long for a token as the fastest.}
+
+  - name: a fleet of three servers
+    interval: 1m
+    input_series:
+      - {series: 'fastdeploy:num_requests_running{job="m",instance="f"}', values: 1x10}
+      - {series: 'vllm:num_requests_running{job="m",instance="v",engine="0"}', values: 5x10}
+      - {series: 'vllm:num_requests_running{job="m",instance="v",engine="1"}', values: 40x10}
+      - {series: 'sglang:num_running_reqs{job="m",instance="s"}', values: 100x10}
+      - {series: 'sglang:num_running_reqs{job="m",instance="s",priority="1"}', values: 60x10}
+      - {series: 'fastdeploy:num_requests_waiting{job="m",instance="f"}', values: 1x10}
+      - {series: 'fastdeploy:num_requests_queuing{job="m",instance="f"}', values: 2x10}
+      - {series: 'vllm:num_requests_waiting{job="m",instance="v"}', values: 10x10}
+      - {series: 'sglang:num_queue_reqs{job="m",instance="s"}', values: 20x10}
+      - {series: 'sglang:num_queue_reqs{job="m",instance="s",priority="1"}', values: 20x10}
+      - {series: 'vllm:generation_tokens_total{job="m",instance="v"}', values: 0+60x10}
+      - {series: 'sglang:realtime_tokens_total{job="m",instance="s",mode="decode"}', values: 0+120x10}
+      - {series: 'sglang:realtime_tokens_total{job="m",instance="s",mode="prefill_compute"}', values: 0+6000x10}
+      - {series: 'vllm:time_to_first_token_seconds_count{job="m",instance="v"}', values: 0+60x10}
+      - {series: 'vllm:time_to_first_token_seconds_sum{job="m",instance="v"}', values: 0+300x10}
+      - {series: 'sglang:time_to_first_token_seconds_count{job="m",instance="s"}', values: 0+180x10}
+      - {series: 'sglang:time_to_first_token_seconds_sum{job="m",instance="s"}', values: 0+180x10}
+    promql_expr_test:
+      - expr: '{__name__=~"fleet:.*"}'
+        eval_time: 10m
+        exp_samples:
+          - {labels: 'fleet:requests_running:sum{job="m"}', value: 146}
+          - {labels: 'fleet:requests_waiting:sum{job="m"}', value: 33}
+          - {labels: 'fleet:generation_tokens:rate5m{job="m"}', value: 3}
+          - {labels: 'fleet:time_to_first_token_seconds:mean5m{job="m"}', value: 2}
+
+  - name: signals of a troubled service, of a sound one, and of a FastDeploy, which has its own alerts
+    interval: 1m
+    input_series:
+      # Rank 0 makes 10 tokens a second for each request, and rank 1 makes 2.
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="0",signal="running"}', values: 8x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="0",signal="tokens"}', values: 0+4800x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="0",signal="cache_usage"}', values: 0.9x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="1",signal="running"}', values: 8x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="1",signal="queued"}', values: 20x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="1",signal="tokens"}', values: 0+960x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="bad",dp="1",signal="cache_usage"}', values: 0.99x20}
+      # 10 and 5 tokens a second, beside a rank that has died.
+      - {series: 'multiproc_exporter_rank_signal{instance="good",dp="0",signal="running"}', values: 8x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="good",dp="0",signal="tokens"}', values: 0+4800x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="good",dp="1",signal="running"}', values: 12x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="good",dp="1",signal="tokens"}', values: 0+3600x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="good",dp="2",signal="running"}', values: 0 stale}
+      - {series: 'multiproc_exporter_rank_signal{instance="quiet",dp="0",signal="running"}', values: 2x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="quiet",dp="0",signal="tokens"}', values: 0+1200x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="quiet",dp="1",signal="running"}', values: 0.1x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="quiet",dp="1",signal="tokens"}', values: 0x20}
+      - {series: 'fastdeploy:max_batch_size{instance="fd",dp="0"}', values: 8x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="fd",dp="0",signal="running"}', values: 1x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="fd",dp="0",signal="tokens"}', values: 0+600x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="fd",dp="1",signal="running"}', values: 8x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="fd",dp="1",signal="tokens"}', values: 0+60x20}
+      - {series: 'multiproc_exporter_rank_signal{instance="fd",dp="1",signal="cache_usage"}', values: 1x20}
+    alert_rule_test:
+      - alertname: MultiprocRanksOutOfBalance
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations: {summary: The busiest rank at bad has over twice the requests of the idlest.}
+      - alertname: MultiprocRankSlow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, dp: "1"}
+            exp_annotations: {summary: Rank 1 at bad takes over three times as long for a token as the fastest.}
+      - alertname: MultiprocCacheNearlyFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, dp: "1"}
+            exp_annotations: {summary: Rank 1 at bad has under 5% of its cache left.}

@@ -17,6 +17,23 @@ TEST(Rules, KeyByKeyTheFirstMatchWins) {
   EXPECT_FALSE(rules.For("queue_total", Type::kCounter).by_engine());
 }
 
+TEST(Rules, ARuleWithMatchersTakesItsPlaceForThoseSeriesAlone) {
+  const auto totals = expression::Matchers::Parse(R"(priority="")", expression::Matchers::Syntax::kAsTyped);
+  const RuleSet rules{.rules = {{.match = "g", .series = *totals, .drop = false}, {.match = "*", .drop = true}}};
+  const Policy family = rules.For("g", Type::kGauge);
+  EXPECT_FALSE(family.dropped());
+  EXPECT_FALSE(*family.For({}).drop);
+  EXPECT_TRUE(*family.For({{"priority", "1"}}).drop);
+}
+
+TEST(Rules, AFamilysInputsIncludeThoseOfItsInputs) {
+  const RuleSet rules{.rules = {{.match = "rate_*", .across_ranks = Across{Across::Method::kWeighted, {"n"}, true}},
+                                {.match = "n", .times_from = "clock"},
+                                {.match = "other", .times_from = "unread"}},
+                      .engine_marker = "marker"};
+  EXPECT_EQ(rules.WithInputs({"rate_1"}), (std::set<std::string>{"clock", "marker", "n", "rate_0", "rate_1"}));
+}
+
 TEST(Rules, OnlyModesWithANaturalTotalCombineByDefault) {
   for (const auto& [mode, across] : {std::pair{"livesum", "sum"},
                                      {"min", "min"},

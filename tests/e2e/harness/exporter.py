@@ -63,6 +63,9 @@ class Daemon:
     def rank_port(self, rank):
         return int(self.log("listening for a rank", rank=str(rank))[-1]["address"].rsplit(":", 1)[1])
 
+    def view_port(self, view):
+        return int(self.log("listening for a view", view=view)[-1]["address"].rsplit(":", 1)[1])
+
     def connect(self, port=None):
         if self.tls:
             return http.client.HTTPSConnection(self.host, port or self.port, timeout=60, context=self.tls)

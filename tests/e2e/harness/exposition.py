@@ -35,3 +35,13 @@ def parse(text):
 def named(series, name):
     """The series of one sample name."""
     return {key: value for key, value in series.items() if key.partition("{")[0] == name}
+
+
+def labels_of(series):
+    return dict(LABEL.findall(series))
+
+
+def values(series, name, **labels):
+    """Of the series that have that sample name and these labels. A label that is absent is empty."""
+    return [value for key, value in named(series, name).items()
+            if all(labels_of(key).get(label, "") == wanted for label, wanted in labels.items())]

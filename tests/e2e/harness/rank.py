@@ -1,10 +1,13 @@
 """One FastDeploy rank: an engine and an API worker, which write what the real ones do in each state."""
 
 import signal
+import time
 from pathlib import Path
 
 from .host import wait_for
 
+STALL_AFTER = 0.8
+QUICK = {"stall_after": f"{STALL_AFTER}s"}
 TOKENS, ARRIVALS = "fastdeploy:generation_tokens", "fastdeploy:prompt_tokens"
 # A thread that adds to a counter until `stop` is set.
 TICKER = """
@@ -22,6 +25,13 @@ if "ticker" in declared:
     stop.set()
     thread.join()
 """
+
+
+def verdicts_for_two_windows(daemon, meanwhile=lambda: None):
+    """Each health that rank 0 has in that time."""
+    seen, until = set(), time.monotonic() + 2 * STALL_AFTER
+    wait_for(lambda: (meanwhile(), seen.add(daemon.health(0))) and time.monotonic() > until)
+    return seen
 
 
 class Rank:

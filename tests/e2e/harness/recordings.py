@@ -2,6 +2,9 @@
 
 import gzip
 import json
+import os
+import select
+import signal
 import subprocess
 import sys
 
@@ -9,7 +12,8 @@ from .host import PROJECT
 from .writers import NEWEST, client_environment
 
 FOLDER = PROJECT / "tests/recordings"
-FASTDEPLOY = sorted(path.name.removesuffix(".json.gz") for path in FOLDER.glob("fastdeploy-*.json.gz"))
+FASTDEPLOY, VLLM, SGLANG = (sorted(path.name.removesuffix(".json.gz") for path in FOLDER.glob(f"{server}-*.json.gz"))
+                            for server in ("fastdeploy", "vllm", "sglang"))
 
 
 def spell(sample, labels):
@@ -20,7 +24,7 @@ def spell(sample, labels):
 
 class Recording:
     def __init__(self, name):
-        self.path = FOLDER / f"{name}.json.gz"
+        self.name, self.path = name, FOLDER / f"{name}.json.gz"
         self.data = json.loads(gzip.decompress(self.path.read_bytes()))
         self.endpoints = sorted(self.data["builtin"])
         self.pids = {}
@@ -31,6 +35,15 @@ class Recording:
                         stdout=subprocess.PIPE, env=client_environment(NEWEST))
         self.pids = json.loads(process.stdout.readline())
         return self
+
+    def kill(self, role=""):
+        """Ends the live writers that have this in their role."""
+        for writer in self.data["writers"]:
+            if writer["alive"] and role in writer["role"]:
+                pidfd = os.pidfd_open(self.pids[writer["id"]])
+                signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                assert select.select([pidfd], [], [], 30)[0]
+                os.close(pidfd)
 
     def entries(self, kind, writers=None):
         """Each [metric, sample, labels, value, timestamp] in the shards of a kind, such as "gauge"."""

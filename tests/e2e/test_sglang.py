@@ -1,0 +1,109 @@
+"""The profile `sglang`, on what SGLang wrote and on writers that do as it does."""
+
+import pytest
+from harness.exporter import command, dump
+from harness.exposition import labels_of, values
+from harness.host import wait_for
+from harness.rank import QUICK, verdicts_for_two_windows
+from harness.recordings import SGLANG, Recording
+from harness.writers import NEWEST
+
+RUNNING = "sglang:num_running_reqs"
+
+
+@pytest.fixture(params=SGLANG)
+def recording(request, spawn, folder):
+    return Recording(request.param).replay(spawn, folder)
+
+
+def check_against(truth, served):
+    def total(name, **labels):
+        return sum(values(served, f"sglang:{name}", **labels))
+
+    assert total("num_running_reqs", priority="") == truth.get("running_in_reported_microbatch", truth["running"])
+    assert total("num_queue_reqs", priority="") == truth["queued"]
+    assert total("full_token_usage") == pytest.approx(truth["kv_cache_usage"])
+    assert total("max_total_num_tokens") == truth["kv_tokens"]
+    assert total("realtime_tokens_total", mode="decode") == truth["decode_tokens"]
+    assert total("realtime_tokens_total", mode="prefill_compute") == truth["prefill_compute_tokens"]
+    assert total("num_retracted_requests_total") == truth["retracted_requests"]
+    assert total("queue_time_seconds_count") == truth["requests_scheduled"]
+
+
+def test_each_rank_and_the_service_are_as_the_schedulers_counted(recording, serve):
+    truth, daemon = recording.data["truth"], serve(profile="auto")
+    for rank, own in truth["ranks"].items():
+        check_against(own, daemon.scrape(f"/metrics/rank/{rank}"))
+        assert daemon.health(rank) == "busy"
+        assert values(daemon.scrape(), "sglang:num_queue_reqs", dp_rank=rank, priority="") == [own["queued"]]
+    combined = daemon.combined()
+    check_against(truth["service"], combined)
+    assert len(values(combined, RUNNING)) == 1
+    assert sum(values(combined, "sglang:num_requests_total")) == truth["service"]["finished_requests"]
+
+
+def test_the_ranks_view_has_only_the_servers_own_series(recording, root):
+    ours, theirs = dump(root, "--profile=sglang"), dict(recording.builtin("0"))
+    # Each replica has a clock of its own, and so its own sums and buckets.
+    alike = {series: theirs[series] for series in ours
+             if "tp_rank" not in series or not series.partition("{")[0].endswith(("_seconds_sum", "_seconds_bucket"))}
+    assert {series: ours[series] for series in alike} == pytest.approx(alike, rel=1e-12, nan_ok=True)
+    assert ours.keys() < theirs.keys()
+    assert all("tp_rank" in labels_of(series) for series in theirs.keys() - ours.keys())
+    assert {series.partition("{")[0] for series in ours} == {series.partition("{")[0] for series in theirs}
+    assert dump(root) == pytest.approx(theirs, rel=1e-12, nan_ok=True)
+    done = command("compare", "-", root, "--profile=sglang", input=recording.builtin_text("0"))
+    assert done.returncode == 0, done.stdout
+
+
+def test_what_the_shards_cannot_put_right_is_a_finding(recording, serve):
+    daemon = serve(profile="sglang")
+    daemon.expect_findings("metric_inexact")
+    assert {finding["metric"] for finding in daemon.status()["findings"]} == {
+        "sglang:evicted_tokens_total", *[RUNNING] * ("pipeline" in recording.name)}
+
+
+def test_a_rank_dies_with_its_schedulers(recording, serve):
+    daemon = serve(profile="sglang")
+    recording.kill("scheduler_DP1")
+    assert (daemon.health(0), daemon.health(1)) == ("busy", "down")
+    queued = recording.data["truth"]["ranks"]["0"]["queued"]
+    assert values(daemon.combined(), "sglang:num_queue_reqs") == [queued]
+    assert values(daemon.scrape("/metrics/view/gateway"), "vllm:num_requests_waiting") == [queued]
+    gauges = {metric for metric, *_ in recording.entries("gauge")}
+    assert not [name for name in gauges if values(daemon.scrape(), name, dp_rank="1")]
+
+
+def test_a_rank_that_loses_one_scheduler_is_not_healthy(recording, serve):
+    daemon = serve(profile="sglang")
+    assert daemon.health() == "busy"
+    recording.kill([writer["role"] for writer in recording.data["writers"] if "scheduler_DP1" in writer["role"]][1])
+    assert (daemon.health(0), daemon.health(1)) == ("busy", "down")
+    assert "engine_missing" in daemon.findings()
+
+
+def test_from_loading_through_a_long_prefill_to_a_hang(writer, serve):
+    writer(client=NEWEST).count("sglang:process_cpu_seconds", 1, {"component": "tokenizer"})
+    daemon = serve(profile="sglang", health=QUICK)
+    assert daemon.health() == "starting" and daemon.get("/metrics/view/gateway").status == 503
+    labels = {"dp_rank": 0, "tp_rank": 0}
+    scheduler = writer(client=NEWEST).set("sglang:max_total_num_tokens", 1000, "mostrecent", labels)
+    assert daemon.health() == "idle"
+
+    def prefill_a_chunk():
+        scheduler.count("sglang:realtime_tokens", 512, labels | {"mode": "prefill_compute"})
+
+    prefill_a_chunk()
+    scheduler.set(RUNNING, 1, "mostrecent", labels)
+    assert verdicts_for_two_windows(daemon, prefill_a_chunk) == {"busy"}
+    wait_for(lambda: daemon.health() == "stalled")
+
+
+def test_without_data_parallelism_it_is_one_rank(writer, serve):
+    for part in range(2):
+        writer(client=NEWEST).set("sglang:max_total_num_tokens", 1000, "mostrecent", {"tp_rank": part}).set(
+            RUNNING, 6, "mostrecent", {"tp_rank": part})
+    daemon = serve(profile="auto")
+    assert values(daemon.scrape(), RUNNING) == values(daemon.combined(), RUNNING) == [6]
+    assert [(rank["rank"], rank["health"]) for rank in daemon.status()["ranks"]] == [(None, "busy")]
+    daemon.expect_findings()

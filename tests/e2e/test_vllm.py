@@ -1,0 +1,106 @@
+"""The profile `vllm`, on what vLLM wrote and on writers that do as it does."""
+
+import json
+
+import pytest
+from harness.exporter import command, dump
+from harness.exposition import named, values
+from harness.host import wait_for
+from harness.rank import QUICK, verdicts_for_two_windows
+from harness.recordings import VLLM, Recording
+from harness.writers import NEWEST
+
+RUNNING, WAITING, USAGE = "vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:kv_cache_usage_perc"
+TRUTHS = {RUNNING: "running", WAITING: "queued", "vllm:generation_tokens_total": "generated_tokens"}
+
+
+def step(api_server, engine, running):
+    labels = {"engine": engine, "model_name": "m"}
+    return api_server.set(RUNNING, running, "mostrecent", labels).set(WAITING, 0, "mostrecent", labels)
+
+
+@pytest.mark.parametrize("name", [name for name in VLLM if "restarted" not in name])
+def test_each_rank_and_the_service_are_as_the_engines_counted(name, spawn, folder, serve):
+    truth = Recording(name).replay(spawn, folder).data["truth"]
+    daemon = serve(profile="vllm")
+    for rank, own in truth["ranks"].items():
+        served = daemon.scrape(f"/metrics/rank/{rank}")
+        for metric, key in (TRUTHS | {USAGE: "kv_cache_usage"}).items():
+            assert values(served, metric) == values(daemon.scrape(), metric, engine=rank) == [own[key]], metric
+        assert daemon.health(rank) == "busy"
+    combined, service = daemon.combined(), truth["service"]
+    for metric, key in (TRUTHS | {USAGE: "kv_cache_usage_unweighted_mean"}).items():
+        assert values(combined, metric) == [pytest.approx(service[key])], metric
+    assert sum(values(combined, "vllm:request_success_total")) == service["finished_requests"]
+    daemon.expect_findings()
+
+
+@pytest.mark.parametrize("name", VLLM)
+def test_the_ranks_view_is_the_servers_own_but_for_its_faults(name, spawn, folder, root):
+    recording = Recording(name).replay(spawn, folder)
+    ours, theirs = dump(root, "--profile=vllm"), dict(recording.builtin("0"))
+    differing = {series.partition("{")[0] for series in ours.keys() | theirs.keys()
+                 if ours.get(series) != pytest.approx(theirs.get(series), rel=1e-12)}
+    assert differing == {"vllm-0.10.2-dp2": {USAGE}, "vllm-2026-06-dp4": {"vllm:lora_requests_info"},
+                         "vllm-0.10.2-restarted": {USAGE, "vllm:cache_config_info"}}[name]
+    assert dump(root) == pytest.approx(theirs, rel=1e-12)
+    done = command("compare", "-", root, "--profile=vllm", input=recording.builtin_text("0"))
+    assert done.returncode == 0, done.stdout
+
+
+def test_after_a_crash_only_the_live_run_has_gauges(spawn, folder, serve):
+    """The newest step left 8 running and 12 waiting, in 6.5% of the cache."""
+    Recording("vllm-0.10.2-restarted").replay(spawn, folder)
+    daemon = serve(profile="vllm")
+    served = daemon.scrape()
+    assert [values(served, name) for name in (RUNNING, WAITING, USAGE)] == [[8], [12], [0.06549364613880748]]
+    assert not values(served, "vllm:cache_config_info", num_gpu_blocks="1024")
+    daemon.expect_findings()
+
+
+@pytest.mark.parametrize("name", VLLM)
+def test_a_dead_servers_gauges_go_whatever_their_mode(name, spawn, folder, serve):
+    recording = Recording(name).replay(spawn, folder)
+    daemon = serve(profile="vllm")
+    before = daemon.scrape()
+    recording.kill()
+    gauges = {metric for metric, *_ in recording.entries("gauge")}
+    assert daemon.scrape() == {key: value for key, value in before.items() if key.partition("{")[0] not in gauges}
+    assert daemon.health() == "down" and daemon.get("/metrics/view/gateway").status == 503
+
+
+def test_a_long_prefill_is_no_stall_and_a_hang_is(writer, serve):
+    api_server = step(writer(client=NEWEST), 0, 1).count("vllm:generation_tokens", 0, {"engine": 0})
+    daemon = serve(profile="vllm", health=QUICK)
+    assert verdicts_for_two_windows(daemon, lambda: step(api_server, 0, 1)) == {"busy"}
+    wait_for(lambda: daemon.health(0) == "stalled")
+    step(api_server, 0, 0)
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+
+
+def test_an_engine_that_has_had_no_request_counts_as_empty(writer, serve):
+    api_server = step(writer(client=NEWEST), 0, 4).set(USAGE, 0.5, "mostrecent", {"engine": 0, "model_name": "m"})
+    api_server.run(f"""for name in {[RUNNING, WAITING, USAGE]}:
+        metric("Gauge", name, {{"engine": 1, "model_name": "m"}}, multiprocess_mode="mostrecent")""")
+    daemon = serve(profile="vllm")
+    assert named(daemon.combined(), USAGE) == {f'{USAGE}{{model_name="m"}}': 0.25}
+    assert daemon.health(1) == "idle"
+
+
+def test_the_default_profile_suggests_this_one(spawn, folder, root):
+    Recording("vllm-0.10.2-dp2").replay(spawn, folder)
+    done = command("doctor", "--json", root)
+    [finding] = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["code"]) == (0, "profile_mismatch") and "--profile vllm" in finding["remedy"]
+
+
+@pytest.mark.concurrent
+def test_auto_follows_the_server_that_is_there(writer, serve):
+    daemon = serve(profile="auto")
+    assert daemon.get("/metrics/view/gateway").status == 503
+    api_server = step(step(writer(client=NEWEST), 0, 5), 1, 40)
+    assert values(daemon.combined(), RUNNING) == [45]
+    api_server.kill()
+    writer().engine(num_requests_running=3)
+    assert values(daemon.scrape("/metrics/view/gateway"), RUNNING) == [3]
+    assert daemon.status()["layout"]["profile"] == "fastdeploy"
