@@ -4,6 +4,7 @@ import re
 import socket
 
 import pytest
+import yaml
 from harness.exporter import command, dump, output
 from harness.host import EXPORTER, NOBODY, PROJECT, as_user, shell
 
@@ -89,6 +90,14 @@ def test_the_manuals_example_is_valid(folder):
     text = (PROJECT / "docs/configuration.md").read_text()
     (folder / "manual.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
     assert "is valid" in output("check-config", folder / "manual.yaml")
+
+
+def test_the_manuals_views_are_valid(configure):
+    blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/gateways.md").read_text(), re.S)
+    ours = [yaml.safe_load(block) for block in blocks if "views:" in block]
+    assert len(ours) == 3
+    for settings in ours:
+        assert "is valid" in output("check-config", configure(**settings).partition("=")[2])
 
 
 @pytest.mark.parametrize("variable", ["PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -119,13 +120,15 @@ def test_the_rules_tell_a_recorded_prefill_server_from_its_decode_server(serve, 
                                                   ("sglang-dp-attention", "dp_rank", "sglang:num_running_reqs")])
 def test_a_recorded_server_keeps_its_labels_and_feeds_the_dashboard(serve, spawn, folder, name, label, running):
     truth = Recording(name).replay(spawn, folder).data["truth"]
-    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{serve(profile='auto').port}"),
+    daemon = serve(profile="auto", labels={"model": "ernie"})
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{daemon.port}"),
                                              rule_files=[str(SHIPPED / "recording.yml")])
     by_rank = {rank: own["running"] for rank, own in truth["ranks"].items()}
     stored.expect(running, label, by_rank)
     stored.expect('multiproc_exporter_rank_signal{signal="running"}', "dp", by_rank)
     stored.expect("fleet:requests_running:sum", "job", {"multiproc": truth["service"]["running"]})
-    stored.expect("fleet:requests_waiting:sum", "job", {"multiproc": truth["service"]["queued"]})
+    kedas = re.search(r"query: (.*)", (PROJECT / "docs/gateways.md").read_text())[1]
+    stored.expect(kedas, "job", {None: truth["service"]["queued"]})
     # A recording stands still, so its means are NaN.
     for query in dashboard_queries(lambda title: "FastDeploy" not in title):
         wait_for(lambda: stored.query(query))

@@ -87,6 +87,14 @@ def test_an_engine_that_has_had_no_request_counts_as_empty(writer, serve):
     assert daemon.health(1) == "idle"
 
 
+def test_while_the_model_loads_nothing_passes_for_an_idle_server(writer, serve):
+    api_server = writer(client=NEWEST, prefix=[])
+    plain, counted = serve(profile="vllm"), serve(profile="vllm", layout={"ranks": 2})
+    assert plain.get("/metrics/view/gateway").status == counted.get("/health").status == 503
+    step(step(api_server, 0, 0), 1, 0)
+    assert plain.get("/metrics/view/gateway").status == 200 and counted.health() == "idle"
+
+
 def test_the_default_profile_suggests_this_one(spawn, folder, root):
     Recording("vllm-0.10.2-dp2").replay(spawn, folder)
     done = command("doctor", "--json", root)
