@@ -14,7 +14,7 @@ signals:
   # token_usage is rounded to two places.
   cache_usage: &cache_usage >-
     sum(sglang:kv_used_tokens) / sum(sglang:max_total_num_tokens)
-    or sum(sglang:full_token_usage) or sum(sglang:token_usage) or 0 * sum(sglang:max_total_num_tokens)
+    or avg(sglang:full_token_usage) or avg(sglang:token_usage) or 0 * sum(sglang:max_total_num_tokens)
   # It moves on every decode step and every chunk of a prefill. generation_tokens_total counts only finished requests.
   progress: sum(sglang:realtime_tokens_total)
   tokens: sum(sglang:realtime_tokens_total{mode="decode"}) or 0 * sum(sglang:max_total_num_tokens)
@@ -46,7 +46,7 @@ views:
         help: Always 1, with the size of the KV cache as labels.
         expr: 1
         labels:
-          block_size: {value_of: "sum(sglang:page_size)"}
+          block_size: {value_of: "avg(sglang:page_size)"}
           num_gpu_blocks: {value_of: "sum(sglang:num_pages)"}
 
 rules:

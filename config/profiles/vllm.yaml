@@ -6,7 +6,7 @@ ranks_from_label: engine
 signals:
   running: sum(vllm:num_requests_running)
   queued: sum(vllm:num_requests_waiting)
-  cache_usage: &cache_usage sum(vllm:kv_cache_usage_perc) or sum(vllm:gpu_cache_usage_perc)
+  cache_usage: &cache_usage avg(vllm:kv_cache_usage_perc) or avg(vllm:gpu_cache_usage_perc)
   progress: (sum(vllm:generation_tokens_total) or 0) + (sum(vllm:prompt_tokens_total) or 0)
   # No counter moves during a long prefill, but every step sets this gauge.
   other_progress: sum(timestamp(vllm:num_requests_running))

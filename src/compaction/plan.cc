@@ -77,9 +77,10 @@ Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankP
     const bool is_contested = contested.contains(family.name());
     for (const auto& [shard, holding] : snapshot.Find(std::string(family.metric_name()), family.type())->holders) {
       object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard, holding));
-      if (is_marker && !shard::IsArchive(shard->name) && HasSet(*shard, holding) &&
-          (marker == nullptr || IsNewer(*shard, *marker)))
-        marker = shard;
+      if (!is_marker || shard::IsArchive(shard->name) || !HasSet(*shard, holding)) continue;
+      if (!snapshot.rank_label.name.empty() || rank.has_replicated_engines())
+        object(shard, "its marker shows which rank has lost an engine");
+      if (marker == nullptr || IsNewer(*shard, *marker)) marker = shard;
     }
   }
   if (marker != nullptr) object(marker, "the newest engine's marker shows that the rank is down");

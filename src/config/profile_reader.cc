@@ -65,6 +65,21 @@ void AddProfile(Config& config) {
   ReadViews(top["views"], config);
 }
 
+void CheckRulesKeepRanks(const Config& config) {
+  const std::string& label = config.ranks_from_label;
+  for (const rules::Rule& rule : config.rules.rules) {
+    const bool drops = rule.drop_labels && std::ranges::count(*rule.drop_labels, label) > 0;
+    const bool folds = rule.replicas && std::ranges::count(*rule.replicas, label) > 0;
+    const bool selects = rule.across_ranks && rule.series && rule.series->Mentions(label);
+    if (label.empty() || !(drops || folds || selects)) continue;
+    throw Refusal(
+        fmt::format("{}: {} is the rank label under the profile {}, so {}. /metrics/combined merges the ranks, and an "
+                    "empty layout.ranks_from_label makes it an ordinary label",
+                    rule.origin, label, config.profile,
+                    selects ? "across_ranks cannot depend on it" : "drop_labels and replicas cannot name it"));
+  }
+}
+
 Config WithProfile(Config config, std::string_view profile, const Node& top) {
   config.profile = profile;
   AddProfile(config);
@@ -75,7 +90,10 @@ Config WithProfile(Config config, std::string_view profile, const Node& top) {
     top["labels"][config.ranks_from_label].Refuse(
         fmt::format("under the profile {} this is the rank label; rename one, or set layout.label", profile));
   }
-  if (config.rules.engine_marker.empty()) config.layout.engines = 0;
+  CheckRulesKeepRanks(config);
+  // Until `auto` has found a server, a rank that should have engines is starting.
+  const bool awaits_server = config.profile_is_picked && profile == "none";
+  if (config.rules.engine_marker.empty() && !awaits_server) config.layout.engines = 0;
   return config;
 }
 

@@ -90,13 +90,16 @@ class Machine {
   }
 
   void operator()(const Expression::Sum& sum) {
-    std::map<Labels, ExactSum> groups;
+    std::map<Labels, std::pair<ExactSum, double>> groups;
     for (Series& series : Pop().series) {
       std::erase_if(series.labels, [&](const Label& label) { return std::ranges::count(sum.by, label.name) == 0; });
-      groups[std::move(series.labels)].Add(series.value);
+      auto& [total, count] = groups[std::move(series.labels)];
+      total.Add(series.value);
+      ++count;
     }
     Vector& sums = stack_.emplace_back().series;
-    for (const auto& [labels, total] : groups) sums.push_back({labels, total.Value()});
+    for (const auto& [labels, group] : groups)
+      sums.push_back({labels, group.first.Value() / (sum.is_mean ? group.second : 1)});
   }
 
   void operator()(const Expression::Top& top) {

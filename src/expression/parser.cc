@@ -66,8 +66,9 @@ class Parser {
     if (TakeNumber()) return Shape::kNumber;
     const std::string_view name = TakeName(NameKind::kMetric);
     const std::string word = Lowercase(name);
-    if (word == "sum" && (Rest().starts_with('(') || Lowercase(NextName(NameKind::kMetric)) == "by")) {
-      Sum();
+    if ((word == "sum" || word == "avg") &&
+        (Rest().starts_with('(') || Lowercase(NextName(NameKind::kMetric)) == "by")) {
+      Sum(word);
     } else if (name == "vector" && Rest().starts_with('(')) {
       if (Bracketed() != Shape::kNumber) Fail("vector() takes a number");
       steps_.emplace_back(Expression::ToVector{});
@@ -76,7 +77,8 @@ class Parser {
     } else if (name == "timestamp" && Rest().starts_with('(')) {
       Timestamp();
     } else if (!name.empty() && word != "or" && Rest().starts_with('(')) {
-      Fail(fmt::format("there is no {}(); the only functions are sum(), topk(), timestamp() and vector()", name));
+      Fail(
+          fmt::format("there is no {}(); the only functions are sum(), avg(), topk(), timestamp() and vector()", name));
     } else if (word == "or") {
       Fail("\"or\" needs something on its left");
     } else {
@@ -98,11 +100,11 @@ class Parser {
     return shape;
   }
 
-  void Sum() {
-    Expression::Sum sum;
+  void Sum(const std::string& function) {
+    Expression::Sum sum{.is_mean = function == "avg"};
     const bool by_first = TakeWord("by");
     if (by_first) sum.by = LabelList();
-    if (Bracketed() != Shape::kVector) Fail("sum() takes series, and not a number");
+    if (Bracketed() != Shape::kVector) Fail(function + "() takes series, and not a number");
     if (!by_first && TakeWord("by")) sum.by = LabelList();
     steps_.emplace_back(std::move(sum));
   }

@@ -113,7 +113,10 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   for (const watch::DirectoryInfo* directory : refreshed.served) {
     const DirectoryReport& report = observation.reports.at(directory->id);
     Append(findings, report.findings);
-    if (from_label || ranks.contains(directory->rank)) {
+    const auto is_its_rank = [&](const auto& rank) {
+      return ranks.contains(rank.id) && rank.origin == directory->path;
+    };
+    if (from_label || std::ranges::any_of(observation.ranks, is_its_rank)) {
       Append(findings, report.unmet_expectations);
       diagnosis.needs_values = diagnosis.needs_values || report.needs_values;
     }

@@ -83,8 +83,7 @@ void CheckRankLabel(const merge::MergedRank& root, const RankLabel& label, Findi
 void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out) {
   const std::vector<std::string>& engines = rank.plan->engines.ids;
   if (engines.size() <= std::max<std::size_t>(layout.engines, 1)) return;
-  const merge::RankFamily* marker = rank.plan->Find(rank.plan->rules->engine_marker);
-  if (marker != nullptr && marker->policy.replicas) return;
+  if (rank.plan->has_replicated_engines()) return;
   out.push_back({Code::kSeveralEngines, RankName(rank.id),
                  fmt::format("{} live engines write to {}: {}", engines.size(), rank.origin, Join(engines, ", "))});
 }

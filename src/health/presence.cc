@@ -41,7 +41,8 @@ bool IsRunByEngines(const RankFacts& facts, std::size_t expected) {
 Presence OfEngines(const RankFacts& facts, std::size_t expected) {
   Presence presence{.state = facts.engines.down ? RankState::kDown : RankState::kUp};
   const std::vector<std::string>& lost = facts.history.lost;
-  const std::size_t wanted = expected > 0 ? expected : facts.living_engines + lost.size();
+  const std::size_t seen = facts.living_engines + lost.size();
+  const std::size_t wanted = expected > 0 && !facts.needs_every_engine ? expected : std::max(expected, seen);
   if (facts.living_engines == 0) {
     presence.verdict = OfNoEngine(facts, expected);
     presence.may_have_lost_engine = !facts.engines.down && !facts.history.restarted && HasWorked(facts);

@@ -125,6 +125,7 @@ RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const
       rank.plan->Find(rank.plan->rules->startup_metric) != nullptr && !HasSignals(settings.signals, *rank.plan);
   facts.declares_marker = (marker != nullptr && (!labelled || rank.plan->Find(marker->name) != nullptr)) || is_loading;
   if (marker != nullptr) ExamineEngines(snapshot, labelled, *marker, facts);
+  facts.needs_every_engine = rank.plan->has_replicated_engines();
   ExamineWriters(snapshot, labelled, facts);
   if (marker != nullptr && marker->overflow) facts.unreadable = marker->name + " is over a limit";
   ExamineSignals(snapshot, rank, settings, facts);

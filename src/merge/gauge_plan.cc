@@ -9,6 +9,8 @@
 namespace multiproc::merge {
 namespace {
 
+constexpr std::uint32_t kUntreated = UINT32_MAX;
+
 struct Holder {
   const snapshot::Shard* shard;
   const snapshot::Holding* holding;
@@ -51,23 +53,25 @@ class BorrowedTimes {
  public:
   explicit BorrowedTimes(const snapshot::Snapshot& snapshot) : snapshot_(snapshot) {}
 
-  /// The same writer's, for the same labels. Null if there is none.
-  const double* Find(const snapshot::Metric& clock, const snapshot::Shard& shard, const Labels& labels) {
+  using Place = std::pair<const snapshot::Shard*, std::uint32_t>;
+
+  /// The same writer's entry, for the same labels. Its shard is null if there is none.
+  Place Find(const snapshot::Metric& clock, const snapshot::Shard& shard, const Labels& labels) {
     const auto [times, is_new] = by_clock_.try_emplace(&clock);
     if (is_new) {
-      snapshot_.ForEachHolderNotDead(
-          clock, [&, &into = times->second](const snapshot::Shard& lender, const auto& holding) {
-            for (const std::uint32_t entry : holding.entries)
-              into[{lender.name.id, StoredLabels(lender, entry)}] = &lender.entries.timestamps[entry];
-          });
+      snapshot_.ForEachHolderNotDead(clock,
+                                     [&, &into = times->second](const snapshot::Shard& lender, const auto& holding) {
+                                       for (const std::uint32_t entry : holding.entries)
+                                         into[{lender.name.id, StoredLabels(lender, entry)}] = {&lender, entry};
+                                     });
     }
     const auto found = times->second.find({shard.name.id, labels});
-    return found != times->second.end() ? found->second : nullptr;
+    return found != times->second.end() ? found->second : Place();
   }
 
  private:
   const snapshot::Snapshot& snapshot_;
-  std::map<const snapshot::Metric*, std::map<std::pair<std::string_view, Labels>, const double*>> by_clock_;
+  std::map<const snapshot::Metric*, std::map<std::pair<std::string_view, Labels>, Place>> by_clock_;
 };
 
 /// Gives each entry that makes a row the `Add` that made it. Labels are worked out once for each slot, not for each of
@@ -123,7 +127,6 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
   const TableBuilder::Built built = rows.builder.Build(std::move(header), previous);
   layout_ = built.layout;
 
-  constexpr std::uint32_t kUntreated = UINT32_MAX;
   recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
   BorrowedTimes borrowed(source.snapshot);
   auto addition = additions.begin();
@@ -134,22 +137,25 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       const Labels& stored = StoredLabels(*shard, entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(stored));
       const Treatment& treatment = treatments_[place];
-      Input input{shard, entry, RoleOf(*shard, treatment, source.engines),
-                  treatment.clock != nullptr ? borrowed.Find(*treatment.clock, *shard, stored)
-                                             : &shard->entries.timestamps[entry]};
+      Input input{shard, entry, RoleOf(*shard, treatment, source.engines), entry, shard};
+      if (treatment.clock != nullptr)
+        std::tie(input.timed_by, input.time_entry) = borrowed.Find(*treatment.clock, *shard, stored);
       if (!MakesRow(input.role, treatment)) {
         if (traced) left_out_.emplace_back(rows.LabelsOf(*shard, entry, treatment), input);
         continue;
       }
-      const std::uint32_t row = built.row_of[*addition++];
-      Recipe& recipe = recipes_[row];
-      if (recipe.treatment == kUntreated)
-        recipe = {.others = {.fixed = Folding(treatment.mode.fold)}, .treatment = place};
       if (!shadowed.empty() && shadowed[i]) input.role = Role::kShadowed;
-      if (input.role == Role::kCounted) input.role = Assign(input, engine, recipe);
-      if (traced && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
+      AddToRow(input, engine, built.row_of[*addition++], place);
     }
   }
+}
+
+void GaugePlan::AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment) {
+  Recipe& recipe = recipes_[row];
+  if (recipe.treatment == kUntreated)
+    recipe = {.others = {.fixed = Folding(treatments_[treatment].mode.fold)}, .treatment = treatment};
+  if (input.role == Role::kCounted) input.role = Assign(input, engine, recipe);
+  if (traced_ && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
 }
 
 std::size_t GaugePlan::RowsByWriter(const Source& source) {
@@ -179,21 +185,25 @@ Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Re
 }
 
 GaugePlan::Sample GaugePlan::FoldPool(const Pool& pool, const Treatment& treatment, double now, TracedInputs* trace) {
+  const auto is_left_over = [&](const Input& input) { return treatment.mode.live && input.is_left_over(); };
   Folding folding = pool.fixed;
-  for (const Input& input : pool.inputs) folding.Add(input.value(), input.timestamp());
-  if (folding.empty()) return {};
+  for (const Input& input : pool.inputs) {
+    if (!is_left_over(input)) folding.Add(input.value(), input.timestamp());
+  }
   const bool timed = treatment.mode.fold == Fold::kMostRecent;
   const bool never_set = timed && folding.timestamp() == 0 && !treatment.zero_if_unset;
   const bool too_old =
       timed && folding.timestamp() != 0 && treatment.max_age && now - folding.timestamp() > *treatment.max_age;
+  const auto role_of = [&](const Input& input) {
+    if (is_left_over(input)) return Role::kLeftOver;
+    const Role role = never_set ? Role::kNeverSet : folding.RoleOf(input.value(), input.timestamp());
+    return too_old && role == Role::kCounted ? Role::kTooOld : role;
+  };
   if (trace != nullptr) {
-    for (const Input& input : pool.inputs) {
-      const Role role = never_set ? Role::kNeverSet : folding.RoleOf(input.value(), input.timestamp());
-      trace->push_back(
-          {input.shard, input.value(), input.timestamp(), too_old && role == Role::kCounted ? Role::kTooOld : role});
-    }
+    for (const Input& input : pool.inputs)
+      trace->push_back({input.shard, input.value(), input.timestamp(), role_of(input)});
   }
-  return never_set || too_old ? Sample() : Sample{folding.value(), folding.timestamp()};
+  return folding.empty() || never_set || too_old ? Sample() : Sample{folding.value(), folding.timestamp()};
 }
 
 GaugePlan::Sample GaugePlan::CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const {

@@ -11,6 +11,11 @@ const RankFamily* RankPlan::Find(std::string_view name) const {
   return found == by_name.end() ? nullptr : found->second;
 }
 
+bool RankPlan::has_replicated_engines() const {
+  const RankFamily* marker = Find(rules->engine_marker);
+  return marker != nullptr && marker->policy.replicas && !marker->policy.replicas->empty();
+}
+
 void RankPlan::Arrange() {
   value_count = 0;
   by_name.clear();

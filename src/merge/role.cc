@@ -18,6 +18,8 @@ std::string_view Describe(Role role) {
       return "another replica is counted";
     case Role::kNeverSet:
       return "it was never set";
+    case Role::kLeftOver:
+      return "an earlier process with this id set it";
     case Role::kOvertaken:
       return "another was set later";
     case Role::kTied:

@@ -16,15 +16,6 @@ namespace {
 /// File and process times are both coarse.
 constexpr std::int64_t kSlackNs = 20'000'000;
 
-/// On the scale of file times.
-std::int64_t StartTime(const Identity& process) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  timespec uptime{};
-  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
-  const std::int64_t boot = WallNanoseconds() - (uptime.tv_sec * kSecond) - uptime.tv_nsec;
-  return boot + (static_cast<std::int64_t>(process.start_ticks) * (kSecond / ::sysconf(_SC_CLK_TCK)));
-}
-
 /// The rest of the first line of a file that starts with `prefix`.
 std::optional<std::string> LineAfter(const std::string& path, std::string_view prefix) {
   const auto text = ReadFile(path);
@@ -72,6 +63,14 @@ bool IsHalted(const Identity& process) {
   const auto task = ReadTask(ProcPath(process.pid));
   if (!task || task->start_ticks != process.start_ticks) return false;
   return task->state == 'T' || task->state == 't' || task->state == 'D' || IsInFrozenGroup(process.pid);
+}
+
+std::int64_t StartTime(const Identity& process) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const std::int64_t boot = WallNanoseconds() - (uptime.tv_sec * kSecond) - uptime.tv_nsec;
+  return boot + (static_cast<std::int64_t>(process.start_ticks) * (kSecond / ::sysconf(_SC_CLK_TCK)));
 }
 
 bool StartedAfter(const Identity& process, std::int64_t time_ns) { return StartTime(process) > time_ns + kSlackNs; }

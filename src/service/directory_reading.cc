@@ -42,6 +42,20 @@ std::optional<Liveness> FindServer(const snapshot::Snapshot& snapshot, std::stri
   return found;
 }
 
+/// Then the server has no data parallelism, and any ranks are those of an earlier run.
+bool HasUnrankedEngine(const snapshot::Snapshot& snapshot, const std::string& marker) {
+  const snapshot::Metric* metric = snapshot.Find(marker, Type::kGauge);
+  if (metric == nullptr || metric->overflow) return false;
+  bool found = false;
+  snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+    found = found || std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
+              const Labels& labels = shard.entries.keys[entry]->label_set->first;
+              return snapshot.rank_label.ValueIn(labels).empty() && shard.HasSet(entry);
+            });
+  });
+  return found;
+}
+
 }  // namespace
 
 snapshot::Names NamedMetrics(const config::Config& config) {
@@ -65,8 +79,15 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
 
   DirectoryReading reading{.whole = merger.Merge(snapshot, directory.rank, directory.path, WallSeconds())};
   if (!directory.rank && !config.ranks_from_label.empty()) {
-    reading.parts = splitter.Split(snapshot, reading.whole, only);
-    for (const auto& [rank, shards] : snapshot.ranks) reading.labelled.insert(rank);
+    const auto& expected = config.layout.expected;
+    const bool is_rank_0 = expected.size() == 1 && expected.contains(0) && !snapshot.shards.empty();
+    if (snapshot.ranks.empty() ? is_rank_0 : HasUnrankedEngine(snapshot, config.rules.engine_marker)) {
+      merge::MergedRank& alone = reading.parts.emplace_back(reading.whole);
+      if (is_rank_0) reading.labelled = {alone.id.emplace(0)};
+    } else {
+      reading.parts = splitter.Split(snapshot, reading.whole, only);
+      for (const auto& [rank, shards] : snapshot.ranks) reading.labelled.insert(rank);
+    }
     for (const merge::MergedRank& part : reading.parts) {
       if (part.id || reading.labelled.empty())
         reading.facts.emplace(part.id, health::Examine(snapshot, part, config.health));

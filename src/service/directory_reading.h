@@ -12,7 +12,7 @@ namespace multiproc::service {
 /// All that a reading takes from one directory, while its snapshot is at hand.
 struct DirectoryReading {
   merge::MergedRank whole;
-  std::vector<merge::MergedRank> parts;  ///< If it is the root, and there is a rank label.
+  std::vector<merge::MergedRank> parts;  ///< Its ranks, if it is the root and there is a rank label.
   std::set<int> labelled;
   std::map<RankId, health::RankFacts> facts;  ///< Of the parts if there are any, else of the whole.
   findings::DirectoryReport report;

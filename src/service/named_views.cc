@@ -36,8 +36,27 @@ Status CheckServing(const Reading& reading, const merge::Selector& selector) {
   return Error{is_single ? why : "no rank is serving; " + why};
 }
 
+/// What is left of a rank that is down or starting is no load, and no capacity.
+std::vector<merge::MergedRank> RanksThatHoldWork(const Reading& reading) {
+  std::vector<merge::MergedRank> ranks = reading.ranks;
+  std::erase_if(ranks, [&](const merge::MergedRank& rank) {
+    const auto found = reading.health.find(rank.id);
+    if (found == reading.health.end()) return false;
+    const health::Health health = found->second.verdict.health;
+    return health == health::Health::kDown || health == health::Health::kStarting;
+  });
+  return ranks;
+}
+
+Table Find(Tables tables, std::string_view family) {
+  const auto found = std::ranges::lower_bound(
+      tables, family, {}, [](const Table& table) -> std::string_view { return table.layout->name; });
+  return found != tables.end() && found->layout->name == family ? *found : Table();
+}
+
 /// A default must not stand in for a metric that is there and cannot be read, nor for those of another server.
-Status CheckInputs(const named_view::Definition& definition, const merge::View& view, const Reading& reading) {
+Status CheckInputs(const named_view::Definition& definition, const merge::View& view, const Reading& reading,
+                   bool is_service) {
   const std::vector<std::string_view> names = definition.Families();
   bool has_any = names.empty();
   for (const std::string_view name : names) {
@@ -47,7 +66,11 @@ Status CheckInputs(const named_view::Definition& definition, const merge::View& 
       const merge::RankFamily* family = rank.plan->Find(name);
       if (family != nullptr && family->policy.dropped())
         return Error{fmt::format("it reads {}, which a rule drops", name)};
-      has_any = has_any || family != nullptr;
+      if (family == nullptr) continue;
+      const auto& across = family->policy.across_ranks;
+      if (is_service && across && across->method == rules::Across::Method::kOmit)
+        return Error{fmt::format("it reads {}, which a rule omits from the combined view", name)};
+      has_any = true;
     }
   }
   if (has_any) return {};
@@ -63,18 +86,20 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
   if (const Status serving = CheckServing(reading, selector); !serving) return serving.error();
 
   const heap::Ceiling ceiling(config.limits.memory);
+  const bool is_service = selector.kind != merge::Selector::Kind::kSingle;
   merge::View& view = of_named_metrics_.try_emplace(selector, selector).first->second;
-  const Tables inputs = view.Merge(reading.ranks, OptionsOf(config, {}));
-  const auto source = [inputs](std::string_view family) {
-    const auto found = std::ranges::lower_bound(
-        inputs, family, {}, [](const Table& table) -> std::string_view { return table.layout->name; });
-    return found != inputs.end() && found->layout->name == family ? *found : Table();
+  const Tables all = view.Merge(reading.ranks, OptionsOf(config, {}));
+  const std::vector<merge::MergedRank> holding = is_service ? RanksThatHoldWork(reading) : reading.ranks;
+  // Totals come from every rank, so that they never fall.
+  const Tables gauges =
+      holding.size() < reading.ranks.size() ? of_working_ranks_.Merge(holding, OptionsOf(config, {})) : all;
+  const auto source = [all, gauges](std::string_view family) {
+    const Table table = Find(all, family);
+    return table.layout != nullptr && table.layout->type == Type::kGauge ? Find(gauges, family) : table;
   };
-  const Status readable = CheckInputs(**definition, view, reading);
-  const auto tables = readable
-                          ? evaluators_[{name, selector}].Evaluate(
-                                **definition, {source, config.labels, selector.kind != merge::Selector::Kind::kSingle})
-                          : readable.error();
+  const Status readable = CheckInputs(**definition, view, reading, is_service);
+  auto tables = readable ? evaluators_[{name, selector}].Evaluate(**definition, {source, config.labels, is_service})
+                         : readable.error();
   if (!tables) return Error{fmt::format("the view {} cannot be served: {}", name, tables.error().message)};
   return tables;
 }

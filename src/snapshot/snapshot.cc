@@ -45,14 +45,13 @@ std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names)
 }
 
 bool HasSet(const Shard& shard, const Holding& holding) {
-  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.entries.values[entry] != 0; });
+  return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.HasSet(entry); });
 }
 
 bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
     const Key& key = *shard.entries.keys[entry];
-    return shard.entries.values[entry] != 0 &&
-           (!rank || (!key.is_stub() && label.RankOf(key.label_set->first) == rank));
+    return shard.HasSet(entry) && (!rank || (!key.is_stub() && label.RankOf(key.label_set->first) == rank));
   });
 }
 

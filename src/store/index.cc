@@ -40,6 +40,18 @@ void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries&
   }
 }
 
+/// For a shard that is about to have `writer`.
+double FindLeftUntil(const snapshot::Shard& shard, const liveness::Writer& writer) {
+  if (!writer.is_heir || !shard.is_gauge() || shard.name.mode.fold != Fold::kMostRecent) return 0;
+  double until = shard.left_until;
+  if (shard.dead()) {
+    for (const double time : shard.entries.timestamps) until = std::fmax(until, time);
+  }
+  if (writer.process && writer.process != shard.process)
+    until = std::max(until, static_cast<double>(process::StartTime(*writer.process)) / 1e9);
+  return until;
+}
+
 void SetMembership(snapshot::Shards& set, const snapshot::Shard& shard, bool member) {
   if (member) {
     set.insert(&shard);
@@ -203,6 +215,7 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const live
   CHECK(!IsFixed(state) || state == snapshot::ShardState::kSuperseded || liveness == Liveness::kDead);
   CHECK(state != snapshot::ShardState::kSuperseded || shard.entries.size() == 0);
   const bool was_fixed = IsFixed(std::exchange(shard.state, state));
+  if (const double until = FindLeftUntil(shard, writer); std::exchange(shard.left_until, until) != until) Changed();
   shard.writer = writer;
   shard.evidence = writer.evidence;
   shard.inherited = writer.inherited;

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from harness.exporter import Daemon, command, dump, output
 from harness.exposition import values
-from harness.host import NOBODY, as_user, require_root, wait_for
+from harness.host import NOBODY, OWN_PIDS, as_user, require_root, wait_for
 from harness.recordings import Recording
 from harness.writers import NEWEST
 
@@ -49,11 +49,8 @@ def discover(glob):
 
 
 def await_running(daemon, running):
-    def read():
-        response = daemon.get("/metrics/view/gateway")
-        return response.status == 200 and f"{RUNNING}{{model_name=\"undefined\"}} {running}.0\n" in response.body.decode()
-
-    wait_for(read, seconds=90)
+    line = f'{RUNNING}{{model_name="undefined"}} {running}.0\n'
+    wait_for(lambda: line in daemon.get("/metrics/view/gateway").body.decode(), seconds=90)
 
 
 def test_each_kind_is_listed_with_a_command_that_serves_it(spawn, folder, ours):
@@ -125,7 +122,7 @@ def test_another_users_service_is_listed_and_followed_only_with_root_owner(vllm,
 
 def test_a_service_in_a_container_is_reached_through_proc(vllm, follow, folder, ours):
     require_root()
-    container = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    container = [*OWN_PIDS, "--mount"]
     own_disk = f"mount -t tmpfs tmpfs {folder}/inside; "
     first = vllm("inside", 3, container, own_disk)
     [service] = discover(ours)

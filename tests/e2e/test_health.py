@@ -8,10 +8,8 @@ from pathlib import Path
 
 import pytest
 from harness.exporter import command, output
-from harness.host import NOBODY, PROJECT, as_user, require, require_root, wait_for
+from harness.host import NOBODY, OWN_PIDS, PROJECT, as_user, require, require_root, wait_for
 from harness.rank import ARRIVALS, QUICK, STALL_AFTER, TOKENS, Rank, verdicts_for_two_windows
-
-OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
 @pytest.fixture

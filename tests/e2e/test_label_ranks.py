@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness.exporter import dump, output
+from harness.exporter import command, dump, output
 from harness.host import free_ports
 from harness.writers import NEWEST
 
@@ -97,6 +97,13 @@ def test_a_reload_turns_it_on_and_off(engines, serve, configure):
     for layout, status in ((BY_ENGINE, 200), ({}, 404)):
         configure(layout=layout)
         assert daemon.reload() and daemon.get("/metrics/rank/1").status == status
+
+
+@pytest.mark.parametrize("rule", [{"drop_labels": ["engine"]}, {"replicas": ["engine"]},
+                                  {"match": 'running{engine="1"}', "across_ranks": "omit"}])
+def test_a_rule_that_would_lose_the_rank_is_refused(configure, rule):
+    done = command("dump", configure(layout=BY_ENGINE, rules=[{"match": "*"} | rule]))
+    assert done.returncode == 2 and "engine is the rank label" in done.stderr
 
 
 def test_compaction_changes_no_rank(engines, writer, serve, configure):

@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 from harness.exporter import Repeating, dump
-from harness.host import NOBODY, ON_OVERLAY_TOO, as_user, require_root, shell, tool, wait_for
+from harness.host import NOBODY, ON_OVERLAY_TOO, OWN_PIDS, as_user, require_root, shell, tool, wait_for
 
 pytestmark = ON_OVERLAY_TOO
-OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 APPLICATION = 61001
 
 

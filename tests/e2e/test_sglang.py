@@ -1,7 +1,9 @@
 """The profile `sglang`, on what SGLang wrote and on writers that do as it does."""
 
+import json
+
 import pytest
-from harness.exporter import command, dump
+from harness.exporter import command, dump, output
 from harness.exposition import labels_of, values
 from harness.host import wait_for
 from harness.rank import QUICK, verdicts_for_two_windows
@@ -14,6 +16,11 @@ RUNNING = "sglang:num_running_reqs"
 @pytest.fixture(params=SGLANG)
 def recording(request, spawn, folder):
     return Recording(request.param).replay(spawn, folder)
+
+
+def load(scheduler, running=None, **labels):
+    scheduler.set("sglang:max_total_num_tokens", 1000, "mostrecent", labels)
+    return scheduler if running is None else scheduler.set(RUNNING, running, "mostrecent", labels)
 
 
 def check_against(truth, served):
@@ -74,12 +81,46 @@ def test_a_rank_dies_with_its_schedulers(recording, serve):
     assert not [name for name in gauges if values(daemon.scrape(), name, dp_rank="1")]
 
 
-def test_a_rank_that_loses_one_scheduler_is_not_healthy(recording, serve):
-    daemon = serve(profile="sglang")
+@pytest.mark.parametrize("layout", [{}, {"engines": 1}])
+def test_a_rank_that_loses_one_scheduler_is_down_and_no_load(recording, serve, layout):
+    daemon = serve(profile="auto", layout=layout)
     assert daemon.health() == "busy"
     recording.kill([writer["role"] for writer in recording.data["writers"] if "scheduler_DP1" in writer["role"]][1])
     assert (daemon.health(0), daemon.health(1)) == ("busy", "down")
     assert "engine_missing" in daemon.findings()
+    view, left = daemon.scrape("/metrics/view/gateway"), recording.data["truth"]["ranks"]["0"]
+    assert values(view, "vllm:num_requests_waiting") == [left["queued"]]
+    assert values(view, "vllm:kv_cache_usage_perc") == [pytest.approx(left["kv_cache_usage"])]
+
+
+def test_compaction_does_not_hide_a_dead_scheduler(writer, serve, root):
+    schedulers = [load(writer(client=NEWEST), dp_rank=rank, tp_rank=part) for rank in range(2) for part in range(2)]
+    daemon = serve(profile="sglang")
+    assert daemon.health() == "idle"
+    schedulers[0].count("c").kill()
+    assert json.loads(output("compact", "--json", "--profile=sglang", root))["folded"] == 1
+    assert (daemon.health(0), daemon.health(1)) == ("down", "idle")
+
+
+def test_a_restart_with_the_same_id_is_starting_until_it_has_loaded(writer, serve):
+    first = load(writer(client=NEWEST, id="same"), running=5, dp_rank=0)
+    daemon = serve(profile="sglang")
+    assert daemon.health() == "busy"
+    first.kill()
+    assert daemon.health() == "down"
+    second = writer(client=NEWEST, id="same").set("sglang:early", 1, "mostrecent")
+    assert daemon.health() == "starting" and daemon.get("/metrics/view/gateway").status == 503
+    load(second, dp_rank=0)
+    assert values(daemon.scrape("/metrics/view/gateway"), "vllm:num_requests_running") == [0]
+
+
+def test_a_restart_without_data_parallelism_leaves_the_old_ranks_behind(writer, serve):
+    for rank in range(2):
+        load(writer(client=NEWEST), running=5, dp_rank=rank).kill()
+    load(writer(client=NEWEST), running=1)
+    daemon = serve(profile="sglang")
+    assert daemon.health() == "busy"
+    assert values(daemon.scrape("/metrics/view/gateway"), "vllm:num_requests_running") == [1]
 
 
 def test_from_loading_through_a_long_prefill_to_a_hang(writer, serve):
@@ -87,7 +128,7 @@ def test_from_loading_through_a_long_prefill_to_a_hang(writer, serve):
     daemon = serve(profile="sglang", health=QUICK)
     assert daemon.health() == "starting" and daemon.get("/metrics/view/gateway").status == 503
     labels = {"dp_rank": 0, "tp_rank": 0}
-    scheduler = writer(client=NEWEST).set("sglang:max_total_num_tokens", 1000, "mostrecent", labels)
+    scheduler = load(writer(client=NEWEST), **labels)
     assert daemon.health() == "idle"
 
     def prefill_a_chunk():
@@ -99,11 +140,20 @@ def test_from_loading_through_a_long_prefill_to_a_hang(writer, serve):
     wait_for(lambda: daemon.health() == "stalled")
 
 
-def test_without_data_parallelism_it_is_one_rank(writer, serve):
+@pytest.mark.parametrize("layout, rank, route", [({}, None, "/metrics/root"), ({"ranks": 1}, 0, "/metrics/rank/0")])
+def test_without_data_parallelism_it_is_one_rank(writer, serve, layout, rank, route):
     for part in range(2):
-        writer(client=NEWEST).set("sglang:max_total_num_tokens", 1000, "mostrecent", {"tp_rank": part}).set(
-            RUNNING, 6, "mostrecent", {"tp_rank": part})
-    daemon = serve(profile="auto")
-    assert values(daemon.scrape(), RUNNING) == values(daemon.combined(), RUNNING) == [6]
-    assert [(rank["rank"], rank["health"]) for rank in daemon.status()["ranks"]] == [(None, "busy")]
+        load(writer(client=NEWEST), running=6, tp_rank=part)
+    daemon = serve(profile="auto", layout=layout)
+    for path in ("/metrics/ranks", "/metrics/combined", route):
+        assert values(daemon.scrape(path), RUNNING) == [6]
+    assert [(one["rank"], one["health"]) for one in daemon.status()["ranks"]] == [(rank, "busy")]
+    assert [group["labels"]["__metrics_path__"] for group in json.loads(daemon.text("/sd"))] == [route]
+    [family] = json.loads(daemon.text(f"/api/explain?metric={RUNNING}"))["families"]
+    assert [(one["rank"], one["series"][0]["value"]) for one in family["ranks"]] == [(rank, "6.0")]
     daemon.expect_findings()
+
+
+def test_under_auto_a_rank_that_should_have_an_engine_starts_without_one(writer, serve):
+    writer().count("http_requests")
+    assert serve(profile="auto", layout={"engines": 1}).health() == "starting"

@@ -9,13 +9,12 @@ import time
 
 import pytest
 from harness.exporter import command, dump
-from harness.host import require_root, wait_for
+from harness.host import OWN_PIDS, require_root, wait_for
 from harness.rank import TOKENS, Rank
 from harness.servers import LOCAL
 from harness.writers import NEWEST, client_environment
 
 RUNNING = "fastdeploy:num_requests_running"
-OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 
 
 def standing(daemon):

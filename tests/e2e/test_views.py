@@ -1,7 +1,7 @@
 """Named views, and `gateway` as its consumers read it."""
 
 import pytest
-from harness.exporter import OPENMETRICS, command, dump
+from harness.exporter import OPENMETRICS, command, dump, output
 from harness.exposition import parse, values
 from harness.gateways import gauges, read_as_aibrix, read_as_picker
 from harness.host import wait_for
@@ -119,9 +119,25 @@ def test_a_reload_adds_and_removes_a_view_and_its_port(workers, serve, configure
         daemon.get("/metrics", port=port)
 
 
-def test_a_default_never_stands_in_for_what_cannot_be_read(writer, serve):
+def test_a_rank_that_goes_down_takes_no_count_with_it(workers, serve):
+    daemon = serve(views=LOAD)
+    workers[0].kill()
+    assert daemon.health(0) == "down"
+    assert daemon.scrape("/metrics/view/load") == {'busy_share{pool="a"}': 0.375, 'done_total{kind="x",pool="a"}': 10}
+
+
+@pytest.mark.parametrize("settings", [{"layout": {"ranks_from_label": ""}}, {"limits": {"ranks": 1}},
+                                      {"rules": [{"match": "*", "across_ranks": "per_rank"}]}])
+def test_the_load_is_the_same_where_ranks_are_not_combined(spawn, folder, configure, settings):
+    truth = Recording("vllm-0.10.2-dp2").replay(spawn, folder).data["truth"]["service"]
+    text = output("dump", "--view=gateway", configure(profile="vllm", **settings))
+    check_for_both(text, load_of(truth | {"kv_cache_usage": truth["kv_cache_usage_unweighted_mean"]}))
+
+
+@pytest.mark.parametrize("rule", [{"drop": True}, {"across_ranks": "omit"}])
+def test_a_default_never_stands_in_for_what_cannot_be_read(writer, serve, rule):
     Rank(writer(0), writer(0)).load().work(3)
-    response = serve(rules=[{"match": "*_running", "drop": True}]).get(GATEWAY)
+    response = serve(rules=[{"match": "*_running", **rule}]).get(GATEWAY)
     assert response.status == 503 and b"fastdeploy:num_requests_running" in response.body
 
 

@@ -1,11 +1,12 @@
 """The profile `vllm`, on what vLLM wrote and on writers that do as it does."""
 
 import json
+import time
 
 import pytest
 from harness.exporter import command, dump
 from harness.exposition import named, values
-from harness.host import wait_for
+from harness.host import OWN_PIDS, require_root, wait_for
 from harness.rank import QUICK, verdicts_for_two_windows
 from harness.recordings import VLLM, Recording
 from harness.writers import NEWEST
@@ -67,6 +68,37 @@ def test_a_dead_servers_gauges_go_whatever_their_mode(name, spawn, folder, serve
     gauges = {metric for metric, *_ in recording.entries("gauge")}
     assert daemon.scrape() == {key: value for key, value in before.items() if key.partition("{")[0] not in gauges}
     assert daemon.health() == "down" and daemon.get("/metrics/view/gateway").status == 503
+
+
+@pytest.mark.parametrize("seen_by", ["the daemon", "proc"])
+def test_a_restart_with_the_same_pid_does_not_take_over_the_old_load(writer, serve, seen_by):
+    """It comes back with one engine of two, and another model. Usage is written as 0.10.2 does."""
+    def start(engines, model):
+        if seen_by == "proc":
+            require_root()
+        api_server = writer(client=NEWEST, **{"prefix": OWN_PIDS} if seen_by == "proc" else {"id": "same"})
+        for engine in range(engines):
+            labels = {"engine": engine, "model_name": model}
+            api_server.set(USAGE, 0, "all", labels)
+            api_server.run(f"metric('Gauge', {RUNNING!r}, {labels}, multiprocess_mode='mostrecent')")
+        return api_server
+
+    first = start(2, "m")
+    for engine in range(2):
+        step(first, engine, 5).set(USAGE, 0.8, "all", {"engine": engine, "model_name": "m"})
+    daemon = serve(profile="vllm", health=QUICK) if seen_by == "the daemon" else None
+    assert not daemon or daemon.health() == "busy"
+    born = time.monotonic()
+    first.kill()
+    assert not daemon or daemon.health() == "down"
+    wait_for(lambda: time.monotonic() > born + 0.1)  # A process's start is known only to a clock tick.
+    second = start(1, "new")
+    daemon = daemon or serve(profile="vllm", health=QUICK)
+    view = daemon.scrape("/metrics/view/gateway")
+    assert (named(view, RUNNING), values(view, USAGE)) == ({f'{RUNNING}{{model_name="new"}}': 0}, [0])
+    assert verdicts_for_two_windows(daemon) == {"idle"}
+    second.set(RUNNING, 5, "mostrecent", {"engine": 0, "model_name": "new"})
+    assert values(daemon.combined(), RUNNING) == [5]
 
 
 def test_a_long_prefill_is_no_stall_and_a_hang_is(writer, serve):

@@ -57,6 +57,8 @@ TEST(Expression, Computes) {
       {"SUM(b) by ()", "40"},
       {"sum + 1", "5"},
       {"topk(1, a or b)", "x=3 30"},
+      {"avg(a)", "1.5"},
+      {"avg by (y) (b) + (avg(nothing) or 1)", "21"},
       {"topk(5, a)", "x=1 1, x=2 2"},
       {"timestamp(a)", ""},
       {"c_total", "5"},

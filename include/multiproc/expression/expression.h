@@ -44,6 +44,7 @@ class Expression {
   struct Or {};
   struct Sum {
     std::vector<std::string> by;
+    bool is_mean = false;
   };
   struct Top {
     std::size_t count = 0;

@@ -16,6 +16,7 @@ struct RankFacts {
   merge::Engines engines;
   bool declares_marker = false;
   std::size_t living_engines = 0;         ///< Those that may be alive, whether or not they count.
+  bool needs_every_engine = false;        ///< They are replicas, and so the parts of one.
   bool engines_alive = true;              ///< None of those that count is of unknown liveness.
   bool inherited = false;                 ///< As a shard's, of those that count.
   bool has_heir = false;                  ///< Likewise.

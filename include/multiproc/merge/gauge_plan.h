@@ -49,10 +49,12 @@ class GaugePlan {
     const snapshot::Shard* shard = nullptr;
     std::uint32_t entry = 0;
     Role role = Role::kCounted;
-    const double* time = nullptr;  ///< Its own, or the one that it borrows. Null if it has none to borrow.
+    std::uint32_t time_entry = 0;
+    const snapshot::Shard* timed_by = nullptr;  ///< Its own, or the one that lends it a time. Null if none does.
 
     double value() const { return shard->entries.values[entry]; }
-    double timestamp() const { return time != nullptr ? *time : 0; }
+    double timestamp() const { return timed_by != nullptr ? timed_by->entries.timestamps[time_entry] : 0; }
+    bool is_left_over() const { return timed_by != nullptr && timed_by->IsLeftOver(time_entry); }
   };
   /// Entries to merge by the mode. Those whose values are fixed are merged already, unless the plan is traced.
   struct Pool {
@@ -77,6 +79,7 @@ class GaugePlan {
 
   GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced);
 
+  void AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment);
   Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;
   Sample EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
   Sample CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;

@@ -51,6 +51,8 @@ struct RankPlan {
   void Arrange();
   /// By exposed name. Null if there is none.
   const RankFamily* Find(std::string_view name) const;
+  /// Whether the writers that set the marker are replicas, and so the parts of one engine.
+  bool has_replicated_engines() const;
 };
 
 struct RankValues {

@@ -16,6 +16,7 @@ enum class Role : std::uint8_t {
   kDropped,
   // Decided by the values.
   kNeverSet,
+  kLeftOver,
   kOvertaken,
   kTied,
   kTooOld,

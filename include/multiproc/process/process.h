@@ -35,6 +35,8 @@ std::optional<Identity> Find(pid_t pid);
 bool HasEnded(const Identity& process);
 /// Whether it is stopped, frozen or asleep in the kernel, so that it does nothing.
 bool IsHalted(const Identity& process);
+/// In Unix nanoseconds, on the scale of file times. It is up to a clock tick early.
+std::int64_t StartTime(const Identity& process);
 /// These two take a file's time, and are false where the two times are too close to tell. A step of the clock
 /// between them misleads both.
 bool StartedAfter(const Identity& process, std::int64_t time_ns);

@@ -39,6 +39,7 @@ class Views {
   merge::ViewOptions options_;
   std::map<merge::Selector, merge::View> views_;
   std::map<merge::Selector, merge::View> of_named_metrics_;
+  merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
   std::map<std::pair<std::string, merge::Selector>, named_view::Evaluator> evaluators_;
   findings::Diagnoser diagnoser_;
 };

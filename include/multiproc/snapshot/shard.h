@@ -100,11 +100,18 @@ struct Shard : ShardInfo {
   bool inherited = false;                    ///< Its writer found it there, and has changed none of its values yet.
   bool is_heir = false;                      ///< Its writer found it there, and may not have changed them all.
   std::optional<process::Identity> process;  ///< Its writer, if that is alive and can be seen.
+  double left_until = 0;  ///< If it `is_heir`: what was set up to this Unix time is an earlier process's.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.
   Entries entries;
   Troubles troubles;
   std::string seal;  ///< For our archives, the batch last folded in.
+
+  /// Whether its writer only found the value there. That can be told of `mostrecent` gauges alone.
+  bool IsLeftOver(std::uint32_t entry) const {
+    return left_until > 0 && entries.timestamp(entry) > 0 && entries.timestamp(entry) <= left_until;
+  }
+  bool HasSet(std::uint32_t entry) const { return entries.values[entry] != 0 && !IsLeftOver(entry); }
 };
 
 /// At the least: a write through a mapping need not move a file's time.

@@ -80,7 +80,7 @@ using Names = std::set<std::string>;
 /// sample's. They are in the order of `metrics`.
 std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names);
 
-/// Whether any of the entries is not 0.
+/// Whether any of the entries is neither 0 nor left over.
 bool HasSet(const Shard& shard, const Holding& holding);
 
 /// The same for the entries of one of the snapshot's `ranks`. With no rank, all count.

@@ -13,6 +13,7 @@ PROJECT = Path(__file__).resolve().parents[3]
 EXPORTER = Path(os.environ.get("MULTIPROC_EXPORTER", PROJECT / "build/multiproc-exporter"))
 SANITIZED = EXPORTER.parent.name in ("address", "thread")
 NOBODY = 65534
+OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 # Runs a test a second time on overlayfs, with a root that comes from the image.
 ON_OVERLAY_TOO = pytest.mark.parametrize("folder", ["plain", "overlay"], indirect=True)
 
