@@ -5,6 +5,7 @@ import os
 import pytest
 from harness import shards
 from harness.host import tool, wait_for
+from harness.recordings import Recording
 from harness.servers import start_demo
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
@@ -53,6 +54,17 @@ def test_a_rank_dies_while_the_page_is_open(writer, serve, browser):
     wait_for_text(browser, f"gauge_livesum_{engines[1].pid}.db")
     daemon.stop()
     wait_for_text(browser, "The exporter does not answer")
+
+
+def test_ranks_from_a_label_have_their_tiles_and_explanations(spawn, folder, serve, browser):
+    recording = Recording("sglang-dp-attention").replay(spawn, folder)
+    browser.get(f"http://127.0.0.1:{serve(profile='auto').port}/")
+    wait_for_text(browser, "2 of 2 ranks up")
+    recording.kill("scheduler_DP1")
+    wait_for_text(browser, "1 of 2 ranks up")
+    assert "rank 1" in texts(browser, ".rank.down")[0].lower()
+    browser.get(f"{browser.current_url}?metric=sglang:num_running_reqs")
+    wait_for_text(browser, "another replica is counted")
 
 
 def test_users_text_stays_text(serve, root, browser):
