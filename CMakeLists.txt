@@ -5,6 +5,7 @@ project(multiproc-exporter VERSION 0.1.0 LANGUAGES CXX
 option(BUILD_TESTING "Build the tests" ON)
 option(MULTIPROC_BENCHMARKS "Build the microbenchmarks" OFF)
 option(MULTIPROC_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
+option(MULTIPROC_LINT "Add the units that scripts/lint checks" OFF)
 option(MULTIPROC_WERROR "Treat warnings as errors" OFF)
 # The standard and Boost headers take longer than our code, so each module reads them once.
 option(CMAKE_UNITY_BUILD "Compile each module as one unit" ON)

@@ -22,6 +22,12 @@ if(MULTIPROC_SANITIZE)
   add_compile_options(-fsanitize=${MULTIPROC_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${MULTIPROC_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND MULTIPROC_SANITIZE STREQUAL "thread")
+    # The static runtime's new and delete would clash with ours.
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir OUTPUT_VARIABLE resources
+                    OUTPUT_STRIP_TRAILING_WHITESPACE)
+    add_link_options(-shared-libsan -Wl,-rpath,${resources}/lib/linux)
+  endif()
 endif()
 if(MULTIPROC_FUZZERS)
   add_compile_options(-fsanitize=fuzzer-no-link)

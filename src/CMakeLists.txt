@@ -39,3 +39,11 @@ multiproc_module(commands daemon)
 add_executable(multiproc-exporter main.cc)
 target_link_libraries(multiproc-exporter PRIVATE commands)
 set_target_properties(multiproc-exporter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(MULTIPROC_LINT)
+  # Never built. clang-tidy spends most of its time in library headers, and here many modules share one reading of them.
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  add_library(all_modules OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(all_modules PRIVATE commands)
+  set_target_properties(all_modules PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
+endif()

@@ -40,7 +40,7 @@ def strace(folder, step, fault, nth):
     return [tool("strace"), "-o", folder / "trace", "-e", f"trace={step}", "-e", f"inject={step}:{fault}:when={nth}"]
 
 
-@pytest.mark.parametrize("fault", ["signal=KILL", "error=ENOSPC"])
+@pytest.mark.parametrize("fault", [pytest.param("signal=KILL", marks=pytest.mark.plain_build), "error=ENOSPC"])
 @pytest.mark.parametrize("step", STEPS)
 def test_killed_or_refused_at_every_step(serve, collect, rebuild, root, folder, step, fault):
     daemon = serve()

@@ -104,6 +104,7 @@ def test_totals_and_amounts_add_up_over_the_ranks(recording, serve):
     assert not [series for series in combined if 'dp="' in series]
 
 
+@pytest.mark.plain_build
 def test_no_recorded_gauge_is_left_to_the_catch_all_rule(recording, root):
     names = {metric for metric, *_ in recording.entries("gauge")}
     assert len(names) >= 20
