@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(multiproc-exporter VERSION 0.1.0 LANGUAGES CXX
+project(multiproc-exporter VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Prometheus exporter for Python's multiprocess metric files")
 
 option(BUILD_TESTING "Build the tests" ON)
@@ -11,6 +11,7 @@ option(MULTIPROC_WERROR "Treat warnings as errors" OFF)
 option(CMAKE_UNITY_BUILD "Compile each module as one unit" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(MULTIPROC_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+set(MULTIPROC_STATIC_SOURCES "" CACHE PATH "Holds the sources fmt/ and prometheus-cpp/, and adds the target static")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,6 +27,9 @@ include(cmake/Flags.cmake)
 include(cmake/Embed.cmake)
 
 add_subdirectory(src)
+if(MULTIPROC_STATIC_SOURCES)
+  include(cmake/Static.cmake)
+endif()
 if(BUILD_TESTING OR MULTIPROC_BENCHMARKS OR MULTIPROC_FUZZERS)
   enable_testing()
   add_subdirectory(tests)

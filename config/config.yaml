@@ -1,4 +1,4 @@
-# After a change: multiproc-exporter check-config THIS_FILE && systemctl reload multiproc-exporter
+# After a change: systemctl reload multiproc-exporter
 # There are fuller examples in /usr/share/multiproc-exporter.
 
 # The application's PROMETHEUS_MULTIPROC_DIR. Where that is unset, FastDeploy makes a new directory at each start;
@@ -6,6 +6,9 @@
 root:
   - /tmp/prom_main_*
   - /tmp/fd_prom_*
+
+# For vLLM or SGLang, put this in place of root. It finds the running server, wherever that writes.
+# discover: true
 
 # A glob's match is trusted only if it belongs to root, to the exporter's user or to this one.
 # root_owner: fastdeploy

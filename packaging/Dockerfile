@@ -1,13 +1,14 @@
 # From the top of the repository: docker build -f packaging/Dockerfile -t multiproc-exporter .
 FROM debian:12 AS build
 COPY . /src
-RUN cp "$(/src/scripts/package)" /multiproc-exporter.deb
+RUN mkdir /unpacked && tar -xf "$(/src/scripts/package tarball)" -C /unpacked --strip-components=1
 
-FROM debian:12-slim
-COPY --from=build /multiproc-exporter.deb /tmp/
-RUN apt-get update \
- && apt-get install -y --no-install-recommends /tmp/multiproc-exporter.deb \
- && rm -rf /var/lib/apt/lists/* /tmp/multiproc-exporter.deb
+FROM scratch
+COPY --from=build /unpacked/bin /usr/bin
+COPY --from=build /unpacked/share/doc/multiproc-exporter/licenses /usr/share/doc/multiproc-exporter/licenses
+COPY --from=build /unpacked/share/multiproc-exporter /usr/share/multiproc-exporter
+COPY --from=build /src/config/config.yaml /etc/multiproc-exporter/config.yaml
+ENV PATH=/usr/bin
 # Run it as the application's user: a lease on one's own files needs no capability.
 USER 1000:1000
 EXPOSE 10190

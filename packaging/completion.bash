@@ -3,8 +3,10 @@
 
 _multiproc_exporter() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-  local commands="serve dump explain doctor compare compact check-config discover" command='' word words=''
+  local commands="serve dump explain doctor compare compact check-config discover run reload" command='' word words=''
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    # What follows is another program's command line.
+    [[ $command != run || $word != -- ]] || return 0
     [[ -n $command || " $commands " != *" $word "* ]] || command=$word
   done
   case $previous in

@@ -1,4 +1,4 @@
-# The exporter as a sidecar. Replace both images with your own.
+# The exporter as a native sidecar, which needs Kubernetes 1.29 or later. Replace both images with your own.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -27,6 +27,30 @@ spec:
           command: [mkdir, -p, /metrics/server]
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
+        - name: exporter
+          image: multiproc-exporter
+          # This makes it a sidecar: it starts before the server, and stops after it.
+          restartPolicy: Always
+          args: [serve, /metrics/server, "--web.listen-address=:10190", --config.file=/config/config.yaml]
+          ports:
+            - {name: metrics, containerPort: 10190}
+          volumeMounts:
+            - {name: metrics, mountPath: /metrics, readOnly: true}
+            - {name: config, mountPath: /config, readOnly: true}
+          # These two ask about the exporter alone. The server does not start until the first has passed.
+          startupProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+            periodSeconds: 1
+            failureThreshold: 30
+          livenessProbe:
+            httpGet: {path: /-/healthy, port: metrics}
+          resources:
+            requests: {cpu: 20m, memory: 32Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
       containers:
         - name: server
           image: your-fastdeploy-image
@@ -34,11 +58,15 @@ spec:
             - {name: PROMETHEUS_MULTIPROC_DIR, value: /metrics/server}
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
-          # Both ask the exporter. This one allows 30 minutes for the model to load.
+          # All three ask the exporter. This one allows 30 minutes for the model to load.
           startupProbe:
             httpGet: {path: /health, port: 10190}
             periodSeconds: 10
             failureThreshold: 180
+          # The pod gets no traffic while a rank is stalled or down, or while the exporter is away.
+          readinessProbe:
+            httpGet: {path: /health, port: 10190}
+            periodSeconds: 5
           # Only a 503 fails it, so that a fault in the exporter never restarts the server.
           livenessProbe:
             exec:
@@ -49,25 +77,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 8
             failureThreshold: 3
-        - name: exporter
-          image: multiproc-exporter
-          args: [serve, /metrics/server, "--web.listen-address=:10190", --config.file=/config/config.yaml]
-          ports:
-            - {name: metrics, containerPort: 10190}
-          volumeMounts:
-            - {name: metrics, mountPath: /metrics, readOnly: true}
-            - {name: config, mountPath: /config, readOnly: true}
-          livenessProbe:
-            httpGet: {path: /-/healthy, port: metrics}
-          readinessProbe:
-            httpGet: {path: /-/ready, port: metrics}
-          resources:
-            requests: {cpu: 20m, memory: 32Mi}
-            limits: {memory: 512Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -24,24 +24,50 @@ as_root() {
 }
 
 update_package_lists() {
-  [[ -n ${lists_updated:-} ]] || as_root apt-get update -qq >&2
+  [[ -n ${lists_updated:-} ]] || as_root apt-get update -qq </dev/null >&2
   lists_updated=yes
 }
 
-# Installs the packages of the named groups in packages.txt.
-need_packages() {
-  command -v apt-get >/dev/null || die "these scripts are for Debian 12; docs/development.md says how to build elsewhere"
-  local group package missing=()
+is_installed() { [[ $(dpkg-query -W -f='${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+is_offered() { [[ $(LC_ALL=C apt-cache policy "$1") == *"Candidate: "[0-9]* ]]; }
+
+# Prints the packages of the named groups in packages.txt, as this system names them.
+packages_of() {
+  local group choices package
   for group in "$@"; do
-    while read -r package; do
-      [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    while read -r choices; do
+      for package in ${choices//|/ }; do
+        if [[ $choices != *"|"* ]] || is_installed "$package"; then echo "$package" && continue 2; fi
+      done
+      update_package_lists
+      for package in ${choices//|/ }; do
+        if is_offered "$package"; then echo "$package" && continue 2; fi
+      done
+      [[ $choices == *"|" ]] || die "this system offers none of ${choices//|/, }; see docs/development.md"
     done < <(sed -n "s/^$group: //p" "$project/scripts/lib/packages.txt" | tr ' ' '\n')
+  done
+}
+
+install_missing() {
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
   say "Installing ${missing[*]}"
   update_package_lists
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-remove \
     "${missing[@]}" </dev/null >&2
+}
+
+# Installs the packages of the named groups.
+need_packages() {
+  command -v apt-get >/dev/null || die "these scripts need apt; docs/development.md says how to build elsewhere"
+  local packages
+  packages=$(packages_of "$@")
+  # shellcheck disable=SC2086
+  install_missing $packages
 }
 
 # Unpacks Debian's server packages under build/tools. Installing them would start their services.
@@ -83,7 +109,7 @@ build() {
   shift 2
   local generator=()
   [[ -f $directory/CMakeCache.txt ]] || generator=(-G Ninja)
-  [[ -x $directory/multiproc-exporter ]] || say "Building in $directory; the first time takes a few minutes"
+  [[ -f $directory/.ninja_log ]] || say "Building in $directory; the first time takes a few minutes"
   cmake -S "$project" -B "$directory" "${generator[@]}" --log-level=WARNING "$@" >/dev/null
   cmake --build "$directory" --target "$target" --parallel "$(nproc)" |
     sed -u '/^ninja: no work to do/d' >&2

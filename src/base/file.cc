@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <glob.h>
 #include <poll.h>
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <filesystem>
 #include <span>
 
 #include "multiproc/base/text.h"
@@ -105,6 +105,18 @@ Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path) {
   return ListDirectory(*directory);
 }
 
+std::string AbsolutePath(const std::string& path, const std::string& base) {
+  std::error_code ignored;
+  const std::string whole = path.starts_with('/')
+                                ? path
+                                : (base.empty() ? std::filesystem::current_path(ignored).string() : base) + '/' + path;
+  std::string clean;
+  for (const std::string_view part : Split(whole, '/')) {
+    if (!part.empty() && part != ".") clean.append("/").append(part);
+  }
+  return clean.empty() ? "/" : clean;
+}
+
 std::vector<std::string> ExpandGlob(const std::string& pattern) {
   glob_t found{};
   std::vector<std::string> paths;
@@ -145,12 +157,10 @@ Status WriteAll(int fd, std::string_view bytes) {
   return {};
 }
 
-std::string UserName(uid_t user) {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> buffer;
-  ::getpwuid_r(user, &entry, buffer.data(), buffer.size(), &found);
-  return found != nullptr ? found->pw_name : "uid " + std::to_string(user);
+Result<Pipe> MakePipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("pipe");
+  return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
 }  // namespace multiproc

@@ -5,6 +5,7 @@
 #include "multiproc/base/text.h"
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/daemon.h"
+#include "multiproc/daemon/signals.h"
 #include "multiproc/process/resources.h"
 
 namespace multiproc::commands {
@@ -32,6 +33,12 @@ ExitStatus Fail(ExitStatus status, std::string_view message) {
   return status;
 }
 
+ExitStatus Conclude(const Status& outcome) {
+  if (outcome) return config::kSuccess;
+  return Fail(outcome.error().cause == Cause::kBadConfiguration ? config::kBadUsage : config::kFailure,
+              outcome.error().message);
+}
+
 ExitStatus Print(std::string_view text, ExitStatus status) {
   const Status written = WriteAll(STDOUT_FILENO, text);
   return written ? status : Fail(config::kFailure, "cannot " + written.error().message);
@@ -48,7 +55,10 @@ ExitStatus PrintReport(const boost::json::value& report, void (*render)(const bo
 
 ExitStatus Run(const config::Invocation& invocation) {
   log::Configure(invocation.log_level, invocation.log_format);
-  process::RaiseDescriptorLimit();
+  if (invocation.command == Command::kRun) return RunServer(invocation);
+  if (invocation.command == Command::kReload)
+    return Conclude(daemon::RequestReload(invocation.daemon, invocation.timeout));
+  const process::RaisedDescriptorLimit raised;
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
   if (invocation.command == Command::kDiscover) return Discover(invocation);
   const auto config = config::Load(invocation.sources);
@@ -65,12 +75,8 @@ ExitStatus Run(const config::Invocation& invocation) {
     case Command::kCompact:
       return Compact(invocation, *config);
     default:
-      break;
+      return Conclude(daemon::Serve(invocation, *config, [] {}));
   }
-  const Status served = daemon::Serve(invocation, *config);
-  if (served) return config::kSuccess;
-  return Fail(served.error().cause == Cause::kBadConfiguration ? config::kBadUsage : config::kFailure,
-              served.error().message);
 }
 
 }  // namespace multiproc::commands

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/base/users.h"
 #include "multiproc/commands/commands.h"
 #include "multiproc/report/json.h"
 #include "multiproc/report/render.h"

@@ -33,6 +33,8 @@ constexpr auto kCommands = std::to_array<CommandHelp>({
     {"compact", "Fold the shards of exited writers into archives", "compact /run/app/metrics --dry-run"},
     {"check-config", "Validate a configuration", "check-config /etc/multiproc-exporter/config.yaml"},
     {"discover", "List the running services that write shards", "discover --json"},
+    {"run", "Start the command that follows --, with its metrics served", "run -- vllm serve MODEL"},
+    {"reload", "Have a daemon read its configuration again, and fail if it is refused", "reload 1234"},
 });
 
 /// An option whose value is one of `words`; `set` gets its index.
@@ -58,10 +60,11 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
   return app.add_option_function<std::string>(name, read, help)->type_name("N");
 }
 
-void AddCommonOptions(CLI::App& app, Invocation& out) {
-  app.add_option("--profile", out.sources.profile,
-                 fmt::format("The server's rules: {}, auto, none, or a file (default {})",
-                             fmt::join(rules::kServers, ", "), rules::kDefaultProfile))
+void AddCommonOptions(CLI::App& app, Command command, Invocation& out) {
+  app.add_option(
+         "--profile", out.sources.profile,
+         fmt::format("The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
+                     command == Command::kRun ? "auto" : rules::kDefaultProfile))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });
@@ -83,7 +86,6 @@ void AddServeOptions(CLI::App& app, Invocation& out) {
       ->expected(1)
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
       ->each(add_address);
-  app.add_flag("--web.systemd-socket", out.systemd_socket, "Fail unless systemd passes the listening sockets");
   app.add_flag("--web.disable-exporter-metrics", out.disable_exporter_metrics,
                "Leave the exporter's own metrics out of /metrics");
   app.add_flag("--web.enable-lifecycle", out.enable_lifecycle, "Allow POST /-/reload");
@@ -91,6 +93,10 @@ void AddServeOptions(CLI::App& app, Invocation& out) {
 
 void AddSourceOptions(CLI::App& app, Command command, Sources& out) {
   app.add_option("--config.file", out.file, "The configuration file")->type_name("FILE");
+  if (command == Command::kRun) {
+    app.add_option("ROOT", out.root, "A directory to use and keep, in place of a temporary one")->type_name("");
+    return;
+  }
   CLI::Option* process =
       app.add_option("--discover.process", out.discover_process,
                      "Discover only a service that has a writer, or an ancestor of one, with such a command line")
@@ -107,6 +113,12 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   CLI::App& app = *parent.add_subcommand(help.name, help.summary);
   app.footer(fmt::format("Example:\n  multiproc-exporter {}", help.examples));
   app.callback([&out, command] { out.command = command; });
+  if (command == Command::kReload) {
+    AddNumber(app, "PID", 1, "The daemon's process", [&](int pid) { out.daemon = pid; })->required()->type_name("");
+    AddNumber(app, "--timeout", 1, "How many seconds to wait for its answer (default 10)",
+              [&](int seconds) { out.timeout = std::chrono::seconds(seconds); });
+    return;
+  }
   if (command == Command::kExplain) {
     app.add_option("METRIC", out.metric, "A family or sample name, with label matchers if wanted")
         ->required()
@@ -126,11 +138,14 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   } else {
     AddSourceOptions(app, command, out.sources);
   }
-  if (command == Command::kServe || command == Command::kCheckConfig) {
+  const bool serves = command == Command::kServe || command == Command::kRun;
+  if (serves || command == Command::kCheckConfig) {
     app.add_option("--web.config.file", out.web_config_file, "TLS and passwords, in exporter-toolkit's format")
         ->type_name("FILE");
   }
-  if (command == Command::kServe) AddServeOptions(app, out);
+  if (serves) AddServeOptions(app, out);
+  if (command == Command::kServe)
+    app.add_flag("--web.systemd-socket", out.systemd_socket, "Fail unless systemd passes the listening sockets");
   if (command == Command::kDump) {
     const auto choose = [&out](const std::string& name) {
       if (name == "ranks" || name == "combined") {
@@ -154,8 +169,10 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompare ||
       command == Command::kCompact || command == Command::kDiscover)
     app.add_flag("--json", out.json, "Print JSON");
-  AddCommonOptions(app, out);
+  AddCommonOptions(app, command, out);
 }
+
+bool IsHelpFlag(const std::string& word) { return word == "-h" || word == "--help"; }
 
 /// Moves the command to the front, so that flags may come before it, and supplies `serve` if there is none.
 void PutCommandFirst(std::vector<std::string>& arguments, const CLI::App& app) {
@@ -169,7 +186,7 @@ void PutCommandFirst(std::vector<std::string>& arguments, const CLI::App& app) {
   while (word != arguments.end() && word->starts_with('-'))
     word += takes_value(*word) && word + 1 != arguments.end() ? 2 : 1;
   if (word == arguments.end()) {
-    if (std::ranges::any_of(arguments, [](const std::string& flag) { return flag == "-h" || flag == "--help"; })) {
+    if (std::ranges::any_of(arguments, IsHelpFlag)) {
       arguments = {"--help"};
       return;
     }
@@ -189,20 +206,31 @@ void PutCommandFirst(std::vector<std::string>& arguments, const CLI::App& app) {
   arguments.insert(arguments.begin(), kCommands.front().name);
 }
 
+/// Removes `--` and the words after it, and returns how many those were.
+std::size_t TakeServerCommand(std::vector<std::string>& arguments) {
+  const auto dashes = std::ranges::find(arguments, "--");
+  const std::size_t words = dashes == arguments.end() ? 0 : arguments.end() - dashes - 1;
+  arguments.erase(dashes, arguments.end());
+  if (words == 0 && std::ranges::none_of(arguments, IsHelpFlag))
+    throw CLI::ValidationError("run needs a command after --, as in: multiproc-exporter run -- vllm serve MODEL");
+  return words;
+}
+
 }  // namespace
 
-std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, const char* const* argv) {
+std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, char* const* argv) {
   Invocation invocation;
   CLI::App app("Serves the metrics that Python's prometheus_client writes in multiprocess mode.", "multiproc-exporter");
   app.require_subcommand(1);
   app.footer(
-      "Run multiproc-exporter COMMAND --help for a command's options.\n\nExample:\n  multiproc-exporter "
-      "/run/app/metrics");
+      "Run multiproc-exporter COMMAND --help for a command's options.\n\nExample:\n"
+      "  multiproc-exporter run -- vllm serve MODEL\n  multiproc-exporter /run/app/metrics");
   app.get_formatter()->column_width(40);
   for (std::size_t i = 0; i < kCommands.size(); ++i) AddCommand(app, static_cast<Command>(i), invocation);
   try {
     std::vector<std::string> arguments(argv + std::min(argc, 1), argv + argc);
     PutCommandFirst(arguments, app);
+    if (arguments.front() == "run") invocation.server = std::span(argv, argc).last(TakeServerCommand(arguments));
     std::ranges::reverse(arguments);
     app.parse(arguments);
     if (invocation.view && invocation.rank)

@@ -1,7 +1,5 @@
 #include "multiproc/config/config.h"
 
-#include <pwd.h>
-
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
@@ -13,6 +11,7 @@
 #include "layout_reader.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/base/users.h"
 #include "multiproc/process/resources.h"
 #include "multiproc/shard/name.h"
 #include "profile_reader.h"
@@ -44,6 +43,7 @@ std::optional<std::string> ReadDiscover(const Node& node) {
 }
 
 void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
+  if (!sources.fresh_root.empty()) layout.roots = {sources.fresh_root};
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
     if (value != nullptr && *value != '\0') layout.roots = {RootPath(value, AbsolutePath("."))};
@@ -61,9 +61,9 @@ void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
 
 uid_t ReadUser(const Node& node) {
   if (const auto uid = ParseNumber<uid_t>(node.Text())) return *uid;
-  const passwd* user = ::getpwnam(node.Text().c_str());
-  if (user == nullptr) node.Refuse("there is no user " + Quoted(node.Text()));
-  return user->pw_uid;
+  const auto user = FindUser(node.Text());
+  if (!user) node.Refuse("there is no user " + Quoted(node.Text()));
+  return *user;
 }
 
 void ReadWeb(const Node& node, Config& config) {

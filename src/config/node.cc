@@ -196,16 +196,4 @@ std::size_t Node::OneOf(Words words) const {
   return static_cast<std::size_t>(found - words.begin());
 }
 
-std::string AbsolutePath(const std::string& path, const std::string& base) {
-  std::error_code ignored;
-  const std::string whole = path.starts_with('/')
-                                ? path
-                                : (base.empty() ? std::filesystem::current_path(ignored).string() : base) + '/' + path;
-  std::string clean;
-  for (const std::string_view part : Split(whole, '/')) {
-    if (!part.empty() && part != ".") clean.append("/").append(part);
-  }
-  return clean.empty() ? "/" : clean;
-}
-
 }  // namespace multiproc::config

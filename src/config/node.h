@@ -76,7 +76,4 @@ class Node {
   int line_;
 };
 
-/// Without `.` components, doubled slashes or a slash at the end. `..` stays, as links give it meaning.
-std::string AbsolutePath(const std::string& path, const std::string& base = "");
-
 }  // namespace multiproc::config

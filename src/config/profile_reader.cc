@@ -22,7 +22,7 @@ std::string NameOfProfile(const Sources& sources, const Node& node, const watch:
     if (IsBuiltInProfile(sources.profile) || Stat(sources.profile)) return sources.profile;
     throw Refusal("--profile: " + NoSuchProfile(sources.profile));
   }
-  if (!node) return layout.discover ? "auto" : std::string(rules::kDefaultProfile);
+  if (!node) return layout.discover || !sources.fresh_root.empty() ? "auto" : std::string(rules::kDefaultProfile);
   if (IsBuiltInProfile(node.Text())) return node.Text();
   if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
   return node.Path();

@@ -3,14 +3,14 @@
 #include <csignal>
 
 #include <boost/asio/post.hpp>
-#include <boost/asio/signal_set.hpp>
-#include <systemd/sd-daemon.h>
 
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/log.h"
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/compaction_timer.h"
 #include "multiproc/daemon/merge_worker.h"
+#include "multiproc/daemon/signals.h"
+#include "multiproc/daemon/systemd.h"
 #include "multiproc/daemon/watchdog.h"
 #include "multiproc/http/server.h"
 
@@ -18,18 +18,11 @@ namespace multiproc::daemon {
 namespace {
 
 namespace asio = boost::asio;
-using boost::system::error_code;
+using systemd::Notify;
 
 constexpr auto kShutdownDeadline = std::chrono::seconds(5);
-
-void Notify(const std::string& state) { ::sd_notify(0, state.c_str()); }
-
-/// As the shipped units have it, unless systemd says otherwise.
-Clock::duration WatchdogTimeout() {
-  std::uint64_t microseconds = 0;
-  if (::sd_watchdog_enabled(0, &microseconds) > 0) return std::chrono::microseconds(microseconds);
-  return std::chrono::seconds(60);
-}
+/// As the shipped units have it.
+constexpr auto kUsualWatchdogTimeout = std::chrono::seconds(60);
 
 /// Runs the network thread, and wires the server, the worker, signals and systemd together.
 class Daemon {
@@ -44,30 +37,32 @@ class Daemon {
                 }),
         compaction_(std::bind_front(&MergeWorker::RecordCompaction, &worker_)) {}
 
-  Status Run(const config::Config& config) {
+  Status Run(const config::Config& config, const std::function<void()>& on_listening) {
     if (const Status loaded = web_config_.Load(); !loaded)
       return Error{loaded.error().message, Cause::kBadConfiguration};
     Status listening = InheritSockets();
     if (listening) listening = server_.Listen(Listeners(config), config.limits);
     if (!listening) return listening;
 
-    log::Info("started",
-              {{"version", std::string(Version())}, {"root", config.layout.RootsText()}, {"profile", config.profile}});
+    log::Info("started", {{"version", std::string(Version())},
+                          {"pid", std::to_string(::getpid())},
+                          {"root", config.layout.RootsText()},
+                          {"profile", config.profile}});
+    on_listening();
     worker_.Start();
     compaction_.Configure(config);
-    AwaitSignal();
-    watchdog_.Start(WatchdogTimeout());
+    signals_.Start();
+    watchdog_.Start(systemd::WatchdogTimeout().value_or(kUsualWatchdogTimeout));
     io_.run();
     return {};
   }
 
  private:
   Status InheritSockets() {
-    inherited_ = std::max(::sd_listen_fds(1), 0);
-    if (inherited_ == 0 && invocation_.systemd_socket)
+    if (inherited_.empty() && invocation_.systemd_socket)
       return Error{"--web.systemd-socket is set, but systemd passed no socket"};
-    for (int i = 0; i < inherited_; ++i) {
-      if (Status taken = server_.Inherit(SD_LISTEN_FDS_START + i); !taken) return taken;
+    for (const int socket : inherited_) {
+      if (Status taken = server_.Inherit(socket); !taken) return taken;
     }
     return {};
   }
@@ -75,7 +70,7 @@ class Daemon {
   std::vector<http::ListenerSpec> Listeners(const config::Config& config) const {
     std::vector<http::ListenerSpec> listeners;
     for (const http::Address& address : config.listen) {
-      if (inherited_ == 0) listeners.push_back({address});
+      if (inherited_.empty()) listeners.push_back({address});
     }
     for (const auto& [rank, address] : config.rank_listen)
       listeners.push_back({.address = address, .rank = rank, .insecure = config.rank_listen_insecure});
@@ -125,27 +120,24 @@ class Daemon {
     });
   }
 
-  void AwaitSignal() {
-    signals_.async_wait([this](error_code cancelled, int signal) {
-      if (cancelled) return;
-      if (signal == SIGHUP) {
-        Reload([](const Status&) {});
-        AwaitSignal();
-        return;
-      }
-      log::Info("stopping");
-      Notify("STOPPING=1");
-      shutdown_deadline_ = ExitUnlessStoppedWithin(kShutdownDeadline);
-      server_.Stop([this] { io_.stop(); });
-    });
+  void Stop() {
+    log::Info("stopping");
+    Notify("STOPPING=1");
+    shutdown_deadline_ = ExitUnlessStoppedWithin(kShutdownDeadline);
+    server_.Stop([this] { io_.stop(); });
   }
 
   // Destroyed from the bottom up: each thread stops before what it calls into.
   std::jthread shutdown_deadline_;
   const config::Invocation& invocation_;
-  int inherited_ = 0;
+  const std::vector<int> inherited_ = systemd::ListeningSockets();
   asio::io_context io_{1};
-  asio::signal_set signals_{io_, SIGTERM, SIGINT, SIGHUP};
+  Signals signals_{
+      io_,
+      [this](Signals::Answer answer) {
+        Reload([answer = std::move(answer)](const Status& outcome) { answer(static_cast<bool>(outcome)); });
+      },
+      [this] { Stop(); }};
   Watchdog watchdog_{io_, [this](std::function<void()> done) { worker_.Ping(std::move(done)); },
                      [] { Notify("WATCHDOG=1"); }};
   config::WebConfig web_config_;
@@ -156,9 +148,10 @@ class Daemon {
 
 }  // namespace
 
-Status Serve(const config::Invocation& invocation, const config::Config& config) {
+Status Serve(const config::Invocation& invocation, const config::Config& config,
+             const std::function<void()>& on_listening) {
   std::signal(SIGPIPE, SIG_IGN);
-  return Daemon(invocation, config).Run(config);
+  return Daemon(invocation, config).Run(config, on_listening);
 }
 
 }  // namespace multiproc::daemon

@@ -6,6 +6,7 @@
 
 #include "checks.h"
 #include "multiproc/base/text.h"
+#include "multiproc/base/users.h"
 #include "multiproc/merge/replica_plan.h"
 
 namespace multiproc::findings {

@@ -138,7 +138,8 @@ Status Server::Listen(const std::vector<ListenerSpec>& specs, const Limits& limi
       for (const auto& old : leaving) {
         if (!old->acceptor.is_open() && !Bind(old->acceptor, old->spec->address)) old->Start();
       }
-      return Error{"cannot listen on " + ToString(address) + ": " + error.message()};
+      return Error{"cannot listen on " + ToString(address) + ": " + error.message(),
+                   error == asio::error::address_in_use ? Cause::kInUse : Cause::kOther};
     }
     opened.push_back(listener);
   }

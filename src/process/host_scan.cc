@@ -61,7 +61,8 @@ void AddProcess(const Identity& process, HostScan& scan) {
     scan.interpreters.push_back(*interpreter);
 }
 
-/// In a container that was made for the exporter, that is the first process, or the first after an init.
+/// In a container that was made for the exporter, that is the first process, or the first after an init. A fork of it
+/// in that place is the supervisor that `run` leaves beside a server.
 bool IsAlone(std::vector<pid_t> pids) {
   std::ranges::sort(pids);
   if (pids.empty() || pids.front() != 1) return true;
@@ -69,7 +70,8 @@ bool IsAlone(std::vector<pid_t> pids) {
   pids.resize(std::min<std::size_t>(pids.size(), 2));
   return std::ranges::any_of(pids, [&](pid_t pid) {
     const auto other = Stat(ProcPath(pid) + "/exe");
-    return program && other && other->id == program->id;
+    const auto process = Find(pid);
+    return program && other && other->id == program->id && process && !process->forked;
   });
 }
 

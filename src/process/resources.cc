@@ -1,6 +1,5 @@
 #include "multiproc/process/resources.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -21,12 +20,13 @@ std::size_t SoftLimit(int resource) {
 
 }  // namespace
 
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
+RaisedDescriptorLimit::RaisedDescriptorLimit() {
+  ::getrlimit(RLIMIT_NOFILE, &before_);
+  const rlimit raised{.rlim_cur = before_.rlim_max, .rlim_max = before_.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &raised);
 }
+
+RaisedDescriptorLimit::~RaisedDescriptorLimit() { ::setrlimit(RLIMIT_NOFILE, &before_); }
 
 std::size_t DescriptorLimit() { return SoftLimit(RLIMIT_NOFILE); }
 

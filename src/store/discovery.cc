@@ -10,6 +10,7 @@
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/base/users.h"
 #include "multiproc/shard/name.h"
 
 namespace multiproc::store {

@@ -11,6 +11,7 @@
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/base/users.h"
 
 namespace multiproc::watch {
 namespace {

@@ -235,13 +235,31 @@ def scale(outer: Rig) -> None:
             report(f"{shape} x10, {name}", f"{show(large)}; x1 {show(costs[0][name])}", large / costs[0][name], most=10)
 
 
+def static(rig: Rig) -> None:
+    """The two programs take turns on the same data, so that both meet the same noise."""
+    programs = [rig.exporter, rig.exporter.parent / "static" / rig.exporter.name]
+
+    def alternate(work: str, measure: Callable[[int], float]) -> None:
+        rounds = [[measure(which) for which in (0, 1)] for _ in range(7)]
+        shared, packaged = (statistics.median(times) for times in zip(*rounds))
+        report(f"{work}, static against shared", f"{ms(packaged)}; shared {ms(shared)}",
+               statistics.median(second / first for first, second in rounds), most=1.05)
+
+    for shape in ("serving", "churn", "wide"):
+        with Rig(rig.exporter.parent, 2) as own:
+            own.shape(shape)
+            alternate(f"{shape}, cold `dump`", lambda which: own.run_time(programs[which], "dump", own.root, runs=3))
+            servers = [own.ours(program=program) for program in programs]
+            alternate(f"{shape}, combined", lambda which: own.wrk(servers[which], COMBINED)[0])
+
+
 def micro(rig: Rig) -> None:
     print(flush=True)
     subprocess.run([rig.exporter.parent / "tests/microbenchmarks"], check=True)
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (serving, gateway, churn, wide, scale, micro)}
+    sections = {section.__name__: section for section in (serving, gateway, churn, wide, scale, static, micro)}
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)} (default: all)")

@@ -110,9 +110,9 @@ class Rig(contextlib.ExitStack):
         await_ready(process)
         return process
 
-    def ours(self, *flags: str) -> Server:
+    def ours(self, *flags: str, program: Path | None = None) -> Server:
         port = free_port()
-        return Server(self.spawn("prlimit", "--nofile=1024", self.exporter, self.root, "--log.level=error",
+        return Server(self.spawn("prlimit", "--nofile=1024", program or self.exporter, self.root, "--log.level=error",
                                  f"--web.listen-address=127.0.0.1:{port}", *flags), port)
 
     def python(self, *directories: Path) -> Server:

@@ -7,7 +7,7 @@ namespace {
 
 std::variant<Invocation, ExitStatus> Parse(std::vector<const char*> arguments) {
   arguments.insert(arguments.begin(), "multiproc-exporter");
-  return ParseCommandLine(static_cast<int>(arguments.size()), arguments.data());
+  return ParseCommandLine(static_cast<int>(arguments.size()), const_cast<char**>(arguments.data()));
 }
 
 TEST(CommandLine, WithNoCommandItServes) {
@@ -27,12 +27,26 @@ TEST(CommandLine, FlagsMayComeBeforeTheCommand) {
   EXPECT_TRUE(parsed.json);
 }
 
+TEST(CommandLine, AllThatFollowsTheDashesIsTheServers) {
+  const std::array words = {"multiproc-exporter", "--profile", "vllm", "run", "/a", "--", "dump", "--help", "--", ""};
+  const auto parsed = std::get<Invocation>(ParseCommandLine(words.size(), const_cast<char**>(words.data())));
+  EXPECT_EQ(parsed.command, Command::kRun);
+  EXPECT_EQ(parsed.sources.root, "/a");
+  EXPECT_THAT(std::vector<std::string>(parsed.server.begin(), parsed.server.end()),
+              ::testing::ElementsAre("dump", "--help", "--", ""));
+  EXPECT_EQ(std::get<Invocation>(Parse({"serve", "--", "/a"})).sources.root, "/a");
+}
+
 TEST(CommandLine, BadUsageNamesItsCause) {
   const std::vector<std::pair<std::vector<const char*>, const char*>> cases = {
       {{"docter"}, "did you mean doctor?"},
       {{"dump", "--rank", "010"}, "not a plain number"},
       {{"dump", "--rank", "1", "--view", "ranks"}, "excludes"},
       {{"explain"}, "METRIC"},
+      {{"run", "vllm", "serve"}, "needs a command after --"},
+      {{"run", "--"}, "needs a command after --"},
+      {{"run", "--discover", "--", "true"}, "--discover"},
+      {{"reload", "0"}, "not a plain number from 1"},
       {{"--web.listen-address", "80"}, "it has no port"},
   };
   for (const auto& [arguments, words] : cases) {

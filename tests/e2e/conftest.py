@@ -12,7 +12,7 @@ import yaml
 
 pytest.register_assert_rewrite("harness")
 
-from harness import exposition, host  # noqa: E402
+from harness import exposition, host, systemd  # noqa: E402
 from harness.exporter import Daemon  # noqa: E402
 from harness.writers import DEBIAN, Writer  # noqa: E402
 
@@ -121,6 +121,19 @@ def serve(configure, folder, cleanup):
 
 
 @pytest.fixture
+def certify(folder):
+    """Makes a self-signed certificate, which is its own authority."""
+
+    def make(name, san="IP:127.0.0.1"):
+        host.shell(host.tool("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+                   "-nodes", "-subj", f"/CN={name}", "-addext", f"subjectAltName={san}",
+                   "-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt")
+        return folder / f"{name}.crt"
+
+    return make
+
+
+@pytest.fixture
 def public_program(folder):
     """A copy that any user can run, wherever the checkout is."""
     host.require_root()
@@ -135,6 +148,12 @@ def spawn(folder, cleanup):
         return process
 
     return start
+
+
+@pytest.fixture
+def bare_system(folder, writer, cleanup):
+    """A running systemd, on which the exporter has yet to be installed."""
+    return systemd.boot(folder, writer, cleanup)
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 import yaml
 from harness.exporter import command, dump, output
 from harness.host import EXPORTER, NOBODY, PROJECT, as_user, shell
+from harness.packages import VERSION
 
 CLEAN = """root: my 指标
 layout:
@@ -153,7 +154,7 @@ def test_several_addresses_and_no_metrics_of_its_own(writer, serve):
 
 
 @pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compare", "compact", "check-config",
-                                  "discover"])
+                                  "discover", "run", "reload"])
 def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
     text = output(*name.split(), "--help")
     assert "Example:\n  multiproc-exporter " in text
@@ -165,6 +166,5 @@ def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
 
 
 def test_version(serve):
-    version = re.search(r"multiproc-exporter VERSION (\S+)", (PROJECT / "CMakeLists.txt").read_text())[1]
-    assert output("--version") == f"multiproc-exporter {version}\n"
-    assert serve().own(f'build_info{{version="{version}"}}') == 1
+    assert output("--version") == f"multiproc-exporter {VERSION}\n"
+    assert serve().own(f'build_info{{version="{VERSION}"}}') == 1

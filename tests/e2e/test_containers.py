@@ -119,7 +119,8 @@ def test_a_mounted_root_with_only_a_launcher_is_a_finding(small_disk, writer, se
 
 def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_sees(writer, folder, public_program):
     pod = next(yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text()))["spec"]["template"]["spec"]
-    [prepare], [server, exporter] = pod["initContainers"], pod["containers"]
+    [prepare, exporter], [server] = pod["initContainers"], pod["containers"]
+    assert exporter["restartPolicy"] == "Always"
     [mount] = {mount["mountPath"] for one in (prepare, server, exporter) for mount in one["volumeMounts"]
                if mount["name"] == "metrics"}
     user = as_user(pod["securityContext"]["runAsUser"])
@@ -185,22 +186,25 @@ def test_without_leases_in_the_kernel_no_permission_is_blamed(writer, root, fold
 
 def test_the_sidecar_manifests_probes(writer, serve):
     deployment, _, config = yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text())
-    server = deployment["spec"]["template"]["spec"]["containers"][0]
+    pod = deployment["spec"]["template"]["spec"]
+    [_, exporter], [server] = pod["initContainers"], pod["containers"]
     daemon = serve(**yaml.safe_load(config["data"]["config.yaml"]), health={"stall_after": "300ms"})
     liveness = [word.replace("10190", str(daemon.port)) for word in server["livenessProbe"]["exec"]["command"]]
     tool("curl")
 
-    def has_started():
-        return daemon.get(server["startupProbe"]["httpGet"]["path"]).status == 200
+    def passes(container, probe):
+        return daemon.get(container[probe]["httpGet"]["path"]).status == 200
 
     def is_live():
         return subprocess.run(liveness).returncode == 0
 
+    assert passes(exporter, "startupProbe")
     engine = writer(prefix=[])
-    assert not has_started()
+    assert not passes(server, "startupProbe")
     engine.engine()
-    assert has_started() and is_live()
+    assert passes(server, "startupProbe") and passes(server, "readinessProbe") and is_live()
     engine.engine(num_requests_running=1)
     wait_for(lambda: not is_live())
+    assert not passes(server, "readinessProbe") and passes(exporter, "livenessProbe")
     daemon.stop()
     assert is_live()

@@ -115,6 +115,7 @@ def test_time_that_the_daemon_slept_through_does_not_count(rank, serve):
 
 
 @pytest.mark.plain_build
+@pytest.mark.shared_libraries
 def test_a_step_of_the_clock_stalls_nothing_and_hides_no_engine(writer, serve, folder):
     library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
     require(library, "libfaketime")

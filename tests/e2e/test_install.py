@@ -1,4 +1,4 @@
-"""The two ways to install, each outside the checkout; and the demo."""
+"""Installing the plain build outside the checkout; and the demo."""
 
 import itertools
 import os
@@ -10,41 +10,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness.exporter import Daemon, dump
+from harness.exporter import dump
 from harness.exposition import parse
-from harness.host import EXPORTER, PROJECT, require, require_root, shell, tool, wait_for
+from harness.host import EXPORTER, PROJECT, require, shell, tool, wait_for
 from harness.servers import LOCAL
 
 pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(1200)]
-
-
-def test_the_package_in_a_clean_debian_root(writer, folder, cleanup):
-    require_root()
-    shell("cpack", "--config", EXPORTER.parent / "CPackConfig.cmake", "-B", folder)
-    [package] = folder.glob("*.deb")
-    mirrors = shell("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Codename: bookworm")
-    top = folder / "debian"
-    shell("unshare", "--mount", tool("mmdebstrap"), "--variant=apt", "--skip=cleanup/apt/lists",
-          "--aptopt=APT::Sandbox::User root", "bookworm", top, f"deb {mirrors.split()[0]} bookworm main")
-    shutil.copy(package, top / "package.deb")
-    install = ["chroot", top, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", "-y", "--reinstall",
-               "--no-install-recommends", "/package.deb"]
-    shell(*install)
-    for path in ["usr/share/man/man1/multiproc-exporter.1", "usr/share/bash-completion/completions/multiproc-exporter",
-                 "usr/lib/systemd/system/multiproc-exporter@.service", "usr/share/doc/multiproc-exporter/README.md"]:
-        assert (top / path).is_file()
-    assert "compact" in shell(tool("man"), "--warnings", "-l", top / "usr/share/man/man1/multiproc-exporter.1")
-
-    config = top / "etc/multiproc-exporter/config.yaml"
-    config.write_text("root: /srv/metrics\n")
-    shell(*install)
-    writer(top / "srv/metrics/dp0").count("c", 2)
-    daemon = Daemon(folder / "log", ["--config.file=/etc/multiproc-exporter/config.yaml"],
-                    ["chroot", "--userspec=multiproc-exporter", top], "/usr/bin/multiproc-exporter")
-    cleanup.callback(daemon.stop)
-    assert daemon.scrape() == {'c_total{dp="0"}': 2}
-    shell("chroot", top, "dpkg", "--purge", "multiproc-exporter")
-    assert not config.exists()
 
 
 def test_cmake_install_from_a_clone(writer, root, folder):

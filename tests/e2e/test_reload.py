@@ -3,7 +3,7 @@
 import socket
 
 import pytest
-from harness.exporter import Repeating
+from harness.exporter import Repeating, command
 from harness.host import free_ports
 
 pytestmark = pytest.mark.concurrent
@@ -57,3 +57,21 @@ def test_another_root(writer, serve, configure, folder):
     assert daemon.scrape() == {"old_total": 1}
     configure(root="other")
     assert daemon.reload() and daemon.scrape() == {"new_total": 1}
+
+
+def test_the_command_waits_for_the_outcome(writer, serve, configure):
+    writer().count("c")
+    daemon = serve()
+    for key, status in [("labels", 0), ("lables", 2)]:
+        configure(**{key: {"v": key}})
+        assert command("reload", daemon.pid).returncode == status
+        assert daemon.scrape() == {'c_total{v="labels"}': 1}
+
+
+def test_the_command_does_no_harm_to_another_process(writer):
+    other = writer()
+    done = command("reload", "--timeout=1", other.pid)
+    assert done.returncode == 1 and "did not answer" in done.stderr
+    other.count("c").kill()
+    done = command("reload", 4194305)
+    assert done.returncode == 1 and "No such process" in done.stderr

@@ -4,100 +4,27 @@ import os
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from harness.exposition import parse
-from harness.host import EXPORTER, as_user, hold_merge_thread, require, require_root, shell, tool, wait_for
+from harness.host import EXPORTER, PROJECT, hold_merge_thread, shell, tool, wait_for
+from harness.systemd import APPLICATION, CONFIG, UNIT
 
 pytestmark = pytest.mark.plain_build
-UNIT = "multiproc-exporter.service"
-APPLICATION = 61001
 RUNNING = "fastdeploy:num_requests_running"
-DEFAULT_ROOT = "/tmp/fd_prom_1234"
-
-
-def stage_system(stage):
-    shell("cmake", "--install", EXPORTER.parent, "--prefix", "/usr", env=os.environ | {"DESTDIR": str(stage)})
-    units = stage / "etc/systemd/system"
-    shutil.copytree(stage / "usr/lib/systemd/system", units)
-    for name in ("systemd-journald.service", "systemd-journald.socket"):
-        shutil.copy(f"/lib/systemd/system/{name}", units)
-    for name in ("sysinit", "basic", "sockets", "shutdown"):
-        (units / f"{name}.target").write_text("[Unit]\nDefaultDependencies=no\n")
-    (units / "test.target").write_text("[Unit]\nWants=systemd-journald.service\nAfter=systemd-journald.service\n")
-    (stage / "etc/passwd").write_text(f"root:x:0:0::/root:/bin/sh\nfastdeploy:x:{APPLICATION}:{APPLICATION}::/:\n")
-    (stage / "etc/group").write_text(f"root:x:0:\nfastdeploy:x:{APPLICATION}:\n")
-    (stage / "etc/machine-id").write_text("1" * 32 + "\n")
-    (stage / "etc/multiproc-exporter").mkdir()
-    shipped = (stage / "usr/share/multiproc-exporter/config.yaml").read_text()
-    (stage / "etc/multiproc-exporter/config.yaml").write_text(shipped.replace("# root_owner", "root_owner"))
-
-
-class System:
-    def __init__(self, pid, writer):
-        self.enter = ["nsenter", f"--target={pid}", "--all"]
-        self.top = Path(f"/proc/{pid}/root")
-        self.start_writer = writer
-        wait_for(lambda: subprocess.run([*self.enter, "systemctl", "is-active", "test.target"],
-                                        capture_output=True).returncode == 0)
-        self.client = writer(prefix=self.enter)
-
-    def control(self, *arguments):
-        return shell(*self.enter, "systemctl", *arguments)
-
-    def show(self, name, unit=UNIT):
-        return self.control("show", "--value", "-p", name, unit).strip()
-
-    def journal(self, priority):
-        return shell(*self.enter, "journalctl", "-u", UNIT, "-p", f"{priority}..{priority}", "-o", "cat")
-
-    def append(self, path, text):
-        (self.top / path).parent.mkdir(exist_ok=True)
-        with open(self.top / path, "a") as file:
-            file.write(text)
-
-    def drop_in(self, name, text=None):
-        shipped = self.top / "usr/share/multiproc-exporter/drop-ins" / name
-        self.append(f"etc/systemd/system/{UNIT}.d/{name}", text or shipped.read_text())
-        self.control("daemon-reload")
-
-    def application(self, root=DEFAULT_ROOT):
-        one = self.start_writer(prefix=[*self.enter, *as_user(APPLICATION)])
-        one.run(f"os.umask(0o77); os.makedirs('{root}/dp0', exist_ok=True); use_directory('{root}/dp0')")
-        return one
-
-    def scrape(self, path="/metrics/combined", port=10190):
-        return parse(self.get(path, port))
-
-    def get(self, path, port=10190):
-        return self.client.run(f"""
-import http.client
-connection = http.client.HTTPConnection("127.0.0.1", {port}, timeout=30)
-connection.request("GET", {path!r})
-result = connection.getresponse().read().decode()""")
 
 
 @pytest.fixture
-def system(folder, writer, cleanup):
-    require_root()
-    tool("systemctl")
-    hierarchy = re.search(r"^\S+ (\S+) cgroup2 rw", Path("/proc/mounts").read_text(), re.M)
-    require(hierarchy, "a writable cgroup2 hierarchy")
-    own = re.search(r"^0::/(.*)", Path("/proc/self/cgroup").read_text(), re.M)[1]
-    cgroup = Path(hierarchy[1], own, folder.name)
-    cgroup.mkdir()
-    cleanup.callback(lambda: [os.rmdir(path) for path, _, _ in os.walk(cgroup, topdown=False)])
-    cleanup.callback(wait_for, lambda: "populated 0" in (cgroup / "cgroup.events").read_text())
-    stage_system(folder / "stage")
-    (folder / "top").mkdir()
-    boot = cleanup.enter_context(subprocess.Popen(
-        [Path(__file__).parent / "harness/boot_systemd.sh", cgroup, folder / "stage", folder / "top"],
-        stdin=subprocess.DEVNULL))
-    cleanup.callback(boot.kill)
-    pid = wait_for(lambda: Path(f"/proc/{boot.pid}/task/{boot.pid}/children").read_text().strip())
-    wait_for(lambda: Path(f"/proc/{pid}/comm").read_text() == "systemd\n")
-    return System(pid, writer)
+def system(bare_system, folder):
+    """With what `cmake --install` gives."""
+    stage = folder / "installed"
+    shell("cmake", "--install", PROJECT / "build", "--prefix", "/usr", env=os.environ | {"DESTDIR": str(stage)})
+    shutil.copy(EXPORTER, stage / "usr/bin")
+    shutil.copytree(stage, bare_system.top, dirs_exist_ok=True)
+    shell(*bare_system.enter, "systemd-sysusers", "multiproc-exporter.conf")
+    shipped = (stage / "usr/share/multiproc-exporter/config.yaml").read_text()
+    bare_system.append(CONFIG, shipped.replace("# root_owner", "root_owner"))
+    bare_system.control("daemon-reload")
+    return bare_system
 
 
 def test_start_scrape_see_a_death_reload_and_survive_sigkill(system):
@@ -115,15 +42,28 @@ def test_start_scrape_see_a_death_reload_and_survive_sigkill(system):
     wait_for(lambda: "rank_down" in system.journal("err"))
     assert "started" in system.journal("info")
 
-    system.append("etc/multiproc-exporter/config.yaml", "labels: {model: ernie}\n")
+    system.append(CONFIG, "labels: {model: ernie}\n")
     system.control("reload", UNIT)
-    wait_for(lambda: system.scrape() == {'c_total{model="ernie"}': 2})
+    assert system.scrape() == {'c_total{model="ernie"}': 2}
 
     system.control("kill", "--signal=KILL", UNIT)
     wait_for(lambda: system.show("NRestarts") == "1" and system.show("ActiveState") == "active")
     assert system.scrape() == {'c_total{model="ernie"}': 2}
     system.control("stop", UNIT)
     assert system.show("Result") == "success"
+
+
+def test_reload_fails_when_the_configuration_is_refused(system):
+    system.application().count("c", 2)
+    system.control("start", UNIT)
+    pid, good = system.show("MainPID"), (system.top / CONFIG).read_text()
+    system.append(CONFIG, "lables: {model: ernie}\n")
+    assert subprocess.run([*system.enter, "systemctl", "reload", UNIT], capture_output=True).returncode != 0
+    wait_for(lambda: "lables" in system.journal("err"))
+    assert system.scrape() == {"c_total": 2}
+    (system.top / CONFIG).write_text(good)
+    system.control("reload", UNIT)
+    assert (system.show("MainPID"), system.show("ActiveState")) == (pid, "active")
 
 
 def test_socket_activation_beside_an_instance_of_the_template(system):
@@ -136,7 +76,7 @@ def test_socket_activation_beside_an_instance_of_the_template(system):
 
 
 def test_discovery_reaches_a_server_under_private_tmp_across_a_restart(system):
-    (system.top / "etc/multiproc-exporter/config.yaml").write_text("discover: true\nroot_owner: fastdeploy\n")
+    (system.top / CONFIG).write_text("discover: true\nroot_owner: fastdeploy\n")
     system.append("etc/server.py", """
 import os, signal, tempfile
 os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp()
@@ -171,7 +111,7 @@ def test_the_timer_restarts_a_stalled_server_and_no_other(system):
     system.append(f"etc/systemd/system/{check}.timer.d/quick.conf",
                   "[Timer]\nOnActiveSec=1ms\nOnUnitInactiveSec=100ms\nAccuracySec=1ms\n")
     system.append(f"etc/systemd/system/{check}.service.d/quick.conf", "[Unit]\nStartLimitIntervalSec=0\n")
-    system.append("etc/multiproc-exporter/config.yaml", "health: {stall_after: 500ms}\n")
+    system.append(CONFIG, "health: {stall_after: 500ms}\n")
     system.control("daemon-reload")
     system.control("start", "server.service", f"{check}.timer")
     first = system.show("MainPID", "server.service")
@@ -196,6 +136,7 @@ def test_as_the_applications_user_with_no_capabilities(system):
     engine.fork()
     system.control("start", UNIT)
     assert "CapEff:\t0000000000000000" in (system.top / f"proc/{system.show('MainPID')}/status").read_text()
+    system.control("reload", UNIT)
     assert system.scrape()[RUNNING] == 8
     engine.kill()
     wait_for(lambda: system.scrape() == {})
@@ -216,7 +157,7 @@ def test_compaction_fails_without_its_drop_in_and_works_with_it_on_a_root_that_c
         shell(*system.enter, "install", "-d", "-o", "fastdeploy", "/run/fastdeploy")
         system.application("/run/fastdeploy/metrics").count("c", 3).kill()
 
-    (system.top / "etc/multiproc-exporter/config.yaml").write_text(
+    (system.top / CONFIG).write_text(
         "root: /run/fastdeploy/metrics\ncompaction: {enabled: true, interval: 100ms}\n")
     start_application()
     # With the capabilities, only the read-only file system is in the way.

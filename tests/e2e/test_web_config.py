@@ -1,13 +1,12 @@
 """--web.config.file: TLS, client certificates, passwords and headers."""
 
-import base64
 import http.client
 import socket
 import ssl
 
-import bcrypt
 import pytest
 import yaml
+from harness.credentials import basic, trusting, users
 from harness.exporter import Repeating, command
 from harness.host import shell, tool
 from harness.servers import Prometheus, job
@@ -21,14 +20,6 @@ STRICT = VERIFIED | {"client_allowed_sans": ["prom"]}
 REFUSED = (OSError, http.client.HTTPException)
 
 
-def basic(user, password):
-    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
-
-
-def users(cost=4, **passwords):
-    return {user: bcrypt.hashpw(text.encode(), bcrypt.gensalt(cost)).decode() for user, text in passwords.items()}
-
-
 @pytest.fixture
 def web(folder):
     def write(**settings):
@@ -36,26 +27,6 @@ def web(folder):
         return f"--web.config.file={folder}/web.yaml"
 
     return write
-
-
-@pytest.fixture
-def certify(folder):
-    """Makes a self-signed certificate, which is its own authority."""
-
-    def make(name, san="IP:127.0.0.1"):
-        shell(tool("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-              "-subj", f"/CN={name}", "-addext", f"subjectAltName={san}", "-keyout", folder / f"{name}.key",
-              "-out", folder / f"{name}.crt")
-        return folder / f"{name}.crt"
-
-    return make
-
-
-def trusting(certificate, own=None):
-    context = ssl.create_default_context(cafile=certificate)
-    if own:
-        context.load_cert_chain(own, own.with_suffix(".key"))
-    return context
 
 
 @pytest.mark.concurrent

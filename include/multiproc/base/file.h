@@ -66,6 +66,9 @@ Status ForEachEntry(const UniqueFd& directory, const std::function<bool(Director
 Result<std::vector<DirectoryEntry>> ListDirectory(const UniqueFd& directory);
 Result<std::vector<DirectoryEntry>> ListDirectory(const std::string& path);
 
+/// Without `.` components, doubled slashes or a slash at the end. `..` stays, as links give it meaning.
+std::string AbsolutePath(const std::string& path, const std::string& base = "");
+
 /// The paths that match a shell pattern, sorted.
 std::vector<std::string> ExpandGlob(const std::string& pattern);
 
@@ -76,6 +79,12 @@ Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& pa
 Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::time_point> deadline);
 Status WriteAll(int fd, std::string_view bytes);
 
-std::string UserName(uid_t user);
+struct Pipe {
+  UniqueFd read;
+  UniqueFd write;
+};
+
+/// Both ends close on exec.
+Result<Pipe> MakePipe();
 
 }  // namespace multiproc

@@ -16,6 +16,7 @@ enum class Cause : std::uint8_t {
   kUntrusted,  ///< It could be read, but its owner is not one that we read for.
   kExhausted,  ///< Descriptors or memory have run out.
   kTooLarge,   ///< It is over a limit.
+  kInUse,      ///< Another process has it.
   kTimedOut,
   kKeepsChanging,  ///< It changed every time that it was read.
   kBadConfiguration,

@@ -9,6 +9,8 @@ namespace multiproc::commands {
 config::ExitStatus Run(const config::Invocation& invocation);
 
 config::ExitStatus Fail(config::ExitStatus status, std::string_view message);
+/// Reports a failure, and gives the status that goes with it.
+config::ExitStatus Conclude(const Status& outcome);
 /// `status`, unless standard output cannot be written.
 config::ExitStatus Print(std::string_view text, config::ExitStatus status = config::kSuccess);
 
@@ -17,6 +19,8 @@ config::ExitStatus Explain(const config::Invocation& invocation, const config::C
 config::ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Compare(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Discover(const config::Invocation& invocation);
+/// Returns only if the server could not be started.
+config::ExitStatus RunServer(config::Invocation invocation);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
 
 /// As JSON, or through `render`. The status is 1 unless it is `healthy`.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 
@@ -10,9 +11,9 @@
 
 namespace multiproc::config {
 
-enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig, kDiscover };
+enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig, kDiscover, kRun, kReload };
 
-enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
+enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2, kCannotExecute = 126, kNoSuchCommand = 127 };
 
 struct Invocation {
   Command command = Command::kServe;
@@ -34,9 +35,11 @@ struct Invocation {
   std::size_t series_limit = 10;
   bool json = false;
   bool dry_run = false;
+  std::span<char* const> server;  ///< What `run` starts: the end of `argv` itself.
+  int daemon = 0;                 ///< The pid that `reload` is given.
 };
 
 /// An exit status if there is nothing to run; help, the version or an error has then been printed.
-std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, const char* const* argv);
+std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, char* const* argv);
 
 }  // namespace multiproc::config

@@ -61,6 +61,7 @@ struct Config {
 struct Sources {
   std::string file;
   std::string root;
+  std::string fresh_root;  ///< Under `run`, which also makes `auto` the default profile: the root if none is named.
   bool discover = false;
   std::string discover_process;
   std::string profile;

@@ -1,13 +1,25 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <cstddef>
 #include <string>
 
 /// What this process may use.
 namespace multiproc::process {
 
-/// As far as the hard limit allows.
-void RaiseDescriptorLimit();
+/// Raises it as far as the hard limit allows, for as long as this lives.
+class RaisedDescriptorLimit {
+ public:
+  RaisedDescriptorLimit();
+  ~RaisedDescriptorLimit();
+  RaisedDescriptorLimit(const RaisedDescriptorLimit&) = delete;
+  RaisedDescriptorLimit& operator=(const RaisedDescriptorLimit&) = delete;
+
+ private:
+  rlimit before_{};
+};
+
 std::size_t DescriptorLimit();
 /// On its address space or its data, whichever is lower.
 std::size_t AddressLimit();

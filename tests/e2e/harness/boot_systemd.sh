@@ -13,6 +13,9 @@ cd "$top"
 mkdir -p usr .upper .work proc sys dev/shm run var/log var/tmp root .old
 mkdir -m 1777 tmp
 mount -t overlay -o "lowerdir=/usr,upperdir=$top/.upper,workdir=$top/.work" overlay usr
+# None of the host's units may start, nor its policy on services apply.
+mount -t tmpfs -o mode=755 tmpfs usr/lib/systemd/system
+rm -f usr/sbin/policy-rc.d
 for link in bin sbin lib lib64; do ln -s "usr/$link" "$link"; done
 cp -a "$stage/." .
 chmod 755 .
@@ -31,6 +34,5 @@ pivot_root . .old
 umount --lazy /.old
 mount --make-rshared /
 ip link set lo up
-systemd-sysusers multiproc-exporter.conf
-exec env -i container=test SYSTEMD_UNIT_PATH=/etc/systemd/system SYSTEMD_GENERATOR_PATH=/nonexistent \
-  /lib/systemd/systemd --unit=test.target
+exec env -i container=test SYSTEMD_UNIT_PATH=/etc/systemd/system:/usr/lib/systemd/system \
+  SYSTEMD_GENERATOR_PATH=/nonexistent /lib/systemd/systemd --unit=test.target

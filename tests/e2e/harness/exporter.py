@@ -1,5 +1,6 @@
 """The real program, as a daemon and as commands."""
 
+import functools
 import http.client
 import json
 import os
@@ -9,7 +10,7 @@ import threading
 from pathlib import Path
 
 from .exposition import parse
-from .host import EXPORTER, wait_for
+from .host import EXPORTER, children, wait_for
 
 OPENMETRICS = "application/openmetrics-text; version=1.0.0"
 
@@ -37,24 +38,19 @@ def fetch(connection, path, method="GET", **headers):
     return response
 
 
-class Daemon:
-    def __init__(self, log_path, arguments, prefix=(), program=EXPORTER, listen="127.0.0.1:0"):
+class Server:
+    """A daemon that something else has started, known by its log, which is in JSON."""
+
+    def __init__(self, log_path):
         self.log_path = log_path
         self.tls = None
-        self.expected_status = 0
-        listening = ["--web.listen-address", listen] if listen else []
-        with open(log_path, "w") as log:
-            self.process = subprocess.Popen(
-                [*map(str, prefix), program, "serve", "--log.format", "json", *listening, *map(str, arguments)],
-                stdin=subprocess.DEVNULL, stderr=log)
-        wait_for(lambda: self.log("started") or self.process.poll() is not None)
-        assert self.process.poll() is None, log_path.read_text()
-        self.host, port = self.log("listening")[0]["address"].rsplit(":", 1)
+        wait_for(lambda: self.log("started"))
+        self.host, port = self.log("listening")[-1]["address"].rsplit(":", 1)
         self.port = int(port)
-        # A prefix that enters a pid namespace forks.
-        self.pid = self.process.pid
-        while children := Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split():
-            self.pid = int(children[0])
+
+    @functools.cached_property
+    def pid(self):
+        return int(self.log("started")[-1]["pid"])
 
     def log(self, message, **fields):
         lines = [json.loads(line) for line in self.log_path.read_text().split("\n")[:-1] if line.startswith("{")]
@@ -135,6 +131,24 @@ class Daemon:
 
     def memory_kib(self, field="RssAnon"):
         return int(self.proc("status").read_text().split(f"{field}:")[1].split()[0])
+
+
+class Daemon(Server):
+    def __init__(self, log_path, arguments, prefix=(), program=EXPORTER, listen="127.0.0.1:0"):
+        self.log_path = log_path
+        self.expected_status = 0
+        listening = ["--web.listen-address", listen] if listen else []
+        with open(log_path, "w") as log:
+            self.process = subprocess.Popen(
+                [*map(str, prefix), program, "serve", "--log.format", "json", *listening, *map(str, arguments)],
+                stdin=subprocess.DEVNULL, stderr=log)
+        wait_for(lambda: self.log("started") or self.process.poll() is not None)
+        assert self.process.poll() is None, log_path.read_text()
+        super().__init__(log_path)
+        # A prefix that enters a pid namespace forks.
+        self.pid = self.process.pid
+        while forked := children(self.pid):
+            self.pid = forked[0]
 
     def crash(self):
         assert self.process.poll() is None, self.log_path.read_text()[-8000:]

@@ -55,6 +55,10 @@ def wait_for(observe, seconds=30):
     return result
 
 
+def children(pid):
+    return [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
 def hold_merge_thread(pid):
     """Code for a writer to run: it stops the daemon's merge thread, and no other, until it is killed."""
     return f"""
