@@ -12,6 +12,10 @@ add_link_options(-Wl,-z,relro,-z,now)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 raises these falsely inside std::string, std::optional and Asio's coroutines and fences.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-mismatched-new-delete -Wno-tsan)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # Later ones raise these falsely where a std::vector grows.
+    add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)
+  endif()
   # In a unity build it takes every source file for a header.
   add_compile_options(-Wno-subobject-linkage)
 endif()
