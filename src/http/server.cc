@@ -101,6 +101,12 @@ class Listener : public std::enable_shared_from_this<Listener> {
 
 using Listeners = std::vector<std::shared_ptr<Listener>>;
 
+void Reopen(const Listeners& listeners) {
+  for (const auto& listener : listeners) {
+    if (!listener->acceptor.is_open() && !Bind(listener->acceptor, listener->spec->address)) listener->Start();
+  }
+}
+
 }  // namespace
 
 struct Server::State {
@@ -135,9 +141,7 @@ Status Server::Listen(const std::vector<ListenerSpec>& specs, const Limits& limi
     }
     if (const error_code error = Bind(listener->acceptor, address)) {
       for (const auto& undone : opened) undone->Close();
-      for (const auto& old : leaving) {
-        if (!old->acceptor.is_open() && !Bind(old->acceptor, old->spec->address)) old->Start();
-      }
+      Reopen(leaving);
       return Error{"cannot listen on " + ToString(address) + ": " + error.message(),
                    error == asio::error::address_in_use ? Cause::kInUse : Cause::kOther};
     }

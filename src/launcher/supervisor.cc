@@ -40,9 +40,9 @@ void Detach(std::initializer_list<int> kept) {
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
   ::setsid();
-  const int last = std::max(std::max(kept), STDERR_FILENO);
+  const int last = std::max(kept);
   for (int fd = 0; fd <= last; ++fd) {
-    if (fd != STDERR_FILENO && std::ranges::count(kept, fd) == 0) ::close(fd);
+    if (std::ranges::count(kept, fd) == 0) ::close(fd);
   }
   ::closefrom(last + 1);
 }
@@ -138,7 +138,7 @@ Result<int> StartSupervisor(const Companion& companion) {
     // If standard error was closed, the pipe may have taken its place.
     UniqueFd report(::fcntl(pipe->write.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1));
     *pipe = {};
-    Detach({report.get(), companion.kept_descriptor});
+    Detach({STDERR_FILENO, report.get(), companion.kept_descriptor});
     Supervisor(companion, server).Run(std::move(report));
   }
   pipe->write = {};
