@@ -240,17 +240,24 @@ def static(rig: Rig) -> None:
     programs = [rig.exporter, rig.exporter.parent / "static" / rig.exporter.name]
 
     def alternate(work: str, measure: Callable[[int], float]) -> None:
-        rounds = [[measure(which) for which in (0, 1)] for _ in range(7)]
+        rounds = [[measure(which) for which in (0, 1)] for _ in range(11)]
         shared, packaged = (statistics.median(times) for times in zip(*rounds))
         report(f"{work}, static against shared", f"{ms(packaged)}; shared {ms(shared)}",
                statistics.median(second / first for first, second in rounds), most=1.05)
+
+    def scrape_a_new_daemon(own: Rig, program: Path) -> float:
+        """Each round has its own process, so that one lucky process cannot decide them all."""
+        server = own.ours(program=program)
+        server.fetch(COMBINED)
+        median = own.wrk(server, COMBINED)[0]
+        server.process.kill()
+        return median
 
     for shape in ("serving", "churn", "wide"):
         with Rig(rig.exporter.parent, 2) as own:
             own.shape(shape)
             alternate(f"{shape}, cold `dump`", lambda which: own.run_time(programs[which], "dump", own.root, runs=3))
-            servers = [own.ours(program=program) for program in programs]
-            alternate(f"{shape}, combined", lambda which: own.wrk(servers[which], COMBINED)[0])
+            alternate(f"{shape}, combined", lambda which: scrape_a_new_daemon(own, programs[which]))
 
 
 def micro(rig: Rig) -> None:
