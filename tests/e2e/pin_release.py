@@ -10,7 +10,7 @@ import pytest
 from harness import releases
 from harness.exporter import command, dump, output
 from harness.host import EXPORTER, tool
-from harness.writers import DEBIAN, NEWEST
+from harness.writers import NARROW, NEWEST
 
 # Where the compactor is killed: before its first commit, or after it with some of the batch removed.
 STOPS = {"compacted": None, "retired": "fsync:when=1", "committed": "unlinkat:when=3"}
@@ -45,7 +45,7 @@ def exit_writers(writer, directory, client, numbers):
 def test_pin_what_compaction_stores(writer, collect, folder, pins):
     totals = {}
     with tarfile.open(pins / "stored.tar.gz", "w:gz") as stored:
-        for generation, client in {"narrow": DEBIAN, "wide": NEWEST}.items():
+        for generation, client in {"narrow": NARROW, "wide": NEWEST}.items():
             for state, stop in STOPS.items():
                 directory = folder / f"{generation}-{state}"
                 exit_writers(writer, directory, client, [1, 2])

@@ -8,7 +8,7 @@ import pytest
 from harness import shards
 from harness.exporter import Repeating, command, dump, output
 from harness.host import NOBODY, as_user, require_root, wait_for
-from harness.writers import DEBIAN, NEWEST
+from harness.writers import NARROW, NEWEST
 
 
 def compact(*arguments):
@@ -19,9 +19,9 @@ def names(directory):
     return sorted(path.name for path in directory.iterdir())
 
 
-@pytest.mark.parametrize("client", ["0.5.0", "0.15.0", DEBIAN, NEWEST])
+@pytest.mark.parametrize("client", ["0.5.0", "0.15.0", NARROW, NEWEST])
 def test_no_number_changes_for_us_or_for_the_python_collector(writer, serve, collect, root, client):
-    modes = ["min", "max"] + ["sum"] * (client in (DEBIAN, NEWEST)) + ["mostrecent"] * (client == NEWEST)
+    modes = ["min", "max"] + ["sum"] * (client in (NARROW, NEWEST)) + ["mostrecent"] * (client == NEWEST)
 
     def work(one, value):
         one.count("c", value / 8, {"l": str(value % 3)}).observe("h", value).summarise("s", value)
@@ -59,7 +59,7 @@ def test_mostrecent_timestamps_are_kept(writer, root):
 
 
 def test_each_generation_gets_its_own_archive(writer, root):
-    for client in ("0.15.0", DEBIAN, NEWEST) * 2:
+    for client in ("0.15.0", NARROW, NEWEST) * 2:
         writer(client=client).count("c").kill()
     compact(root)
     assert names(root) == ["counter_archive-2.db", "counter_archive-3.db", "counter_archive.db"]

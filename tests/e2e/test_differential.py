@@ -4,7 +4,7 @@ import random
 
 import pytest
 from harness.exporter import dump
-from harness.writers import DEBIAN, NEWEST
+from harness.writers import DEBIAN, NARROW, NEWEST
 
 MODES = ["all", "liveall", "min", "livemin", "max", "livemax", "sum", "livesum"]
 VALUES = ["a", "b", "", 'qu"ote', "back\\slash", "new\nline", "中文", "😀", "x" * 300]
@@ -61,7 +61,7 @@ def test_the_text_is_spelled_as_the_newest_client_spells_it(writer, serve, root)
 
 def test_format_generations_mix(writer, serve):
     daemon = serve()
-    for rounds, client in enumerate(["0.5.0", "0.15.0", DEBIAN, NEWEST], 1):
+    for rounds, client in enumerate(["0.5.0", "0.15.0", NARROW, NEWEST], 1):
         writer(client=client).count("c", 2, {"a": "b"}).set("g", 3).observe("h", 5).summarise("s", 7)
         once = {'c_total{a="b"}': 2, "g": 3, 'h_bucket{le="1.0"}': 0, 'h_bucket{le="10.0"}': 1,
                 'h_bucket{le="+Inf"}': 1, "h_count": 1, "h_sum": 5, "s_count": 1, "s_sum": 7}

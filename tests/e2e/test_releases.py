@@ -8,7 +8,7 @@ import yaml
 from harness import releases
 from harness.exporter import dump, output
 from harness.host import shell
-from harness.writers import DEBIAN, NEWEST
+from harness.writers import NARROW, NEWEST
 
 STORED = [(release, name) for release in releases.RELEASES
           for name in json.loads((releases.FOLDER / release / "totals.json").read_text())]
@@ -50,4 +50,4 @@ def test_a_directory_that_it_compacted_or_left_half_done(serve, collect, folder,
     assert daemon.scrape() == dump(directory) == totals
     output("compact", directory)
     assert all(file.endswith("_archive.db") for file in os.listdir(directory))
-    assert daemon.scrape() == collect(directory, client=NEWEST if name.startswith("wide") else DEBIAN) == totals
+    assert daemon.scrape() == collect(directory, client=NEWEST if name.startswith("wide") else NARROW) == totals

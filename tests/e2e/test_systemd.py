@@ -149,7 +149,9 @@ def test_no_mount_is_writable(system, unit):
     for line in (system.top / f"proc/{system.show('MainPID', unit)}/mountinfo").read_text().splitlines():
         options[line.split()[4]] = line.split()[5]
     assert {"/", "/run", "/dev"} <= options.keys()
-    assert [path for path in options if not options[path].startswith("ro") and not path.startswith("/proc")] == []
+    # Since version 254, systemd lets every service watch its own memory pressure.
+    writable = [path for path in options if not options[path].startswith("ro") and not path.endswith("memory.pressure")]
+    assert [path for path in writable if not path.startswith("/proc")] == []
 
 
 def test_compaction_fails_without_its_drop_in_and_works_with_it_on_a_root_that_comes_late(system):

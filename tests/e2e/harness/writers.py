@@ -15,6 +15,7 @@ from .host import PROJECT, require
 SOURCE = Path(__file__).with_name("writer_process.py").read_text()
 DEBIAN = "debian"
 NEWEST = "0.26.0"
+NARROW = "0.16.0"  # Its keys have help text, and its values no timestamp.
 
 
 def client_environment(client):
