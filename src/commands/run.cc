@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "multiproc/base/file.h"
+#include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
 #include "multiproc/commands/commands.h"
 #include "multiproc/daemon/daemon.h"
@@ -25,7 +27,13 @@ Result<config::Config> LoadForExporter(const config::Sources& sources) {
 Status MakeNamedRoot(const std::string& root) {
   std::error_code error;
   std::filesystem::create_directories(root, error);
-  return error ? SystemError(root, error.value()) : Status();
+  if (error) return SystemError(root, error.value());
+  const std::string pattern = watch::EscapeGlob(root);
+  if (!ExpandGlob(pattern + "/*.db").empty() || !ExpandGlob(pattern + "/*/*.db").empty()) {
+    log::Warn("the directory already has shards, whose values will be served with the command's",
+              {{"path", root}, {"remedy", "If they are an earlier run's, clear it first, or name no directory."}});
+  }
+  return {};
 }
 
 /// The exporter of a run that has just ended may need a moment to give up the port.
@@ -72,6 +80,7 @@ config::ExitStatus RunServer(config::Invocation invocation) {
                                                config->layout.RootsText()));
   }
   const std::string root = is_fresh ? directory.root() : config->layout.roots.front();
+  invocation.sources.fixed_root = config->layout.roots.front();
 
   const auto fail = [&](config::ExitStatus status) {
     directory.Remove();
@@ -93,7 +102,8 @@ config::ExitStatus RunServer(config::Invocation invocation) {
       .kept_descriptor = directory.lock(),
   });
   if (!started) return fail(Fail(config::kFailure, started.error().message));
-  return fail(*started != 0 ? static_cast<config::ExitStatus>(*started) : BecomeServer(invocation.server, root));
+  if (*started != 0) return fail(static_cast<config::ExitStatus>(*started));
+  return BecomeServer(invocation.server, root);
 }
 
 }  // namespace multiproc::commands

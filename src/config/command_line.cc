@@ -199,8 +199,9 @@ void PutCommandFirst(std::vector<std::string>& arguments, const CLI::App& app) {
     }
     // A misspelt command would otherwise be served as a root that has yet to appear.
     if (word->find_first_of("/*.") == std::string::npos && !Stat(*word)) {
-      throw CLI::ValidationError(
-          fmt::format("{} is neither a command nor a directory; did you mean {}?", Quoted(*word), nearest.name));
+      const bool follows_dashes = word != arguments.begin() && word[-1] == "--";
+      throw CLI::ValidationError(fmt::format("{} is neither a command nor a directory; did you mean {}?", Quoted(*word),
+                                             follows_dashes ? "run" : nearest.name));
     }
   }
   arguments.insert(arguments.begin(), kCommands.front().name);

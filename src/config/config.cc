@@ -179,6 +179,8 @@ Result<Config> LoadWithoutRoot(const Sources& sources) {
 
 Result<Config> Load(const Sources& sources) {
   Result<Config> config = LoadWithoutRoot(sources);
+  if (config && !sources.fixed_root.empty() && config->layout.roots != std::vector{sources.fixed_root})
+    return Error{"the root cannot change under run, since the command writes to " + sources.fixed_root};
   if (!config || config->layout.has_root()) return config;
   std::string message =
       "no root: give ROOT or --discover, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";

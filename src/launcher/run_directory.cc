@@ -8,6 +8,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <random>
+#include <set>
+#include <thread>
 
 #include <fmt/core.h>
 
@@ -20,7 +22,10 @@
 namespace multiproc::launcher {
 namespace {
 
+using liveness::Lease;
+
 constexpr std::string_view kPrefix = "multiproc-run-";
+constexpr std::chrono::seconds kWaitForWriters(10);
 
 std::string TemporaryFolder() {
   const char* named = std::getenv("TMPDIR");
@@ -37,13 +42,16 @@ void RemoveTree(const std::string& path) {
   log::Warn("cannot remove the directory", {{"path", path}, {"error", error.message()}});
 }
 
-bool MayHaveWriter(const std::string& path) {
-  const auto may_be_open = [](const std::string& shard) {
-    const auto file = OpenEntry(AT_FDCWD, shard);
-    return !file || liveness::ProbeLease(*file) != liveness::Lease::kFree;
-  };
-  return std::ranges::any_of(ExpandGlob(watch::EscapeGlob(path) + "/*/*.db"), may_be_open) ||
-         std::ranges::any_of(ExpandGlob(watch::EscapeGlob(path) + "/*/*/*.db"), may_be_open);
+/// Every answer that a lease gives for some shard of the run.
+std::set<Lease> ProbeShards(const std::string& path) {
+  std::set<Lease> answers;
+  for (const char* shards : {"/*/*.db", "/*/*/*.db"}) {
+    for (const std::string& shard : ExpandGlob(watch::EscapeGlob(path) + shards)) {
+      const auto file = OpenEntry(AT_FDCWD, shard);
+      answers.insert(file ? liveness::ProbeLease(*file) : Lease::kRefused);
+    }
+  }
+  return answers;
 }
 
 /// No one sign is enough: a supervisor can be killed, a pid may be another container's, and a server may have yet to
@@ -55,7 +63,7 @@ bool IsAbandoned(const std::string& path, pid_t server) {
   // The root is made only once the lock is held.
   if (!Stat("metrics", directory->get()) || ::flock(directory->get(), LOCK_EX | LOCK_NB) != 0) return false;
   const bool has_ended = server == ::getpid() || (::kill(server, 0) != 0 && errno == ESRCH);
-  return has_ended && !MayHaveWriter(path);
+  return has_ended && std::ranges::all_of(ProbeShards(path), [](Lease lease) { return lease == Lease::kFree; });
 }
 
 void RemoveAbandoned() {
@@ -85,7 +93,18 @@ Status RunDirectory::Create() {
 }
 
 void RunDirectory::Remove() const {
-  if (lock_) RemoveTree(path_);
+  if (!lock_) return;
+  // A writer that loses its directory fails at its next new shard, and would take a server's successor down.
+  const auto deadline = Clock::now() + kWaitForWriters;
+  while (ProbeShards(path_).contains(Lease::kHeld)) {
+    if (Clock::now() > deadline) {
+      log::Warn("writers have outlived the command, so their directory is left for a later run to remove",
+                {{"path", root()}});
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+  }
+  RemoveTree(path_);
 }
 
 }  // namespace multiproc::launcher

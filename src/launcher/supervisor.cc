@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 
@@ -56,6 +57,8 @@ class Supervisor {
 
   /// `report` gets one byte: how the first start went.
   [[noreturn]] void Run(UniqueFd report) {
+    ::prctl(PR_GET_NAME, companion_name_.data());
+    ::prctl(PR_SET_NAME, "multiproc-run");
     companion_.prepare();
     Start(std::move(report));
     while (!ServerEndsWithin(kTick)) {
@@ -81,6 +84,7 @@ class Supervisor {
   }
 
   [[noreturn]] void RunCompanion(UniqueFd report) const noexcept {
+    ::prctl(PR_SET_NAME, companion_name_.data());
     ::prctl(PR_SET_PDEATHSIG, SIGTERM);
     // When memory runs out, the kernel should take this process before the server.
     std::ignore = WriteAll(UniqueFd(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC)).get(), "1000");
@@ -105,8 +109,8 @@ class Supervisor {
     child_ = 0;
     if (WIFSIGNALED(status)) {
       PlanRestart(fmt::format("signal {}", WTERMSIG(status)));
-    } else if (WEXITSTATUS(status) == 1) {
-      PlanRestart("status 1");
+    } else if (WEXITSTATUS(status) != 0) {
+      PlanRestart(fmt::format("status {}", WEXITSTATUS(status)));
     }
   }
 
@@ -118,6 +122,7 @@ class Supervisor {
   }
 
   const Companion& companion_;
+  std::array<char, 16> companion_name_{};  ///< The supervisor takes another, so that `ps` tells the two apart.
   pid_t server_;
   UniqueFd server_handle_;
   pid_t child_ = 0;

@@ -40,6 +40,7 @@ TEST(CommandLine, AllThatFollowsTheDashesIsTheServers) {
 TEST(CommandLine, BadUsageNamesItsCause) {
   const std::vector<std::pair<std::vector<const char*>, const char*>> cases = {
       {{"docter"}, "did you mean doctor?"},
+      {{"--", "vllm", "serve"}, "did you mean run?"},
       {{"dump", "--rank", "010"}, "not a plain number"},
       {{"dump", "--rank", "1", "--view", "ranks"}, "excludes"},
       {{"explain"}, "METRIC"},

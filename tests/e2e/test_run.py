@@ -66,6 +66,8 @@ def test_a_private_directory_with_room_for_siblings_goes_with_the_command(run, t
     server, exporter = run()
     supervisor = supervisor_of(exporter)
     assert server.pid == server.process.pid
+    assert Path(f"/proc/{supervisor}/comm").read_text() == "multiproc-run\n"
+    assert exporter.proc("comm").read_text() == "multiproc-expor\n"
     assert server.root.parent.parent == temporary and not os.listdir(server.root)
     assert server.root.parent.stat().st_mode & 0o777 == 0o700
     server.count("c", 2)
@@ -131,6 +133,35 @@ def test_a_crashed_exporter_comes_back_and_the_command_hears_nothing(run):
     assert server.run("result = list(signal.sigpending())") == []
 
 
+def test_the_exporter_comes_back_once_a_broken_configuration_is_mended(run, folder):
+    (folder / "run.yaml").write_text("{}")
+    server, exporter = run(f"--config.file={folder}/run.yaml")
+    server.count("c", 2)
+    (folder / "run.yaml").write_text("bad: [")
+    exporter.signal(signal.SIGKILL)
+    wait_for(lambda: "status 2" in exporter.log_path.read_text())
+    (folder / "run.yaml").write_text("{}")
+    wait_for(lambda: len(exporter.log("started")) == 2)
+    assert Server(exporter.log_path).scrape() == {"c_total": 2}
+
+
+@pytest.mark.parametrize("for_long", [False, pytest.param(True, marks=pytest.mark.plain_build)])
+def test_a_writer_that_outlives_the_command_keeps_its_directory(run, for_long):
+    """As the workers of gunicorn's new master do, after an upgrade by SIGUSR2."""
+    server, exporter = run()
+    supervisor = supervisor_of(exporter)
+    worker = server.fork().count("c")
+    server.kill()
+    wait_for(lambda: has_ended(supervisor if for_long else exporter.pid))
+    worker.set("g", 1)
+    assert len(os.listdir(server.root)) == 2
+    worker.kill()
+    if for_long:
+        assert "outlived the command" in exporter.log_path.read_text()
+        run()
+    wait_for(lambda: not server.root.parent.exists())
+
+
 def test_a_killed_supervisor_leaves_the_directory_to_a_run_after_the_commands_end(run):
     server, exporter = run()
     os.kill(supervisor_of(exporter), signal.SIGKILL)
@@ -178,6 +209,7 @@ def test_a_named_directory_is_made_used_and_kept(run, temporary, folder, configu
         supervisor = supervisor_of(exporter)
         server.count("c", 2)
         assert server.root == named and exporter.scrape() == {"c_total": total} and not os.listdir(temporary)
+        assert ("already has shards" in exporter.log_path.read_text()) == (total == 4)
         server.kill()
         wait_for(lambda: has_ended(supervisor))
     assert len(os.listdir(named)) == 2
@@ -199,7 +231,7 @@ def test_what_is_wrong_stops_it_before_the_command_starts(temporary, flags, stat
     (["vllm", "serve"], 2, "after --"), (["--"], 2, "after --")])
 def test_a_command_that_cannot_start(temporary, words, status, message):
     done = command("run", ANY_PORT, *words)
-    assert done.returncode == status and message in done.stderr
+    assert done.returncode == status and message in done.stderr and "root_missing" not in done.stderr
 
 
 def test_one_run_straight_after_another_gets_the_port(temporary):
@@ -215,3 +247,7 @@ def test_a_reload_keeps_the_directory(run, folder):
     server.count("c")
     (folder / "run.yaml").write_text("labels: {v: new}\n")
     assert command("reload", exporter.pid).returncode == 0 and exporter.scrape() == {'c_total{v="new"}': 1}
+    for elsewhere in (f"root: {folder}", "discover: true"):
+        (folder / "run.yaml").write_text(elsewhere)
+        assert command("reload", exporter.pid).returncode == 2 and exporter.scrape() == {'c_total{v="new"}': 1}
+    assert "the root cannot change" in exporter.log_path.read_text()

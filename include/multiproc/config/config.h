@@ -62,6 +62,7 @@ struct Sources {
   std::string file;
   std::string root;
   std::string fresh_root;  ///< Under `run`, which also makes `auto` the default profile: the root if none is named.
+  std::string fixed_root;  ///< Under `run`, once the command has been told where to write: no other root is accepted.
   bool discover = false;
   std::string discover_process;
   std::string profile;

@@ -20,7 +20,7 @@ class RunDirectory {
 
   /// Also removes what this user's earlier runs had to leave, as when the kernel ended a whole container.
   Status Create();
-  /// Does nothing unless it was created.
+  /// Does nothing unless it was created. Waits a while for writers to end, and leaves it if they do not.
   void Remove() const;
 
  private:

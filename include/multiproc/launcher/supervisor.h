@@ -11,7 +11,7 @@ struct Companion {
   /// Runs in the supervisor, before all else.
   std::function<void()> prepare;
   /// Runs in a process of its own, with every signal blocked, and returns an exit status. It is told whether this is
-  /// its first start, and calls `ready` once it is under way. It is started again if it crashes or returns 1.
+  /// its first start, and calls `ready` once it is under way. It is started again unless it returns 0.
   std::function<int(bool first, const std::function<void()>& ready)> run;
   /// Runs once the server and `run` have both ended.
   std::function<void()> clean_up;
