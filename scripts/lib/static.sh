@@ -69,7 +69,7 @@ build_static() {
   [[ -f $static_build/CMakeCache.txt ]] || options+=(-DBUILD_TESTING=OFF)
   # The linker warns that glibc would load the host's modules, which static_start.cc prevents.
   build "$directory" static "${options[@]}" 2>&1 |
-    sed -u "/: in function \`.*':$/d; /in statically linked applications requires at runtime/d" >&2
+    sed -u "/: in function \`.*':$/d; /in statically linked applications requires\|linker garbage collection/d" >&2
 }
 
 # The installed packages whose code is in the static program: by the linker's map, and those that have no archive.
