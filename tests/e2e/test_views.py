@@ -122,7 +122,7 @@ def test_a_reload_adds_and_removes_a_view_and_its_port(workers, serve, configure
 def test_a_rank_that_goes_down_takes_no_count_with_it(workers, serve):
     daemon = serve(views=LOAD)
     workers[0].kill()
-    assert daemon.health(0) == "down"
+    wait_for(lambda: daemon.health(0) == "down")  # It is unknown until the host's processes have been looked at.
     assert daemon.scrape("/metrics/view/load") == {'busy_share{pool="a"}': 0.375, 'done_total{kind="x",pool="a"}': 10}
 
 
