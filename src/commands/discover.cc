@@ -24,7 +24,7 @@ std::string ShellWord(const std::string& text) {
 
 /// Reads the service as the command that is shown for it would.
 json::object Describe(const store::FoundService& found, const config::Config& configured) {
-  const std::string root = watch::IsGlob(found.root) ? watch::EscapeGlob(found.root) : found.root;
+  const std::string root = watch::LiteralRoot(found.root);
   json::object described = {
       {"root", report::Text(found.root)}, {"kind", "other"}, {"ranks", json::array()}, {"error", nullptr}};
   std::string profile = "auto";

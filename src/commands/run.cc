@@ -70,7 +70,7 @@ config::ExitStatus BecomeServer(std::span<char* const> words, const std::string&
 
 config::ExitStatus RunServer(config::Invocation invocation) {
   launcher::RunDirectory directory;
-  const std::string fresh = watch::IsGlob(directory.root()) ? watch::EscapeGlob(directory.root()) : directory.root();
+  const std::string fresh = watch::LiteralRoot(directory.root());
   invocation.sources.fresh_root = fresh;
   const auto config = LoadForExporter(invocation.sources);
   if (!config) return Fail(config::kBadUsage, config.error().message);

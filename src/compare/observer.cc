@@ -9,7 +9,7 @@ namespace {
 config::Config PinnedConfig(const service::Reading& reading) {
   config::Config config = *reading.config;
   const std::string& root = reading.refreshed.overview->root;
-  config.layout.roots = {watch::IsGlob(root) ? watch::EscapeGlob(root) : root};
+  config.layout.roots = {watch::LiteralRoot(root)};
   config.layout.discover.reset();
   for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
     if (directory->rank) config.layout.expected[*directory->rank] = directory->path;

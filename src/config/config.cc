@@ -24,7 +24,7 @@ constexpr std::size_t kLeastMemory = std::size_t{8} << 20;
 
 /// Only what was written may be a glob: the folder that it starts from is taken literally.
 std::string RootPath(const std::string& written, const std::string& folder) {
-  return AbsolutePath(written, watch::IsGlob(folder) ? watch::EscapeGlob(folder) : folder);
+  return AbsolutePath(written, watch::LiteralRoot(folder));
 }
 
 std::vector<std::string> ReadRoots(const Node& node) {

@@ -49,4 +49,6 @@ std::string EscapeGlob(const std::string& text) {
   return pattern;
 }
 
+std::string LiteralRoot(const std::string& path) { return IsGlob(path) ? EscapeGlob(path) : path; }
+
 }  // namespace multiproc::watch

@@ -49,5 +49,7 @@ std::string RootOfRank(const std::string& directory);
 bool IsGlob(const std::string& path);
 /// A glob that matches `text` alone.
 std::string EscapeGlob(const std::string& text);
+/// The entry of `Layout::roots` that means `path` alone. One that is no glob is taken as written, so needs no escapes.
+std::string LiteralRoot(const std::string& path);
 
 }  // namespace multiproc::watch
