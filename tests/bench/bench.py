@@ -239,8 +239,8 @@ def static(rig: Rig) -> None:
     """The two programs take turns on the same data, so that both meet the same noise."""
     programs = [rig.exporter, rig.exporter.parent / "static" / rig.exporter.name]
 
-    def alternate(work: str, measure: Callable[[int], float]) -> None:
-        rounds = [[measure(which) for which in (0, 1)] for _ in range(11)]
+    def alternate(work: str, measure: Callable[[Path], float]) -> None:
+        rounds = [[measure(program) for program in programs] for _ in range(11)]
         shared, packaged = (statistics.median(times) for times in zip(*rounds))
         report(f"{work}, static against shared", f"{ms(packaged)}; shared {ms(shared)}",
                statistics.median(second / first for first, second in rounds), most=1.05)
@@ -256,8 +256,8 @@ def static(rig: Rig) -> None:
     for shape in ("serving", "churn", "wide"):
         with Rig(rig.exporter.parent, 2) as own:
             own.shape(shape)
-            alternate(f"{shape}, cold `dump`", lambda which: own.run_time(programs[which], "dump", own.root, runs=3))
-            alternate(f"{shape}, combined", lambda which: scrape_a_new_daemon(own, programs[which]))
+            alternate(f"{shape}, cold `dump`", lambda program: own.run_time(program, "dump", own.root, runs=3))
+            alternate(f"{shape}, combined", lambda program: scrape_a_new_daemon(own, program))
 
 
 def micro(rig: Rig) -> None:

@@ -12,7 +12,7 @@ import pytest
 import yaml
 from harness.credentials import basic, trusting, users
 from harness.exporter import Daemon, Server, command, dump, output
-from harness.host import PROJECT, as_user, require, require_root, shell, tool, wait_for
+from harness.host import PROJECT, append, as_user, require, require_root, shell, tool, wait_for
 from harness.packages import VERSION, make_debian_root, package, unpack_tarball
 from harness.systemd import CONFIG, UNIT
 
@@ -22,12 +22,6 @@ OWNER = 61002
 # Debian's source packages, less the version that some have in their names.
 LINKED = ["boost", "cli11", "fmtlib", "gcc-", "glibc", "libdeflate", "libxcrypt", "openssl", "prometheus-cpp", "re2",
           "yaml-cpp"]
-
-
-def append(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "a") as file:
-        file.write(text)
 
 
 def check_licences(directory):

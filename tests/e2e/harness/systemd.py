@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from .exposition import parse
-from .host import as_user, children, require, require_root, shell, tool, wait_for
+from .host import append, as_user, children, require, require_root, shell, tool, wait_for
 
 UNIT = "multiproc-exporter.service"
 CONFIG = "etc/multiproc-exporter/config.yaml"
@@ -34,9 +34,7 @@ class System:
         return shell(*self.enter, "journalctl", "-u", UNIT, "-p", f"{priority}..{priority}", "-o", "cat")
 
     def append(self, path, text):
-        (self.top / path).parent.mkdir(parents=True, exist_ok=True)
-        with open(self.top / path, "a") as file:
-            file.write(text)
+        append(self.top / path, text)
 
     def drop_in(self, name, text=None):
         shipped = self.top / "usr/share/multiproc-exporter/drop-ins" / name
