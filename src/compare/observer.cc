@@ -80,6 +80,7 @@ const Merges& Observer::TakeStock() {
     if (selector_.kind == merge::Selector::Kind::kSingle && rank.id != selector_.rank) continue;
     for (const merge::RankFamily& family : rank.plan->families) {
       for (std::string& name : ClaimedNames(family.name(), family.type())) merges_.sample_names.insert(std::move(name));
+      if (family.is_gauge()) merges_.written_as[family.name()] = family.leader.name.mode;
     }
   }
   return merges_;

@@ -49,7 +49,9 @@ Verdict Judge(const Merges& merges, const std::string& key, Value theirs) {
   const bool is_gauge = series->type == Type::kGauge;
   if (is_gauge && merges.has_dead_writers && merges.with_dead_writers.Allows(key, theirs))
     return {Outcome::kDeadWriter, "the server still counts a writer that has ended"};
-  const rules::Policy policy = merges.rules.For(series->family, series->type);
+  const auto written = merges.written_as.find(series->family);
+  const rules::Policy policy =
+      merges.rules.For(series->family, series->type, written != merges.written_as.end() ? written->second : Mode());
   if (const std::string rule = CiteRule(policy); !rule.empty() && merges.without_rules.Allows(key, theirs))
     return {Outcome::kRule, rule};
   if (policy.by_engine() && theirs && merges.by_writer.Allows(key, theirs)) {

@@ -146,6 +146,7 @@ Config Read(const Sources& sources) {
     compaction["enabled"].Refuse("compaction needs liveness: auto");
 
   config.rules.rules = ReadRules(top["rules"]);
+  config.rules.own_count = config.rules.rules.size();
   for (const auto& [name, expression] : top["signals"].Pairs()) config.health.own_signals.insert(name);
   ReadHealth(top["health"], config.health);
   ReadProfile(sources, top, config);

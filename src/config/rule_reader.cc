@@ -5,6 +5,12 @@
 namespace multiproc::config {
 namespace {
 
+Mode ReadMode(const Node& node) {
+  const Words modes = {"all",     "liveall", "min",     "livemin",    "max",
+                       "livemax", "sum",     "livesum", "mostrecent", "livemostrecent"};
+  return ParseMode(modes.begin()[node.OneOf(modes)]).value();
+}
+
 rules::Within ReadWithin(const Node& node) {
   const Words modes = {"engine",  "all", "liveall", "min",        "livemin",        "max",
                        "livemax", "sum", "livesum", "mostrecent", "livemostrecent", "live"};
@@ -44,9 +50,12 @@ rules::Rule ReadMatch(const Node& node) {
 }
 
 rules::Rule ReadRule(const Node& node) {
-  node.Keys({"match", "within_rank", "across_ranks", "max_age", "times_from", "unset_is_zero", "replicas",
+  node.Keys({"match", "written_as", "within_rank", "across_ranks", "max_age", "times_from", "unset_is_zero", "replicas",
              "drop_labels", "drop"});
-  rules::Rule rule = ReadMatch(node["match"]);
+  const Node modes = node["written_as"];
+  rules::Rule rule = modes && !node["match"] ? rules::Rule{.match = "*"} : ReadMatch(node["match"]);
+  for (const Node& mode : modes.Items()) rule.written_as.push_back(ReadMode(mode));
+  if (modes && rule.written_as.empty()) modes.Refuse("name at least one mode");
   rule.origin = node.Origin();
   if (const Node value = node["within_rank"]) rule.within_rank = ReadWithin(value);
   if (const Node value = node["across_ranks"]) rule.across_ranks = ReadAcross(value);

@@ -18,6 +18,9 @@ void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Fi
 /// Conflicts and limits among a view's families.
 void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out);
 
+/// The gauges whose values suggest another mode than the one that they were written with. `plan` merges `snapshot`.
+Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan);
+
 /// For a failure to read something. `otherwise` is the code unless its cause has one of its own.
 Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise);
 

@@ -64,6 +64,22 @@ std::optional<health::RankState> ServedState(RankId rank, const Observation& obs
   return root.front().plan->engines.down ? kDown : kUp;
 }
 
+void Diagnoser::CheckModesAndRules(const Observation& observation, Findings& out) {
+  std::vector<std::shared_ptr<const RuleUses>> uses;
+  std::set<std::string_view> gauges;
+  for (const watch::DirectoryInfo* directory : observation.refreshed.served) {
+    const DirectoryReport& report = observation.reports.at(directory->id);
+    uses.push_back(report.rule_uses);
+    std::ranges::copy_if(report.suspect_gauges, std::back_inserter(out),
+                         [&](const Finding& finding) { return gauges.insert(finding.subject).second; });
+  }
+  if (uses != rule_uses_) {
+    of_rules_ = FindUnusedRules(uses, observation.ranks);
+    rule_uses_ = std::move(uses);
+  }
+  Append(out, of_rules_);
+}
+
 Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View& ranks_view, Clock::time_point now) {
   const store::Refreshed& refreshed = observation.refreshed;
   const store::Overview& overview = *refreshed.overview;
@@ -99,6 +115,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   if (!observation.compaction_failure.empty())
     findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
   CheckProfile(observation, findings);
+  CheckModesAndRules(observation, findings);
   const bool from_label = !observation.ranks.empty() && observation.ranks.front().from_label;
   for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);
   for (const merge::MergedRank& rank : observation.ranks) {

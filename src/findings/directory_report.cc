@@ -112,13 +112,27 @@ void CheckReplicas(const merge::MergedRank& rank, DirectoryReport& report) {
 
 }  // namespace
 
-DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits) {
+void Examiner::JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan) {
+  if (plan.serial == plan_serial_ && snapshot.writes == writes_) return;
+  const Clock::time_point start = Clock::now();
+  if (start < next_judgement_) return;
+  if (plan.serial != plan_serial_) rule_uses_ = std::make_shared<const RuleUses>(FindRuleUses(snapshot, plan));
+  suspect_gauges_ = FindSuspectGauges(snapshot, plan);
+  plan_serial_ = plan.serial;
+  writes_ = snapshot.writes;
+  next_judgement_ = start + 20 * (Clock::now() - start);
+}
+
+DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits) {
   DirectoryReport report{
       .shards = snapshot.shard_tally, .writers = snapshot.writer_tally, .used_bytes = snapshot.used_bytes};
   CheckShards(snapshot, rank.origin, limits, report.findings);
   CheckLiveness(snapshot, rank.origin, report.findings);
   CheckExpectations(snapshot, rank, report);
   CheckReplicas(rank, report);
+  JudgeModesAndRules(snapshot, *rank.plan);
+  report.suspect_gauges = suspect_gauges_;
+  report.rule_uses = rule_uses_;
   return report;
 }
 

@@ -96,6 +96,22 @@ constexpr auto kKinds = std::to_array<Kind>({
      "Choose the profile that is named, or auto."},
     {Code::kMetricInexact, "metric_inexact", Severity::kWarning, false, "It is served, and is not the true figure.",
      "Do not act on it. A drop rule leaves it out."},
+    {Code::kShardDeleted, "shard_deleted", Severity::kWarning, true,
+     "Totals have fallen, which Prometheus reads as a reset and then a spike, and what a live writer counts in a "
+     "deleted shard is not served.",
+     "Delete shards only once all their writers have ended, and use `multiproc-exporter compact` to free space. "
+     "deleted_shards: keep goes on counting them."},
+    {Code::kShardShared, "shard_shared", Severity::kWarning, true,
+     "They overwrite each other's values and series, so counts are lost.",
+     "Give each process an id of its own in MultiProcessValue, and each container a directory of its own."},
+    {Code::kGaugeModeSuspect, "gauge_mode_suspect", Severity::kWarning, false,
+     "It is served as its mode says, which is unlikely to be what was meant.",
+     "Change its multiprocess_mode, or add a within_rank rule."},
+    {Code::kRuleUnused, "rule_unused", Severity::kWarning, false, "Values are served as if that were not there.",
+     "Correct the rule, or remove it. A metric with labels is in no shard until it is first used."},
+    {Code::kProcessesUnseen, "processes_unseen", Severity::kWarning, false,
+     "The process_* metrics of the rank are left out.",
+     "Run as the application's user or grant CAP_SYS_PTRACE, and share its pid namespace. Or remove process_metrics."},
 });
 
 }  // namespace

@@ -5,19 +5,6 @@
 namespace multiproc::merge {
 namespace {
 
-Measure FindMeasure(const RankPlan& plan, const std::string& name) {
-  if (const RankFamily* family = plan.Find(name)) return {family};
-  const RankFamily* counter = plan.Find(ExposedName(name, Type::kCounter));
-  if (counter != nullptr && !counter->is_gauge()) return {counter};
-  for (const Part part : {Part::kCount, Part::kSum}) {
-    if (!name.ends_with(Suffix(part))) continue;
-    const RankFamily* family = plan.Find(name.substr(0, name.rfind('_')));
-    if (family != nullptr && !family->is_gauge() && family->type() != Type::kCounter)
-      return {.family = family, .by_sum = part == Part::kSum};
-  }
-  return {};
-}
-
 double SumOfServed(const Measure& measure, std::span<const double> values) {
   const TableLayout& layout = *measure.family->layout;
   ExactSum sum;
@@ -43,6 +30,19 @@ double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure, std
 }
 
 }  // namespace
+
+Measure FindMeasure(const RankPlan& plan, const std::string& name) {
+  if (const RankFamily* family = plan.Find(name)) return {family};
+  const RankFamily* counter = plan.Find(ExposedName(name, Type::kCounter));
+  if (counter != nullptr && !counter->is_gauge()) return {counter};
+  for (const Part part : {Part::kCount, Part::kSum}) {
+    if (!name.ends_with(Suffix(part))) continue;
+    const RankFamily* family = plan.Find(name.substr(0, name.rfind('_')));
+    if (family != nullptr && !family->is_gauge() && family->type() != Type::kCounter)
+      return {.family = family, .by_sum = part == Part::kSum};
+  }
+  return {};
+}
 
 Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) {
   Measures measures;

@@ -107,8 +107,10 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot) {
   const auto follow = [&](const snapshot::Metric& metric) {
     const auto [place, is_new] = recipes_.try_emplace({metric.name, metric.type});
     Recipe& recipe = place->second;
+    const Mode written = metric.type == Type::kGauge ? snapshot.LeaderOf(metric).name.mode : Mode();
+    if (is_new || written != recipe.written)
+      recipe = {.written = written, .policy = rules_->For(ExposedName(metric.name, metric.type), metric.type, written)};
     recipe.metric = &metric;
-    if (is_new) recipe.policy = rules_->For(ExposedName(metric.name, metric.type), metric.type);
     if (recipe.policy.by_engine()) engine_gauges_.push_back(&metric);
     in_order_.push_back(&recipe);
   };

@@ -7,9 +7,9 @@
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/lines.h"
 #include "multiproc/report/status.h"
+#include "multiproc/merge/suggestions.h"
 #include "rank_trace.h"
 #include "selection.h"
-#include "suggestions.h"
 
 namespace multiproc::report {
 namespace {
@@ -38,6 +38,19 @@ json::array DescribeRules(const rules::Policy& policy) {
   add("unset_is_zero", policy.unset_is_zero.rule);
   add("replicas", policy.replicas.rule);
   return described;
+}
+
+/// The user's rules that match the family's name, and give it no setting.
+json::array DescribeIdleRules(const rules::RuleSet& rules, const std::string& name, const json::array& in_force) {
+  json::array idle;
+  for (const rules::Rule& rule : rules.own()) {
+    const json::object cited{{"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}};
+    const auto is_from_it = [&](const json::value& setting) {
+      return setting.at("match") == cited.at("match") && setting.at("origin") == cited.at("origin");
+    };
+    if (GlobMatches(rule.match, name) && std::ranges::none_of(in_force, is_from_it)) idle.push_back(cited);
+  }
+  return idle;
 }
 
 json::value DescribeWeights(const merge::ViewFamily& family, std::size_t row) {
@@ -106,11 +119,13 @@ json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, 
       ranks.push_back(std::move(trace));
   }
   const merge::RankFamily& family = *merge::Leading(members).family;
+  const json::array rules = DescribeRules(family.policy);
   return {{"name", family.name()},
           {"type", ToString(family.type())},
           {"help", family.layout->help},
           {"dropped", family.policy.dropped()},
-          {"rules", DescribeRules(family.policy)},
+          {"rules", rules},
+          {"idle_rules", DescribeIdleRules(reading.config->rules, family.name(), rules)},
           {"ranks", std::move(ranks)}};
 }
 
@@ -183,7 +198,7 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
       related.push_back(ToJson(finding));
   }
   if (const Status matched = query.status(); !matched) return matched.error();
-  const auto suggestions = matching.empty() ? SuggestFamilies(query.name(), reading.ranks) : std::vector<std::string>();
+  const auto suggestions = matching.empty() ? merge::SuggestFamilies(query.name(), reading.ranks) : std::vector<std::string>();
   return json::value(json::object{{"metric", query.name()},
                                   {"found", !matching.empty()},
                                   {"families", std::move(families)},

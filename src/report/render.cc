@@ -140,6 +140,10 @@ void RenderFamily(const json::value& family, Terminal& out) {
     rules.push_back({Field(rule, "key") + ": " + Field(rule, "value"),
                      {fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim}});
   }
+  for (const json::value& rule : List(family, "idle_rules")) {
+    rules.push_back({"no effect on it",
+                     {fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim}});
+  }
   if (rules.empty()) rules.push_back({{"no rule matches it", Style::kDim}});
   out.Table(rules, 2);
   for (const json::value& rank : List(family, "ranks")) RenderRank(rank, out);

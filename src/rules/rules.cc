@@ -27,6 +27,17 @@ void Apply(const Rule& rule, Policy& policy) {
 
 }  // namespace
 
+bool Rule::FitsMode(std::optional<Mode> written) const {
+  return written_as.empty() || (written && std::ranges::count(written_as, *written) > 0);
+}
+
+std::string Rule::MatchAsWritten() const {
+  std::vector<std::string> modes;
+  modes.reserve(written_as.size());
+  for (const Mode mode : written_as) modes.push_back(multiproc::ToString(mode));
+  return match + series_text + (modes.empty() ? "" : " written as " + Join(modes, " or "));
+}
+
 Policy Policy::For(const Labels& labels) const {
   if (by_series.empty()) return *this;
   Policy policy{.is_gauge = is_gauge};
@@ -53,11 +64,12 @@ LabelNames Policy::DroppedOnReading() const {
   return names;
 }
 
-Policy RuleSet::For(const std::string& exposed_name, Type type) const {
+Policy RuleSet::For(const std::string& exposed_name, Type type, Mode written) const {
   Policy policy{.is_gauge = type == Type::kGauge};
   std::vector<const Rule*> matching;
   for (const Rule& rule : rules) {
-    if (!GlobMatches(rule.match, exposed_name)) continue;
+    if (!rule.FitsMode(policy.is_gauge ? std::optional(written) : std::nullopt) || !GlobMatches(rule.match, exposed_name))
+      continue;
     matching.push_back(&rule);
     if (!rule.series) Apply(rule, policy);
   }

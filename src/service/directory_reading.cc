@@ -20,6 +20,7 @@ struct Memo {
   snapshot::Names names;
   Merging all;
   Merging named;
+  findings::Examiner examiner;
 };
 
 Memo& MemoIn(std::any& memo, const std::shared_ptr<const config::Config>& config) {
@@ -95,7 +96,7 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   } else {
     reading.facts.emplace(directory.rank, health::Examine(snapshot, reading.whole, config.health));
   }
-  if (!only && !is_named) reading.report = findings::Examine(snapshot, reading.whole, config.limits);
+  if (!only && !is_named) reading.report = kept.examiner.Examine(snapshot, reading.whole, config.limits);
   if (!only || config.profile_is_picked) {
     for (std::size_t i = 0; i < rules::kServers.size(); ++i)
       reading.servers.at(i) = FindServer(snapshot, rules::kServers.at(i));

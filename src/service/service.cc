@@ -11,14 +11,23 @@ namespace {
 
 using DirectoryReadings = std::map<watch::DirectoryId, DirectoryReading>;
 
+snapshot::Reduction ReductionFor(const config::Config& config, const std::string& name, Type type, Mode written) {
+  const rules::Policy policy = config.rules.For(name, type, written);
+  // A gauge that others depend on needs its own series, even if no view has it.
+  const bool marks_ranks = name == config.rules.engine_marker && !config.ranks_from_label.empty();
+  const bool is_input =
+      type == Type::kGauge && policy.dropped() && (marks_ranks || config.rules.IsInputToOthers(name, policy));
+  return {.of_all = policy.dropped() && !is_input, .names = policy.DroppedOnReading()};
+}
+
 store::Options StoreOptions(const std::shared_ptr<const config::Config>& config) {
+  // A gauge's mode may change with any new shard, so its labels go only if no mode has a use for them.
   const auto reducer = [config](const std::string& name, Type type) {
-    const rules::Policy policy = config->rules.For(name, type);
-    // A gauge that others depend on needs its own series, even if no view has it.
-    const bool marks_ranks = name == config->rules.engine_marker && !config->ranks_from_label.empty();
-    const bool is_input =
-        type == Type::kGauge && policy.dropped() && (marks_ranks || config->rules.IsInputToOthers(name, policy));
-    return snapshot::Reduction{.of_all = policy.dropped() && !is_input, .names = policy.DroppedOnReading()};
+    const snapshot::Reduction reduction = ReductionFor(*config, name, type, {});
+    const auto differs = [&](Mode mode) { return ReductionFor(*config, name, type, mode) != reduction; };
+    const auto goes_by_mode = [](const rules::Rule& rule) { return !rule.written_as.empty(); };
+    const bool varies = std::ranges::any_of(config->rules.rules, goes_by_mode) && std::ranges::any_of(kModes, differs);
+    return varies ? snapshot::Reduction() : reduction;
   };
   return {config->layout,
           config->limits,

@@ -77,6 +77,9 @@ Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
   std::string reduced;
   if (metric.reduction.Changes(parsed->labels)) {
     if (type == Type::kGauge) acquired.origin = HashOf(parsed->labels);
+    for (const std::string& name : metric.reduction.names) {
+      if (std::ranges::count(parsed->labels, name, &Label::name) > 0) metric.removed_labels.insert(name);
+    }
     std::erase_if(parsed->labels, [&](const Label& label) { return metric.reduction.Removes(label); });
     reduced = shard::FormatKey(*parsed, type);
     hashed = {reduced};

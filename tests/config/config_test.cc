@@ -56,7 +56,7 @@ rules:
                                     .memory = 16 << 20,
                                     .request_timeout = std::chrono::seconds(90)}));
   EXPECT_EQ(config->compaction, (Compaction{true, std::chrono::hours(2)}));
-  const rules::Policy policy = config->rules.For("ab", Type::kGauge);
+  const rules::Policy policy = config->rules.For("ab", Type::kGauge, {});
   EXPECT_EQ(ToString(*policy.within_rank), "livemax");
   EXPECT_EQ(ToString(*policy.across_ranks), "weighted by w, chained");
   EXPECT_EQ(policy.max_age->count(), 500);
@@ -69,7 +69,7 @@ TEST_F(Loading, TheCommandLineBeatsTheFileAndTheFilesRulesTheProfiles) {
   ASSERT_TRUE(config);
   EXPECT_THAT(config->layout.roots, ElementsAre("/b"));
   EXPECT_TRUE(config->probe_liveness);
-  const rules::Policy policy = config->rules.For("fastdeploy:num_requests_running", Type::kGauge);
+  const rules::Policy policy = config->rules.For("fastdeploy:num_requests_running", Type::kGauge, {});
   EXPECT_EQ(ToString(*policy.across_ranks), "min");
   EXPECT_TRUE(policy.by_engine());
 }

@@ -9,18 +9,18 @@ TEST(Rules, KeyByKeyTheFirstMatchWins) {
   const RuleSet rules{
       .rules = {{.match = "queue_*", .across_ranks = Across{Across::Method::kMax}, .drop = false},
                 {.match = "*", .within_rank = Within{.engine = true}, .across_ranks = Across(), .drop = true}}};
-  const Policy queue = rules.For("queue_depth", Type::kGauge);
+  const Policy queue = rules.For("queue_depth", Type::kGauge, {});
   EXPECT_EQ(queue.across_ranks->method, Across::Method::kMax);
   EXPECT_EQ(queue.within_rank.rule, &rules.rules[1]);
   EXPECT_FALSE(queue.dropped());
-  EXPECT_TRUE(rules.For("other", Type::kGauge).dropped());
-  EXPECT_FALSE(rules.For("queue_total", Type::kCounter).by_engine());
+  EXPECT_TRUE(rules.For("other", Type::kGauge, {}).dropped());
+  EXPECT_FALSE(rules.For("queue_total", Type::kCounter, {}).by_engine());
 }
 
 TEST(Rules, ARuleWithMatchersTakesItsPlaceForThoseSeriesAlone) {
   const auto totals = expression::Matchers::Parse(R"(priority="")", expression::Matchers::Syntax::kAsTyped);
   const RuleSet rules{.rules = {{.match = "g", .series = *totals, .drop = false}, {.match = "*", .drop = true}}};
-  const Policy family = rules.For("g", Type::kGauge);
+  const Policy family = rules.For("g", Type::kGauge, {});
   EXPECT_FALSE(family.dropped());
   EXPECT_FALSE(*family.For({}).drop);
   EXPECT_TRUE(*family.For({{"priority", "1"}}).drop);

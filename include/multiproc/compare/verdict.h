@@ -16,6 +16,7 @@ struct Merges {
   History without_rules;  ///< And with dead writers: what Python's collector gives.
   History by_writer;      ///< Each live writer's own value of each engine gauge.
   rules::RuleSet rules;
+  std::map<std::string, Mode> written_as;  ///< Of each gauge.
   std::set<std::string> sample_names;  ///< All that the shards hold, served or not.
   bool has_dead_writers = false;
   bool read_whole = true;  ///< Otherwise what seems to be in no shard may be in one that we cannot read.

@@ -56,6 +56,11 @@ class Diagnoser {
   Diagnosis Diagnose(const Observation& observation, const merge::View& ranks_view, Clock::time_point now);
 
  private:
+  /// What the directories' reports say of modes and rules, each thing once.
+  void CheckModesAndRules(const Observation& observation, Findings& out);
+
+  std::vector<std::shared_ptr<const RuleUses>> rule_uses_;
+  Findings of_rules_;
   std::uint64_t view_serial_ = 0;
   Findings of_families_;
   Clock::time_point next_disk_check_;

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "multiproc/base/clock.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/findings/finding.h"
+#include "multiproc/findings/rule_use.h"
 #include "multiproc/merge/merged_rank.h"
 
 namespace multiproc::findings {
@@ -14,9 +16,25 @@ struct DirectoryReport {
   Findings findings;            ///< About its shards and their liveness.
   Findings unmet_expectations;  ///< They count only if the directory is a rank.
   bool needs_values = false;    ///< Whether those depend on more than gauges.
+  Findings suspect_gauges;      ///< Other directories may have the same.
+  std::shared_ptr<const RuleUses> rule_uses;
 };
 
-/// `rank` is the merge of `snapshot`.
-DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits);
+/// Reports on successive snapshots of one directory, under one configuration. For one thread at a time.
+class Examiner {
+ public:
+  /// `rank` is the merge of `snapshot`.
+  DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits);
+
+ private:
+  /// What is judged here costs as much as a plan, so it gets a twentieth of the time at most.
+  void JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan);
+
+  Clock::time_point next_judgement_;
+  std::uint64_t plan_serial_ = 0;
+  std::uint64_t writes_ = 0;
+  Findings suspect_gauges_;
+  std::shared_ptr<const RuleUses> rule_uses_;
+};
 
 }  // namespace multiproc::findings

@@ -43,6 +43,11 @@ enum class Code : std::uint8_t {
   kSignalUnusable,
   kProfileMismatch,
   kMetricInexact,
+  kShardDeleted,
+  kShardShared,
+  kGaugeModeSuspect,
+  kRuleUnused,
+  kProcessesUnseen,
 };
 
 /// With an error, numbers are missing or wrong, or a rank does not serve.

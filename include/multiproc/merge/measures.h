@@ -25,6 +25,9 @@ struct Measure {
   }
 };
 
+/// Without its `metric`. It has no family if the name stands for nothing.
+Measure FindMeasure(const RankPlan& plan, const std::string& name);
+
 /// By the rules' own names.
 using Measures = std::map<std::string_view, Measure>;
 

@@ -35,6 +35,7 @@ class RankMerger {
   /// What it takes to evaluate a family. It points into the snapshot.
   struct Recipe {
     const snapshot::Metric* metric = nullptr;
+    Mode written;  ///< What the policy was chosen for.
     rules::Policy policy;
     std::optional<GaugePlan> gauge;
     std::optional<TotalsPlan> totals;

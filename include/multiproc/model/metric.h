@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <optional>
@@ -21,6 +22,17 @@ struct Mode {
 
   auto operator<=>(const Mode&) const = default;
 };
+
+inline constexpr auto kModes = std::to_array<Mode>({{Fold::kAll, false},
+                                                    {Fold::kAll, true},
+                                                    {Fold::kMin, false},
+                                                    {Fold::kMin, true},
+                                                    {Fold::kMax, false},
+                                                    {Fold::kMax, true},
+                                                    {Fold::kSum, false},
+                                                    {Fold::kSum, true},
+                                                    {Fold::kMostRecent, false},
+                                                    {Fold::kMostRecent, true}});
 
 /// Which of a label set's samples a value is, in the order of exposition.
 enum class Part : std::uint8_t { kValue, kBucket, kCount, kSum };

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct Rule {
   std::string match;                           ///< A glob on the name in the text format's TYPE line.
   std::optional<expression::Matchers> series;  ///< If it is for only some of a family's series.
   std::string series_text;                     ///< Those matchers as they were written, with their braces.
+  std::vector<Mode> written_as;                ///< If there are any, it is only for gauges with one of them.
   std::string origin;                          ///< "file:line".
   std::optional<Within> within_rank;
   std::optional<Across> across_ranks;
@@ -48,7 +50,9 @@ struct Rule {
   std::optional<LabelNames> drop_labels;
   std::optional<bool> drop;
 
-  std::string MatchAsWritten() const { return match + series_text; }
+  /// `written`: the family's mode, if it is a gauge.
+  bool FitsMode(std::optional<Mode> written) const;
+  std::string MatchAsWritten() const;
 };
 
 /// Where `when` is above 0 in a rank, or always if it is empty, `metric` must exist there.
@@ -113,13 +117,16 @@ struct Policy {
 /// The configuration's rules, then the profile's.
 struct RuleSet {
   std::vector<Rule> rules;
+  std::size_t own_count = 0;  ///< How many of them are the configuration's.
   std::string engine_marker;
   std::string startup_metric;  ///< It is there before the server has anything that a signal reads.
   std::vector<Expectation> expect;
   std::vector<Inexactness> inexact;
 
-  /// Key by key, the first rule that matches wins. The keys for gauges apply to nothing else.
-  Policy For(const std::string& exposed_name, Type type) const;
+  std::span<const Rule> own() const { return std::span(rules).first(own_count); }
+  /// Key by key, the first rule that matches wins. The keys for gauges apply to nothing else. `written` is a gauge's
+  /// mode in its leading shard.
+  Policy For(const std::string& exposed_name, Type type, Mode written) const;
   /// Whether the merge of some other gauge may depend on this one.
   bool IsInputToOthers(const std::string& gauge, const Policy& policy) const;
   /// `names`, with all that the merges of those families may read.

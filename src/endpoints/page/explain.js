@@ -42,14 +42,18 @@ function viewCard(title, view) {
   );
 }
 
-function familySection({ name, type, help, dropped, rules, views, ranks }) {
-  const settings = rules.map((rule) => [rule.key, [rule.value, el("div.dim", `rule "${rule.match}" at ${rule.origin}`)]]);
+function familySection({ name, type, help, dropped, rules, idle_rules, views, ranks }) {
+  const cite = (rule) => el("div.dim", `rule "${rule.match}" at ${rule.origin}`);
+  const settings = [
+    ...rules.map((rule) => [rule.key, [rule.value, cite(rule)]]),
+    ...idle_rules.map((rule) => ["no effect on it", cite(rule)]),
+  ];
   return [
     el(
       `section.banner.${dropped ? "warning" : "good"}`,
       el("h3", el("code", name), " ", el("span.dim", dropped ? `${type}, dropped by a rule` : type)),
       el("p", help),
-      rules.length > 0 ? terms(settings) : el("p.dim", "No rule matches it."),
+      settings.length > 0 ? terms(settings) : el("p.dim", "No rule matches it."),
     ),
     !dropped && [el("h2", "Results"), viewCard("Combined view", views.combined), viewCard("Ranks view", views.ranks)],
     el("h2", "Shards"),

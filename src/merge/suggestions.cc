@@ -1,4 +1,4 @@
-#include "suggestions.h"
+#include "multiproc/merge/suggestions.h"
 
 #include <algorithm>
 #include <ranges>
@@ -7,7 +7,7 @@
 #include "multiproc/base/edit_distance.h"
 #include "multiproc/base/text.h"
 
-namespace multiproc::report {
+namespace multiproc::merge {
 namespace {
 
 constexpr std::string_view kSeparators = ":_";
@@ -32,14 +32,14 @@ std::string_view LastWords(std::string_view name) {
 
 }  // namespace
 
-std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const merge::MergedRank> ranks) {
+std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const MergedRank> ranks) {
   constexpr std::size_t kMost = 5;
   const std::string needle = Lowercase(LastWords(wanted));
   const std::size_t tolerance = std::max<std::size_t>(2, needle.size() / 5);
   SuffixDistance distances(needle);
   std::set<std::pair<std::size_t, std::string_view>> near;
-  for (const merge::MergedRank& rank : ranks) {
-    for (const merge::RankFamily& family : rank.plan->families) {
+  for (const MergedRank& rank : ranks) {
+    for (const RankFamily& family : rank.plan->families) {
       const bool contains = Lowercase(family.name()).find(needle) != std::string::npos;
       const std::size_t longest = contains ? SIZE_MAX : needle.size() + tolerance;
       std::size_t distance = DistanceToLastWords(distances, family.name(), longest);
@@ -55,4 +55,4 @@ std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<cons
   return {names.begin(), names.end()};
 }
 
-}  // namespace multiproc::report
+}  // namespace multiproc::merge

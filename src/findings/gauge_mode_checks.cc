@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <map>
+
+#include <fmt/format.h>
+
+#include "checks.h"
+#include "multiproc/base/text.h"
+#include "multiproc/process/process.h"
+
+namespace multiproc::findings {
+namespace {
+
+/// With fewer dead writers than this, or than live ones, a worker has only been restarted.
+constexpr std::size_t kPile = 5;
+
+/// One writer's value of one series.
+struct Held {
+  const snapshot::Shard* shard;
+  double value;
+};
+using Writers = std::vector<Held>;  ///< The oldest first.
+
+struct Suspicion {
+  std::string seen;
+  Mode better;
+  std::string_view otherwise;  ///< Other modes that may be meant.
+};
+
+/// From 2001 to 2286. The latest time of all, or the earliest, may well be a dead writer's.
+bool IsUnixTime(double value) { return value >= 1e9 && value < 1e10; }
+
+std::size_t CountDead(const Writers& writers) {
+  return std::ranges::count_if(writers, [](const Held& held) { return held.shard->dead(); });
+}
+
+bool IsPile(std::size_t dead, std::size_t all) { return dead >= kPile && dead >= all - dead; }
+
+/// As when a module sets it on import, and forks start again from 0.
+bool IsSetOnce(const Writers& writers) {
+  const double first = writers.front().value;
+  return first != 0 &&
+         std::ranges::all_of(writers, [&](const Held& held) { return held.value == 0 || held.value == first; });
+}
+
+std::optional<Suspicion> SuspectPile(const Writers& writers) {
+  const std::size_t dead = CountDead(writers);
+  if (!IsPile(dead, writers.size())) return std::nullopt;
+  const bool is_constant = IsSetOnce(writers) && std::ranges::any_of(writers, [](const Held& held) {
+                             return held.value != 0 && !held.shard->dead();
+                           });
+  return Suspicion{fmt::format("it has a series for each writer, and {} of its {} have ended", dead, writers.size()),
+                   {is_constant ? Fold::kMax : Fold::kAll, true},
+                   " For an amount that the workers share, choose livesum; for a value that outlasts them, max."};
+}
+
+std::optional<Suspicion> SuspectSum(const Writers& writers) {
+  const std::size_t dead = CountDead(writers);
+  const double each = writers.back().value;
+  const auto same = static_cast<std::size_t>(std::ranges::count(writers, each, &Held::value));
+  if (each == 0 || writers.back().shard->dead() || !IsPile(dead, writers.size()) || same + 1 < writers.size())
+    return std::nullopt;
+  return Suspicion{fmt::format("each writer adds {} to it, and {} of its {} have ended", each, dead, writers.size()),
+                   {Fold::kSum, true}};
+}
+
+std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold) {
+  const auto beats = [fold](const Held* one, const Held& other) {
+    return one == nullptr || (fold == Fold::kMin ? other.value < one->value : other.value > one->value);
+  };
+  const Held* dead = nullptr;
+  const Held* live = nullptr;
+  for (const Held& held : writers) {
+    const Held*& best = held.shard->dead() ? dead : live;
+    if (!std::isnan(held.value) && beats(best, held)) best = &held;
+  }
+  if (dead == nullptr || live == nullptr || !beats(live, *dead) || IsUnixTime(dead->value)) return std::nullopt;
+  return Suspicion{fmt::format("it stays at {}, from {}, whose writer has ended; the live writers give {}", dead->value,
+                               dead->shard->file_name, live->value),
+                   {fold, true}};
+}
+
+bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
+  return child.process && parent.process && child.process->forked && child.process->image == parent.process->image &&
+         std::ranges::count(process::AncestorsOf(child.process->pid), parent.process->pid) > 0;
+}
+
+/// A 0 that was set looks the same on disk, so it takes more: no fork has set the gauge, and the 0 is from a fork, a
+/// dead writer, or among times.
+std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode) {
+  Writers writers;
+  std::ranges::copy_if(all, std::back_inserter(writers), [&](const Held& held) { return !mode.live || !held.shard->dead(); });
+  const auto is_set = [](const Held& held) { return held.value != 0; };
+  const auto setter = std::find_if(writers.rbegin(), writers.rend(), is_set);
+  if (setter == writers.rend() || setter == writers.rbegin() ||
+      std::ranges::any_of(writers, [](const Held& held) { return held.value < 0; }))
+    return std::nullopt;
+  const auto is_its_rival = [&](const Held& held) {
+    return is_set(held) && held.shard != setter->shard && !held.shard->dead();
+  };
+  const auto is_unset = [&](const Held& held) { return held.shard->dead() || IsForkOf(*held.shard, *setter->shard); };
+  if (!IsUnixTime(setter->value) &&
+      (std::ranges::any_of(writers, is_its_rival) || std::none_of(writers.rbegin(), setter, is_unset)))
+    return std::nullopt;
+  return Suspicion{fmt::format("it is 0, though {} has {}: a forked process starts again from 0, and that wins",
+                               setter->shard->file_name, setter->value),
+                   {Fold::kMax, mode.live}};
+}
+
+std::optional<Suspicion> Suspect(const Writers& writers, Mode mode) {
+  if (mode.fold == Fold::kMin) {
+    if (auto suspicion = SuspectZeroOfFork(writers, mode)) return suspicion;
+  }
+  if (mode.fold == Fold::kAll) return SuspectPile(writers);
+  if (mode.fold == Fold::kSum) return SuspectSum(writers);
+  return mode.live ? std::nullopt : SuspectPinned(writers, mode.fold);
+}
+
+/// The writers of each series that no rule decides.
+std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, const rules::Policy& policy) {
+  std::vector<const snapshot::Shard*> shards;
+  for (const auto& [shard, holding] : metric.holders) shards.push_back(shard);
+  std::ranges::sort(shards, [](const auto* a, const auto* b) { return IsNewer(*b, *a); });
+
+  std::map<std::uint32_t, Writers> by_slot;
+  for (const snapshot::Shard* shard : shards) {
+    for (const std::uint32_t entry : metric.holders.at(shard).entries) {
+      if (!policy.by_series.empty()) {
+        const rules::Policy own = policy.For(shard->entries.keys[entry]->label_set->first);
+        if (own.within_rank || own.dropped()) continue;
+      }
+      Writers& writers = by_slot[shard->entries.slots[entry]];
+      if (writers.empty() || writers.back().shard != shard) writers.push_back({shard, shard->entries.values[entry]});
+    }
+  }
+  return by_slot;
+}
+
+Finding Describe(const std::string& name, Mode written, const Suspicion& suspicion) {
+  return {Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
+          fmt::format("Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
+                      "the mode is meant, say so with within_rank: {3}.",
+                      Quoted(watch::EscapeGlob(name)), ToString(suspicion.better), suspicion.otherwise,
+                      ToString(written))};
+}
+
+}  // namespace
+
+Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan) {
+  Findings findings;
+  const bool has_dead = snapshot.shard_tally[Liveness::kDead] > 0;
+  for (const merge::RankFamily& family : plan.families) {
+    const rules::Policy& policy = family.policy;
+    if (!family.is_gauge() || family.overflow || policy.within_rank || policy.dropped()) continue;
+    const Mode written = family.mode.in_force;
+    Mode mode = written;
+    if (mode.fold == Fold::kAll && policy.DropsWithWriters("pid")) mode.fold = Fold::kMax;
+    if (mode.fold == Fold::kMostRecent || (mode.fold != Fold::kMin && (mode.live || !has_dead))) continue;
+
+    for (const auto& [slot, writers] : WritersBySlot(*snapshot.Find(family.name(), Type::kGauge), policy)) {
+      if (const auto suspicion = Suspect(writers, mode)) {
+        findings.push_back(Describe(family.name(), written, *suspicion));
+        break;
+      }
+    }
+  }
+  return findings;
+}
+
+}  // namespace multiproc::findings
