@@ -69,6 +69,12 @@ Result<FileStatus> Stat(const UniqueFd& file) { return StatWith(file.get(), {}, 
 
 Result<UniqueFd> OpenDirectory(const std::string& path) { return Open(AT_FDCWD, path, O_DIRECTORY); }
 
+Result<UniqueFd> Duplicate(const UniqueFd& file) {
+  UniqueFd copy(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
+  if (!copy) return SystemError("dup");
+  return copy;
+}
+
 Result<UniqueFd> OpenEntry(int directory, const std::string& name) {
   return Open(directory, name, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
 }

@@ -112,7 +112,9 @@ Summary Compact(const config::Config& config, const Options& options) {
   Limits limits = config.limits;
   limits.memory = (limits.memory - std::min(limits.memory, heap::InUse())) / 4 * 3;
   {
-    service::Service service(config);
+    config::Config on_disk = config;
+    on_disk.keep_deleted = false;
+    service::Service service(std::move(on_disk));
     service.store().memory().SetLimit(limits.memory);
     Succeeded(service.WithinMemory([&] {
       workspaces.clear();

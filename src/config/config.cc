@@ -124,7 +124,7 @@ void FitToProcess(Limits& limits) {
 Config Read(const Sources& sources) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
   top.Keys({"root", "discover", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals",
-            "views", "health", "limits", "compaction"});
+            "views", "health", "limits", "compaction", "deleted_shards", "process_metrics"});
   Config config;
   ReadPlace(sources, top, config.layout);
   if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
@@ -139,7 +139,12 @@ Config Read(const Sources& sources) {
   if (const Node liveness = top["liveness"]) config.probe_liveness = liveness.OneOf({"auto", "none"}) == 0;
   config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
 
-  const Node compaction = top["compaction"].Keys({"enabled", "interval"});
+  if (const Node value = top["deleted_shards"]) config.keep_deleted = value.OneOf({"drop", "keep"}) == 1;
+  if (const Node value = top["process_metrics"])
+    config.application_usage = value.OneOf({"exporter", "application"}) == 1;
+
+  const Node compaction = top["compaction"].Keys({"enabled", "interval", "follow_rules"});
+  if (const Node value = compaction["follow_rules"]) config.compaction.follow_rules = value.Flag();
   if (const Node value = compaction["enabled"]) config.compaction.enabled = value.Flag();
   if (const Node value = compaction["interval"]) config.compaction.interval = value.Duration();
   if (config.compaction.enabled && !config.probe_liveness)

@@ -21,6 +21,12 @@ void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out)
 /// The gauges whose values suggest another mode than the one that they were written with. `plan` merges `snapshot`.
 Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan);
 
+Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::DirectoryInfo& directory,
+                      const process::HostScan& scan);
+/// `seen` are those that the store saw go, and `held` those that `CheckHolders` found.
+void CheckDeletions(const snapshot::Deletions& seen, const snapshot::Deletions& held, const std::string& directory,
+                    Findings& out);
+
 /// For a failure to read something. `otherwise` is the code unless its cause has one of its own.
 Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise);
 

@@ -123,9 +123,20 @@ void Examiner::JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merg
   next_judgement_ = start + 20 * (Clock::now() - start);
 }
 
-DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits) {
-  DirectoryReport report{
-      .shards = snapshot.shard_tally, .writers = snapshot.writer_tally, .used_bytes = snapshot.used_bytes};
+DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
+                                  const watch::DirectoryInfo& directory, const process::HostScan* scan,
+                                  const Limits& limits) {
+  const bool may_have_ended =
+      (!holdings_.shared.empty() || holdings_.deleted.count > 0) && Clock::now() > holdings_until_;
+  if (scan != nullptr && (std::exchange(scan_number_, scan->number) != scan->number || may_have_ended)) {
+    holdings_ = CheckHolders(snapshot, directory, *scan);
+    holdings_until_ = Clock::now() + std::chrono::seconds(1);
+  }
+  DirectoryReport report{.shards = snapshot.shard_tally,
+                         .writers = snapshot.writer_tally,
+                         .used_bytes = snapshot.used_bytes,
+                         .findings = holdings_.shared};
+  CheckDeletions(snapshot.deletions, holdings_.deleted, rank.origin, report.findings);
   CheckShards(snapshot, rank.origin, limits, report.findings);
   CheckLiveness(snapshot, rank.origin, report.findings);
   CheckExpectations(snapshot, rank, report);

@@ -97,8 +97,8 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kMetricInexact, "metric_inexact", Severity::kWarning, false, "It is served, and is not the true figure.",
      "Do not act on it. A drop rule leaves it out."},
     {Code::kShardDeleted, "shard_deleted", Severity::kWarning, true,
-     "Totals have fallen, which Prometheus reads as a reset and then a spike, and what a live writer counts in a "
-     "deleted shard is not served.",
+     "Unless the counts are kept, totals fall, which Prometheus reads as a reset and then a spike, and what a live "
+     "writer counts in a deleted shard is not served.",
      "Delete shards only once all their writers have ended, and use `multiproc-exporter compact` to free space. "
      "deleted_shards: keep goes on counting them."},
     {Code::kShardShared, "shard_shared", Severity::kWarning, true,

@@ -19,18 +19,24 @@ Holding AddHolder(const Identity& process, std::span<const OpenShard> shards, Ho
   if (shards.empty()) return Holding::kOther;
   const std::vector<pid_t> pids = NamespacePids(process.pid);
   const auto is_own = [&](const OpenShard& shard) { return shard.id && std::ranges::count(pids, *shard.id) > 0; };
-  const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && shard.id && !is_own(shard); };
-  std::map<std::uint64_t, bool> untouched;
+  const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && !is_own(shard); };
+  std::map<std::uint64_t, std::optional<bool>> untouched;
   if (const auto mapped = std::ranges::any_of(shards, may_be_parents) ? MappedShards(process.pid) : Error{}) {
     for (const MappedShard& shard : *mapped) {
-      bool& so_far = untouched.try_emplace(shard.inode, true).first->second;
-      so_far = so_far && IsUntouched(process.pid, shard);
+      std::optional<bool>& so_far = untouched.try_emplace(shard.inode, true).first->second;
+      if (so_far == true) so_far = IsUntouched(process.pid, shard);
     }
   }
   bool idle = true;
   for (const OpenShard& shard : shards) {
-    const HostScan::Holder holder{process, pids, may_be_parents(shard) && untouched[shard.file.id.inode], shard.path,
-                                  shard.file.owner};
+    const std::optional<bool> unused = may_be_parents(shard) ? untouched[shard.file.id.inode] : false;
+    const HostScan::Holder holder{.process = process,
+                                  .pids = pids,
+                                  .untouched = shard.id && unused == true,
+                                  .path = shard.path,
+                                  .file_owner = shard.file.owner,
+                                  .writes = unused == false,
+                                  .deleted = shard.file.links == 0};
     scan.holders[shard.file.id].push_back(holder);
     idle = idle && holder.untouched;
   }

@@ -112,7 +112,7 @@ Result<std::vector<MappedShard>> MappedShards(pid_t pid) {
   return shards;
 }
 
-bool IsUntouched(pid_t pid, const MappedShard& shard) {
+std::optional<bool> IsUntouched(pid_t pid, const MappedShard& shard) {
   constexpr std::uint64_t kPresentOrSwapped = std::uint64_t{3} << 62;
   constexpr std::uint64_t kMostPages = 4096;
   const std::uint64_t page_size = ::sysconf(_SC_PAGESIZE);
@@ -120,8 +120,8 @@ bool IsUntouched(pid_t pid, const MappedShard& shard) {
   const auto map = OpenEntry(AT_FDCWD, ProcPath(pid) + "/pagemap");
   const std::size_t bytes = pages.size() * sizeof pages[0];
   const auto offset = static_cast<off_t>(shard.start / page_size * sizeof pages[0]);
-  return map && std::cmp_equal(::pread(map->get(), pages.data(), bytes, offset), bytes) &&
-         std::ranges::none_of(pages, [](std::uint64_t page) { return (page & kPresentOrSwapped) != 0; });
+  if (!map || std::cmp_not_equal(::pread(map->get(), pages.data(), bytes, offset), bytes)) return std::nullopt;
+  return std::ranges::none_of(pages, [](std::uint64_t page) { return (page & kPresentOrSwapped) != 0; });
 }
 
 std::optional<uid_t> OwnerOf(pid_t pid) {

@@ -58,8 +58,9 @@ Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)
 Result<std::string> ReadMaps(pid_t pid);
 /// The `.db` files that the process has mapped for writing. On overlayfs, the device would be the upper layer's.
 Result<std::vector<MappedShard>> MappedShards(pid_t pid);
-/// Whether the process has no page of the mapping in its page tables, which a fork does not copy.
-bool IsUntouched(pid_t pid, const MappedShard& shard);
+/// Whether the process has no page of the mapping in its page tables, which a fork does not copy. Nothing
+/// where /proc does not say.
+std::optional<bool> IsUntouched(pid_t pid, const MappedShard& shard);
 /// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
 /// may hide it.
 std::optional<uid_t> OwnerOf(pid_t pid);

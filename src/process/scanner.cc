@@ -23,22 +23,32 @@ Clock::duration Scanner::cost() const {
 
 void Scanner::ScanInBackground() {
   const std::lock_guard lock(mutex_);
-  Request();
+  Request(Haste::kSoon);
+}
+
+void Scanner::ScanAtLeisure() {
+  const std::lock_guard lock(mutex_);
+  if (wanted_ == Haste::kUnwanted) Request(Haste::kAtLeisure);
 }
 
 void Scanner::Await(std::uint64_t number, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   if (next_number_ <= number) {
     due_ = std::min(due_, started_ + (5 * cost_));
-    Request();
+    Request(Haste::kSoon);
   }
   const auto has_come = [&] { return latest_ && latest_->number >= number; };
   if (std::max(Clock::now(), next_number_ <= number ? due_ : started_) + cost_ < deadline)
     wake_.wait_until(lock, deadline, has_come);
 }
 
-void Scanner::Request() {
-  wanted_ = true;
+Clock::time_point Scanner::Due() const {
+  if (wanted_ != Haste::kAtLeisure || !latest_) return due_;
+  return started_ + std::max<Clock::duration>(std::chrono::seconds(5), 100 * cost_);
+}
+
+void Scanner::Request(Haste haste) {
+  wanted_ = haste;
   wake_.notify_all();
   if (thread_.joinable()) return;
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
@@ -54,7 +64,7 @@ bool Scanner::ScanIfDue(Clock::time_point now) {
 
 void Scanner::Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now) {
   const std::uint64_t number = next_number_++;
-  wanted_ = false;
+  wanted_ = Haste::kUnwanted;
   lock.unlock();
   const auto start = Clock::now();
   const auto scan = std::make_shared<HostScan>(scan_());
@@ -70,9 +80,9 @@ void Scanner::Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now) {
 
 void Scanner::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  while (wake_.wait(lock, stop, [this] { return wanted_; })) {
-    const Clock::time_point due = due_;
-    if (wake_.wait_until(lock, stop, due, [&] { return due_ != due; })) continue;
+  while (wake_.wait(lock, stop, [this] { return wanted_ != Haste::kUnwanted; })) {
+    const Clock::time_point due = Due();
+    if (wake_.wait_until(lock, stop, due, [&] { return Due() != due; })) continue;
     if (stop.stop_requested()) return;
     Scan(lock, Clock::now());
   }

@@ -96,7 +96,9 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   } else {
     reading.facts.emplace(directory.rank, health::Examine(snapshot, reading.whole, config.health));
   }
-  if (!only && !is_named) reading.report = kept.examiner.Examine(snapshot, reading.whole, config.limits);
+  if (!only && !is_named)
+    reading.report =
+        kept.examiner.Examine(snapshot, reading.whole, directory, asked.scanner.latest().get(), config.limits);
   if (!only || config.profile_is_picked) {
     for (std::size_t i = 0; i < rules::kServers.size(); ++i)
       reading.servers.at(i) = FindServer(snapshot, rules::kServers.at(i));

@@ -24,6 +24,7 @@ struct DirectoryRequest {
   const std::shared_ptr<const config::Config>& config;
   const store::Store::Request& request;
   const Service::Inspector& inspect;
+  const process::Scanner& scanner;
 };
 
 /// `memo` keeps the directory's plans from one call to the next.

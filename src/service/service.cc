@@ -35,7 +35,8 @@ store::Options StoreOptions(const std::shared_ptr<const config::Config>& config)
           reducer,
           config->rules.engine_marker,
           {config->ranks_from_label, config->limits.ranks},
-          NamedMetrics(*config)};
+          NamedMetrics(*config),
+          config->keep_deleted};
 }
 
 /// Ranks that have directories come before those of a label.
@@ -155,7 +156,8 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
     if (out_of_memory) return;
     try {
       const heap::Ceiling ceiling(config->limits.memory);
-      directories[directory.id] = ReadDirectory({config, request, inspect}, directory, snapshot, memo);
+      directories[directory.id] =
+          ReadDirectory({config, request, inspect, store_.scanner()}, directory, snapshot, memo);
     } catch (const std::bad_alloc&) {
       memo.reset();
       out_of_memory = true;

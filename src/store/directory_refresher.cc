@@ -26,18 +26,6 @@ void SortByInode(std::vector<TrackedShard*>& shards) {
   std::ranges::sort(shards, {}, [](const TrackedShard* shard) { return shard->file.id.inode; });
 }
 
-/// The shard's entries, in terms of another catalog.
-snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog) {
-  EntryCollector collector(catalog, shard, EntryCollector::Purpose::kImport);
-  const snapshot::Entries& entries = shard.entries;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    if (entries.keys[i]->is_stub()) continue;
-    collector.Add({entries.keys[i]->raw, entries.offsets[i], entries.values[i], entries.timestamp(i)}, nullptr,
-                  entries.origin(i));
-  }
-  return collector.Take();
-}
-
 ShardStep StepOf(const TrackedShard& shard, ShardEvent event) {
   const auto step = NextStep(shard.state, event);
   CHECK(step.has_value());
@@ -56,7 +44,8 @@ void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options
   const auto old = std::exchange(options_, options);
   const bool reduces_otherwise = index_.Configure(options->limits, options->reducer);
   index_.SetRankLabel(options->rank_label);
-  if (!old || (!reduces_otherwise && old->limits == options->limits && old->probe_liveness == options->probe_liveness))
+  if (!old || (!reduces_otherwise && old->limits == options->limits && old->probe_liveness == options->probe_liveness &&
+               old->keep_deleted == options->keep_deleted))
     return;
   for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
 }
@@ -65,7 +54,7 @@ void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from
   TrackedShard* known = from != nullptr ? from->index_.Find(move.file.id) : nullptr;
   CHECK((known != nullptr) == (from != nullptr));
   if (to == nullptr) {
-    if (known != nullptr) from->Release(*known);
+    if (known != nullptr) from->Depart(*known, move.last);
     return;
   }
   auto name = shard::ParseName(move.name);
@@ -91,9 +80,12 @@ void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from
 
 void DirectoryRefresher::Adopt(std::unique_ptr<TrackedShard> shard, snapshot::Entries entries) {
   CHECK(NeedsReading(shard->state));
+  if (TrackedShard* kept = index_.Find(shard->file.id)) Release(*kept);
+  deletions_.NoteArrival(shard->file.id);
   TrackedShard& adopted = index_.Add(std::move(shard));
   index_.Replace(adopted, std::move(entries), 0);
   to_read_.insert(&adopted);
+  if (adopted.deleted) kept_.insert(&adopted);
   seals_.Add(adopted);
   writers_.Note(adopted);
 }
@@ -101,6 +93,7 @@ void DirectoryRefresher::Adopt(std::unique_ptr<TrackedShard> shard, snapshot::En
 std::unique_ptr<TrackedShard> DirectoryRefresher::Release(TrackedShard& shard) {
   to_read_.erase(&shard);
   to_probe_.erase(&shard);
+  kept_.erase(&shard);
   seals_.Remove(shard);
   writers_.Remove(shard);
   return index_.Remove(shard);
@@ -114,6 +107,7 @@ void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const livene
     if (NeedsReading(state)) to_read_.insert(&shard);
     if (NeedsProbe(state)) to_probe_.insert(&shard);
     if (IsFixed(state)) Loader::Unmap(shard);
+    if (IsFixed(state)) shard.held = {};
   }
   if (writer.process != shard.writer.process) writers_.NoteTurnover();
   index_.SetState(shard, state, writer);
@@ -137,7 +131,9 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   const bool to_be_served = request.depth != Depth::kEvents;
   const std::size_t allowance = memory_.Allowance();
   index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
+  SettleDeletions(request.now);
   ApplyTouches(request);
+  pass.outcome.may_have_new_writers = !to_read_.empty() || !to_probe_.empty();
   ApplyScan(request);
   VisitAll(to_read_, pass);
   if (to_be_served) {
@@ -146,6 +142,7 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
     if (options_->probe_liveness) CheckWriters(pass);
     ReadUnfixed(pass);
   }
+  FoldKept();
   KeepWithinLimits(pass);
   ApplySeals(pass);
   RequestScan(pass);
@@ -159,6 +156,7 @@ snapshot::Snapshot DirectoryRefresher::TakeSnapshot(Depth depth) {
     snapshot.totals = index_.TotalsOf(named_);
   }
   snapshot.engine_history = engines_.Update(snapshot, options_->engine_marker);
+  snapshot.deletions = deletions_.summary();
   return snapshot;
 }
 
@@ -292,6 +290,10 @@ void DirectoryRefresher::ApplySeals(Pass& pass) {
 // Our own open raises IN_OPEN, which the kernel may merge with a writer's. So the opens are forgotten between the open
 // and the probe: each of them precedes the probe, which will see its writer, and every later one is somebody else's.
 void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass) {
+  if (shard.deleted && !shard.held) {
+    RestateKept(shard);
+    return;
+  }
   const UniqueFd file = Open(shard, pass);
   if (!file) return;
   if (pass.request.forget_opens(shard.file.id)) Send(shard, liveness::Opened{});
@@ -313,9 +315,9 @@ void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass)
 
 UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
   const watch::DirectoryInfo& directory = pass.request.directory;
-  auto file = OpenEntry(directory.fd->get(), shard.file_name);
+  auto file = shard.deleted ? Duplicate(shard.held) : OpenEntry(directory.fd->get(), shard.file_name);
   const auto status = file ? Stat(*file) : file.error();
-  if (status && status->id == shard.file.id) {
+  if (status && (shard.deleted || status->id == shard.file.id)) {
     shard.file.links = status->links;
     return std::move(*file);
   }
@@ -353,7 +355,10 @@ void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardSt
   Set(shard, step.next,
       liveness::Next(shard.writer, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
   // Only reads are sure to show another host's writes.
-  if (!IsFixed(step.next) && !pass.request.directory.remote) Loader::Map(shard, file);
+  if (!IsFixed(step.next) && !pass.request.directory.remote) {
+    Loader::Map(shard, file);
+    Hold(shard, file);
+  }
   seals_.NoteRead(shard);
 }
 

@@ -71,4 +71,15 @@ void EntryCollector::Put(const Key* key, const shard::Entry& entry, std::uint64_
   entries_.Add(key, entry.offset, entry.value, entry.timestamp, origin);
 }
 
+snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog) {
+  EntryCollector collector(catalog, shard, EntryCollector::Purpose::kImport);
+  const snapshot::Entries& entries = shard.entries;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    if (entries.keys[i]->is_stub()) continue;
+    collector.Add({entries.keys[i]->raw, entries.offsets[i], entries.values[i], entries.timestamp(i)}, nullptr,
+                  entries.origin(i));
+  }
+  return collector.Take();
+}
+
 }  // namespace multiproc::store

@@ -75,6 +75,11 @@ void Store::Rescan() {
   tree_.Rescan();
 }
 
+void Store::StopAwaitingScans() {
+  await_scans_ = false;
+  scanner_.ScanAtLeisure();
+}
+
 Refreshed Store::Refresh(const Request& request, const Visitor& visit) {
   try {
     return TryRefresh(request, visit);
@@ -185,22 +190,30 @@ void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry
   const auto refresher_of = [this](watch::DirectoryId id) {
     return id != watch::kNowhere ? &EntryOf(id).refresher : nullptr;
   };
-  for (const watch::Move& move : std::exchange(changes.moves, {})) {
+  for (watch::Move& move : std::exchange(changes.moves, {})) {
     MoveTouch(move);
     DirectoryRefresher::Apply(move, refresher_of(move.from), refresher_of(move.to));
   }
   for (const watch::DirectoryId id : std::exchange(changes.departed, {})) {
-    if (auto node = entries_.extract(id)) departed.push_back(std::move(node.mapped()));
+    auto node = entries_.extract(id);
+    if (!node) continue;
+    std::unique_ptr<Entry>& entry = departed.emplace_back(std::move(node.mapped()));
+    if (entry->info != nullptr && entry->refresher.Close()) {
+      auto& [path, closed] = closed_[entry->info->rank];
+      path = entry->info->path;
+      std::swap(closed, entry);
+    }
   }
   changes.directories_changed = true;
   ++changes_;
 }
 
 /// What has been done to a shard, and not yet applied, goes where the shard goes.
-void Store::MoveTouch(const watch::Move& move) {
+void Store::MoveTouch(watch::Move& move) {
   if (move.from == watch::kNowhere || move.from == move.to) return;
   watch::Touches& waiting = EntryOf(move.from).touches;
   const watch::Touch touch = TouchOf(waiting, move.file.id);
+  move.last |= touch;
   if (waiting.erase(move.file.id) > 0 && move.to != watch::kNowhere) EntryOf(move.to).touches[move.file.id] |= touch;
 }
 
@@ -250,10 +263,12 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   const std::vector<watch::Move> moves = std::exchange(entry.moves, {});
   if (progress.status) progress.status = latest->status;
   watch::Touches touches = progress.status ? std::exchange(entry.touches, {}) : watch::Touches();
+  auto closed = closed_.extract(directory.rank);
   tree.unlock();
 
   entry.refresher.Configure(latest->options);
   ApplyWithin(entry.refresher, moves);
+  if (closed && closed.mapped().first == directory.path) entry.refresher.Inherit(closed.mapped().second->refresher);
   if (!progress.status) return;
   // Another refresh may meanwhile pass the tree's news on to this entry.
   const auto forget_opens = [this, &entry](const FileId& file) {
@@ -266,6 +281,7 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   };
   const DirectoryRefresher::Outcome outcome = entry.refresher.Refresh(
       {present, std::move(touches), request.depth, request.now, scanner_, forget_opens, has_changed});
+  if (outcome.may_have_new_writers && !await_scans_) scanner_.ScanAtLeisure();
   if (outcome.exhaustion) progress.status = *outcome.exhaustion;
   progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
   progress.wants_scan = progress.wants_scan || outcome.wants_scan;

@@ -99,7 +99,11 @@ void Tree::Handle(const Inotify::Event& event) {
   std::string name(event.name);
   if (const auto known = directory->shards.find(name); known != directory->shards.end()) {
     const bool opened = (event.mask & IN_OPEN) != 0;
-    touches_[known->second] |= {.opened = opened, .changed = !opened, .unlinked = (event.mask & IN_DELETE) != 0};
+    touches_[known->second] |= {.opened = opened,
+                                .changed = !opened,
+                                .unlinked = (event.mask & IN_DELETE) != 0,
+                                .renamed = (event.mask & IN_MOVED_FROM) != 0,
+                                .closed = (event.mask & IN_CLOSE_WRITE) != 0};
   }
   if ((event.mask & kChangesName) != 0) {
     directory->unannounced.erase(name);
@@ -303,7 +307,7 @@ void Tree::RecordMoves() {
       file.home = home->directory->id;
     } else {
       if (file.home != kNowhere) {
-        changes_.moves.push_back({file.status, file.home, kNowhere});
+        changes_.moves.push_back({file.status, file.home, kNowhere, "", TouchOf(touches_, id)});
         leavers_[id] = file.home;
       }
       files_.erase(id);

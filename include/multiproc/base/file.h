@@ -55,6 +55,7 @@ Result<FileStatus> Stat(const UniqueFd& file);
 Result<UniqueFd> OpenDirectory(const std::string& path);
 /// Opens for reading. Never follows a link, nor waits for a FIFO or a lease.
 Result<UniqueFd> OpenEntry(int directory, const std::string& name);
+Result<UniqueFd> Duplicate(const UniqueFd& file);
 
 struct DirectoryEntry {
   std::string name;

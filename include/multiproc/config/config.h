@@ -23,6 +23,7 @@ enum class View { kRanks, kCombined };
 struct Compaction {
   bool enabled = false;
   std::chrono::milliseconds interval = std::chrono::minutes(5);
+  bool follow_rules = false;
 
   bool operator==(const Compaction&) const = default;
 };
@@ -49,6 +50,8 @@ struct Config {
   /// Under `auto`: the same configuration with each profile that may be picked, `none` first.
   std::vector<std::shared_ptr<const Config>> choices;
   bool probe_liveness = true;
+  bool keep_deleted = false;
+  bool application_usage = false;  ///< The `process_*` metrics are the application's.
   rules::RuleSet rules;
   health::Settings health;
   named_view::Definitions views;

@@ -5,6 +5,8 @@
 #include "multiproc/findings/finding.h"
 #include "multiproc/findings/rule_use.h"
 #include "multiproc/merge/merged_rank.h"
+#include "multiproc/process/host_scan.h"
+#include "multiproc/watch/directory.h"
 
 namespace multiproc::findings {
 
@@ -20,11 +22,18 @@ struct DirectoryReport {
   std::shared_ptr<const RuleUses> rule_uses;
 };
 
+/// What a scan of the processes shows of a directory.
+struct Holdings {
+  Findings shared;
+  snapshot::Deletions deleted;
+};
+
 /// Reports on successive snapshots of one directory, under one configuration. For one thread at a time.
 class Examiner {
  public:
-  /// `rank` is the merge of `snapshot`.
-  DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Limits& limits);
+  /// `rank` is the merge of `snapshot`. `scan` may be null.
+  DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
+                          const watch::DirectoryInfo& directory, const process::HostScan* scan, const Limits& limits);
 
  private:
   /// What is judged here costs as much as a plan, so it gets a twentieth of the time at most.
@@ -35,6 +44,10 @@ class Examiner {
   std::uint64_t writes_ = 0;
   Findings suspect_gauges_;
   std::shared_ptr<const RuleUses> rule_uses_;
+
+  std::uint64_t scan_number_ = 0;
+  Clock::time_point holdings_until_;
+  Holdings holdings_;
 };
 
 }  // namespace multiproc::findings

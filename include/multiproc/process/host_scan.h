@@ -20,6 +20,8 @@ struct HostScan {
     bool untouched = false;   ///< The shard is named for another pid, and this process shows no sign of having used it.
     std::string path;         ///< From our root, or from that of the process's mount namespace if it has another.
     uid_t file_owner = 0;
+    bool writes = false;  ///< It opened the shard itself, or has used it since a fork.
+    bool deleted = false;
   };
   /// What remains of a program and of all that forked from it.
   struct Lineage {

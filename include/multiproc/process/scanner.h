@@ -24,6 +24,8 @@ class Scanner {
 
   /// Returns at once. Another thread scans as soon as that is allowed.
   void ScanInBackground();
+  /// The same, but 5 s after the last at the soonest, and for at most a hundredth of a core.
+  void ScanAtLeisure();
   /// Scans on this thread. False if it is too soon after the last.
   bool ScanIfDue(Clock::time_point now);
   /// Waits for the scan of this number or a later one, which may start at once. It does not wait past the `deadline`,
@@ -33,7 +35,10 @@ class Scanner {
   Clock::duration cost() const;
 
  private:
-  void Request();
+  enum class Haste : std::uint8_t { kUnwanted, kAtLeisure, kSoon };
+
+  Clock::time_point Due() const;
+  void Request(Haste haste);
   void Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now);
   void Run(const std::stop_token& stop);
 
@@ -45,7 +50,7 @@ class Scanner {
   Clock::time_point started_;
   Clock::time_point due_;
   Clock::duration cost_{};
-  bool wanted_ = false;
+  Haste wanted_ = Haste::kUnwanted;
   std::jthread thread_;
 };
 

@@ -87,6 +87,7 @@ struct ShardInfo {
   std::string file_name;
   shard::Name name;
   Liveness liveness = Liveness::kUnknown;
+  bool deleted = false;  ///< It is no longer in the directory, and `deleted_shards: keep` goes on counting it.
 
   bool dead() const { return liveness == Liveness::kDead; }
   bool is_gauge() const { return name.type == Type::kGauge; }

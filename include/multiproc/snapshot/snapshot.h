@@ -28,6 +28,14 @@ struct EngineHistory {
   bool restarted = false;  ///< Every writer is new since the last engine died.
 };
 
+/// The shards that were deleted lately, or whose writers run on, where that has cost something or would have.
+struct Deletions {
+  std::size_t count = 0;
+  std::size_t in_use = 0;  ///< Those whose writers are alive.
+  std::string example;     ///< The name of one, in use if any is.
+  bool all_kept = false;
+};
+
 /// A set of shards as one refresh left it: all that a merge or a check sees of the store. It is read-only, and has no
 /// descriptor, path or rank.
 ///
@@ -50,6 +58,7 @@ struct Snapshot {
   std::uint64_t serial = 0;  ///< Changes with everything but the values of unfixed shards.
   std::uint64_t writes = 0;  ///< Changes with those values.
   EngineHistory engine_history;
+  Deletions deletions;
 
   /// Null if no shard has it.
   const Metric* Find(const std::string& name, Type type) const;

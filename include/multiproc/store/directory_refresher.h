@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "multiproc/process/scanner.h"
+#include "multiproc/store/deletion_log.h"
 #include "multiproc/store/engine_log.h"
 #include "multiproc/store/loader.h"
 #include "multiproc/store/memory_budget.h"
@@ -40,6 +41,7 @@ class DirectoryRefresher {
     std::optional<Error> exhaustion;
     std::size_t probes = 0;
     bool wants_scan = false;  ///< Some shard awaits a scan that has not started.
+    bool may_have_new_writers = false;
   };
 
   explicit DirectoryRefresher(MemoryBudget& budget) : memory_(budget) {}
@@ -50,6 +52,11 @@ class DirectoryRefresher {
   /// Carries out a move into, out of or within one directory. `from` and `to` are null for nowhere, and may be the
   /// same.
   static void Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
+
+  /// As `DeletionLog::Close`. Only if it returns true is it worth keeping for `Inherit`.
+  bool Close();
+  /// Takes over the deleted shards of the directory that had the same path.
+  void Inherit(DirectoryRefresher& closed);
 
   Outcome Refresh(const Request& request);
 
@@ -72,6 +79,14 @@ class DirectoryRefresher {
   /// For events that call for no reading.
   void Send(TrackedShard& shard, ShardEvent event);
   void Send(TrackedShard& shard, const liveness::Event& event);
+
+  // In kept_shards.cc.
+  void Depart(TrackedShard& shard, const watch::Touch& last);
+  void Hold(TrackedShard& shard, const UniqueFd& file) const;
+  void RestateKept(TrackedShard& shard);
+  void SettleDeletions(Clock::time_point now);
+  void FoldKept();
+  TrackedShard& SumOfKept(Type type);
 
   void ApplyTouches(const Request& request);
   void ApplyScan(const Request& request);
@@ -99,6 +114,8 @@ class DirectoryRefresher {
   Seals seals_;
   WriterWatch writers_;
   EngineLog engines_;
+  DeletionLog deletions_;
+  TrackedShards kept_;      ///< Those that are `deleted`.
   TrackedShards to_read_;   ///< Those whose state `NeedsReading`.
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
   std::vector<TrackedShard*> unfixed_;

@@ -55,4 +55,7 @@ class EntryCollector {
   bool crowded_out_ = false;
 };
 
+/// The shard's entries, in terms of another catalog or of new rules.
+snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog);
+
 }  // namespace multiproc::store

@@ -55,6 +55,7 @@ class Index {
   Catalog& catalog() { return catalog_; }
   const Shards& shards() const { return owned_; }
   const snapshot::Shards& unfixed() const { return unfixed_; }
+  const Tally& shard_tally() const { return shard_tally_; }
   const snapshot::Shards& troubled() const { return troubled_; }
   /// As the snapshot's.
   std::uint64_t serial() const { return serial_; }

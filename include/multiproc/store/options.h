@@ -17,6 +17,7 @@ struct Options {
   std::string engine_marker;
   RankLabel rank_label;
   snapshot::Names named;  ///< The metrics that `Depth::kNamed` covers.
+  bool keep_deleted = false;
 };
 
 /// How much of a directory to bring up to date.

@@ -20,6 +20,8 @@ class Seals {
   /// `kSealed` or `kUnsealed`, for each shard whose state the seals contradict.
   std::vector<std::pair<TrackedShard*, ShardEvent>> TakeEvents();
 
+  const TrackedShards& archives() const { return archives_; }
+
  private:
   TrackedShards archives_;
   boost::unordered_flat_map<TrackedShard*, std::string> retired_;  ///< Each with its batch.

@@ -45,7 +45,7 @@ class Store {
   /// Makes the next refresh list every directory, in case events went missing.
   void Rescan();
   /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
-  void StopAwaitingScans() { await_scans_ = false; }
+  void StopAwaitingScans();
   bool awaits_scans() const { return await_scans_; }
   process::Scanner& scanner() { return scanner_; }
   /// Each directory keeps to its share from its next refresh.
@@ -85,7 +85,7 @@ class Store {
   Entry& EntryOf(watch::DirectoryId id);
   void FollowRoot(Clock::time_point now);
   void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
-  void MoveTouch(const watch::Move& move);
+  void MoveTouch(watch::Move& move);
   void Distribute(watch::Changes changes, const Status& synced);
   void Publish(const Status& synced);
   Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
@@ -102,6 +102,8 @@ class Store {
   watch::Tree tree_;
   std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
   std::map<watch::DirectoryId, std::unique_ptr<Entry>> entries_;
+  /// For each rank, a directory that was deleted under its writers, with its path. Another may take its place.
+  std::map<RankId, std::pair<std::string, std::unique_ptr<Entry>>> closed_;
   std::string last_root_;
   bool last_succeeded_ = false;
   std::uint64_t changes_ = 0;

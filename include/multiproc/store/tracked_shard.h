@@ -2,6 +2,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
+#include "multiproc/base/unique_fd.h"
 #include "multiproc/liveness/writer.h"
 #include "multiproc/snapshot/shard.h"
 #include "multiproc/store/mapping.h"
@@ -20,6 +21,7 @@ struct TrackedShard : snapshot::Shard {
   bool in_cached_sum = false;
 
   Mapping mapping;  ///< The loader's.
+  UniqueFd held;    ///< Under `keep_deleted`, while it may be written: the way to it once it has no name.
 };
 
 using TrackedShards = boost::unordered_flat_set<TrackedShard*>;

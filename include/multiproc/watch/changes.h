@@ -12,9 +12,12 @@ struct Touch {
   bool opened = false;    ///< By anyone, for reading or for writing.
   bool changed = false;   ///< Written, resized or closed by a writer; or events about it may have been lost.
   bool unlinked = false;  ///< So a file that has its identity now may be a new one.
+  bool renamed = false;
+  bool closed = false;  ///< By a writer.
 
   void operator|=(const Touch& other) {
-    *this = {opened || other.opened, changed || other.changed, unlinked || other.unlinked};
+    *this = {opened || other.opened, changed || other.changed, unlinked || other.unlinked, renamed || other.renamed,
+             closed || other.closed};
   }
   bool operator==(const Touch&) const = default;
 };
@@ -32,6 +35,7 @@ struct Move {
   DirectoryId from = kNowhere;
   DirectoryId to = kNowhere;
   std::string name;  ///< In `to`.
+  Touch last;        ///< What was done to it before it went to nowhere.
 
   bool crosses_directories() const { return from != kNowhere && to != kNowhere && from != to; }
 };
