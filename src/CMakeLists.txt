@@ -14,7 +14,7 @@ target_sources(base PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
 
 multiproc_module(model base)
 multiproc_module(shard model)
-multiproc_module(process base)
+multiproc_module(process model)
 multiproc_module(snapshot shard process)
 multiproc_module(liveness model process)
 multiproc_module(watch shard)

@@ -1,6 +1,7 @@
 #include "multiproc/compaction/compactor.h"
 
 #include <list>
+#include <thread>
 
 #include "multiproc/base/heap.h"
 #include "multiproc/compaction/transaction.h"
@@ -19,14 +20,14 @@ bool Succeeded(const Status& status, Summary& summary) {
   return static_cast<bool>(status);
 }
 
-Status LockAll(service::Service& service, Workspaces& workspaces, Summary& summary) {
+Status LockAll(service::Service& service, WipeWatch& wipes, Workspaces& workspaces, Summary& summary) {
   const service::Reading reading = service.Read();
   if (!reading.status()) return reading.status();
   for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
     if (reading.reports.at(directory->id).shards.total() == 0 ||
         !IsConfined(*directory, reading.refreshed.overview->root))
       continue;
-    auto workspace = Workspace::Lock(*directory);
+    auto workspace = Workspace::Lock(*directory, wipes);
     if (Succeeded(workspace ? Status() : workspace.error(), summary))
       workspaces.emplace(directory->id, std::move(*workspace));
   }
@@ -54,7 +55,8 @@ service::Reading PlanAll(service::Service& service, std::map<DirectoryId, Plan>&
   service::Views views;
   for (std::set<std::string> contested;;) {
     service::Reading reading = service.Read({}, [&](const service::Inspection& seen) {
-      plans[seen.directory.id] = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory));
+      plans[seen.directory.id] = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory),
+                                          seen.config.compaction.follow_rules);
     });
     const std::size_t allowed_for = contested.size();
     if (reading.status()) contested.merge(ContestedNames(views.Plan(reading, {})));
@@ -63,8 +65,8 @@ service::Reading PlanAll(service::Service& service, std::map<DirectoryId, Plan>&
 }
 
 /// Reads the service, and plans for the directories that it could lock. A dry run locks none.
-Batches Prepare(service::Service& service, bool dry_run, Workspaces& workspaces, Summary& summary) {
-  if (!dry_run && !(Succeeded(LockAll(service, workspaces, summary), summary) &&
+Batches Prepare(service::Service& service, bool dry_run, WipeWatch& wipes, Workspaces& workspaces, Summary& summary) {
+  if (!dry_run && !(Succeeded(LockAll(service, wipes, workspaces, summary), summary) &&
                     Succeeded(RecoverAll(service, workspaces, summary), summary)))
     return {};
   std::map<DirectoryId, Plan> plans;
@@ -102,52 +104,88 @@ void Foresee(const Batch& batch, Summary& summary) {
       static_cast<std::int64_t>(batch.archive_bytes - (batch.old_archive ? batch.old_archive->used : 0));
 }
 
-}  // namespace
+/// Compaction is about what is on disk.
+config::Config WithoutExtras(config::Config config) {
+  config.keep_deleted = false;
+  config.application_usage = false;
+  for (std::shared_ptr<const config::Config>& choice : config.choices)
+    choice = std::make_shared<const config::Config>(WithoutExtras(*choice));
+  return config;
+}
 
-Summary Compact(const config::Config& config, const Options& options) {
-  Summary summary;
+/// Returns whether a batch failed for lack of room.
+bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limits, const Options& options,
+              Summary& summary) {
+  std::size_t done = 0;
+  std::size_t steps = 0;
+  for (const auto& [directory, batch] : batches) steps += 3 * batch.sources.size();
+  std::list<Transaction> transactions;
+  for (auto& [directory, batch] : batches) {
+    transactions.emplace_back(workspaces.at(directory), std::move(batch), summary,
+                              [&] { options.progress(std::min(++done, steps), steps); });
+  }
+
+  bool has_new_anchor = false;
+  std::erase_if(transactions, [&](Transaction& transaction) {
+    const Result<bool> is_new = transaction.Anchor();
+    has_new_anchor = has_new_anchor || (is_new && *is_new);
+    return !Succeeded(is_new ? Status() : is_new.error(), summary);
+  });
+  // A wipe that listed the directory before that has the time to delete what it listed.
+  if (has_new_anchor) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+
+  std::erase_if(transactions, [&](Transaction& transaction) {
+    if (!options.stop.stop_requested() && Succeeded(transaction.Retire(), summary)) return false;
+    transaction.Abandon();
+    return true;
+  });
+
+  const bool quiet = !transactions.empty() && Succeeded(process::AwaitQuiescence(options.stop), summary);
+  std::optional<process::MappingScan> scan;
+  bool lacks_room = false;
+  for (Transaction& transaction : transactions) {
+    if (quiet && !options.stop.stop_requested()) {
+      const process::MappingScan* mappings = nullptr;
+      if (transaction.needs_mappings()) mappings = scan ? &*scan : &scan.emplace();
+      const Status completed = transaction.Complete(limits, mappings);
+      if (!Succeeded(completed, summary) && IsFull(completed.error())) lacks_room = true;
+    }
+    transaction.Abandon();
+  }
+  return lacks_room;
+}
+
+/// Adds to `summary`, but for what it leaves undone. Returns whether a batch failed for lack of room.
+bool CompactOnce(const config::Config& config, const Options& options, Summary& summary) {
+  WipeWatch wipes;
   Workspaces workspaces;
   Batches batches;
   // In the daemon, serving comes first: compaction has most of what that leaves.
   Limits limits = config.limits;
   limits.memory = (limits.memory - std::min(limits.memory, heap::InUse())) / 4 * 3;
   {
-    config::Config on_disk = config;
-    on_disk.keep_deleted = false;
-    service::Service service(std::move(on_disk));
+    service::Service service(WithoutExtras(config));
     service.store().memory().SetLimit(limits.memory);
     Succeeded(service.WithinMemory([&] {
       workspaces.clear();
-      summary = {.removed = summary.removed};
-      batches = Prepare(service, options.dry_run, workspaces, summary);
+      summary.left_alone.clear();
+      summary.errors.clear();
+      batches = Prepare(service, options.dry_run, wipes, workspaces, summary);
     }),
               summary);
   }
-  if (options.dry_run) {
-    for (const auto& [directory, batch] : batches) Foresee(batch, summary);
-    return summary;
-  }
+  if (!options.dry_run) return CarryOut(std::move(batches), workspaces, limits, options, summary);
+  for (const auto& [directory, batch] : batches) Foresee(batch, summary);
+  return false;
+}
 
-  std::size_t done = 0;
-  std::size_t steps = 0;
-  for (const auto& [directory, batch] : batches) steps += 3 * batch.sources.size();
-  std::list<Transaction> transactions;
-  for (auto& [directory, batch] : batches) {
-    Transaction& transaction = transactions.emplace_back(workspaces.at(directory), std::move(batch), summary,
-                                                         [&] { options.progress(++done, steps); });
-    if (options.stop.stop_requested() || !Succeeded(transaction.Retire(), summary)) {
-      transaction.Abandon();
-      transactions.pop_back();
-    }
-  }
-  const bool quiet = !transactions.empty() && Succeeded(process::AwaitQuiescence(options.stop), summary);
-  std::optional<process::MappingScan> scan;
-  for (Transaction& transaction : transactions) {
-    const process::MappingScan* mappings = nullptr;
-    if (quiet && transaction.needs_mappings()) mappings = scan ? &*scan : &scan.emplace();
-    if (!quiet || options.stop.stop_requested() || !Succeeded(transaction.Complete(limits, mappings), summary))
-      transaction.Abandon();
-  }
+}  // namespace
+
+Summary Compact(const config::Config& config, const Options& options) {
+  Summary summary;
+  // A later batch may have made room for an earlier one.
+  if (CompactOnce(config, options, summary) && summary.folded + summary.removed > 0)
+    CompactOnce(config, options, summary);
   return summary;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "multiproc/compaction/spent_gauges.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::compaction {
@@ -55,7 +56,6 @@ std::string_view Objection(const Shard& shard) {
   if (shard.file.links > 1) return "hard-linked";
   if (shard.evidence != Evidence::kLeaseFree) return "dead, but not provably closed";
   if (shard.name.mode.live) return "";
-  if (shard.is_gauge() && shard.name.mode.fold == Fold::kAll) return "gauges of mode all keep their pid";
   const auto has_help = [](const snapshot::Key* key) { return key->help != nullptr; };
   if (std::ranges::adjacent_find(shard.entries.keys, std::not_equal_to(), has_help) != shard.entries.keys.end())
     return "written by two generations of the client";
@@ -64,19 +64,68 @@ std::string_view Objection(const Shard& shard) {
 
 using Objections = boost::unordered_flat_map<const Shard*, std::string_view>;
 
+/// For each gauge, under `follow_rules`.
+using SpentHolders = std::map<const merge::RankFamily*, snapshot::Shards>;
+
+const snapshot::Metric& MetricOf(const merge::RankFamily& family, const snapshot::Snapshot& snapshot) {
+  return *snapshot.Find(std::string(family.metric_name()), family.type());
+}
+
+SpentHolders FindSpent(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank) {
+  SpentHolders spent;
+  for (const merge::RankFamily& family : rank.families) {
+    if (family.is_gauge() && family.mode.written.size() <= 1)
+      spent[&family] = FindSpentHolders(MetricOf(family, snapshot), family, *rank.rules);
+  }
+  return spent;
+}
+
+bool IsSpent(const Shard* shard, const merge::RankFamily& family, const SpentHolders& spent) {
+  const auto holders = spent.find(&family);
+  return holders != spent.end() && holders->second.contains(shard);
+}
+
+/// The gauge shards in which every family is spent.
+snapshot::Shards WhollySpent(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank,
+                             const SpentHolders& spent) {
+  snapshot::Shards shards;
+  for (const auto& [family, holders] : spent) shards.insert(holders.begin(), holders.end());
+  for (const merge::RankFamily& family : rank.families) {
+    if (shards.empty() || !family.is_gauge()) continue;
+    for (const auto& [shard, holding] : MetricOf(family, snapshot).holders) {
+      if (!IsSpent(shard, family, spent)) shards.erase(shard);
+    }
+  }
+  return shards;
+}
+
+/// Whether it may be folded by the mode that it was written with, whatever a rule says of it.
+bool RuleAllowsFolding(const merge::RankFamily& family, const Shard& shard) {
+  const Mode in_force = family.mode.in_force;
+  return family.policy.by_series.empty() && (in_force.live || family.policy.dropped()) && !shard.name.mode.live;
+}
+
 Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank,
-                          const std::set<std::string>& contested) {
+                          const std::set<std::string>& contested, const SpentHolders& spent,
+                          const snapshot::Shards& removable) {
   Objections objections;
   const auto object = [&](const Shard* shard, std::string_view reason) {
     if (!reason.empty()) objections.emplace(shard, reason);
   };
-  for (const Shard* shard : snapshot.shards) object(shard, Objection(*shard));
+  for (const Shard* shard : snapshot.shards) {
+    object(shard, Objection(*shard));
+    if (shard->is_gauge() && shard->name.mode == Mode{Fold::kAll, false} && !removable.contains(shard))
+      object(shard, "gauges of mode all keep their pid");
+  }
+
   const Shard* marker = nullptr;
   for (const merge::RankFamily& family : rank.families) {
     const bool is_marker = family.is_gauge() && family.name() == rank.rules->engine_marker;
     const bool is_contested = contested.contains(family.name());
-    for (const auto& [shard, holding] : snapshot.Find(std::string(family.metric_name()), family.type())->holders) {
-      object(shard, is_contested ? "in a conflict of types, names or modes" : Objection(family, *shard, holding));
+    for (const auto& [shard, holding] : MetricOf(family, snapshot).holders) {
+      if (is_contested) object(shard, "in a conflict of types, names or modes");
+      if (!removable.contains(shard) && !(IsSpent(shard, family, spent) && RuleAllowsFolding(family, *shard)))
+        object(shard, Objection(family, *shard, holding));
       if (!is_marker || shard::IsArchive(shard->name) || !HasSet(*shard, holding)) continue;
       if (!snapshot.rank_label.name.empty() || rank.has_replicated_engines())
         object(shard, "its marker shows which rank has lost an engine");
@@ -127,7 +176,8 @@ std::set<std::string> ContestedNames(const merge::View& ranks_view) {
 Leftovers FindLeftovers(const snapshot::Snapshot& snapshot) {
   Leftovers leftovers;
   for (const Shard* shard : snapshot.shards) {
-    if (shard->state == snapshot::ShardState::kSuperseded) {
+    if (shard->state == snapshot::ShardState::kSuperseded ||
+        (!shard->seal.empty() && shard->used == shard::kHeaderBytes)) {
       leftovers.to_remove.push_back(shard->file_name);
     } else if (const auto retirement = shard::ParseRetiredId(shard->name.id); retirement && !shard->dead()) {
       leftovers.to_rename.emplace_back(
@@ -138,8 +188,10 @@ Leftovers FindLeftovers(const snapshot::Snapshot& snapshot) {
 }
 
 Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
-              std::set<std::string> file_names) {
-  const Objections objections = FindObjections(snapshot, rank, contested);
+              std::set<std::string> file_names, bool follow_rules) {
+  const SpentHolders spent = follow_rules ? FindSpent(snapshot, rank) : SpentHolders();
+  const snapshot::Shards removable = WhollySpent(snapshot, rank, spent);
+  const Objections objections = FindObjections(snapshot, rank, contested, spent, removable);
   std::vector<const Shard*> shards(snapshot.shards.begin(), snapshot.shards.end());
   std::erase_if(shards, [](const Shard* shard) { return shard->state == snapshot::ShardState::kSuperseded; });
   std::ranges::sort(shards, [](const Shard* a, const Shard* b) { return IsNewer(*b, *a); });
@@ -153,8 +205,9 @@ Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, c
     if (const auto objection = objections.find(shard); objection != objections.end()) {
       ++plan.left_alone[std::string(objection->second)];
     } else if (!shard::IsArchive(shard->name)) {
-      shard->name.mode.live || shard->entries.size() == 0 ? removal.sources.push_back(SourceOf(*shard))
-                                                          : foldable[KindOf(*shard)].push_back(shard);
+      shard->name.mode.live || shard->entries.size() == 0 || removable.contains(shard)
+          ? removal.sources.push_back(SourceOf(*shard))
+          : foldable[KindOf(*shard)].push_back(shard);
     } else if (shard->seal.empty() || shard->entries.size() == 0) {
       ++plan.left_alone["another tool's archive"];
     } else {

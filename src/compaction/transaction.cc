@@ -1,6 +1,7 @@
 #include "multiproc/compaction/transaction.h"
 
 #include <cerrno>
+#include <cstring>
 #include <random>
 
 #include <fmt/format.h>
@@ -13,18 +14,9 @@ namespace {
 
 constexpr const char* kTakenUp = "in use or changed since the plan";
 
-std::string NewBatchId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}", random(), random());
-}
-
 std::string OriginalId(const Source& source) {
   const auto earlier = shard::ParseRetiredId(source.name.id);
   return earlier ? earlier->original_id : source.name.id;
-}
-
-std::string RetiredName(const Source& source, const std::string& batch) {
-  return shard::FormatName({source.name.type, source.name.mode, shard::RetiredId({batch, OriginalId(source)})});
 }
 
 /// A shard that was empty when the plan was made may have had a writer since.
@@ -36,10 +28,40 @@ bool IsUnchanged(const UniqueFd& file, const Source& source) {
 
 }  // namespace
 
+bool IsFull(const Error& error) { return error.error_number == ENOSPC || error.error_number == EDQUOT; }
+
+std::string NewBatchId() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+std::string RetiredName(const Source& source, const std::string& batch) {
+  return shard::FormatName({source.name.type, source.name.mode, shard::RetiredId({batch, OriginalId(source)})});
+}
+
 Transaction::Transaction(const Workspace& workspace, Batch batch, Summary& summary, std::function<void()> step)
-    : workspace_(workspace), batch_(std::move(batch)), summary_(summary), step_(std::move(step)), id_(NewBatchId()) {}
+    : workspace_(workspace),
+      batch_(std::move(batch)),
+      summary_(summary),
+      step_(std::move(step)),
+      id_(NewBatchId()),
+      archive_allocated_(batch_.old_archive ? batch_.old_archive->file.allocated : 0) {}
+
+Result<bool> Transaction::Anchor() {
+  if (batch_.archive_name.empty() || batch_.old_archive) return false;
+  std::string empty(shard::kHeaderBytes, '\0');
+  const std::uint32_t used = shard::kHeaderBytes;
+  std::memcpy(empty.data(), &used, sizeof used);
+  const auto written = workspace_.Commit(batch_, empty + shard::Seal(NewBatchId()));
+  const auto file = written ? workspace_.Find(batch_.archive_name) : written.error();
+  if (!file) return IsFull(file.error()) || file.error().error_number == ENOENT ? Result<bool>(false) : file.error();
+  batch_.old_archive = {batch_.archive_name, batch_.sources.front().name, *file, used};
+  return is_anchor_empty_ = true;
+}
 
 Status Transaction::Retire() {
+  // Only an archive that goes from now on tells of a wipe that the renames may have dodged.
+  if (IsWiped()) return {};
   for (const Source& source : batch_.sources) {
     step_();
     if (!workspace_.OpenUnused(source.file_name, source.file.id)) {
@@ -69,54 +91,107 @@ Status Transaction::GiveBack(const Source& source) {
 }
 
 void Transaction::Abandon() {
+  if (IsWiped()) std::ignore = FinishWipe();
+  if (std::exchange(is_anchor_empty_, false)) std::ignore = workspace_.Remove(batch_.archive_name);
   // One that keeps its retired name is still counted, and the next run takes it up.
   for (const Source& source : std::exchange(retired_, {})) std::ignore = GiveBack(source);
 }
 
 Status Transaction::Complete(const Limits& limits, const process::MappingScan* mappings) {
-  const bool folding = !batch_.archive_name.empty();
-  const auto no_room = [&] {
-    return Error{fmt::format("{}/{} cannot be made within limits.memory", workspace_.path(), batch_.archive_name)};
-  };
-  ArchiveBuilder builder(batch_.sources.front().name, batch_.width, limits.memory);
-  if (const auto& old = batch_.old_archive) {
-    const UniqueFd file = workspace_.OpenUnused(old->file_name, old->file.id);
-    if (!file || !builder.Add(file, *old))
-      return builder.is_full() ? no_room()
-                               : Error{fmt::format("something else is using {}/{}", workspace_.path(), old->file_name)};
+  if (batch_.archive_name.empty()) {
+    const Status checked = Recheck(mappings, IsUnchanged);
+    return checked ? RemoveSources(false) : checked;
   }
+  const Status folded = Fold(limits, mappings);
+  if (IsWiped()) return FinishWipe();
+  return folded ? RemoveSources(true) : folded;
+}
+
+Status Transaction::Recheck(const process::MappingScan* mappings,
+                            const std::function<Result<bool>(const UniqueFd&, const Source&)>& take) {
   std::vector<Source> taken;
   for (const Source& source : retired_) {
     step_();
     const std::string name = RetiredName(source, id_);
     const bool mapped = mappings != nullptr && mappings->MayBeMapped(source.file, name, ParseIndex(OriginalId(source)));
     const UniqueFd file = mapped ? UniqueFd() : workspace_.OpenUnused(name, source.file.id);
-    if (file && (folding ? builder.Add(file, source) : IsUnchanged(file, source))) {
+    const Result<bool> is_taken = file ? take(file, source) : false;
+    if (!is_taken) return is_taken.error();
+    if (*is_taken) {
       taken.push_back(source);
       continue;
     }
-    if (builder.is_full()) return no_room();
     if (Status given = GiveBack(source); !given) return given;
     ++summary_.left_alone[mapped ? "on overlayfs, and a process may have it mapped" : kTakenUp];
   }
   retired_ = std::move(taken);
-
-  if (Status written = folding && !retired_.empty() ? WriteArchive(builder, limits) : Status(); !written)
-    return written;
-  return RemoveSources(folding);
+  return {};
 }
 
-Status Transaction::WriteArchive(const ArchiveBuilder& builder, const Limits& limits) {
-  const std::string bytes = builder.Build(id_);
-  if (bytes.size() > limits.bytes_per_shard)
-    return Error{fmt::format("{}/{} would exceed limits.bytes_per_shard", workspace_.path(), batch_.archive_name)};
+Status Transaction::Fold(const Limits& limits, const process::MappingScan* mappings) {
+  // Doubling keeps the rounds few where the file system shows room that a quota denies.
+  for (std::size_t least_shards = 1;; least_shards *= 2) {
+    const Result<std::string> bytes = Gather(limits, mappings);
+    if (!bytes) return bytes.error();
+    if (retired_.empty()) return {};
+    Status written = WriteArchive(*bytes);
+    if (written || !IsFull(written.error())) return written;
+    if (!MakeRoom(bytes->size(), least_shards)) {
+      return written.error().Reworded(
+          fmt::format("{}; free {} and one inode there", written.error().message, HumanBytes(bytes->size())));
+    }
+  }
+}
+
+/// The bytes of the new archive.
+Result<std::string> Transaction::Gather(const Limits& limits, const process::MappingScan* mappings) {
+  const std::string path = workspace_.path() + '/' + batch_.archive_name;
+  ArchiveBuilder builder(batch_.sources.front().name, batch_.width, limits.memory);
+  const auto add = [&](const UniqueFd& file, const Source& source) -> Result<bool> {
+    const bool added = builder.Add(file, source);
+    if (builder.is_full()) return Error{path + " cannot be made within limits.memory"};
+    return added;
+  };
+  if (const auto& old = batch_.old_archive) {
+    const UniqueFd file = workspace_.OpenUnused(old->file_name, old->file.id);
+    const Result<bool> added = file ? add(file, *old) : false;
+    if (!added || !*added) return added ? Error{"something else is using " + path} : added.error();
+  }
+  if (const Status checked = Recheck(mappings, add); !checked) return checked.error();
+  std::string bytes = builder.Build(id_);
+  if (bytes.size() > limits.bytes_per_shard) return Error{path + " would exceed limits.bytes_per_shard"};
+  return bytes;
+}
+
+Status Transaction::WriteArchive(const std::string& bytes) {
   const auto allocated = workspace_.Commit(batch_, bytes);
   if (!allocated) return allocated.error();
-  ++summary_.archives_written;
-  summary_.archives_created += batch_.old_archive ? 0 : 1;
-  summary_.bytes_freed -=
-      static_cast<std::int64_t>(*allocated - (batch_.old_archive ? batch_.old_archive->file.allocated : 0));
+  NoteArchive(*allocated);
   return {};
+}
+
+void Transaction::NoteArchive(std::uint64_t allocated) {
+  if (!std::exchange(has_written_, true)) {
+    ++summary_.archives_written;
+    summary_.archives_created += batch_.old_archive && !is_anchor_empty_ ? 0 : 1;
+  }
+  is_anchor_empty_ = false;
+  summary_.bytes_freed -= static_cast<std::int64_t>(allocated - std::exchange(archive_allocated_, allocated));
+}
+
+bool Transaction::IsWiped() const { return batch_.old_archive && workspace_.WasDeleted(batch_.archive_name); }
+
+/// The wipe may have listed the sources by their old names, or have come just before the commit.
+Status Transaction::FinishWipe() {
+  for (const Source& source : std::exchange(retired_, {})) {
+    const std::string name = RetiredName(source, id_);
+    if (!workspace_.OpenUnused(name, source.file.id)) {
+      std::ignore = GiveBack(source);
+    } else if (Status removed = workspace_.Remove(name); !removed) {
+      return removed;
+    }
+  }
+  return has_written_ ? workspace_.Remove(batch_.archive_name) : Status();
 }
 
 Status Transaction::RemoveSources(bool folded) {

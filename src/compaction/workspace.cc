@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -36,10 +37,10 @@ bool IsBelow(const watch::DirectoryInfo& directory, const FileId& top) {
 
 }  // namespace
 
-Result<Workspace> Workspace::Lock(const watch::DirectoryInfo& directory) {
+Result<Workspace> Workspace::Lock(const watch::DirectoryInfo& directory, WipeWatch& wipes) {
   UniqueFd opened(::openat(directory.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!opened) return SystemError(directory.path);
-  if (::flock(opened.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(opened), directory.path);
+  if (::flock(opened.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(opened), directory.path, wipes);
   if (errno == EWOULDBLOCK) return Error{"another compaction is at work in " + directory.path};
   return SystemError("cannot lock " + directory.path);
 }
@@ -69,13 +70,41 @@ UniqueFd Workspace::OpenUnused(const std::string& name, const FileId& id) const 
   return std::move(*file);
 }
 
+UniqueFd Workspace::OpenToChange(const std::string& name, const FileId& id) const {
+  const UniqueFd file = OpenUnused(name, id);
+  return UniqueFd(file ? ::open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC)
+                       : -1);
+}
+
+bool Workspace::WasDeleted(const std::string& name) const {
+  const auto file = Find(name);
+  return wipes_->WasDeleted(watch_, name) || (!file && file.error().error_number == ENOENT);
+}
+
+bool Workspace::HasRoom(std::uint64_t bytes) const {
+  struct statvfs disk{};
+  return ::fstatvfs(directory_.get(), &disk) == 0 && disk.f_bavail * disk.f_frsize >= bytes &&
+         (disk.f_files == 0 || disk.f_favail > 0);
+}
+
+Status Workspace::AddName(const std::string& name, const std::function<Status()>& make) const {
+  wipes_->AwaitCalm(watch_, [] {});
+  Status made = make();
+  // A wipe that began at this very moment has not listed the name.
+  if (made) wipes_->AwaitCalm(watch_, [&] { std::ignore = Remove(name); });
+  return made;
+}
+
 Status Workspace::Rename(const std::string& from, const std::string& to) const {
-  if (::renameat2(directory_.get(), from.c_str(), directory_.get(), to.c_str(), RENAME_NOREPLACE) != 0)
-    return Failure("rename", from);
-  return {};
+  return AddName(to, [&]() -> Status {
+    if (::renameat2(directory_.get(), from.c_str(), directory_.get(), to.c_str(), RENAME_NOREPLACE) != 0)
+      return Failure("rename", from);
+    return {};
+  });
 }
 
 Status Workspace::Remove(const std::string& name) const {
+  wipes_->NoteOwnRemoval(watch_, name);
   if (::unlinkat(directory_.get(), name.c_str(), 0) != 0 && errno != ENOENT) return Failure("remove", name);
   return {};
 }
@@ -86,8 +115,13 @@ Status Workspace::Sync() const {
 }
 
 Result<std::uint64_t> Workspace::WriteDraft(const FileStatus& model, const std::string& bytes) const {
-  const UniqueFd draft(::openat(directory_.get(), kDraft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!draft || !WriteAll(draft.get(), bytes)) return Failure("write", kDraft);
+  UniqueFd draft;
+  const Status created = AddName(kDraft, [&]() -> Status {
+    draft = UniqueFd(::openat(directory_.get(), kDraft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+    return draft ? Status() : Failure("write", kDraft);
+  });
+  if (!created) return created.error();
+  if (!WriteAll(draft.get(), bytes)) return Failure("write", kDraft);
   if (::fchmod(draft.get(), model.mode & 0777) != 0 || ::fchown(draft.get(), model.owner, model.group) != 0) {
     return Failure("give the shards' owner and permissions to", kDraft);
   }

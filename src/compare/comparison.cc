@@ -155,6 +155,7 @@ Result<Comparison> Compare(const Source& source, config::Config config, std::opt
   // The server knows nothing of the labels that our configuration adds.
   const auto fit = [&](config::Config& one) {
     std::erase_if(one.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
+    one.application_usage = false;
     one.names_rank_label = one.names_rank_label && HasLabel(*scrape, one.rank_label);
   };
   fit(config);

@@ -60,6 +60,7 @@ void MergeWorker::Start() {
     // Only the first reading waits for a scan of the processes, so that the first scrape knows as much as a command.
     Diagnose();
     service_.store().StopAwaitingScans();
+    DiagnoseWithin(kDiagnosisAfterChange);
     rank_lanes_.Open();
     if (service_.store().event_fd() >= 0) AwaitEvents();
     io_.run();

@@ -153,7 +153,7 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   Response response;
   if (is_default && exporter_metrics_) {
     Diagnose(turn);
-    response = Expose(telemetry_.AppendTo(*tables), request, turn);
+    response = Expose(telemetry_.AppendTo(*tables, !reading.config->application_usage), request, turn);
   } else {
     response = Expose(*tables, request, turn);
   }

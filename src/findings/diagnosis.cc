@@ -38,6 +38,13 @@ void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refre
        "If the server is starting, wait for it. If not, mount the root's parent instead of the root."});
 }
 
+void CheckUsage(const Observation& observation, Findings& out) {
+  if (!observation.usage) return;
+  for (const auto& [rank, usage] : *observation.usage) {
+    if (usage.is_unseen) out.push_back({Code::kProcessesUnseen, RankName(rank), "/proc does not show all its writers"});
+  }
+}
+
 void CheckProfile(const Observation& observation, Findings& out) {
   for (const std::string& server : observation.servers) {
     // Someone who has turned the default off knows of it.
@@ -115,6 +122,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   if (!observation.compaction_failure.empty())
     findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
   CheckProfile(observation, findings);
+  CheckUsage(observation, findings);
   CheckModesAndRules(observation, findings);
   const bool from_label = !observation.ranks.empty() && observation.ranks.front().from_label;
   for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);

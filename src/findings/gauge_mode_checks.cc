@@ -88,7 +88,8 @@ bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
 /// dead writer, or among times.
 std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode) {
   Writers writers;
-  std::ranges::copy_if(all, std::back_inserter(writers), [&](const Held& held) { return !mode.live || !held.shard->dead(); });
+  std::ranges::copy_if(all, std::back_inserter(writers),
+                       [&](const Held& held) { return !mode.live || !held.shard->dead(); });
   const auto is_set = [](const Held& held) { return held.value != 0; };
   const auto setter = std::find_if(writers.rbegin(), writers.rend(), is_set);
   if (setter == writers.rend() || setter == writers.rbegin() ||
@@ -136,11 +137,11 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
 }
 
 Finding Describe(const std::string& name, Mode written, const Suspicion& suspicion) {
-  return {Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
-          fmt::format("Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
-                      "the mode is meant, say so with within_rank: {3}.",
-                      Quoted(watch::EscapeGlob(name)), ToString(suspicion.better), suspicion.otherwise,
-                      ToString(written))};
+  return {
+      Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
+      fmt::format("Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
+                  "the mode is meant, say so with within_rank: {3}.",
+                  Quoted(watch::EscapeGlob(name)), ToString(suspicion.better), suspicion.otherwise, ToString(written))};
 }
 
 }  // namespace
@@ -150,7 +151,9 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
   const bool has_dead = snapshot.shard_tally[Liveness::kDead] > 0;
   for (const merge::RankFamily& family : plan.families) {
     const rules::Policy& policy = family.policy;
-    if (!family.is_gauge() || family.overflow || policy.within_rank || policy.dropped()) continue;
+    if (!family.is_gauge() || family.overflow || policy.within_rank || policy.dropped() ||
+        family.name() == plan.rules->engine_marker)
+      continue;
     const Mode written = family.mode.in_force;
     Mode mode = written;
     if (mode.fold == Fold::kAll && policy.DropsWithWriters("pid")) mode.fold = Fold::kMax;

@@ -76,6 +76,12 @@ void Accumulate(const Row& row, std::span<double> values) {
   values[row.first + row.bounds.size()] = count;
 }
 
+bool Collide(const TableLayout& a, const TableLayout& b) {
+  const auto names = ClaimedNames(a.name, a.type);
+  const auto others = ClaimedNames(b.name, b.type);
+  return std::ranges::find_first_of(names, others) != names.end();
+}
+
 SharedLayout WithHelp(const SharedLayout& layout, std::string_view help) {
   if (layout->help == help) return layout;
   auto changed = std::make_shared<TableLayout>(*layout);

@@ -43,6 +43,7 @@ Result<TaskStatus> ReadTask(const std::string& directory) {
                     .forked = (field(9) & kForkedFlag) != 0,
                     .parent = static_cast<pid_t>(field(4)),
                     .cpu_ticks = field(14) + field(15),
+                    .reaped_cpu_ticks = field(16) + field(17),
                     .threads = field(20),
                     .start_ticks = field(22),
                     .virtual_bytes = field(23),

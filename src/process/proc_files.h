@@ -19,6 +19,7 @@ struct TaskStatus {
   bool forked = false;  ///< It has run no program since its fork.
   pid_t parent = 0;
   std::uint64_t cpu_ticks = 0;
+  std::uint64_t reaped_cpu_ticks = 0;  ///< Of the children that it has waited for.
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t virtual_bytes = 0;

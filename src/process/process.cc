@@ -137,6 +137,11 @@ bool Maps(pid_t pid, std::uint64_t inode) {
   return shards && std::ranges::count(*shards, inode, &MappedShard::inode) > 0;
 }
 
+std::uint64_t DescriptorLimitOf(pid_t pid) {
+  const std::string limits = LineAfter(ProcPath(pid) + "/limits", "Max open files").value_or("");
+  return ParseNumber<std::uint64_t>(std::string_view(limits).substr(0, limits.find(' '))).value_or(0);
+}
+
 Usage OwnUsage() {
   Usage usage{.cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
               .open_descriptors = ListIds("/proc/self/fd").size(),

@@ -1,6 +1,7 @@
 #include "directory_reading.h"
 
 #include "multiproc/merge/rank_splitter.h"
+#include "writer_finder.h"
 
 namespace multiproc::service {
 namespace {
@@ -21,6 +22,7 @@ struct Memo {
   Merging all;
   Merging named;
   findings::Examiner examiner;
+  WriterFinder writers;
 };
 
 Memo& MemoIn(std::any& memo, const std::shared_ptr<const config::Config>& config) {
@@ -98,7 +100,9 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   }
   if (!only && !is_named)
     reading.report =
-        kept.examiner.Examine(snapshot, reading.whole, directory, asked.scanner.latest().get(), config.limits);
+        kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest().get(), config.limits);
+  if (asked.finds_writers)
+    reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked) {
     for (std::size_t i = 0; i < rules::kServers.size(); ++i)
       reading.servers.at(i) = FindServer(snapshot, rules::kServers.at(i));

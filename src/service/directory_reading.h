@@ -16,6 +16,7 @@ struct DirectoryReading {
   std::set<int> labelled;
   std::map<RankId, health::RankFacts> facts;  ///< Of the parts if there are any, else of the whole.
   findings::DirectoryReport report;
+  process::Writers writers;
   /// For each of `rules::kServers` whose metrics it has, the most alive writer of those.
   std::array<std::optional<Liveness>, rules::kServers.size()> servers;
 };
@@ -24,7 +25,8 @@ struct DirectoryRequest {
   const std::shared_ptr<const config::Config>& config;
   const store::Store::Request& request;
   const Service::Inspector& inspect;
-  const process::Scanner& scanner;
+  store::Store& store;
+  bool finds_writers;
 };
 
 /// `memo` keeps the directory's plans from one call to the next.

@@ -58,7 +58,7 @@ Table Find(Tables tables, std::string_view family) {
 Status CheckInputs(const named_view::Definition& definition, const merge::View& view, const Reading& reading,
                    bool is_service) {
   const std::vector<std::string_view> names = definition.Families();
-  bool has_any = names.empty();
+  bool has_any = names.empty() || (reading.usage && std::ranges::any_of(names, UsageTables::Has));
   for (const std::string_view name : names) {
     if (std::ranges::count(view.exclusions(), name, &merge::Exclusion::name) > 0)
       return Error{fmt::format("it reads {}, which is over a limit or in a conflict", name)};
@@ -93,9 +93,11 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
   // Totals come from every rank, so that they never fall.
   const Tables gauges =
       holding.size() < reading.ranks.size() ? of_working_ranks_.Merge(holding, OptionsOf(config, {})) : all;
-  const auto source = [all, gauges](std::string_view family) {
+  const Tables usage = usage_of_named_[selector].AddTo({}, reading.usage, selector, config.rank_label, {});
+  const auto source = [all, gauges, usage](std::string_view family) {
     const Table table = Find(all, family);
-    return table.layout != nullptr && table.layout->type == Type::kGauge ? Find(gauges, family) : table;
+    if (table.layout == nullptr) return Find(usage, family);
+    return table.layout->type == Type::kGauge ? Find(gauges, family) : table;
   };
   const Status readable = CheckInputs(**definition, view, reading, is_service);
   auto tables = readable ? evaluators_[{name, selector}].Evaluate(**definition, {source, config.labels, is_service})

@@ -76,6 +76,13 @@ std::vector<std::string> FindServers(const DirectoryReadings& directories, const
   return names;
 }
 
+process::Writers WritersOf(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
+  process::Writers writers;
+  if (!refreshed.status) return writers;
+  for (const watch::DirectoryInfo* directory : refreshed.served) writers += directories.at(directory->id).writers;
+  return writers;
+}
+
 health::RankMonitor::Context HealthContext(const config::Config& config, store::Store& store,
                                            const store::Store::Request& request) {
   using namespace std::chrono_literals;
@@ -108,6 +115,7 @@ void Service::Configure(config::Config config) {
 void Service::PutInForce(std::shared_ptr<const config::Config> config) {
   config_ = std::move(config);
   store_.Configure(StoreOptions(config_));
+  if (!config_->application_usage) meter_.Stop();
 }
 
 /// While there are no shards, as between two runs, the profile stays.
@@ -152,12 +160,15 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
                                           const store::Store::Request& request, const Inspector& inspect) {
   DirectoryReadings directories;
   bool out_of_memory = false;
+  // No scrape pays for it.
+  const bool finds_writers =
+      config->application_usage && !request.only && (request.in_background || store_.awaits_scans());
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
     if (out_of_memory) return;
     try {
       const heap::Ceiling ceiling(config->limits.memory);
       directories[directory.id] =
-          ReadDirectory({config, request, inspect, store_.scanner()}, directory, snapshot, memo);
+          ReadDirectory({config, request, inspect, store_, finds_writers}, directory, snapshot, memo);
     } catch (const std::bad_alloc&) {
       memo.reset();
       out_of_memory = true;
@@ -172,6 +183,9 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
   if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
   if (request.depth == store::Depth::kEvents) return reading;
+
+  if (finds_writers) meter_.Follow(WritersOf(directories, reading.refreshed), store_.awaits_scans());
+  if (reading.config->application_usage) reading.usage = meter_.latest();
 
   health::ServedRanks served;
   if (reading.status()) {

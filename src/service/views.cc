@@ -40,11 +40,14 @@ Tables Views::Merge(const Reading& reading, const merge::Selector& selector) {
 }
 
 Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& selector) {
-  if (selector.kind != merge::Selector::Kind::kSingle) return Merge(reading, selector);
-  const auto state = findings::ServedState(selector.rank, reading);
-  if (!state) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
-  if (state == health::RankState::kUp) return Merge(reading, selector);
-  return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(*state))};
+  if (selector.kind == merge::Selector::Kind::kSingle) {
+    const auto state = findings::ServedState(selector.rank, reading);
+    if (!state) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
+    if (state != health::RankState::kUp)
+      return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(*state))};
+  }
+  return usage_[selector].AddTo(Merge(reading, selector), reading.usage, selector, RankLabelOf(reading),
+                                reading.config->labels);
 }
 
 const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {

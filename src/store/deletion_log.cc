@@ -67,7 +67,8 @@ bool DeletionLog::IsFolded(const Loss& loss, const TrackedShards& archives) {
   const bool may_be_ours = !loss.last.unlinked || shard::ParseRetiredId(loss.name.id);
   return !loss.in_use && std::ranges::any_of(archives, [&](const TrackedShard* archive) {
     if (archive->deleted || archive->name.type != loss.name.type) return false;
-    return archive->state == ShardState::kNew ? may_be_ours : archive->seal.empty();
+    return (may_be_ours && NeedsReading(archive->state)) ||
+           (archive->state != ShardState::kNew && archive->seal.empty());
   });
 }
 

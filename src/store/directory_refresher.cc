@@ -131,8 +131,8 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   const bool to_be_served = request.depth != Depth::kEvents;
   const std::size_t allowance = memory_.Allowance();
   index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
-  SettleDeletions(request.now);
   ApplyTouches(request);
+  SettleDeletions(request.now);
   pass.outcome.may_have_new_writers = !to_read_.empty() || !to_probe_.empty();
   ApplyScan(request);
   VisitAll(to_read_, pass);
@@ -360,6 +360,8 @@ void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardSt
     Hold(shard, file);
   }
   seals_.NoteRead(shard);
+  // On a full disk an archive grows in place, and its seal may then cover a name that the tree has not heard of yet.
+  if (!shard.seal.empty() && pass.request.has_changed(shard.file.id)) pass.outcome.misplaced.push_back(shard.file_name);
 }
 
 /// The shard keeps its last values, and is tried again at the next refresh.

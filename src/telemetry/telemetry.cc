@@ -146,12 +146,6 @@ class ProcessMetrics {
   Clock::time_point updated_;
 };
 
-bool Collide(const TableLayout& a, const TableLayout& b) {
-  const auto names = ClaimedNames(a.name, a.type);
-  const auto others = ClaimedNames(b.name, b.type);
-  return std::ranges::find_first_of(names, others) != names.end();
-}
-
 }  // namespace
 
 struct Telemetry::Metrics {
@@ -240,8 +234,8 @@ void Telemetry::RecordCompaction(std::size_t shards, bool successful) {
   if (!successful) metrics_->compaction_failures.Increment();
 }
 
-std::vector<Table> Telemetry::AppendTo(Tables tables) {
-  metrics_->process.Update();
+std::vector<Table> Telemetry::AppendTo(Tables tables, bool with_process) {
+  if (with_process) metrics_->process.Update();
   const std::vector<prometheus::MetricFamily> families = metrics_->registry.Collect();
   metrics_->tables.resize(families.size());
   std::vector<Table> rivals;
@@ -250,6 +244,7 @@ std::vector<Table> Telemetry::AppendTo(Tables tables) {
   });
   std::vector all(tables.begin(), tables.end());
   for (std::size_t i = 0; i < families.size(); ++i) {
+    if (!with_process && families[i].name.starts_with("process_")) continue;
     metrics_->tables[i].Update(families[i]);
     const Table own = metrics_->tables[i].table();
     if (std::ranges::none_of(rivals, [&](const Table& rival) { return Collide(*rival.layout, *own.layout); }))

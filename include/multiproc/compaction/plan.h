@@ -41,11 +41,11 @@ std::set<std::string> ContestedNames(const merge::View& ranks_view);
 /// What can be folded or removed in one directory without a change to any view. It does no I/O.
 /// `rank` is the merge of `snapshot`. `file_names` are those in the directory, which a new archive avoids.
 Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
-              std::set<std::string> file_names);
+              std::set<std::string> file_names, bool follow_rules = false);
 
 /// What an interrupted run has left in a directory.
 struct Leftovers {
-  std::vector<std::string> to_remove;                          ///< Retired shards that an archive counts.
+  std::vector<std::string> to_remove;  ///< Retired shards that an archive counts, and empty archives.
   std::vector<std::pair<std::string, std::string>> to_rename;  ///< Those that may have a writer, with their old names.
 };
 

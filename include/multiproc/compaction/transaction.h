@@ -11,25 +11,46 @@
 
 namespace multiproc::compaction {
 
+bool IsFull(const Error& error);
+std::string NewBatchId();
+std::string RetiredName(const Source& source, const std::string& batch);
+
 /// Takes one batch through its two phases. A crash at any point leaves the same numbers on disk.
 class Transaction {
  public:
   /// `step` is called once for each source in `Retire`, and twice in `Complete`.
   Transaction(const Workspace& workspace, Batch batch, Summary& summary, std::function<void()> step);
 
+  /// Makes an empty archive if there is none, so that a wipe that lists the directory from now on has its name.
+  /// Returns whether it made one.
+  Result<bool> Anchor();
   /// Renames the sources, so that a writer who reuses an id starts a new file. They are still ordinary shards.
   Status Retire();
   /// Only after quiescence: folds those that still nobody has open, commits the archive, and removes them.
   /// `mappings`, taken since then, is for a workspace on overlayfs; else it is null.
   Status Complete(const Limits& limits, const process::MappingScan* mappings);
   bool needs_mappings() const { return workspace_.layered(); }
-  /// Gives the sources their names back, unless the archive is committed.
+  /// Undoes what has not been completed: the sources get their names back, and an empty archive goes.
   void Abandon();
 
  private:
   Status GiveBack(const Source& source);
-  Status WriteArchive(const ArchiveBuilder& builder, const Limits& limits);
+  /// Gives back each source that is in use, or that `take` refuses.
+  Status Recheck(const process::MappingScan* mappings,
+                 const std::function<Result<bool>(const UniqueFd&, const Source&)>& take);
+  Status Fold(const Limits& limits, const process::MappingScan* mappings);
+  Result<std::string> Gather(const Limits& limits, const process::MappingScan* mappings);
+  Status WriteArchive(const std::string& bytes);
   Status RemoveSources(bool folded);
+  void NoteArchive(std::uint64_t allocated);
+  bool IsWiped() const;
+  Status FinishWipe();
+
+  // In rescue.cc. Each returns whether it has got anywhere.
+  bool MakeRoom(std::uint64_t bytes, std::size_t least_shards);
+  bool TrimSources();
+  bool PromoteSource();
+  bool AppendSources(std::uint64_t bytes, std::size_t least_shards);
 
   const Workspace& workspace_;
   Batch batch_;
@@ -37,6 +58,10 @@ class Transaction {
   std::function<void()> step_;
   std::string id_;
   std::vector<Source> retired_;
+  std::uint64_t archive_allocated_ = 0;  ///< As the summary has it.
+  bool is_trimmed_ = false;
+  bool is_anchor_empty_ = false;
+  bool has_written_ = false;
 };
 
 }  // namespace multiproc::compaction

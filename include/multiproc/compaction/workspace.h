@@ -4,6 +4,7 @@
 #include <string>
 
 #include "multiproc/compaction/plan.h"
+#include "multiproc/compaction/wipe_watch.h"
 #include "multiproc/watch/directory.h"
 
 namespace multiproc::compaction {
@@ -13,13 +14,20 @@ namespace multiproc::compaction {
 class Workspace {
  public:
   /// Fails if another compactor has it.
-  static Result<Workspace> Lock(const watch::DirectoryInfo& directory);
+  static Result<Workspace> Lock(const watch::DirectoryInfo& directory, WipeWatch& wipes);
 
   /// Finishes or undoes what an interrupted run left.
   Status Recover(const Leftovers& leftovers) const;
 
   /// The file, if it is the one planned for, has no other name and nobody has it open for writing.
   UniqueFd OpenUnused(const std::string& name, const FileId& id) const;
+  /// The same, for writing too.
+  UniqueFd OpenToChange(const std::string& name, const FileId& id) const;
+  Result<FileStatus> Find(const std::string& name) const { return StatLink(name, directory_.get()); }
+  /// Whether someone else has deleted that archive or retired shard, even if another file has its name by now.
+  bool WasDeleted(const std::string& name) const;
+  /// Whether the file system has room for a new file of that size.
+  bool HasRoom(std::uint64_t bytes) const;
   /// Never replaces a file.
   Status Rename(const std::string& from, const std::string& to) const;
   Status Remove(const std::string& name) const;
@@ -33,13 +41,19 @@ class Workspace {
   bool layered() const { return watch::IsLayered(directory_); }
 
  private:
-  Workspace(UniqueFd directory, std::string path) : directory_(std::move(directory)), path_(std::move(path)) {}
+  Workspace(UniqueFd directory, std::string path, WipeWatch& wipes)
+      : directory_(std::move(directory)), path_(std::move(path)), wipes_(&wipes), watch_(wipes.Add(directory_)) {}
+
+  /// Runs `make`, which adds that name to the directory, so that a wipe does not miss it.
+  Status AddName(const std::string& name, const std::function<Status()>& make) const;
 
   Error Failure(std::string_view action, const std::string& name) const;
   Result<std::uint64_t> WriteDraft(const FileStatus& model, const std::string& bytes) const;
 
   UniqueFd directory_;
   std::string path_;
+  WipeWatch* wipes_;
+  int watch_;
 };
 
 /// Every name in the directory, shard or not.

@@ -9,6 +9,7 @@
 #include "multiproc/findings/directory_report.h"
 #include "multiproc/health/monitor.h"
 #include "multiproc/merge/view.h"
+#include "multiproc/process/usage_meter.h"
 #include "multiproc/store/overview.h"
 
 namespace multiproc::findings {
@@ -23,6 +24,7 @@ struct Observation {
   std::string profile;               ///< The built-in one in force. Empty for a file.
   std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
   std::string compaction_failure;    ///< Why the daemon's last compaction failed, if it did.
+  std::shared_ptr<const process::UsageByRank> usage;  ///< Under `process_metrics: application`, once it is measured.
 };
 
 /// It points into an observation.

@@ -62,6 +62,9 @@ struct Table {
 
 using Tables = std::span<const Table>;
 
+/// Whether the two would take up one name in an exposition.
+bool Collide(const TableLayout& a, const TableLayout& b);
+
 /// `layout` itself if it has that help already.
 SharedLayout WithHelp(const SharedLayout& layout, std::string_view help);
 

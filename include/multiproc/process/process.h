@@ -58,6 +58,9 @@ bool HoldsDeletedShard(const Identity& process);
 /// Whether the process has a shard of this inode number mapped for writing.
 bool Maps(pid_t pid, std::uint64_t inode);
 
+/// The soft one. 0 where /proc does not say.
+std::uint64_t DescriptorLimitOf(pid_t pid);
+
 struct Usage {
   double cpu_seconds = 0;
   std::uint64_t resident_bytes = 0;

@@ -94,6 +94,7 @@ class Service {
   std::size_t most_memory_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.
   store::Store store_;
   health::Monitor monitor_;
+  process::UsageMeter meter_;
 };
 
 }  // namespace multiproc::service

@@ -4,6 +4,7 @@
 
 #include "multiproc/named_view/evaluator.h"
 #include "multiproc/service/service.h"
+#include "multiproc/service/usage_tables.h"
 
 namespace multiproc::service {
 
@@ -19,7 +20,8 @@ class Views {
  public:
   /// The reading must have succeeded, with values, and cover the view's ranks.
   Tables Merge(const Reading& reading, const merge::Selector& selector);
-  /// The same, but fails for a single rank that is down or missing, and with `kNotFound` for one unheard of.
+  /// The same, with any `process_*` metrics of the application. It fails for a single rank that is down or missing, and
+  /// with `kNotFound` for one unheard of.
   Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
 
   /// A named view of the service, or of the rank that a single `selector` names. The reading must have succeeded at
@@ -41,6 +43,8 @@ class Views {
   std::map<merge::Selector, merge::View> of_named_metrics_;
   merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
   std::map<std::pair<std::string, merge::Selector>, named_view::Evaluator> evaluators_;
+  std::map<merge::Selector, UsageTables> usage_;
+  std::map<merge::Selector, UsageTables> usage_of_named_;
   findings::Diagnoser diagnoser_;
 };
 

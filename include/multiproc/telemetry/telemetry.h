@@ -25,7 +25,7 @@ class Telemetry {
   void RecordCompaction(std::size_t shards, bool successful);
 
   /// `tables`, which are in order of name, followed by each of ours whose names they leave free.
-  std::vector<Table> AppendTo(Tables tables);
+  std::vector<Table> AppendTo(Tables tables, bool with_process = true);
 
  private:
   struct Metrics;

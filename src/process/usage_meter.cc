@@ -1,0 +1,99 @@
+#include "multiproc/process/usage_meter.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <ctime>
+
+#include "proc_files.h"
+
+namespace multiproc::process {
+namespace {
+
+/// To a hundredth of a second, and the same at each call, though the clock may be set.
+double BootTime() {
+  static const double boot = std::round(static_cast<double>(StartTime({})) / 1e7) / 100;
+  return boot;
+}
+
+Tasks ReadTasks() {
+  const auto seconds = [per_second = static_cast<double>(::sysconf(_SC_CLK_TCK))](std::uint64_t ticks) {
+    return static_cast<double>(ticks) / per_second;
+  };
+  Tasks tasks;
+  for (const pid_t pid : ListIds("/proc")) {
+    const auto status = pid != ::getpid() ? ReadTask(ProcPath(pid)) : Error{};
+    if (!status || status->kernel_thread) continue;
+    tasks[pid] = {.process = status->IdentityOf(pid),
+                  .parent = status->parent,
+                  .usage = {.cpu_seconds = seconds(status->cpu_ticks),
+                            .resident_bytes = status->resident_pages * ::sysconf(_SC_PAGESIZE),
+                            .virtual_bytes = status->virtual_bytes},
+                  .start_time = BootTime() + seconds(status->start_ticks),
+                  .reaped_cpu_seconds = seconds(status->reaped_cpu_ticks)};
+  }
+  return tasks;
+}
+
+double ThreadCpuSeconds() {
+  timespec used{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
+}
+
+void CountDescriptors(Task& task) {
+  task.usage.open_descriptors = ListIds(ProcPath(task.process.pid) + "/fd").size();
+  task.usage.descriptor_limit = DescriptorLimitOf(task.process.pid);
+}
+
+}  // namespace
+
+void UsageMeter::Follow(Writers writers, bool at_once) {
+  std::unique_lock lock(mutex_);
+  writers_ = std::move(writers);
+  if (at_once) {
+    lock.unlock();
+    Measure();
+    return;
+  }
+  wake_.notify_all();
+  if (thread_.joinable()) return;
+  thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+  ::pthread_setname_np(thread_.native_handle(), "usage");
+}
+
+void UsageMeter::Stop() {
+  const std::lock_guard lock(mutex_);
+  writers_.reset();
+  latest_.reset();
+}
+
+std::shared_ptr<const UsageByRank> UsageMeter::latest() const {
+  const std::lock_guard lock(mutex_);
+  return latest_;
+}
+
+void UsageMeter::Measure() {
+  const std::lock_guard measuring(measuring_);
+  std::unique_lock lock(mutex_);
+  const Writers writers = writers_.value_or(Writers());
+  lock.unlock();
+  auto usage = std::make_shared<const UsageByRank>(ledger_.Update(writers, ReadTasks(), CountDescriptors));
+  lock.lock();
+  if (writers_) latest_ = std::move(usage);
+}
+
+void UsageMeter::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (wake_.wait(lock, stop, [this] { return writers_.has_value(); }) && !stop.stop_requested()) {
+    lock.unlock();
+    const double before = ThreadCpuSeconds();
+    Measure();
+    const std::chrono::duration<double> pause(std::max(1.0, 100 * (ThreadCpuSeconds() - before)));
+    lock.lock();
+    wake_.wait_for(lock, stop, pause, [] { return false; });
+  }
+}
+
+}  // namespace multiproc::process
