@@ -21,6 +21,10 @@ root:
 # health:
 #   stall_after: 2m
 
+# With these, process_* is the application's CPU and memory, and totals do not fall when something deletes a shard.
+# process_metrics: application
+# deleted_shards: keep
+
 web:
   # ":10190" lets other hosts scrape.
   listen: ["127.0.0.1:10190"]

@@ -16,6 +16,11 @@ health:
   # The routers' ports give 503 while their rank is starting or stalled. Prometheus's routes go on serving it.
   gate_rank_ports: true
 
+# process_* is the server's CPU and memory, and not the exporter's.
+process_metrics: application
+# Totals do not fall when something deletes a shard.
+deleted_shards: keep
+
 web:
   listen: ["127.0.0.1:10190"]
   # /metrics shows every rank with its dp label. The merged service is always at /metrics/combined.

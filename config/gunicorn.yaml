@@ -6,13 +6,20 @@ profile: none
 web:
   listen: ["127.0.0.1:10190"]
 
-rules:
-  # A gauge declared without a mode gets one series for every worker that has ever run.
-  - match: "myapp_requests_in_progress"
-    within_rank: livesum
+# process_* is the workers' CPU and memory, and not the exporter's.
+process_metrics: application
+# Totals do not fall when something deletes a shard.
+deleted_shards: keep
 
-# With max_requests, every recycled worker leaves its shards behind. Turning this on folds them into
-# archives; under systemd it needs drop-ins/compaction.conf.
+rules:
+  # One series for the whole application, in place of one for each worker:
+  # - {match: myapp_requests_in_progress, within_rank: livesum}
+  # A gauge declared without a mode has a series for every worker that has ever run. This leaves out the dead ones.
+  - {written_as: all, within_rank: liveall}
+
+# With max_requests, every recycled worker leaves its shards behind, and compaction clears them up.
+# Under systemd, turning it on needs drop-ins/compaction.conf.
 compaction:
   enabled: false
   interval: 5m
+  follow_rules: true

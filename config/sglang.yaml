@@ -7,5 +7,10 @@ profile: sglang
 # A service is followed only if it belongs to root, to the exporter's user or to this one.
 # root_owner: sglang
 
+# process_* is the server's CPU and memory, and not the exporter's.
+process_metrics: application
+# Totals do not fall when something deletes a shard.
+deleted_shards: keep
+
 web:
   listen: ["127.0.0.1:10190"]

@@ -7,6 +7,11 @@ profile: vllm
 # layout:
 #   ranks: 4
 
+# process_* is the server's CPU and memory, and not the exporter's.
+process_metrics: application
+# Totals do not fall when something deletes a shard.
+deleted_shards: keep
+
 web:
   listen: ["127.0.0.1:10190"]
 

@@ -81,10 +81,10 @@ ExitStatus Explain(const config::Invocation& invocation, const config::Config& c
 ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
   const std::size_t findings_per_code = invocation.json ? 1000 : 10;
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    service::Reading reading = service.Read();
     // Only a scan shows who shares a shard, or holds a deleted one.
     process::Scanner& scanner = service.store().scanner();
-    if (config.probe_liveness) scanner.Await(scanner.next_number(), Clock::now() + std::chrono::seconds(10));
-    const service::Reading reading = service.Read();
+    if (reading.status() && !scanner.latest() && scanner.ScanIfDue(Clock::now())) reading = service.Read();
     const findings::Diagnosis diagnosis = views.Diagnose(reading);
     return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
                        invocation.json, std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));

@@ -16,6 +16,9 @@ using rules::Policy;
 using rules::Rule;
 using Reach = RuleUse::Reach;
 
+/// Such a rule is a default. It has no name to get wrong, and may well be left with nothing to do.
+bool IsForAll(const Rule& rule) { return rule.match == "*" && !rule.series; }
+
 /// Judges one rule by one family whose name it matches.
 class RuleOnFamily {
  public:
@@ -84,14 +87,15 @@ class RuleOnFamily {
   std::string UnlessItHasAny(const std::optional<rules::LabelNames>& wanted) const {
     if (!wanted || wanted->empty() || !has_all_its_labels()) return "";
     const std::set<std::string> names = LabelNames();
-    return std::ranges::any_of(*wanted, [&](const auto& name) { return names.contains(name); }) ? "" : WhatLabelsItHas();
+    return std::ranges::any_of(*wanted, [&](const auto& name) { return names.contains(name); }) ? ""
+                                                                                                : WhatLabelsItHas();
   }
 
   template <typename T>
   void Note(std::string_view key, const std::optional<T>& own, const rules::Setting<T>& in_force, std::string misfit) {
     if (!own) return;
     // An earlier rule with label matchers leaves it the other series.
-    const bool is_overruled = in_force && in_force.rule < &rule_ && !in_force.rule->series;
+    const bool is_overruled = in_force && in_force.rule < &rule_ && !in_force.rule->series && !IsForAll(rule_);
     if (misfit.empty() && is_overruled) misfit = fmt::format("the rule at {} comes first", in_force.rule->origin);
     keys_[key] = std::move(misfit);
   }
@@ -112,8 +116,7 @@ std::string Suggest(std::string_view wanted, std::span<const merge::MergedRank> 
 
 /// Why each part of a rule does nothing.
 std::vector<std::string> IdleParts(const Rule& rule, const RuleUse& use, std::span<const merge::MergedRank> ranks) {
-  // A rule for every family is a policy, and has no name to get wrong.
-  if (use.reach != Reach::kSeries && rule.match == "*" && !rule.series) return {};
+  if (use.reach != Reach::kSeries && IsForAll(rule)) return {};
   if (use.reach == Reach::kNothing) return {"no metric has such a name" + Suggest(rule.match, ranks)};
   if (use.reach != Reach::kSeries) return {"it matches nothing: " + use.miss};
 

@@ -133,7 +133,7 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
   ApplyTouches(request);
   SettleDeletions(request.now);
-  pass.outcome.may_have_new_writers = !to_read_.empty() || !to_probe_.empty();
+  pass.outcome.may_have_new_writers = !to_read_.empty() || !request.touches.empty();
   ApplyScan(request);
   VisitAll(to_read_, pass);
   if (to_be_served) {

@@ -73,6 +73,8 @@ void Store::Configure(Options options) {
 void Store::Rescan() {
   const std::lock_guard lock(tree_mutex_);
   tree_.Rescan();
+  // No event tells of a fork that starts to write in its parent's shard.
+  if (!await_scans_) scanner_.ScanAtLeisure();
 }
 
 void Store::StopAwaitingScans() {
@@ -103,6 +105,7 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
     const std::shared_ptr<const Overview> overview = overview_;
     tree.unlock();
 
+    const std::uint64_t next_scan = may_scan ? scanner_.next_number() : 0;
     Progress progress{.status = overview->status};
     for (const DirectoryInfo& directory : DirectoriesOf(*overview, request.only))
       RefreshDirectory(directory, *overview, request, visit, progress);
@@ -112,7 +115,9 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
     }
     if (progress.status && progress.wants_scan) {
       if (!await_scans_) scanner_.ScanInBackground();
-      if (std::exchange(may_scan, false) && scanner_.ScanIfDue(request.now)) continue;
+      // A visitor may have had the scan made already.
+      if (std::exchange(may_scan, false) && (scanner_.next_number() > next_scan || scanner_.ScanIfDue(request.now)))
+        continue;
     }
 
     tree.lock();

@@ -28,7 +28,7 @@ class Compacting : public testing::ServiceFixture {
   /// `step` is called before each source is touched, and `between` between the phases.
   Summary Fold(const std::function<void()>& step = [] {}, const std::function<void()>& between = [] {}) {
     Summary summary;
-    const auto workspace = Workspace::Lock(*Read().refreshed.served.front());
+    const auto workspace = Workspace::Lock(*Read().refreshed.served.front(), wipes_);
     for (Batch& batch : MakePlanNow().batches) {
       Transaction transaction(*workspace, std::move(batch), summary, step);
       EXPECT_TRUE(transaction.Retire());
@@ -39,6 +39,8 @@ class Compacting : public testing::ServiceFixture {
   }
 
   std::set<std::string> Files() { return NamesIn(*Read().refreshed.served.front()); }
+
+  WipeWatch wipes_;
 };
 
 TEST_F(Compacting, NoStepChangesANumber) {
@@ -111,7 +113,7 @@ TEST_F(Compacting, NeitherADryRunNorAStoppedOneNorASecondCompactorChangesAnythin
   const std::stop_source stop;
   stop.request_stop();
   EXPECT_EQ(Compact(ConfigOf(), {.stop = stop.get_token()}).folded, 0);
-  const auto first = Workspace::Lock(*Read().refreshed.served.front());
+  const auto first = Workspace::Lock(*Read().refreshed.served.front(), wipes_);
   EXPECT_EQ(Compact(ConfigOf(), {}).errors.size(), 1);
   EXPECT_THAT(Files(), ElementsAre("counter_a.db"));
 }

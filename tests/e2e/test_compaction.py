@@ -47,7 +47,8 @@ def test_no_number_changes_for_us_or_for_the_python_collector(writer, serve, col
         kinds = ["counter", "histogram", "summary"] + [f"gauge_{mode}" for mode in modes]
         assert names(root / "dp1") == sorted(f"{kind}_{id}.db" for kind in kinds for id in ("archive", living[1].pid))
     assert output("compact", root) == "Nothing to compact.\n"
-    daemon.expect_findings()
+    # Dead writers decide the min and the max.
+    daemon.expect_findings("gauge_mode_suspect")
 
 
 def test_mostrecent_timestamps_are_kept(writer, root):
@@ -141,19 +142,6 @@ def test_no_link_is_followed_out_of_the_root(root, folder):
     assert compact(root)["folded"] == 1
     assert names(outside.parent) == ["counter_1.db"] and outside.read_bytes() == content
     assert dump(root, "--view", "combined") == {"c_total": 3}
-
-
-def test_a_full_disk_loses_nothing(small_disk, root):
-    for number in range(5):
-        shards.write(root / f"counter_{number}.db", shards.counter("c", 1))
-    with pytest.raises(OSError):
-        (root / "ballast").write_bytes(b"x" * (2 << 20))
-    before = names(root)
-    done = command("compact", root)
-    assert done.returncode == 1 and "No space left" in done.stderr
-    assert names(root) == before and dump(root) == {"c_total": 5}
-    (root / "ballast").unlink()
-    assert compact(root)["folded"] == 5 and dump(root) == {"c_total": 5}
 
 
 def test_stored_format_1(root, collect):

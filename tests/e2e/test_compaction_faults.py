@@ -1,10 +1,12 @@
 """Compaction that is killed, refused, paused or raced at each of its system calls."""
 
+import contextlib
 import itertools
 import os
 import shutil
 import signal
 import subprocess
+import threading
 
 import pytest
 from harness import shards
@@ -112,6 +114,43 @@ def test_a_rename_and_a_second_compactor_at_every_step(serve, spawn, rebuild, ro
         resume()
         assert daemon.scrape("/metrics/combined") == TOTALS
         assert sorted(os.listdir(root / "dp1")) == ["counter_archive.db", "gauge_sum_archive.db"]
+
+
+@pytest.mark.parametrize("listed", ["just now", "before the run"])
+@pytest.mark.parametrize("step", STEPS)
+def test_a_wipe_at_every_step_leaves_nothing(spawn, rebuild, root, folder, step, listed):
+    def rebuild_and_list():
+        rebuild()
+        (root / "dp0/gauge_sum_a.db").unlink()
+        early[:] = (root / "dp0").glob("*.db")
+
+    early = []
+    for resume in pauses(spawn, rebuild_and_list, root, folder, step):
+        for shard in early if listed == "before the run" else list((root / "dp0").glob("*.db")):
+            shard.unlink(missing_ok=True)
+        resume()
+        assert os.listdir(root / "dp0") == []
+
+
+@pytest.mark.parametrize("has_archive", [False, True])
+def test_no_name_is_added_under_a_recursive_removal(spawn, rebuild, root, folder, has_archive):
+    def rebuild_rank():
+        rebuild()
+        if not has_archive:
+            (root / "dp0/counter_archive.db").unlink()
+
+    for resume in pauses(spawn, rebuild_rank, root, folder, "renameat2"):
+        directory = os.open(root / "dp0", os.O_RDONLY)
+        listed = os.listdir(directory)
+        resumed = threading.Thread(target=resume)
+        resumed.start()
+        for name in listed:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=directory)
+        os.close(directory)
+        (root / "dp0").rmdir()
+        resumed.join()
+        assert os.listdir(root) == []
 
 
 @pytest.mark.concurrent

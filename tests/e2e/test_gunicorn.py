@@ -29,6 +29,11 @@ def application(request, start_response):
 """
 SETTINGS = yaml.safe_load((PROJECT / "config/gunicorn.yaml").read_text())
 del SETTINGS["root"]
+SETTINGS["rules"].insert(0, {"match": "myapp_requests_in_progress", "within_rank": "livesum"})
+
+
+def served(daemon):
+    return {series: value for series, value in daemon.scrape().items() if series.startswith("myapp")}
 
 
 @pytest.fixture(params=[[], ["--preload"]], ids=["plain", "preload"])
@@ -48,9 +53,9 @@ def test_a_worker_killed_in_a_request_leaves_its_count_but_not_its_gauge(serve, 
     daemon = serve(**SETTINGS)
     with LOCAL.open(f"{site}/hang") as reply:
         worker = int(reply.readline())
-        assert daemon.scrape() == {"myapp_requests_total": 1, "myapp_requests_in_progress": 1}
+        assert served(daemon) == {"myapp_requests_total": 1, "myapp_requests_in_progress": 1}
         os.kill(worker, signal.SIGKILL)
-    wait_for(lambda: daemon.scrape() == {"myapp_requests_total": 1, "myapp_requests_in_progress": 0})
+    wait_for(lambda: served(daemon) == {"myapp_requests_total": 1, "myapp_requests_in_progress": 0})
     daemon.expect_findings()
 
 

@@ -1,0 +1,156 @@
+"""The finding shard_deleted, and deleted_shards: keep."""
+
+import json
+import shutil
+import signal
+
+import pytest
+from harness import shards
+from harness.exporter import command, output
+from harness.host import OWN_PIDS, require_root, wait_for
+
+KEEP_OR_DROP = pytest.mark.parametrize("setting", ["keep", "drop"])
+
+
+def wipe(root):
+    for shard in root.glob("*.db"):
+        shard.unlink()
+
+
+def remake(root):
+    shutil.rmtree(root)
+    root.mkdir()
+
+
+@KEEP_OR_DROP
+@pytest.mark.parametrize("clear", [wipe, remake])
+@pytest.mark.parametrize("sees_processes", [True, False])
+def test_a_wipe_under_a_live_writer(writer, serve, root, setting, clear, sees_processes):
+    if not sees_processes:
+        require_root()
+    old = writer().count("c", 5).set("g", 1, "max")
+    daemon = serve(deleted_shards=setting, prefix=() if sees_processes else OWN_PIDS)
+    assert daemon.scrape() == {"c_total": 5, "g": 1}
+    clear(root)
+    writer().count("c", 1)
+    old.count("c", 7).set("g", 0.5, "max").count_many("wide", 0, 2000)
+    scrape = daemon.scrape()
+    assert "runs on" in daemon.findings()["shard_deleted"]["seen"]
+    if setting == "drop":
+        assert scrape == {"c_total": 1}
+        return
+    assert (scrape["c_total"], scrape["g"], scrape['wide_total{n="1999"}']) == (13, 0.5, 1999)
+    old.count("c", 100).kill()
+    wait_for(lambda: "g" not in daemon.scrape())
+    assert daemon.scrape()["c_total"] == 113
+    wait_for(lambda: not [fd for fd in daemon.proc("fd").iterdir() if fd.resolve().name.endswith(".db (deleted)")])
+
+
+@KEEP_OR_DROP
+@pytest.mark.parametrize("paused", [False, True])
+def test_an_exit_hook_deletes_each_dead_workers_shards(writer, serve, root, setting, paused):
+    writer().count("c", 1)
+    daemon = serve(deleted_shards=setting)
+    for turn in range(1, 6):
+        worker = writer().count("c", 10).observe("h", 2)
+        daemon.scrape()
+        if paused:
+            daemon.pause()
+        worker.count("c", 20).kill()
+        for shard in root.glob(f"*_{worker.pid}.db"):
+            shard.unlink()
+        daemon.signal(signal.SIGCONT)
+        scrape = daemon.scrape()
+        assert (scrape["c_total"], scrape.get("h_count")) == ((1 + 30 * turn, turn) if setting == "keep" else (1, None))
+    daemon.expect_findings("shard_deleted")
+    # What is kept is one sum for each type.
+    wait_for(lambda: daemon.status()["shards"]["dead"] == (2 if setting == "keep" else 0))
+
+
+@KEEP_OR_DROP
+@pytest.mark.parametrize("paused", [False, True])
+def test_compaction_and_mark_process_dead_are_no_loss(writer, serve, root, setting, paused):
+    writer().count("c", 1)
+    daemon = serve(deleted_shards=setting)
+    for turn in 1, 2:
+        worker = writer().count("c", 10).set("g", 1).set("m", 1, "min")
+        daemon.scrape()
+        if paused:
+            daemon.pause()
+        worker.run("multiprocess.mark_process_dead(os.getpid())")
+        worker.kill()
+        output("compact", root)
+        daemon.signal(signal.SIGCONT)
+        assert daemon.scrape() == {"c_total": 1 + 10 * turn, "m": 1}
+        daemon.expect_findings()
+
+
+def test_a_deletion_and_a_compaction_that_are_seen_together(writer, serve, root):
+    writer().count("c", 1)
+    deleted, _ = writer().count("c", 60).kill(), writer().count("c", 100).kill()
+    daemon = serve(deleted_shards="keep")
+    daemon.scrape()
+    daemon.pause()
+    (root / f"counter_{deleted.pid}.db").unlink()
+    output("compact", root)
+    daemon.signal(signal.SIGCONT)
+    assert daemon.scrape() == {"c_total": 161}
+    assert f"counter_{deleted.pid}.db was deleted" in daemon.findings()["shard_deleted"]["seen"]
+
+
+@KEEP_OR_DROP
+@pytest.mark.parametrize("clear", [wipe, remake])
+def test_a_wipe_after_the_writers_have_gone_is_a_reset(writer, serve, root, setting, clear):
+    last, hooked = writer().count("c", 5), writer().count("c", 7).kill()
+    for number in range(300):
+        shards.write(root / f"counter_old{number}.db", shards.counter("c", 1))
+    daemon = serve(deleted_shards=setting)
+    daemon.scrape()
+    (root / f"counter_{hooked.pid}.db").unlink()
+    daemon.expect_findings("shard_deleted")
+    last.kill()
+    clear(root)
+    writer().count("c", 1)
+    assert daemon.scrape() == {"c_total": 1}
+    daemon.expect_findings()
+
+
+def test_a_shard_that_is_replaced_or_comes_back_is_not_counted_twice(writer, serve, root, folder):
+    writer().count("c", 1)
+    shard = shards.write(root / "counter_old.db", shards.counter("c", 10))
+    daemon = serve(deleted_shards="keep")
+    shutil.copy(shard, folder / "copy").rename(shard)
+    assert daemon.scrape() == {"c_total": 11}
+    shard.rename(folder / "away")
+    daemon.expect_findings("shard_deleted")
+    (folder / "away").rename(shard)
+    assert daemon.scrape() == {"c_total": 11}
+    wait_for(lambda: not daemon.findings())
+
+
+def test_what_is_kept_follows_a_reload(writer, serve, configure, root):
+    writer().count("c", 1, {"path": "a"})
+    shard = shards.write(root / "counter_old.db", shards.counter("c", 10, {"path": "b"}))
+    daemon = serve(deleted_shards="keep")
+    daemon.scrape()
+    shard.unlink()
+    assert daemon.scrape() == {'c_total{path="a"}': 1, 'c_total{path="b"}': 10}
+    configure(deleted_shards="keep", rules=[{"match": "c_total", "drop_labels": ["path"]}])
+    assert daemon.reload()
+    wait_for(lambda: daemon.scrape() == {"c_total": 11})
+    configure()
+    assert daemon.reload()
+    wait_for(lambda: daemon.scrape() == {'c_total{path="a"}': 1})
+
+
+def test_doctor_and_a_later_daemon_find_a_writer_that_holds_a_deleted_shard(writer, serve, root):
+    old = writer().count("c", 5)
+    wipe(root)
+    writer().count("c")
+    done = command("doctor", "--json", root)
+    assert done.returncode == 0
+    assert [finding["code"] for finding in json.loads(done.stdout)["findings"]] == ["shard_deleted"]
+    daemon = serve(deleted_shards="keep")
+    assert "kept" not in wait_for(daemon.findings)["shard_deleted"]["seen"]
+    old.kill()
+    wait_for(lambda: not daemon.findings())

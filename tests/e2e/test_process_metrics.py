@@ -1,0 +1,121 @@
+"""process_metrics: application."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness.exporter import Repeating, dump
+from harness.host import OWN_PIDS, require_root, wait_for
+
+CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
+MIB = 1 << 20
+
+
+def resident(*writers):
+    pages = sum(int(Path(f"/proc/{one.pid}/statm").read_text().split()[1]) for one in writers)
+    return pytest.approx(pages * os.sysconf("SC_PAGESIZE"), abs=3 * MIB)
+
+
+def grow(writer, mebibytes):
+    writer.run(f"declared['ballast'] = b'x' * {mebibytes * MIB}")
+    return writer
+
+
+def burn(seconds):
+    return f"import time\nuntil = time.process_time() + {seconds}\nwhile time.process_time() < until: pass\n"
+
+
+def test_every_view_has_each_ranks_writers_and_their_descendants(writer, serve, configure, root):
+    launcher = writer().count("launches", 0)
+    first = launcher.fork(root / "dp0").count("c")
+    engine = grow(first.fork(), 60)
+    second = grow(writer(1).count("c"), 30)
+    assert not list(root.rglob(f"*_{engine.pid}.db"))
+    settings = {"process_metrics": "application", "labels": {"site": "a"},
+                "views": {"size": {"metrics": {"size_bytes": {"expr": MEMORY}}}}}
+    daemon = serve(**settings)
+
+    for ranks in daemon.scrape(), daemon.scrape("/metrics"), dump(configure(**settings)):
+        assert ranks[MEMORY + '{dp="0",site="a"}'] == resident(first, engine)
+        assert ranks[MEMORY + '{dp="1",site="a"}'] == resident(second)
+        assert ranks[MEMORY + '{site="a"}'] == resident(launcher) and MEMORY not in ranks
+    assert daemon.scrape("/metrics/rank/1")[MEMORY] == resident(second)
+    everything = resident(launcher, first, engine, second)
+    assert daemon.combined()[MEMORY + '{site="a"}'] == everything
+    assert daemon.scrape("/metrics/view/size") == {'size_bytes{site="a"}': everything}
+    own = daemon.scrape("/-/metrics")[MEMORY]
+    assert own == pytest.approx(daemon.memory_kib("VmRSS") * 1024, rel=0.5)
+
+
+def test_descriptors_and_start_time(writer, serve):
+    older = writer().count("c")
+    newer = writer().count("c")
+    newer.run("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))")
+    scrape = serve(process_metrics="application").scrape()
+    assert scrape["process_open_fds"] == sum(len(os.listdir(f"/proc/{one.pid}/fd")) for one in (older, newer))
+    assert scrape["process_max_fds"] == 100
+    theirs = older.run("result = prometheus_client.REGISTRY.get_sample_value('process_start_time_seconds')")
+    assert scrape["process_start_time_seconds"] == pytest.approx(theirs, abs=1.5)
+
+
+def test_ranks_from_a_label(writer, serve):
+    front = writer().count("c", labels={"engine": "0"}).count("c", labels={"engine": "1"})
+    back = grow(writer().count("c", labels={"engine": "1"}), 30)
+    scrape = serve(process_metrics="application", profile="none", layout={"ranks_from_label": "engine"}).scrape()
+    assert {series: value for series, value in scrape.items() if series.startswith(MEMORY)} == {
+        MEMORY: resident(front), MEMORY + '{engine="1"}': resident(back)}
+
+
+@pytest.mark.concurrent
+def test_cpu_time_outlasts_workers_and_counts_a_waited_for_child_once(writer, serve):
+    steady, leaving = writer().count("c"), writer().count("c")
+    leaving.run(burn(0.5))
+    daemon = serve(process_metrics="application")
+    seen = []
+    with Repeating(lambda: seen.append(daemon.scrape()[CPU])):
+        leaving.kill()
+        steady.run(f"""
+signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+if declared.setdefault("child", os.fork()) == 0:
+    exec({burn(0.5)!r})
+    signal.pause()""")
+        wait_for(lambda: seen[-1] >= 0.95)
+        steady.run("os.kill(declared['child'], signal.SIGKILL); os.waitpid(declared['child'], 0)")
+        wait_for(lambda: daemon.scrape()[MEMORY] == resident(steady))
+    assert seen == sorted(seen) and seen[-1] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("where", ["other_id", "other_namespace"])
+def test_a_writer_whose_id_is_not_its_pid(writer, serve, where):
+    if where == "other_namespace":
+        require_root()
+    one = (writer(id="web") if where == "other_id" else writer(prefix=OWN_PIDS)).count("c")
+    daemon = serve(process_metrics="application")
+    assert daemon.scrape()[MEMORY] == resident(one)
+    daemon.expect_findings()
+
+
+def test_absent_with_a_finding_where_processes_are_hidden(writer, serve):
+    require_root()
+    writer().count("c")
+    daemon = serve(process_metrics="application", prefix=OWN_PIDS)
+    assert not [series for series in daemon.scrape("/metrics") if series.startswith("process_")]
+    daemon.expect_findings("processes_unseen")
+
+
+def test_off_by_default_and_switched_by_a_reload(writer, serve, configure):
+    one = writer().count("c")
+    daemon = serve()
+    assert daemon.scrape() == {"c_total": 1}
+    configure(process_metrics="application")
+    assert daemon.reload()
+    wait_for(lambda: daemon.scrape().get(MEMORY) == resident(one))
+    configure()
+    assert daemon.reload()
+    wait_for(lambda: daemon.scrape() == {"c_total": 1})
+
+
+def test_a_family_in_the_shards_keeps_its_name(writer, serve):
+    writer().set(MEMORY, 7)
+    scrape = serve(process_metrics="application").scrape("/metrics")
+    assert scrape[MEMORY] == 7 and CPU in scrape
