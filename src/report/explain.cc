@@ -6,8 +6,8 @@
 
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/lines.h"
-#include "multiproc/report/status.h"
 #include "multiproc/merge/suggestions.h"
+#include "multiproc/report/status.h"
 #include "rank_trace.h"
 #include "selection.h"
 
@@ -198,7 +198,8 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
       related.push_back(ToJson(finding));
   }
   if (const Status matched = query.status(); !matched) return matched.error();
-  const auto suggestions = matching.empty() ? merge::SuggestFamilies(query.name(), reading.ranks) : std::vector<std::string>();
+  const auto suggestions =
+      matching.empty() ? merge::SuggestFamilies(query.name(), reading.ranks) : std::vector<std::string>();
   return json::value(json::object{{"metric", query.name()},
                                   {"found", !matching.empty()},
                                   {"families", std::move(families)},

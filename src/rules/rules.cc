@@ -68,7 +68,8 @@ Policy RuleSet::For(const std::string& exposed_name, Type type, Mode written) co
   Policy policy{.is_gauge = type == Type::kGauge};
   std::vector<const Rule*> matching;
   for (const Rule& rule : rules) {
-    if (!rule.FitsMode(policy.is_gauge ? std::optional(written) : std::nullopt) || !GlobMatches(rule.match, exposed_name))
+    if (!rule.FitsMode(policy.is_gauge ? std::optional(written) : std::nullopt) ||
+        !GlobMatches(rule.match, exposed_name))
       continue;
     matching.push_back(&rule);
     if (!rule.series) Apply(rule, policy);

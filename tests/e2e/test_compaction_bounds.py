@@ -19,7 +19,8 @@ def gauge_files(root):
 
 @pytest.mark.parametrize("rule, value, files", [
     ({"within_rank": "livemax"}, 3, 1), ({"drop": True}, None, 1), ({"within_rank": "max"}, 8, 2),
-    ({"within_rank": "min"}, 0, 2), ({"within_rank": "sum"}, 16, 3), ({"within_rank": "live", "drop_labels": ["pid"]}, 3, 1)])
+    ({"within_rank": "min"}, 0, 2), ({"within_rank": "sum"}, 16, 3),
+    ({"within_rank": "live", "drop_labels": ["pid"]}, 3, 1)])
 def test_shards_that_no_longer_matter_go(writer, configure, root, rule, value, files):
     for held in 0, 5, 0, 8, 0:
         writer().set("g", held, "all").kill()
@@ -59,7 +60,8 @@ def test_no_later_value_of_a_live_writer_shows_what_went(writer, configure, root
     held = {(name, n): [] for name in folds for n in "12"}
     for dead in range(12):
         values = {series: chance.choice([0, 0, 1, 4, 9]) for series in chance.sample(sorted(held), 2)}
-        shards.write(root / f"gauge_all_w{dead}.db", *(shards.gauge(name, v, {"n": n}) for (name, n), v in values.items()))
+        entries = [shards.gauge(name, value, {"n": n}) for (name, n), value in values.items()]
+        shards.write(root / f"gauge_all_w{dead}.db", *entries)
         for series, value in values.items():
             held[series].append(value)
     live = writer()

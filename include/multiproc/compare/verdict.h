@@ -17,7 +17,7 @@ struct Merges {
   History by_writer;      ///< Each live writer's own value of each engine gauge.
   rules::RuleSet rules;
   std::map<std::string, Mode> written_as;  ///< Of each gauge.
-  std::set<std::string> sample_names;  ///< All that the shards hold, served or not.
+  std::set<std::string> sample_names;      ///< All that the shards hold, served or not.
   bool has_dead_writers = false;
   bool read_whole = true;  ///< Otherwise what seems to be in no shard may be in one that we cannot read.
 };

@@ -65,7 +65,7 @@ struct Metric {
   boost::unordered_flat_map<const Shard*, Holding> holders;
   const Shard* newest_holder = nullptr;
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
-  std::set<std::string> removed_labels;  ///< Those of its reduction's `names` that some key has had.
+  std::set<std::string> removed_labels;                   ///< Those of its reduction's `names` that some key has had.
   std::size_t cells = 0;
   std::uint64_t cells_serial = 0;  ///< Changes with the set of cells.
   /// While it is set, some holders have a stub in place of their entries, so its values are of no use.
