@@ -49,7 +49,7 @@ class Judge {
 
   snapshot::Shards TakeNeeded() {
     for (const Series& series : series_ | std::views::values) {
-      if (series.best != nullptr && !(series.best_value == 0 && series.outlasts_zero)) needed_.insert(series.best);
+      if (series.best != nullptr && (series.best_value != 0 || !series.outlasts_zero)) needed_.insert(series.best);
     }
     return std::move(needed_);
   }

@@ -130,13 +130,15 @@ Status Transaction::Recheck(const process::MappingScan* mappings,
 
 Status Transaction::Fold(const Limits& limits, const process::MappingScan* mappings) {
   // Doubling keeps the rounds few where the file system shows room that a quota denies.
-  for (std::size_t least_shards = 1;; least_shards *= 2) {
+  for (std::size_t least_shards = 1;;) {
+    const std::size_t deleted = workspace_.CountDeleted();
     const Result<std::string> bytes = Gather(limits, mappings);
     if (!bytes) return bytes.error();
     if (retired_.empty()) return {};
-    Status written = WriteArchive(*bytes);
+    Status written = WriteArchive(*bytes, deleted);
+    if (!written && written.error().cause == Cause::kKeepsChanging) continue;
     if (written || !IsFull(written.error())) return written;
-    if (!MakeRoom(bytes->size(), least_shards)) {
+    if (!MakeRoom(bytes->size(), std::exchange(least_shards, 2 * least_shards))) {
       return written.error().Reworded(
           fmt::format("{}; free {} and one inode there", written.error().message, HumanBytes(bytes->size())));
     }
@@ -163,8 +165,8 @@ Result<std::string> Transaction::Gather(const Limits& limits, const process::Map
   return bytes;
 }
 
-Status Transaction::WriteArchive(const std::string& bytes) {
-  const auto allocated = workspace_.Commit(batch_, bytes);
+Status Transaction::WriteArchive(const std::string& bytes, std::size_t deleted) {
+  const auto allocated = workspace_.Commit(batch_, bytes, deleted);
   if (!allocated) return allocated.error();
   NoteArchive(*allocated);
   return {};

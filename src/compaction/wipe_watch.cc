@@ -65,4 +65,9 @@ bool WipeWatch::WasDeleted(int directory, const std::string& name) {
   return watched_[directory].deleted.contains(name);
 }
 
+std::size_t WipeWatch::CountDeleted(int directory) {
+  Drain();
+  return watched_[directory].deleted.size();
+}
+
 }  // namespace multiproc::compaction

@@ -130,10 +130,12 @@ Result<std::uint64_t> Workspace::WriteDraft(const FileStatus& model, const std::
   return status ? status->allocated : bytes.size();
 }
 
-Result<std::uint64_t> Workspace::Commit(const Batch& batch, const std::string& bytes) const {
+Result<std::uint64_t> Workspace::Commit(const Batch& batch, const std::string& bytes, std::size_t deleted) const {
   const auto publish = [&]() -> Status {
     // The sources' new names must reach the disk before the seal that covers them.
     if (Status synced = Sync(); !synced) return synced;
+    wipes_->AwaitCalm(watch_, [] {});
+    if (CountDeleted() > deleted) return Error{"shards are being deleted in " + path_, Cause::kKeepsChanging};
     if (!batch.old_archive) return Rename(kDraft, batch.archive_name);
     if (!OpenUnused(batch.archive_name, batch.old_archive->file.id))
       return Error{fmt::format("something else is using {}/{}", path_, batch.archive_name)};

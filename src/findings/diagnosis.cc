@@ -123,6 +123,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
     findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
   CheckProfile(observation, findings);
   CheckUsage(observation, findings);
+  for (const auto& [path, deleted] : refreshed.deleted) CheckDeletions(deleted, {}, path, findings);
   CheckModesAndRules(observation, findings);
   const bool from_label = !observation.ranks.empty() && observation.ranks.front().from_label;
   for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);

@@ -26,8 +26,10 @@ struct Suspicion {
   std::string_view otherwise;  ///< Other modes that may be meant.
 };
 
-/// From 2001 to 2286. The latest time of all, or the earliest, may well be a dead writer's.
-bool IsUnixTime(double value) { return value >= 1e9 && value < 1e10; }
+/// From 2001 to a year from now. The latest time of all, or the earliest, may well be a dead writer's.
+bool IsUnixTime(double value, std::string_view metric) {
+  return value >= 1e9 && value < WallSeconds() + 3.2e7 && metric.find("bytes") == std::string_view::npos;
+}
 
 std::size_t CountDead(const Writers& writers) {
   return std::ranges::count_if(writers, [](const Held& held) { return held.shard->dead(); });
@@ -63,7 +65,7 @@ std::optional<Suspicion> SuspectSum(const Writers& writers) {
                    {Fold::kSum, true}};
 }
 
-std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold) {
+std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold, std::string_view metric) {
   const auto beats = [fold](const Held* one, const Held& other) {
     return one == nullptr || (fold == Fold::kMin ? other.value < one->value : other.value > one->value);
   };
@@ -73,10 +75,11 @@ std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold) {
     const Held*& best = held.shard->dead() ? dead : live;
     if (!std::isnan(held.value) && beats(best, held)) best = &held;
   }
-  if (dead == nullptr || live == nullptr || !beats(live, *dead) || IsUnixTime(dead->value)) return std::nullopt;
+  if (dead == nullptr || live == nullptr || !beats(live, *dead) || IsUnixTime(dead->value, metric)) return std::nullopt;
   return Suspicion{fmt::format("it stays at {}, from {}, whose writer has ended; the live writers give {}", dead->value,
                                dead->shard->file_name, live->value),
-                   {fold, true}};
+                   {fold, true},
+                   fold == Fold::kMin && dead->value == 0 ? " If forks never set it, choose max." : ""};
 }
 
 bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
@@ -84,22 +87,22 @@ bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
          std::ranges::count(process::AncestorsOf(child.process->pid), parent.process->pid) > 0;
 }
 
-/// A 0 that was set looks the same on disk, so it takes more: no fork has set the gauge, and the 0 is from a fork, a
-/// dead writer, or among times.
-std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode) {
+/// A 0 that was set looks the same on disk, so it takes more: no fork has set the gauge, and the 0 is from a live fork,
+/// or among times.
+std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode, std::string_view metric) {
   Writers writers;
   std::ranges::copy_if(all, std::back_inserter(writers),
                        [&](const Held& held) { return !mode.live || !held.shard->dead(); });
   const auto is_set = [](const Held& held) { return held.value != 0; };
-  const auto setter = std::find_if(writers.rbegin(), writers.rend(), is_set);
+  const auto setter = std::ranges::find_if(writers.rbegin(), writers.rend(), is_set);
   if (setter == writers.rend() || setter == writers.rbegin() ||
       std::ranges::any_of(writers, [](const Held& held) { return held.value < 0; }))
     return std::nullopt;
   const auto is_its_rival = [&](const Held& held) {
     return is_set(held) && held.shard != setter->shard && !held.shard->dead();
   };
-  const auto is_unset = [&](const Held& held) { return held.shard->dead() || IsForkOf(*held.shard, *setter->shard); };
-  if (!IsUnixTime(setter->value) &&
+  const auto is_unset = [&](const Held& held) { return IsForkOf(*held.shard, *setter->shard); };
+  if (!IsUnixTime(setter->value, metric) &&
       (std::ranges::any_of(writers, is_its_rival) || std::none_of(writers.rbegin(), setter, is_unset)))
     return std::nullopt;
   return Suspicion{fmt::format("it is 0, though {} has {}: a forked process starts again from 0, and that wins",
@@ -107,13 +110,13 @@ std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode) {
                    {Fold::kMax, mode.live}};
 }
 
-std::optional<Suspicion> Suspect(const Writers& writers, Mode mode) {
+std::optional<Suspicion> Suspect(const Writers& writers, Mode mode, std::string_view metric) {
   if (mode.fold == Fold::kMin) {
-    if (auto suspicion = SuspectZeroOfFork(writers, mode)) return suspicion;
+    if (auto suspicion = SuspectZeroOfFork(writers, mode, metric)) return suspicion;
   }
   if (mode.fold == Fold::kAll) return SuspectPile(writers);
   if (mode.fold == Fold::kSum) return SuspectSum(writers);
-  return mode.live ? std::nullopt : SuspectPinned(writers, mode.fold);
+  return mode.live ? std::nullopt : SuspectPinned(writers, mode.fold, metric);
 }
 
 /// The writers of each series that no rule decides.
@@ -160,7 +163,7 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
     if (mode.fold == Fold::kMostRecent || (mode.fold != Fold::kMin && (mode.live || !has_dead))) continue;
 
     for (const auto& [slot, writers] : WritersBySlot(*snapshot.Find(family.name(), Type::kGauge), policy)) {
-      if (const auto suspicion = Suspect(writers, mode)) {
+      if (const auto suspicion = Suspect(writers, mode, family.name())) {
         findings.push_back(Describe(family.name(), written, *suspicion));
         break;
       }

@@ -76,7 +76,7 @@ class RuleOnFamily {
 
   /// Under label matchers, it takes the policy of a series that they match.
   bool FindSeries() {
-    if (!rule_.series || !has_all_its_labels() || rule_.series->Mentions("pid")) return true;
+    if (!rule_.series || !has_all_its_labels() || (family_.is_gauge() && rule_.series->Mentions("pid"))) return true;
     const auto matches = [this](const auto& label_set) { return rule_.series->Match(label_set.first); };
     const auto found = std::ranges::find_if(metric_.label_sets, matches);
     if (found == metric_.label_sets.end()) return false;
@@ -110,14 +110,17 @@ class RuleOnFamily {
 std::string Suggest(std::string_view wanted, std::span<const merge::MergedRank> ranks) {
   std::string words(wanted);
   std::erase_if(words, [](char c) { return c == '*' || c == '?'; });
-  const std::vector<std::string> names = merge::SuggestFamilies(words, ranks);
+  std::vector<std::string> names = merge::SuggestFamilies(words, ranks);
+  // It may be the name of a sample.
+  if (names.empty() && (words.ends_with("_bucket") || words.ends_with("_count") || words.ends_with("_sum")))
+    names = merge::SuggestFamilies(words.substr(0, words.rfind('_')), ranks);
   return names.empty() ? "" : fmt::format("; did you mean {}?", names.front());
 }
 
 /// Why each part of a rule does nothing.
 std::vector<std::string> IdleParts(const Rule& rule, const RuleUse& use, std::span<const merge::MergedRank> ranks) {
   if (use.reach != Reach::kSeries && IsForAll(rule)) return {};
-  if (use.reach == Reach::kNothing) return {"no metric has such a name" + Suggest(rule.match, ranks)};
+  if (use.reach == Reach::kNothing) return {"no metric in the shards has such a name" + Suggest(rule.match, ranks)};
   if (use.reach != Reach::kSeries) return {"it matches nothing: " + use.miss};
 
   std::vector<std::string> parts;

@@ -106,6 +106,31 @@ class RowAdder {
   std::uint32_t additions_ = 0;
 };
 
+/// For each row that a rule with matchers treats. Series with different rules may meet in one, once a label is dropped.
+/// Then a rule with matchers beats the family's, and the first labels the rest.
+std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> holders, const Treatments& treatments,
+                                                        const Engines& engines, std::span<const std::uint32_t> row_of,
+                                                        std::span<const std::uint32_t> additions) {
+  std::map<std::uint32_t, std::uint32_t> places;
+  std::map<std::uint32_t, const Labels*> chosen_for;
+  auto addition = additions.begin();
+  for (const Holder& holder : holders) {
+    for (const std::uint32_t entry : holder.holding->entries) {
+      const Labels& labels = StoredLabels(*holder.shard, entry);
+      const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(labels));
+      const Treatment& treatment = treatments.all()[place];
+      if (!MakesRow(RoleOf(*holder.shard, treatment, engines), treatment)) continue;
+      const std::uint32_t row = row_of[*addition++];
+      if (place == 0) continue;
+      const Labels*& first = chosen_for[row];
+      if (first != nullptr && *first <= labels) continue;
+      first = &labels;
+      places[row] = place;
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced)
@@ -128,6 +153,10 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
   layout_ = built.layout;
 
   recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
+  if (treatments_.size() > 1) {
+    for (const auto& [row, place] : ChooseTreatments(holders, treatments, source.engines, built.row_of, additions))
+      recipes_[row] = {.others = {.fixed = Folding(treatments_[place].mode.fold)}, .treatment = place};
+  }
   BorrowedTimes borrowed(source.snapshot);
   auto addition = additions.begin();
   for (const auto& [shard, holding, engine] : holders) {

@@ -15,8 +15,7 @@ std::set<RankId> RanksOf(const snapshot::Shard* shard, const snapshot::Snapshot&
 
 }  // namespace
 
-process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId rank, process::Scanner& scanner,
-                                    bool can_wait) {
+void WriterFinder::RequestScan(const snapshot::Snapshot& snapshot, process::Scanner& scanner, bool can_wait) {
   const std::uint64_t next = scanner.next_number();
   const auto known = std::exchange(first_scans_, {});
   for (const snapshot::Shard* shard : snapshot.unfixed) {
@@ -26,7 +25,11 @@ process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId r
   }
   if (std::ranges::any_of(first_scans_, [&](const auto& first) { return first.second == next; }))
     can_wait ? scanner.Await(next, Clock::now() + std::chrono::seconds(10)) : scanner.ScanInBackground();
+}
 
+process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId rank, process::Scanner& scanner,
+                                    bool can_wait) {
+  RequestScan(snapshot, scanner, can_wait);
   const auto scan = scanner.latest();
   process::Writers writers;
   std::set<RankId> doubtful;

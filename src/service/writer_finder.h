@@ -15,6 +15,8 @@ class WriterFinder {
   process::Writers Find(const snapshot::Snapshot& snapshot, RankId rank, process::Scanner& scanner, bool can_wait);
 
  private:
+  void RequestScan(const snapshot::Snapshot& snapshot, process::Scanner& scanner, bool can_wait);
+
   /// For each shard whose id does not lead to its writer, the first scan that should show that.
   std::map<FileId, std::uint64_t> first_scans_;
 };

@@ -16,12 +16,15 @@ using namespace std::chrono_literals;
 constexpr auto kRemembered = 1h;
 /// With no writer alive, deletions this recent may be the start of a wipe.
 constexpr auto kWipeUnderWay = 2s;
+/// Another tool deletes what it has folded within this time.
+constexpr auto kForeignFolding = 5s;
 
 /// Its liveness may date from before the events that came with the deletion.
 bool IsInUse(const TrackedShard& shard, const watch::Touch& last) {
   if (shard.liveness != Liveness::kAlive) return false;
   if (shard.process) return !process::HasEnded(*shard.process);
-  return shard.held || !(last.closed || NeedsReading(shard.state));
+  if (shard.held) return liveness::ProbeLease(shard.held) != liveness::Lease::kFree;
+  return !last.closed && !NeedsReading(shard.state);
 }
 
 bool HasOlderShards(const Index& index) {
@@ -44,68 +47,98 @@ bool DeletionLog::NoteDeparture(const TrackedShard& shard, const watch::Touch& l
   return kept;
 }
 
-void DeletionLog::NoteNothingKept() {
-  for (auto& [file, loss] : losses_) loss.kept = false;
+void DeletionLog::NoteArchive(const TrackedShard& archive, Clock::time_point now) {
+  if (!has_started_ || archive.entries.size() == 0) return;
+  if (archive.seal.empty()) {
+    foreign_writes_[archive.name.type] = now;
+  } else {
+    newly_sealed_.insert(archive.name.type);
+  }
+}
+
+void DeletionLog::NoteDropped() {
+  has_dropped_ = true;
   summary_.all_kept = false;
 }
 
-bool DeletionLog::Close() {
-  std::erase_if(unsettled_, [](const auto& loss) { return !loss.second.last.unlinked; });
+bool DeletionLog::Keeps(const FileId& file) const {
+  const auto loss = losses_.find(file);
+  return loss != losses_.end() && loss->second.kept;
+}
+
+std::optional<Remains> DeletionLog::Close(const Index& index) {
+  // Shards that went with their directory matter only if another takes its place.
+  std::erase_if(unsettled_, [](const auto& loss) { return !loss.second.last.unlinked && !loss.second.in_use; });
+  for (Loss& loss : unsettled_ | std::views::values) {
+    loss.kept = loss.kept && loss.last.unlinked;
+    loss.since = Clock::now();
+  }
   losses_.merge(unsettled_);
-  return AnyInUse();
+  CheckWriters(index);
+  if (!AnyInUse()) return std::nullopt;
+  Remains remains;
+  for (const Loss& loss : losses_ | std::views::values) {
+    remains.has_kept = remains.has_kept || loss.kept;
+    if (loss.in_use && loss.process) remains.writers.insert(*loss.process);
+    if (loss.last.unlinked) Count(loss, remains.deleted);
+  }
+  return remains;
 }
 
 void DeletionLog::Inherit(DeletionLog& closed) {
-  for (auto& [file, loss] : closed.losses_) loss.last.unlinked = true;
-  unsettled_.merge(closed.losses_);
+  losses_.merge(closed.losses_);
   has_departures_ = true;
 }
 
 /// Compaction renames a shard, replaces the archive, and only then unlinks the shard. All three may be news at once.
 /// Other tools fold shards into their archives without a sign.
-bool DeletionLog::IsFolded(const Loss& loss, const TrackedShards& archives) {
+bool DeletionLog::IsFolded(const Loss& loss, Clock::time_point now) const {
   const bool may_be_ours = !loss.last.unlinked || shard::ParseRetiredId(loss.name.id);
-  return !loss.in_use && std::ranges::any_of(archives, [&](const TrackedShard* archive) {
-    if (archive->deleted || archive->name.type != loss.name.type) return false;
-    return (may_be_ours && NeedsReading(archive->state)) ||
-           (archive->state != ShardState::kNew && archive->seal.empty());
-  });
+  const auto foreign = foreign_writes_.find(loss.name.type);
+  return !loss.in_use && ((may_be_ours && newly_sealed_.contains(loss.name.type)) ||
+                          (foreign != foreign_writes_.end() && now < foreign->second + kForeignFolding));
 }
 
-std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& archives,
-                                               const TrackedShards& kept, Clock::time_point now) {
-  const bool has_departures = std::exchange(has_departures_, false);
-  if (!has_departures && (now < next_check_ || (losses_.empty() && summary_.count == 0))) return {};
-  next_check_ = now + 500ms;
-
+bool DeletionLog::JudgeDepartures(const Index& index, Clock::time_point now, std::vector<TrackedShard*>& unwanted) {
+  if (unsettled_.empty()) return false;
   // A file that takes another's name without an unlink is a copy of it, as on overlayfs.
   std::set<std::string_view> new_names;
   for (const snapshot::Shard* shard : index.unfixed()) {
-    if (!unsettled_.empty() && shard->state == ShardState::kNew) new_names.insert(shard->file_name);
+    if (shard->state == ShardState::kNew) new_names.insert(shard->file_name);
   }
-  std::vector<TrackedShard*> unwanted;
-  bool is_replaced = false;
+  bool any = false;
   for (auto& [file, loss] : std::exchange(unsettled_, {})) {
     TrackedShard* shard = index.Find(file);
     if (shard != nullptr && !shard->deleted) continue;  // It has come back.
-    if (IsFolded(loss, archives) || (!loss.last.unlinked && new_names.contains(loss.file_name))) {
-      is_replaced = true;
+    if (IsFolded(loss, now) || (!loss.last.unlinked && new_names.contains(loss.file_name))) {
+      any = true;
       if (shard != nullptr) unwanted.push_back(shard);
     } else {
       loss.since = now;
       losses_[file] = std::move(loss);
     }
   }
+  return any;
+}
+
+std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& kept, Clock::time_point now) {
+  std::vector<TrackedShard*> unwanted;
+  const bool has_successor = JudgeDepartures(index, now, unwanted);
+  newly_sealed_.clear();
+  has_started_ = true;
+  const bool has_departures = std::exchange(has_departures_, false);
+  if (!has_departures && (now < next_check_ || (losses_.empty() && summary_.count == 0))) return unwanted;
+  next_check_ = now + 500ms;
   CheckWriters(index);
 
   if (has_departures) {
     last_departure_ = now;
-    emptied_ = !is_replaced && !HasOlderShards(index) &&
-               std::ranges::all_of(archives, [](const TrackedShard* archive) { return archive->deleted; });
+    emptied_ = !has_successor && !HasOlderShards(index);
   }
   // A server that clears up as it stops leaves a plain reset too. What is being kept of it stays.
   if (emptied_ && !AnyInUse() && (has_departures || kept.empty())) {
     losses_.clear();
+    has_dropped_ = false;
     unwanted.assign(kept.begin(), kept.end());
   }
   Summarise(index, now);
@@ -131,14 +164,16 @@ void DeletionLog::Summarise(const Index& index, Clock::time_point now) {
     const Loss& loss = entry.second;
     return now > loss.since + kRemembered && !(loss.in_use && (loss.process || loss.kept));
   });
-  summary_ = {.all_kept = true};
+  summary_ = {.all_kept = !has_dropped_};
   if (now < last_departure_ + kWipeUnderWay && !AnyInUse() && index.shard_tally()[Liveness::kAlive] == 0) return;
-  for (const auto& [file, loss] : losses_) {
-    if (summary_.in_use == 0) summary_.example = loss.file_name;
-    ++summary_.count;
-    summary_.in_use += loss.in_use ? 1 : 0;
-    summary_.all_kept = summary_.all_kept && loss.kept;
-  }
+  for (const Loss& loss : losses_ | std::views::values) Count(loss, summary_);
+}
+
+void DeletionLog::Count(const Loss& loss, snapshot::Deletions& deletions) {
+  if (deletions.in_use == 0) deletions.example = loss.file_name;
+  ++deletions.count;
+  deletions.in_use += loss.in_use ? 1 : 0;
+  deletions.all_kept = deletions.all_kept && loss.kept;
 }
 
 }  // namespace multiproc::store

@@ -132,13 +132,14 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   const std::size_t allowance = memory_.Allowance();
   index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
   ApplyTouches(request);
-  SettleDeletions(request.now);
+  SettleDeletions(pass);
   pass.outcome.may_have_new_writers = !to_read_.empty() || !request.touches.empty();
   ApplyScan(request);
   VisitAll(to_read_, pass);
+  // The application's own collector opens every shard, so these probes wait until someone wants the result. But a
+  // shard that is to outlast its name must be held at once.
+  if (to_be_served || options_->keep_deleted) VisitAll(to_probe_, pass);
   if (to_be_served) {
-    // The application's own collector opens every shard, so these probes wait until someone wants the result.
-    VisitAll(to_probe_, pass);
     if (options_->probe_liveness) CheckWriters(pass);
     ReadUnfixed(pass);
   }
@@ -307,6 +308,7 @@ void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass)
     const ShardStep step = StepOf(shard, closed ? ShardEvent::kFoundClosed : ShardEvent::kFoundOpen);
     const bool reads = step.action != ShardAction::kNone;
     Set(shard, reads ? shard.state : step.next, writer);
+    if (!IsFixed(step.next) && !pass.request.directory.remote) Hold(shard, file);
     if (reads) Read(shard, file, step, pass);
     if (reads || purpose == Purpose::kProbe) return;
   }
@@ -355,10 +357,7 @@ void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardSt
   Set(shard, step.next,
       liveness::Next(shard.writer, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
   // Only reads are sure to show another host's writes.
-  if (!IsFixed(step.next) && !pass.request.directory.remote) {
-    Loader::Map(shard, file);
-    Hold(shard, file);
-  }
+  if (!IsFixed(step.next) && !pass.request.directory.remote) Loader::Map(shard, file);
   seals_.NoteRead(shard);
   // On a full disk an archive grows in place, and its seal may then cover a name that the tree has not heard of yet.
   if (!shard.seal.empty() && pass.request.has_changed(shard.file.id)) pass.outcome.misplaced.push_back(shard.file_name);

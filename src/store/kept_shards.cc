@@ -43,16 +43,25 @@ void DirectoryRefresher::Depart(TrackedShard& shard, const watch::Touch& last) {
   Send(shard, ShardEvent::kChanged);
 }
 
-bool DirectoryRefresher::Close() { return deletions_.Close(); }
+std::optional<Remains> DirectoryRefresher::Close() {
+  std::optional<Remains> remains = deletions_.Close(index_);
+  for (TrackedShard* shard : TrackedShards(kept_)) {
+    if (remains && !IsSum(*shard) && !deletions_.Keeps(shard->file.id)) Release(*shard);
+  }
+  return remains;
+}
 
 void DirectoryRefresher::Inherit(DirectoryRefresher& closed) {
   for (TrackedShard* shard : TrackedShards(closed.kept_)) {
-    if (!IsSum(*shard) && !closed.deletions_.Has(shard->file.id)) continue;
+    if (index_.Find(shard->file.id) != nullptr) continue;
     snapshot::Entries entries = Translate(*shard, index_.catalog());
     closed.Send(*shard, ShardEvent::kChanged);
     Adopt(closed.Release(*shard), std::move(entries));
   }
   deletions_.Inherit(closed.deletions_);
+  for (const auto& [file, shard] : index_.shards()) {
+    if (!shard->deleted) deletions_.NoteArrival(file);
+  }
 }
 
 void DirectoryRefresher::Hold(TrackedShard& shard, const UniqueFd& file) const {
@@ -63,15 +72,26 @@ void DirectoryRefresher::Hold(TrackedShard& shard, const UniqueFd& file) const {
   if (copy && std::cmp_less(copy->get(), process::DescriptorLimit() / 2)) shard.held = std::move(*copy);
 }
 
-void DirectoryRefresher::SettleDeletions(Clock::time_point now) {
-  for (TrackedShard* shard : deletions_.Settle(index_, seals_.archives(), kept_, now)) Release(*shard);
+void DirectoryRefresher::SettleDeletions(Pass& pass) {
+  for (TrackedShard* archive : seals_.archives()) {
+    if (archive->deleted) continue;
+    const bool is_news = NeedsReading(archive->state);
+    if (is_news) Visit(*archive, Purpose::kProbe, pass);
+    // Without events, or while a tool keeps it open, it may change at any time.
+    if (is_news ? !NeedsReading(archive->state) : !IsFixed(archive->state) && archive->seal.empty())
+      deletions_.NoteArchive(*archive, pass.request.now);
+  }
+  if (!pass.outcome.misplaced.empty()) return;
+
+  for (TrackedShard* shard : deletions_.Settle(index_, kept_, pass.request.now)) Release(*shard);
   if (options_->keep_deleted || kept_.empty()) return;
   for (TrackedShard* shard : TrackedShards(kept_)) Release(*shard);
-  deletions_.NoteNothingKept();
+  deletions_.NoteDropped();
 }
 
 /// It stands in for a read where there is no file, since the rules may have changed.
 void DirectoryRefresher::RestateKept(TrackedShard& shard) {
+  if (!shard.entries.left_out.empty()) deletions_.NoteDropped();
   snapshot::Entries entries = Translate(shard, index_.catalog());
   const std::size_t count = entries.size();
   index_.Replace(shard, std::move(entries), count);
@@ -82,8 +102,10 @@ void DirectoryRefresher::RestateKept(TrackedShard& shard) {
 void DirectoryRefresher::FoldKept() {
   std::map<Type, std::vector<TrackedShard*>> finished;
   for (TrackedShard* shard : kept_) {
-    if (!IsSum(*shard) && (IsFixed(shard->state) || (shard->is_gauge() && shard->dead())))
-      finished[shard->name.type].push_back(shard);
+    if (!deletions_.is_settled() || IsSum(*shard) || seals_.Covers(shard->seal)) continue;
+    if (!IsFixed(shard->state) && (!shard->is_gauge() || !shard->dead())) continue;
+    if (!shard->entries.left_out.empty()) deletions_.NoteDropped();
+    finished[shard->name.type].push_back(shard);
   }
   for (auto& [type, shards] : finished) {
     const std::size_t count = shards.size();

@@ -1,5 +1,6 @@
 #include "multiproc/store/seals.h"
 
+#include <algorithm>
 #include <set>
 
 #include "multiproc/shard/archive.h"
@@ -19,6 +20,10 @@ void Seals::Remove(TrackedShard& shard) {
 
 void Seals::NoteRead(TrackedShard& shard) {
   if (archives_.contains(&shard) || retired_.contains(&shard)) changed_ = true;
+}
+
+bool Seals::Covers(const std::string& batch) const {
+  return !batch.empty() && std::ranges::any_of(retired_, [&](const auto& retired) { return retired.second == batch; });
 }
 
 std::vector<std::pair<TrackedShard*, ShardEvent>> Seals::TakeEvents() {

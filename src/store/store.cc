@@ -113,12 +113,7 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
       if (attempt <= 4 || Clock::now() <= deadline) continue;
       progress.status = Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
     }
-    if (progress.status && progress.wants_scan) {
-      if (!await_scans_) scanner_.ScanInBackground();
-      // A visitor may have had the scan made already.
-      if (std::exchange(may_scan, false) && (scanner_.next_number() > next_scan || scanner_.ScanIfDue(request.now)))
-        continue;
-    }
+    if (ScanFor(progress, request, next_scan, may_scan)) continue;
 
     tree.lock();
     if (progress.status && root_changes_left > 0) {
@@ -131,6 +126,14 @@ Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
     }
     return Conclude(overview, request, std::move(progress.status));
   }
+}
+
+/// Returns whether there is a new scan to refresh by. `first_scan` was the next when the refresh began.
+bool Store::ScanFor(const Progress& progress, const Request& request, std::uint64_t first_scan, bool& may_scan) {
+  if (!progress.status || !progress.wants_scan) return false;
+  if (!await_scans_) scanner_.ScanInBackground();
+  // A visitor may have had the scan made already.
+  return std::exchange(may_scan, false) && (scanner_.next_number() > first_scan || scanner_.ScanIfDue(request.now));
 }
 
 void Store::Discover(const Request& request) {
@@ -155,7 +158,8 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
     if (!alone && tree_.has_leavers() && std::unique_lock(arrangement_mutex_, std::try_to_lock)) tree_.ForgetLeavers();
     FollowRoot(request.now);
     const Status synced = tree_.Sync(request.only.value_or(std::nullopt), deadline);
-    if (tree_.is_rearranged() && !alone) continue;
+    const auto must_leave = [this](const auto& closed) { return MustLeave(closed.second); };
+    if (!alone && (tree_.is_rearranged() || std::ranges::any_of(closed_, must_leave))) continue;
     watch::Changes changes = tree_.TakeChanges();
     if (alone) Rearrange(changes, departed);
     Distribute(std::move(changes), synced);
@@ -199,16 +203,8 @@ void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry
     MoveTouch(move);
     DirectoryRefresher::Apply(move, refresher_of(move.from), refresher_of(move.to));
   }
-  for (const watch::DirectoryId id : std::exchange(changes.departed, {})) {
-    auto node = entries_.extract(id);
-    if (!node) continue;
-    std::unique_ptr<Entry>& entry = departed.emplace_back(std::move(node.mapped()));
-    if (entry->info != nullptr && entry->refresher.Close()) {
-      auto& [path, closed] = closed_[entry->info->rank];
-      path = entry->info->path;
-      std::swap(closed, entry);
-    }
-  }
+  for (const watch::DirectoryId id : std::exchange(changes.departed, {})) Close(id, departed);
+  HandOver(departed);
   changes.directories_changed = true;
   ++changes_;
 }
@@ -247,6 +243,9 @@ void Store::Publish(const Status& synced) {
   for (const watch::Directory& directory : found.directories()) {
     if (directory.in_layout) overview->directories.push_back(static_cast<const DirectoryInfo&>(directory));
   }
+  for (const auto& [rank, closed] : closed_) {
+    if (rank && closed.remains.has_kept && !found.directories().empty()) overview->directories.push_back(closed.info);
+  }
   std::ranges::stable_sort(overview->directories, {}, &DirectoryInfo::rank);
   overview->status = synced ? CheckRoot(*overview, *choice_) : synced;
   for (const auto& [id, entry] : entries_) entry->info = nullptr;
@@ -268,12 +267,10 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   const std::vector<watch::Move> moves = std::exchange(entry.moves, {});
   if (progress.status) progress.status = latest->status;
   watch::Touches touches = progress.status ? std::exchange(entry.touches, {}) : watch::Touches();
-  auto closed = closed_.extract(directory.rank);
   tree.unlock();
 
   entry.refresher.Configure(latest->options);
   ApplyWithin(entry.refresher, moves);
-  if (closed && closed.mapped().first == directory.path) entry.refresher.Inherit(closed.mapped().second->refresher);
   if (!progress.status) return;
   // Another refresh may meanwhile pass the tree's news on to this entry.
   const auto forget_opens = [this, &entry](const FileId& file) {
@@ -299,6 +296,8 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   tree.lock();
   for (const std::string& name : outcome.misplaced) tree_.Doubt(directory.id, name);
   probes_ += outcome.probes;
+  if (const auto closed = closed_.find(directory.rank); closed != closed_.end() && snapshot.shards.empty())
+    closed->second.is_over = closed->second.is_over || closed->second.info.id == directory.id;
   if (std::exchange(entry.serial, snapshot.serial) != snapshot.serial) ++changes_;
   candidate.served = entry.candidate && entry.candidate->served;
   entry.candidate = std::move(candidate);
@@ -331,6 +330,7 @@ Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Reques
     }
   }
   refreshed.overview = std::move(overview);
+  if (!request.only && request.depth != Depth::kEvents) ReportClosed(request.now, refreshed);
   return refreshed;
 }
 

@@ -97,8 +97,13 @@ void Tree::Handle(const Inotify::Event& event) {
   if (directory != nullptr && (event.mask & IN_IGNORED) != 0) Distrust(*directory, "the kernel has removed its watch");
   if (directory == nullptr || !event.name.ends_with(".db")) return;
   std::string name(event.name);
+  if ((event.mask & kChangesName) != 0) {
+    const std::optional<FileId> moved = std::exchange(moving_, std::nullopt);
+    if (moved && (event.mask & IN_MOVED_TO) != 0) touches_[*moved].renamed = false;
+  }
   if (const auto known = directory->shards.find(name); known != directory->shards.end()) {
     const bool opened = (event.mask & IN_OPEN) != 0;
+    if ((event.mask & IN_MOVED_FROM) != 0) moving_ = known->second;
     touches_[known->second] |= {.opened = opened,
                                 .changed = !opened,
                                 .unlinked = (event.mask & IN_DELETE) != 0,

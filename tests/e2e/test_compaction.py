@@ -6,7 +6,7 @@ import struct
 
 import pytest
 from harness import shards
-from harness.exporter import Repeating, command, dump, output
+from harness.exporter import Repeating, dump, output
 from harness.host import NOBODY, as_user, require_root, wait_for
 from harness.writers import NARROW, NEWEST
 

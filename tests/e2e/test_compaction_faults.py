@@ -132,6 +132,27 @@ def test_a_wipe_at_every_step_leaves_nothing(spawn, rebuild, root, folder, step,
         assert os.listdir(root / "dp0") == []
 
 
+@pytest.mark.parametrize("victims", ["*.db", "counter_*[ab].db", "counter_archive.db"])
+@pytest.mark.parametrize("step", ["renameat2", "write", "renameat", "unlinkat"])
+def test_deleted_shards_are_kept_once_at_every_step(writer, serve, spawn, rebuild, root, folder, step, victims):
+    daemons = []
+
+    def rebuild_and_serve():
+        rebuild()
+        writer(0).count("c", 100)
+        daemons.append(serve(deleted_shards="keep"))
+
+    for resume in pauses(spawn, rebuild_and_serve, root, folder, step):
+        daemon = daemons[-1]
+        assert daemon.combined()["c_total"] == 115
+        for shard in list((root / "dp0").glob(victims)):
+            shard.unlink()
+        assert daemon.combined()["c_total"] == 115
+        resume()
+        assert daemon.combined()["c_total"] == 115
+        daemon.stop()
+
+
 @pytest.mark.parametrize("has_archive", [False, True])
 def test_no_name_is_added_under_a_recursive_removal(spawn, rebuild, root, folder, has_archive):
     def rebuild_rank():

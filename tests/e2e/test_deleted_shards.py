@@ -154,3 +154,54 @@ def test_doctor_and_a_later_daemon_find_a_writer_that_holds_a_deleted_shard(writ
     assert "kept" not in wait_for(daemon.findings)["shard_deleted"]["seen"]
     old.kill()
     wait_for(lambda: not daemon.findings())
+
+
+@KEEP_OR_DROP
+def test_a_ranks_directory_is_removed_under_its_writer(writer, serve, root, setting):
+    writer(0).count("c", 100)
+    homeless = writer(1).count("c", 5)
+    daemon = serve(deleted_shards=setting)
+    daemon.scrape()
+    shutil.rmtree(root / "dp1")
+    homeless.count("c", 7)
+    kept = 12 if setting == "keep" else 0
+    assert daemon.combined() == {"c_total": 100 + kept}
+    daemon.expect_findings("shard_deleted")
+    writer(1).count("c", 1)
+    assert daemon.combined() == {"c_total": 101 + kept}
+    daemon.expect_findings("shard_deleted")
+
+
+def test_the_root_is_moved_aside_under_its_writer(writer, serve, root, folder):
+    writer().count("c", 100)
+    daemon = serve(deleted_shards="keep")
+    root.rename(folder / "old")
+    writer().count("c", 1)
+    assert daemon.scrape() == {"c_total": 1}
+    assert "kept" not in daemon.findings()["shard_deleted"]["seen"]
+
+
+def test_only_a_foreign_archive_that_has_changed_explains_a_deletion(writer, serve, root):
+    writer().count("c", 1)
+    deleted, folded = (shards.write(root / f"counter_{id}.db", shards.counter("c", 10)) for id in "ab")
+    archive = shards.write(root / "counter_archive.db", shards.counter("c", 100))
+    daemon = serve(deleted_shards="keep")
+    daemon.scrape()
+    deleted.unlink()
+    assert daemon.scrape() == {"c_total": 121}
+    shards.overwrite(archive, 0, shards.shard(shards.counter("c", 110)))
+    folded.unlink()
+    assert daemon.scrape() == {"c_total": 121}
+    assert daemon.findings()["shard_deleted"]["seen"].startswith("counter_a.db was deleted")
+
+
+def test_a_reused_id_is_held_without_a_scrape(writer, serve, root):
+    writer().count("c", 1)
+    writer(id="w").count("c", 10).kill()
+    daemon = serve(deleted_shards="keep")
+    daemon.scrape()
+    heir = writer(id="w").count("c", 100)
+    wait_for(lambda: root / "counter_w.db" in [fd.resolve() for fd in daemon.proc("fd").iterdir()])
+    (root / "counter_w.db").unlink()
+    heir.count("c", 1000)
+    assert daemon.scrape() == {"c_total": 1111}

@@ -37,6 +37,12 @@ def zero_of_a_fork(writer):
     return 1700000000
 
 
+def dead_zero(writer):
+    writer().set("g", 1, "min")
+    writer().set("g", 0, "min").kill()
+    return 1
+
+
 def repeated_sum(writer):
     for _ in range(6):
         writer().set("g", 4, "sum").kill()
@@ -44,7 +50,7 @@ def repeated_sum(writer):
     return 4
 
 
-@pytest.mark.parametrize("mistake", [pile, pinned_max, zero_of_a_fork, repeated_sum])
+@pytest.mark.parametrize("mistake", [pile, pinned_max, zero_of_a_fork, dead_zero, repeated_sum])
 def test_the_rule_that_doctor_prints_puts_a_suspect_gauge_right(writer, doctor, configure, mistake):
     right = mistake(writer)
     assert dump(configure()).get("g") != right
@@ -60,6 +66,7 @@ def test_a_healthy_service_has_no_finding(writer, doctor):
     for number in range(1, 9):
         worker = writer().set("own", number, "all").set("low", number, "min").set("high", number, "max")
         worker.set("last_run", 1700000000 - number, "max").set("done", number, "sum").set("busy", 1).count("c")
+        worker.set("free_bytes", 1.5e9 if number < 8 else 0, "livemin")
         if number == 4:
             worker.kill()
     worker.fork()
@@ -85,6 +92,8 @@ def test_two_writers_of_one_shard(writer, serve, doctor, id, forked):
 
 @pytest.mark.parametrize("rule, words", [
     ({"match": "hits", "drop": True}, "did you mean hits_total?"),
+    ({"match": "hits_total_count", "drop": True}, "did you mean hits_total?"),
+    ({"match": 'hits_total{pid="1"}', "drop": True}, "no series has such labels"),
     ({"match": "bussy", "within_rank": "max"}, "did you mean busy?"),
     ({"match": "hits_total", "within_rank": "max"}, "hits_total is a counter"),
     ({"match": "busy", "max_age": "1s"}, "max_age does nothing"),

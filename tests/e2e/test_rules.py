@@ -108,3 +108,12 @@ def test_a_profile_from_a_file(writer, configure, folder):
     writer().set("boss", 0).set("depth", 50)
     assert dump(configure(profile="app.yaml")) == {"boss": 1, "depth": 2}
     assert dump(configure(profile="app.yaml"), "--profile", "none") == {"boss": 1, "depth": 52}
+
+
+def test_a_rule_with_matchers_decides_where_a_dropped_label_joins_series(writer, configure):
+    writer().set("g", 1, "all", {"l": "x"}).set("g", 2, "all", {"l": "y"})
+    for value in range(3, 9):
+        writer().set("g", value, "all", {"l": "y"})
+    flag = configure(rules=[{"match": 'g{l="x"}', "within_rank": "sum"},
+                            {"match": "g", "within_rank": "max", "drop_labels": ["l"]}])
+    assert dump(flag) == {"g": 36}

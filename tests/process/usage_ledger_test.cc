@@ -47,6 +47,17 @@ TEST_F(Accounting, ChildrenCountOnceWhetherOrNotTheyWereSeen) {
   EXPECT_EQ(Update().at(0).sum.cpu_seconds, 15);
 }
 
+TEST_F(Accounting, AMasterThatStartsToWriteDoesNotBringItsWorkersTimeAgain) {
+  Put(1, 0, 1);
+  Put(2, 1, 2);
+  Update();
+  tasks_.clear();
+  Put(1, 0, 1, 2);
+  Update();
+  writers_.ranks = {{{1}, {0}}};
+  EXPECT_EQ(Update().at(0).sum.cpu_seconds, 3);
+}
+
 TEST_F(Accounting, AnOrphanStaysAndAStrangerWithAnOldPidDoesNotCome) {
   Put(2, 1, 1);
   Put(3, 2, 2);

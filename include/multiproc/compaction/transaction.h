@@ -40,7 +40,7 @@ class Transaction {
                  const std::function<Result<bool>(const UniqueFd&, const Source&)>& take);
   Status Fold(const Limits& limits, const process::MappingScan* mappings);
   Result<std::string> Gather(const Limits& limits, const process::MappingScan* mappings);
-  Status WriteArchive(const std::string& bytes);
+  Status WriteArchive(const std::string& bytes, std::size_t deleted);
   Status RemoveSources(bool folded);
   void NoteArchive(std::uint64_t allocated);
   bool IsWiped() const;

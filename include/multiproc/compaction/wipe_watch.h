@@ -22,6 +22,8 @@ class WipeWatch {
   void AwaitCalm(int directory, const std::function<void()>& on_wipe);
   /// Whether someone else has deleted that name.
   bool WasDeleted(int directory, const std::string& name);
+  /// How many archives and retired shards they have.
+  std::size_t CountDeleted(int directory);
 
  private:
   struct Watched {

@@ -26,14 +26,16 @@ class Workspace {
   Result<FileStatus> Find(const std::string& name) const { return StatLink(name, directory_.get()); }
   /// Whether someone else has deleted that archive or retired shard, even if another file has its name by now.
   bool WasDeleted(const std::string& name) const;
+  std::size_t CountDeleted() const { return wipes_->CountDeleted(watch_); }
   /// Whether the file system has room for a new file of that size.
   bool HasRoom(std::uint64_t bytes) const;
   /// Never replaces a file.
   Status Rename(const std::string& from, const std::string& to) const;
   Status Remove(const std::string& name) const;
   /// Puts `bytes` under the batch's archive name in one step, owned like its sources.
+  /// It fails with `kKeepsChanging` if `CountDeleted` has passed `deleted`, so that no deleted count comes back.
   /// On an error nothing has changed. Returns the space that the archive takes.
-  Result<std::uint64_t> Commit(const Batch& batch, const std::string& bytes) const;
+  Result<std::uint64_t> Commit(const Batch& batch, const std::string& bytes, std::size_t deleted = SIZE_MAX) const;
   Status Sync() const;
 
   const std::string& path() const { return path_; }

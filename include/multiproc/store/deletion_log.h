@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "multiproc/base/clock.h"
@@ -11,6 +12,13 @@
 
 namespace multiproc::store {
 
+/// What is left of a directory that has gone from under its writers.
+struct Remains {
+  snapshot::Deletions deleted;          ///< Empty if it was only moved away.
+  std::set<process::Identity> writers;  ///< Those that can be seen.
+  bool has_kept = false;
+};
+
 /// Tells which of the shards that have left a directory are a loss, as opposed to the work of compaction, of
 /// `mark_process_dead`, or of a wipe after the writers have gone. It changes no shard.
 class DeletionLog {
@@ -18,18 +26,21 @@ class DeletionLog {
   /// Returns whether the shard is to stay in the index, marked as `deleted`.
   bool NoteDeparture(const TrackedShard& shard, const watch::Touch& last, bool keep);
   void NoteArrival(const FileId& file) { losses_.erase(file); }
-  void NoteNothingKept();
-  bool Has(const FileId& file) const { return losses_.contains(file); }
+  /// The archive has just been read, for it is new or may have changed.
+  void NoteArchive(const TrackedShard& archive, Clock::time_point now);
+  /// Some of the counts that were kept are not any longer.
+  void NoteDropped();
+  bool Keeps(const FileId& file) const;
 
-  /// The directory itself has left the tree. Returns whether a writer goes on in a shard that was deleted from it.
-  bool Close();
+  /// The directory itself has left the tree. Nothing unless a writer goes on in one of its shards.
+  std::optional<Remains> Close(const Index& index);
   /// Takes over from the directory that had the same path.
   void Inherit(DeletionLog& closed);
 
-  /// Judges the departures since the last call, before the shards that came with them are read. Returns which of the
-  /// `kept` shards must not be counted any longer.
-  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& archives, const TrackedShards& kept,
-                                    Clock::time_point now);
+  /// Judges the departures since the last call, before the shards that came with them are read, archives aside.
+  /// Returns which of the `kept` shards must not be counted any longer.
+  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& kept, Clock::time_point now);
+  bool is_settled() const { return unsettled_.empty(); }
   const snapshot::Deletions& summary() const { return summary_; }
 
  private:
@@ -43,13 +54,20 @@ class DeletionLog {
     Clock::time_point since;
   };
 
-  static bool IsFolded(const Loss& loss, const TrackedShards& archives);
+  bool IsFolded(const Loss& loss, Clock::time_point now) const;
+  /// Returns whether any has a successor.
+  bool JudgeDepartures(const Index& index, Clock::time_point now, std::vector<TrackedShard*>& unwanted);
   void CheckWriters(const Index& index);
   bool AnyInUse() const;
+  static void Count(const Loss& loss, snapshot::Deletions& deletions);
   void Summarise(const Index& index, Clock::time_point now);
 
   std::map<FileId, Loss> unsettled_;
   std::map<FileId, Loss> losses_;
+  std::set<Type> newly_sealed_;                       ///< Of our archives, since the last `Settle`.
+  std::map<Type, Clock::time_point> foreign_writes_;  ///< When another tool's archive last changed.
+  bool has_started_ = false;
+  bool has_dropped_ = false;
   bool has_departures_ = false;
   bool emptied_ = false;  ///< The last departures left no shard from before them.
   Clock::time_point last_departure_;

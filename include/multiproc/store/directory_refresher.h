@@ -53,8 +53,8 @@ class DirectoryRefresher {
   /// same.
   static void Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
 
-  /// As `DeletionLog::Close`. Only if it returns true is it worth keeping for `Inherit`.
-  bool Close();
+  /// As `DeletionLog::Close`. With nothing, it is of no further use.
+  std::optional<Remains> Close();
   /// Takes over the deleted shards of the directory that had the same path.
   void Inherit(DirectoryRefresher& closed);
 
@@ -84,7 +84,7 @@ class DirectoryRefresher {
   void Depart(TrackedShard& shard, const watch::Touch& last);
   void Hold(TrackedShard& shard, const UniqueFd& file) const;
   void RestateKept(TrackedShard& shard);
-  void SettleDeletions(Clock::time_point now);
+  void SettleDeletions(Pass& pass);
   void FoldKept();
   TrackedShard& SumOfKept(Type type);
 

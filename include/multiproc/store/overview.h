@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/options.h"
 #include "multiproc/store/root_chooser.h"
 #include "multiproc/watch/directory.h"
@@ -33,6 +34,8 @@ struct Refreshed {
   std::vector<const watch::DirectoryInfo*> served;
   /// Those that are not served because their rank has another in use.
   std::vector<const watch::DirectoryInfo*> unused;
+  /// By path: the directories that were deleted under their writers, and are not served.
+  std::map<std::string, snapshot::Deletions> deleted;
   bool root_changed = false;    ///< This is the first refresh to end with this root.
   std::size_t memory_used = 0;  ///< As the `MemoryBudget` reckons it.
 

@@ -20,6 +20,8 @@ class Seals {
   /// `kSealed` or `kUnsealed`, for each shard whose state the seals contradict.
   std::vector<std::pair<TrackedShard*, ShardEvent>> TakeEvents();
 
+  /// Whether a retired shard of that batch is here.
+  bool Covers(const std::string& batch) const;
   const TrackedShards& archives() const { return archives_; }
 
  private:

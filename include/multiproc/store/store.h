@@ -69,6 +69,14 @@ class Store {
     std::uint64_t serial = 0;            ///< Of its latest snapshot.
   };
 
+  /// A directory that has gone from under its writers. Another may take its place.
+  struct Closed {
+    watch::DirectoryInfo info;
+    std::string root;
+    Remains remains;
+    Clock::time_point since;
+    bool is_over = false;
+  };
   struct Progress {
     Status status;
     bool misplaced = false;
@@ -76,6 +84,7 @@ class Store {
   };
 
   Refreshed TryRefresh(const Request& request, const Visitor& visit);
+  bool ScanFor(const Progress& progress, const Request& request, std::uint64_t first_scan, bool& may_scan);
   void Discover(const Request& request);
   void Sync(const Request& request, Clock::time_point deadline);
   void RefreshDirectory(const watch::DirectoryInfo& directory, const Overview& overview, const Request& request,
@@ -87,6 +96,11 @@ class Store {
   void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
   void MoveTouch(watch::Move& move);
   void Distribute(watch::Changes changes, const Status& synced);
+  // These four are in closed_directories.cc.
+  void Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& departed);
+  bool MustLeave(const Closed& closed) const;
+  void HandOver(std::vector<std::unique_ptr<Entry>>& departed);
+  void ReportClosed(Clock::time_point now, Refreshed& refreshed);
   void Publish(const Status& synced);
   Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
 
@@ -102,8 +116,7 @@ class Store {
   watch::Tree tree_;
   std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
   std::map<watch::DirectoryId, std::unique_ptr<Entry>> entries_;
-  /// For each rank, a directory that was deleted under its writers, with its path. Another may take its place.
-  std::map<RankId, std::pair<std::string, std::unique_ptr<Entry>>> closed_;
+  std::map<RankId, Closed> closed_;  ///< Their entries are still in `entries_`.
   std::string last_root_;
   bool last_succeeded_ = false;
   std::uint64_t changes_ = 0;

@@ -12,8 +12,8 @@ struct Touch {
   bool opened = false;    ///< By anyone, for reading or for writing.
   bool changed = false;   ///< Written, resized or closed by a writer; or events about it may have been lost.
   bool unlinked = false;  ///< So a file that has its identity now may be a new one.
-  bool renamed = false;
-  bool closed = false;  ///< By a writer.
+  bool renamed = false;   ///< To somewhere that is not watched.
+  bool closed = false;    ///< By a writer.
 
   void operator|=(const Touch& other) {
     *this = {opened || other.opened, changed || other.changed, unlinked || other.unlinked, renamed || other.renamed,

@@ -85,6 +85,7 @@ class Tree {
   /// The files that have left the tree, and their last homes.
   boost::unordered_flat_map<FileId, DirectoryId, FileIdHash> leavers_;
   Touches touches_;
+  std::optional<FileId> moving_;  ///< The shard that the last event about a name took that name from.
   Changes changes_;
   std::size_t max_shards_ = 0;
   bool over_limit_ = false;

@@ -1,0 +1,52 @@
+// The part of Store that follows directories which were deleted under their writers. A rank's is still served if its
+// shards are kept. One that takes its path inherits them.
+#include <algorithm>
+
+#include "multiproc/store/store.h"
+
+namespace multiproc::store {
+
+/// It needs what `Rearrange` does, as does `HandOver`.
+void Store::Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& departed) {
+  const auto entry = entries_.find(id);
+  if (entry == entries_.end()) return;
+  const watch::DirectoryInfo* info = entry->second->info;
+  auto remains = info != nullptr && !closed_.contains(info->rank) ? entry->second->refresher.Close() : std::nullopt;
+  if (remains) {
+    closed_[info->rank] = {*info, overview_->root, std::move(*remains), Clock::now()};
+  } else {
+    departed.push_back(std::move(entries_.extract(entry).mapped()));
+  }
+}
+
+bool Store::MustLeave(const Closed& closed) const {
+  const auto has_its_rank = [&](const watch::Directory& other) {
+    return other.in_layout && other.rank == closed.info.rank;
+  };
+  return closed.is_over || closed.root != choice_->path ||
+         std::ranges::any_of(tree_.directory_set().directories(), has_its_rank);
+}
+
+void Store::HandOver(std::vector<std::unique_ptr<Entry>>& departed) {
+  std::erase_if(closed_, [&](const auto& by_rank) {
+    const Closed& closed = by_rank.second;
+    if (!MustLeave(closed)) return false;
+    Entry& entry = *departed.emplace_back(std::move(entries_.extract(closed.info.id).mapped()));
+    for (const watch::Directory& heir : tree_.directory_set().directories()) {
+      if (heir.in_layout && heir.path == closed.info.path) EntryOf(heir.id).refresher.Inherit(entry.refresher);
+    }
+    return true;
+  });
+}
+
+void Store::ReportClosed(Clock::time_point now, Refreshed& refreshed) {
+  for (auto& [rank, closed] : closed_) {
+    const Remains& remains = closed.remains;
+    if (remains.has_kept) continue;
+    closed.is_over = remains.writers.empty() ? now > closed.since + std::chrono::hours(1)
+                                             : std::ranges::all_of(remains.writers, process::HasEnded);
+    if (!closed.is_over) refreshed.deleted[closed.info.path] = remains.deleted;
+  }
+}
+
+}  // namespace multiproc::store
