@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "multiproc/liveness/lease.h"
-#include "multiproc/shard/archive.h"
 #include "multiproc/store/shard_lifecycle.h"
 
 namespace multiproc::store {
@@ -42,7 +41,7 @@ bool DeletionLog::NoteDeparture(const TrackedShard& shard, const watch::Touch& l
   // A gauge is no total, so nothing of it is lost once its writer has ended.
   if (!in_use && (shard.is_gauge() || (shard.entries.size() == 0 && !shard.held))) return false;
   // What was moved away may turn up in another directory, and would then be counted twice.
-  const bool kept = keep && !last.renamed && shard.state != ShardState::kNew;
+  const bool kept = keep && !last.moved_out && shard.state != ShardState::kNew;
   unsettled_[shard.file.id] = {shard.file_name, shard.name, last, shard.process, in_use, kept};
   return kept;
 }
@@ -93,7 +92,7 @@ void DeletionLog::Inherit(DeletionLog& closed) {
 /// Compaction renames a shard, replaces the archive, and only then unlinks the shard. All three may be news at once.
 /// Other tools fold shards into their archives without a sign.
 bool DeletionLog::IsFolded(const Loss& loss, Clock::time_point now) const {
-  const bool may_be_ours = !loss.last.unlinked || shard::ParseRetiredId(loss.name.id);
+  const bool may_be_ours = loss.last.retired || !loss.last.unlinked;
   const auto foreign = foreign_writes_.find(loss.name.type);
   return !loss.in_use && ((may_be_ours && newly_sealed_.contains(loss.name.type)) ||
                           (foreign != foreign_writes_.end() && now < foreign->second + kForeignFolding));

@@ -8,7 +8,7 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/shrink.h"
-#include "multiproc/shard/name.h"
+#include "multiproc/shard/archive.h"
 
 namespace multiproc::watch {
 namespace {
@@ -21,6 +21,11 @@ void DoubtAll(Directory& directory) {
   directory.in_step = false;
   directory.unannounced.clear();
   for (const auto& [name, id] : directory.shards) directory.doubtful.insert(name);
+}
+
+bool IsRetired(std::string_view file_name) {
+  const auto name = shard::ParseName(file_name);
+  return name && shard::ParseRetiredId(name->id);
 }
 
 std::optional<std::uint64_t> InodeOf(const Directory& directory, const std::string& name) {
@@ -99,15 +104,17 @@ void Tree::Handle(const Inotify::Event& event) {
   std::string name(event.name);
   if ((event.mask & kChangesName) != 0) {
     const std::optional<FileId> moved = std::exchange(moving_, std::nullopt);
-    if (moved && (event.mask & IN_MOVED_TO) != 0) touches_[*moved].renamed = false;
+    if (moved && (event.mask & IN_MOVED_TO) != 0) touches_[*moved].moved_out = false;
   }
   if (const auto known = directory->shards.find(name); known != directory->shards.end()) {
     const bool opened = (event.mask & IN_OPEN) != 0;
-    if ((event.mask & IN_MOVED_FROM) != 0) moving_ = known->second;
+    const bool is_leaving = (event.mask & IN_MOVED_FROM) != 0;
+    if (is_leaving) moving_ = known->second;
     touches_[known->second] |= {.opened = opened,
                                 .changed = !opened,
                                 .unlinked = (event.mask & IN_DELETE) != 0,
-                                .renamed = (event.mask & IN_MOVED_FROM) != 0,
+                                .retired = !opened && IsRetired(name),
+                                .moved_out = is_leaving,
                                 .closed = (event.mask & IN_CLOSE_WRITE) != 0};
   }
   if ((event.mask & kChangesName) != 0) {

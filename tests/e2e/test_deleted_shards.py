@@ -85,6 +85,19 @@ def test_compaction_and_mark_process_dead_are_no_loss(writer, serve, root, setti
         daemon.expect_findings()
 
 
+@pytest.mark.concurrent
+def test_a_compaction_that_outruns_the_daemon_is_no_loss(writer, serve, root):
+    writer().count("c", 0)
+    daemon = serve(deleted_shards="keep")
+    for turn in range(1, 16):
+        for number in range(150):
+            shards.write(root / f"counter_w{number}.db", shards.counter("c", 1))
+        daemon.scrape()
+        output("compact", root)
+        assert daemon.scrape() == {"c_total": 150 * turn}
+    daemon.expect_findings()
+
+
 def test_a_deletion_and_a_compaction_that_are_seen_together(writer, serve, root):
     writer().count("c", 1)
     deleted, _ = writer().count("c", 60).kill(), writer().count("c", 100).kill()

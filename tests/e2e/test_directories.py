@@ -25,8 +25,9 @@ def test_a_root_that_comes_late_goes_and_comes_again(writer, serve, folder):
         late.mkdir(parents=True)
         assert daemon.scrape() == {} and daemon.get("/-/ready").status == 200
         daemon.expect_findings("no_shards")
-        writer(late / "dp3").count("c", value)
+        one = writer(late / "dp3").count("c", value)
         assert daemon.scrape() == {'c_total{dp="3"}': value}
+        one.kill()
         shutil.rmtree(folder / "a")
 
 

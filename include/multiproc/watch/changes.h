@@ -9,15 +9,16 @@ namespace multiproc::watch {
 
 /// What has been done to a shard in its place.
 struct Touch {
-  bool opened = false;    ///< By anyone, for reading or for writing.
-  bool changed = false;   ///< Written, resized or closed by a writer; or events about it may have been lost.
-  bool unlinked = false;  ///< So a file that has its identity now may be a new one.
-  bool renamed = false;   ///< To somewhere that is not watched.
-  bool closed = false;    ///< By a writer.
+  bool opened = false;     ///< By anyone, for reading or for writing.
+  bool changed = false;    ///< Written, resized or closed by a writer; or events about it may have been lost.
+  bool unlinked = false;   ///< So a file that has its identity now may be a new one.
+  bool retired = false;    ///< It was changed or unlinked under a name that compaction gives.
+  bool moved_out = false;  ///< It was renamed to somewhere that is not watched.
+  bool closed = false;     ///< By a writer.
 
   void operator|=(const Touch& other) {
-    *this = {opened || other.opened, changed || other.changed, unlinked || other.unlinked, renamed || other.renamed,
-             closed || other.closed};
+    *this = {opened || other.opened,   changed || other.changed,     unlinked || other.unlinked,
+             retired || other.retired, moved_out || other.moved_out, closed || other.closed};
   }
   bool operator==(const Touch&) const = default;
 };
