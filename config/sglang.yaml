@@ -11,6 +11,8 @@ profile: sglang
 process_metrics: application
 # Totals do not fall when something deletes a shard.
 deleted_shards: keep
+# `compact` also removes the shards that the rules leave without effect.
+compaction: {follow_rules: true}
 
 web:
   listen: ["127.0.0.1:10190"]

@@ -60,7 +60,7 @@ Result<bool> Transaction::Anchor() {
 }
 
 Status Transaction::Retire() {
-  // Only an archive that goes from now on tells of a wipe that the renames may have dodged.
+  // If the archive went before any rename, what is left was not meant to go with it.
   if (IsWiped()) return {};
   for (const Source& source : batch_.sources) {
     step_();
