@@ -124,11 +124,12 @@ void Examiner::JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merg
 }
 
 DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
-                                  const watch::DirectoryInfo& directory, const process::HostScan* scan,
-                                  const Limits& limits) {
+                                  const watch::DirectoryInfo& directory,
+                                  const std::shared_ptr<const process::HostScan>& scan, const Limits& limits) {
   const bool may_have_ended =
       (!holdings_.shared.empty() || holdings_.deleted.count > 0) && Clock::now() > holdings_until_;
-  if (scan != nullptr && (std::exchange(scan_number_, scan->number) != scan->number || may_have_ended)) {
+  if (scan != nullptr && (scan != scan_ || may_have_ended)) {
+    scan_ = scan;
     holdings_ = CheckHolders(snapshot, directory, *scan);
     holdings_until_ = Clock::now() + std::chrono::seconds(1);
   }

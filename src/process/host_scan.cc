@@ -15,29 +15,56 @@ enum class Holding : std::uint8_t {
   kOnlyItsParents,  ///< It got all its shards by a fork, and has used none.
 };
 
+bool IsNamedFor(const OpenShard& shard, const std::vector<pid_t>& pids) {
+  return shard.id && std::ranges::count(pids, *shard.id) > 0;
+}
+
+HostScan::Holder HolderOf(const Identity& process, const std::vector<pid_t>& pids, const OpenShard& shard) {
+  return {.process = process,
+          .pids = pids,
+          .path = shard.path,
+          .file_owner = shard.file.owner,
+          .writes = !process.forked || IsNamedFor(shard, pids),
+          .deleted = shard.file.links == 0};
+}
+
+/// By inode, whether the process has left a mapped shard untouched.
+using Touches = std::map<std::uint64_t, std::optional<bool>>;
+
+Touches FindUntouched(pid_t pid) {
+  Touches untouched;
+  if (const auto mapped = MappedShards(pid)) {
+    for (const MappedShard& shard : *mapped) {
+      std::optional<bool>& so_far = untouched.try_emplace(shard.inode, true).first->second;
+      if (so_far == true) so_far = IsUntouched(pid, shard);
+    }
+  }
+  return untouched;
+}
+
+/// Finds the forks that write in a shard which is shared or deleted.
+void FindWritingForks(HostScan& scan) {
+  std::map<pid_t, Touches> untouched;
+  for (auto& [file, holders] : scan.holders) {
+    for (HostScan::Holder& holder : holders) {
+      if (holder.writes || holder.untouched || (holders.size() < 2 && !holder.deleted)) continue;
+      const auto [known, is_new] = untouched.try_emplace(holder.process.pid);
+      if (is_new) known->second = FindUntouched(holder.process.pid);
+      holder.writes = known->second[file.inode] == false;
+    }
+  }
+}
+
 Holding AddHolder(const Identity& process, std::span<const OpenShard> shards, HostScan& scan) {
   if (shards.empty()) return Holding::kOther;
   const std::vector<pid_t> pids = NamespacePids(process.pid);
-  const auto is_own = [&](const OpenShard& shard) { return shard.id && std::ranges::count(pids, *shard.id) > 0; };
-  const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && !is_own(shard); };
-  std::map<std::uint64_t, std::optional<bool>> untouched;
-  if (const auto mapped = std::ranges::any_of(shards, may_be_parents) ? MappedShards(process.pid) : Error{}) {
-    for (const MappedShard& shard : *mapped) {
-      std::optional<bool>& so_far = untouched.try_emplace(shard.inode, true).first->second;
-      if (so_far == true) so_far = IsUntouched(process.pid, shard);
-    }
-  }
+  const auto is_own = [&](const OpenShard& shard) { return IsNamedFor(shard, pids); };
+  const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && shard.id && !is_own(shard); };
+  Touches untouched = std::ranges::any_of(shards, may_be_parents) ? FindUntouched(process.pid) : Touches();
   bool idle = true;
   for (const OpenShard& shard : shards) {
-    const std::optional<bool> unused = may_be_parents(shard) ? untouched[shard.file.id.inode] : false;
-    const HostScan::Holder holder{.process = process,
-                                  .pids = pids,
-                                  .untouched = shard.id && unused == true,
-                                  .path = shard.path,
-                                  .file_owner = shard.file.owner,
-                                  .writes = unused == false,
-                                  .deleted = shard.file.links == 0};
-    scan.holders[shard.file.id].push_back(holder);
+    HostScan::Holder& holder = scan.holders[shard.file.id].emplace_back(HolderOf(process, pids, shard));
+    holder.untouched = may_be_parents(shard) && untouched[shard.file.id.inode] == true;
     idle = idle && holder.untouched;
   }
   if (std::ranges::any_of(shards, is_own)) return Holding::kItsOwn;
@@ -105,6 +132,22 @@ HostScan ScanHost() {
     if (parent != tasks.end() && parent->second.stack_start == task.stack_start)
       scan.lineages[task.stack_start].at_work = true;
   }
+  FindWritingForks(scan);
+  return scan;
+}
+
+HostScan ScanHolders() {
+  HostScan scan;
+  for (const pid_t pid : ListIds("/proc")) {
+    std::optional<Identity> process;
+    std::vector<pid_t> pids;
+    std::ignore = ForEachWrittenShard(pid, [&](const OpenShard& shard) {
+      if (!process) std::tie(process, pids) = std::pair(Find(pid), NamespacePids(pid));
+      if (process) scan.holders[shard.file.id].push_back(HolderOf(*process, pids, shard));
+      return process.has_value();
+    });
+  }
+  FindWritingForks(scan);
   return scan;
 }
 

@@ -11,6 +11,11 @@ std::shared_ptr<const HostScan> Scanner::latest() const {
   return latest_;
 }
 
+std::shared_ptr<const HostScan> Scanner::latest_holders() const {
+  const std::lock_guard lock(mutex_);
+  return latest_holders_;
+}
+
 std::uint64_t Scanner::next_number() const {
   const std::lock_guard lock(mutex_);
   return next_number_;
@@ -42,10 +47,7 @@ void Scanner::Await(std::uint64_t number, Clock::time_point deadline) {
     wake_.wait_until(lock, deadline, has_come);
 }
 
-Clock::time_point Scanner::Due() const {
-  if (wanted_ != Haste::kAtLeisure || !latest_) return due_;
-  return started_ + std::max<Clock::duration>(std::chrono::seconds(5), 100 * cost_);
-}
+Clock::time_point Scanner::Due() const { return wanted_ == Haste::kAtLeisure ? leisure_due_ : due_; }
 
 void Scanner::Request(Haste haste) {
   wanted_ = haste;
@@ -74,8 +76,18 @@ void Scanner::Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now) {
   started_ = now;
   cost_ = cost;
   due_ = now + std::max<Clock::duration>(std::chrono::milliseconds(250), 5 * cost);
-  if (!latest_ || latest_->number < number) latest_ = scan;
+  if (!latest_ || latest_->number < number) latest_holders_ = latest_ = scan;
   wake_.notify_all();
+}
+
+void Scanner::Survey(std::unique_lock<std::mutex>& lock) {
+  wanted_ = Haste::kUnwanted;
+  lock.unlock();
+  const auto start = Clock::now();
+  auto scan = std::make_shared<const HostScan>(ScanHolders());
+  lock.lock();
+  latest_holders_ = std::move(scan);
+  leisure_due_ = start + std::max<Clock::duration>(std::chrono::seconds(5), 100 * (Clock::now() - start));
 }
 
 void Scanner::Run(const std::stop_token& stop) {
@@ -84,7 +96,7 @@ void Scanner::Run(const std::stop_token& stop) {
     const Clock::time_point due = Due();
     if (wake_.wait_until(lock, stop, due, [&] { return Due() != due; })) continue;
     if (stop.stop_requested()) return;
-    Scan(lock, Clock::now());
+    wanted_ == Haste::kAtLeisure ? Survey(lock) : Scan(lock, Clock::now());
   }
 }
 

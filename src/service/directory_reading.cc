@@ -99,8 +99,8 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
     reading.facts.emplace(directory.rank, health::Examine(snapshot, reading.whole, config.health));
   }
   if (!only && !is_named)
-    reading.report =
-        kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest().get(), config.limits);
+    reading.report = kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest_holders(),
+                                           config.limits);
   if (asked.finds_writers)
     reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked) {

@@ -31,6 +31,8 @@ process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId r
                                     bool can_wait) {
   RequestScan(snapshot, scanner, can_wait);
   const auto scan = scanner.latest();
+  // A process may take up a shard that is in use, which asks only for the lighter scan.
+  const auto newest = scanner.latest_holders();
   process::Writers writers;
   std::set<RankId> doubtful;
   for (const snapshot::Shard* shard : snapshot.unfixed) {
@@ -40,9 +42,9 @@ process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId r
     if (shard->process) {
       add(*shard->process);
     } else if (scan) {
-      const auto holders = scan->HoldersOf(shard->file.id);
+      const auto holders = newest->HoldersOf(shard->file.id);
       for (const process::HostScan::Holder& holder : holders) {
-        if (!holder.untouched) add(holder.process);
+        if (holder.writes || std::ranges::none_of(holders, &process::HostScan::Holder::writes)) add(holder.process);
       }
       if (holders.empty() && scan->number >= first_scans_.at(shard->file.id))
         (shard->liveness == Liveness::kAlive ? writers.unseen : doubtful).insert(ranks.begin(), ranks.end());

@@ -82,7 +82,7 @@ def test_a_mistake_is_refused_with_its_line(folder, text, message):
     assert f"{folder}/bad.yaml{message}" in done.stderr
 
 
-@pytest.mark.parametrize("example", ["config", "fastdeploy", "vllm", "sglang", "gunicorn"])
+@pytest.mark.parametrize("example", sorted(path.stem for path in PROJECT.glob("config/*.yaml")))
 def test_the_examples_are_valid(example):
     assert "is valid" in output("check-config", PROJECT / f"config/{example}.yaml")
 

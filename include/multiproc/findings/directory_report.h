@@ -33,7 +33,8 @@ class Examiner {
  public:
   /// `rank` is the merge of `snapshot`. `scan` may be null.
   DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
-                          const watch::DirectoryInfo& directory, const process::HostScan* scan, const Limits& limits);
+                          const watch::DirectoryInfo& directory, const std::shared_ptr<const process::HostScan>& scan,
+                          const Limits& limits);
 
  private:
   /// What is judged here costs as much as a plan, so it gets a twentieth of the time at most.
@@ -45,7 +46,7 @@ class Examiner {
   Findings suspect_gauges_;
   std::shared_ptr<const RuleUses> rule_uses_;
 
-  std::uint64_t scan_number_ = 0;
+  std::shared_ptr<const process::HostScan> scan_;
   Clock::time_point holdings_until_;
   Holdings holdings_;
 };

@@ -20,7 +20,7 @@ struct HostScan {
     bool untouched = false;   ///< The shard is named for another pid, and this process shows no sign of having used it.
     std::string path;         ///< From our root, or from that of the process's mount namespace if it has another.
     uid_t file_owner = 0;
-    bool writes = false;  ///< It opened the shard itself, or has used it since a fork.
+    bool writes = false;  ///< It opened the shard itself; or it is a fork, and has used a shared or deleted one.
     bool deleted = false;
   };
   /// What remains of a program and of all that forked from it.
@@ -43,5 +43,7 @@ struct HostScan {
 
 /// Looks at every descriptor of every process, which can take seconds.
 HostScan ScanHost();
+/// The same, but it gives only `holders`, none `untouched`. It reads no process's environment, and seldom its mappings.
+HostScan ScanHolders();
 
 }  // namespace multiproc::process

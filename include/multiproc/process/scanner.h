@@ -19,12 +19,14 @@ class Scanner {
 
   /// Null before the first has finished.
   std::shared_ptr<const HostScan> latest() const;
+  /// The latest of either kind.
+  std::shared_ptr<const HostScan> latest_holders() const;
   /// A scan with this number or a higher one starts after this call, and so shows what has happened until now.
   std::uint64_t next_number() const;
 
   /// Returns at once. Another thread scans as soon as that is allowed.
   void ScanInBackground();
-  /// The same, but 5 s after the last at the soonest, and for at most a hundredth of a core.
+  /// The same for `ScanHolders`: 5 s after the last at the soonest, and for at most a hundredth of a core.
   void ScanAtLeisure();
   /// Scans on this thread. False if it is too soon after the last.
   bool ScanIfDue(Clock::time_point now);
@@ -40,12 +42,15 @@ class Scanner {
   Clock::time_point Due() const;
   void Request(Haste haste);
   void Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now);
+  void Survey(std::unique_lock<std::mutex>& lock);
   void Run(const std::stop_token& stop);
 
   std::function<HostScan()> scan_;
   mutable std::mutex mutex_;
   std::condition_variable_any wake_;
   std::shared_ptr<const HostScan> latest_;
+  std::shared_ptr<const HostScan> latest_holders_;
+  Clock::time_point leisure_due_;
   std::uint64_t next_number_ = 1;
   Clock::time_point started_;
   Clock::time_point due_;
