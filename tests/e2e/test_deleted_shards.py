@@ -132,6 +132,7 @@ def test_a_shard_that_is_replaced_or_comes_back_is_not_counted_twice(writer, ser
     writer().count("c", 1)
     shard = shards.write(root / "counter_old.db", shards.counter("c", 10))
     daemon = serve(deleted_shards="keep")
+    assert daemon.scrape() == {"c_total": 11}
     shutil.copy(shard, folder / "copy").rename(shard)
     assert daemon.scrape() == {"c_total": 11}
     shard.rename(folder / "away")
@@ -188,6 +189,7 @@ def test_a_ranks_directory_is_removed_under_its_writer(writer, serve, root, sett
 def test_the_root_is_moved_aside_under_its_writer(writer, serve, root, folder):
     writer().count("c", 100)
     daemon = serve(deleted_shards="keep")
+    assert daemon.scrape() == {"c_total": 100}
     root.rename(folder / "old")
     writer().count("c", 1)
     assert daemon.scrape() == {"c_total": 1}
