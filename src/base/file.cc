@@ -69,6 +69,8 @@ Result<FileStatus> Stat(const UniqueFd& file) { return StatWith(file.get(), {}, 
 
 Result<UniqueFd> OpenDirectory(const std::string& path) { return Open(AT_FDCWD, path, O_DIRECTORY); }
 
+std::string PathTo(const UniqueFd& file) { return "/proc/self/fd/" + std::to_string(file.get()); }
+
 Result<UniqueFd> Duplicate(const UniqueFd& file) {
   UniqueFd copy(::fcntl(file.get(), F_DUPFD_CLOEXEC, 0));
   if (!copy) return SystemError("dup");

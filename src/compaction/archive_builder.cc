@@ -6,20 +6,25 @@
 
 namespace multiproc::compaction {
 
+bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const Source& source, shard::Width width,
+               const std::function<void(const shard::Entry&)>& visit) {
+  bytes.Reset(file);
+  bytes.ReadAheadTo(source.used);
+  return shard::ReadUsed(bytes) == source.used &&
+         shard::Walk(bytes, {.end = source.used}, width, source.used, visit).damage.empty() && !bytes.error();
+}
+
 bool ArchiveBuilder::Add(const UniqueFd& file, const Source& source) {
-  bytes_.Reset(file);
-  bytes_.ReadAheadTo(source.used);
-  if (shard::ReadUsed(bytes_) != source.used) return false;
   values_.clear();
   bool parsed = true;
-  const auto walked = shard::Walk(bytes_, {.end = source.used}, width_, source.used, [&](const shard::Entry& entry) {
+  const bool whole = WalkWhole(bytes_, file, source, width_, [&](const shard::Entry& entry) {
     const store::Key* key = parsed ? catalog_.Acquire(kind_.type, entry.key).key : nullptr;
     parsed = key != nullptr && !key->is_stub();
     if (!parsed) return;
     values_.push_back({key, entry.value, entry.timestamp});
     if (key->references > 1) catalog_.Release(key);  // One reference keeps it for good.
   });
-  if (!parsed || !walked.damage.empty() || bytes_.error()) return false;
+  if (!parsed || !whole) return false;
 
   ++shards_;
   totals_.resize(catalog_.slot_count(), {nullptr, 0, {}, merge::Folding(kind_.mode.fold)});

@@ -3,21 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "multiproc/compaction/archive_builder.h"
 #include "multiproc/shard/archive.h"
-#include "multiproc/store/file_bytes.h"
 
 namespace multiproc::compaction {
 namespace {
-
-/// False unless the shard is whole, and as it was planned for.
-bool WalkWhole(const UniqueFd& file, const Source& source, shard::Width width,
-               const std::function<void(const shard::Entry&)>& visit) {
-  store::FileBytes bytes;
-  bytes.Reset(file);
-  bytes.ReadAheadTo(source.used);
-  return shard::ReadUsed(bytes) == source.used &&
-         shard::Walk(bytes, {.end = source.used}, width, source.used, visit).damage.empty() && !bytes.error();
-}
 
 bool WriteAt(const UniqueFd& file, std::uint32_t offset, std::string_view bytes) {
   return std::cmp_equal(::pwrite(file.get(), bytes.data(), bytes.size(), offset), bytes.size());
@@ -41,13 +31,14 @@ Status SealInPlace(const UniqueFd& file, const Source& shard, const std::string&
 
 Appender::Appender(UniqueFd file, Source& archive, shard::Width width)
     : file_(std::move(file)), archive_(archive), width_(width) {
-  if (!WalkWhole(file_, archive_, width_, [this](const shard::Entry& entry) { keys_.emplace(entry.key); })) file_ = {};
+  if (!WalkWhole(bytes_, file_, archive_, width_, [this](const shard::Entry& entry) { keys_.emplace(entry.key); }))
+    file_ = {};
 }
 
 bool Appender::Reserve(const UniqueFd& file, const Source& shard) {
   shard::Builder builder(width_);
   new_keys_.clear();
-  const bool whole = file_ && WalkWhole(file, shard, width_, [&](const shard::Entry& entry) {
+  const bool whole = file_ && WalkWhole(bytes_, file, shard, width_, [&](const shard::Entry& entry) {
                        const bool is_new = !keys_.contains(entry.key);
                        if (is_new) new_keys_.emplace_back(entry.key);
                        if (is_new || entry.value != 0) builder.Add(entry.key, entry.value, entry.timestamp);

@@ -3,8 +3,7 @@
 #include <poll.h>
 #include <sys/inotify.h>
 
-#include <fmt/format.h>
-
+#include "multiproc/base/file.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::compaction {
@@ -19,8 +18,7 @@ constexpr auto kAfterDeleting = 50ms;
 }  // namespace
 
 int WipeWatch::Add(const UniqueFd& directory) {
-  const auto watch =
-      inotify_.Watch(fmt::format("/proc/self/fd/{}", directory.get()), IN_OPEN | IN_CLOSE_NOWRITE | IN_DELETE);
+  const auto watch = inotify_.Watch(PathTo(directory), IN_OPEN | IN_CLOSE_NOWRITE | IN_DELETE);
   return watch ? *watch : -1;
 }
 

@@ -72,8 +72,7 @@ UniqueFd Workspace::OpenUnused(const std::string& name, const FileId& id) const 
 
 UniqueFd Workspace::OpenToChange(const std::string& name, const FileId& id) const {
   const UniqueFd file = OpenUnused(name, id);
-  return UniqueFd(file ? ::open(fmt::format("/proc/self/fd/{}", file.get()).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC)
-                       : -1);
+  return UniqueFd(file ? ::open(PathTo(file).c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1);
 }
 
 bool Workspace::WasDeleted(const std::string& name) const {

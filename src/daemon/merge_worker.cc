@@ -60,6 +60,7 @@ void MergeWorker::Start() {
     // Only the first reading waits for a scan of the processes, so that the first scrape knows as much as a command.
     Diagnose();
     service_.store().StopAwaitingScans();
+    // That reading starts the usage meter, and logs what the first look for shared shards finds.
     DiagnoseWithin(kDiagnosisAfterChange);
     rank_lanes_.Open();
     if (service_.store().event_fd() >= 0) AwaitEvents();

@@ -36,7 +36,7 @@ snapshot::Deletions FindDeleted(const snapshot::Snapshot& snapshot, const watch:
   namespace fs = std::filesystem;
   std::error_code unreadable;
   // As /proc spells it for the writers too.
-  const fs::path place = fs::read_symlink(fmt::format("/proc/self/fd/{}", directory.fd->get()), unreadable);
+  const fs::path place = fs::read_symlink(PathTo(*directory.fd), unreadable);
   snapshot::Deletions found;
   for (const auto& [file, holders] : scan.holders) {
     if (!holders.front().deleted || file.device != directory.file.device) continue;

@@ -107,7 +107,7 @@ class RowAdder {
 };
 
 /// For each row that a rule with matchers treats. Series with different rules may meet in one, once a label is dropped.
-/// Then a rule with matchers beats the family's, and the first labels the rest.
+/// Then a rule with matchers beats the family's, and of two such, that of the series whose labels sort first.
 std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> holders, const Treatments& treatments,
                                                         const Engines& engines, std::span<const std::uint32_t> row_of,
                                                         std::span<const std::uint32_t> additions) {

@@ -29,10 +29,10 @@ HostScan::Holder HolderOf(const Identity& process, const std::vector<pid_t>& pid
 }
 
 /// By inode, whether the process has left a mapped shard untouched.
-using Touches = std::map<std::uint64_t, std::optional<bool>>;
+using Untouched = std::map<std::uint64_t, std::optional<bool>>;
 
-Touches FindUntouched(pid_t pid) {
-  Touches untouched;
+Untouched FindUntouched(pid_t pid) {
+  Untouched untouched;
   if (const auto mapped = MappedShards(pid)) {
     for (const MappedShard& shard : *mapped) {
       std::optional<bool>& so_far = untouched.try_emplace(shard.inode, true).first->second;
@@ -44,7 +44,7 @@ Touches FindUntouched(pid_t pid) {
 
 /// Finds the forks that write in a shard which is shared or deleted.
 void FindWritingForks(HostScan& scan) {
-  std::map<pid_t, Touches> untouched;
+  std::map<pid_t, Untouched> untouched;
   for (auto& [file, holders] : scan.holders) {
     for (HostScan::Holder& holder : holders) {
       if (holder.writes || holder.untouched || (holders.size() < 2 && !holder.deleted)) continue;
@@ -60,7 +60,7 @@ Holding AddHolder(const Identity& process, std::span<const OpenShard> shards, Ho
   const std::vector<pid_t> pids = NamespacePids(process.pid);
   const auto is_own = [&](const OpenShard& shard) { return IsNamedFor(shard, pids); };
   const auto may_be_parents = [&](const OpenShard& shard) { return process.forked && shard.id && !is_own(shard); };
-  Touches untouched = std::ranges::any_of(shards, may_be_parents) ? FindUntouched(process.pid) : Touches();
+  Untouched untouched = std::ranges::any_of(shards, may_be_parents) ? FindUntouched(process.pid) : Untouched();
   bool idle = true;
   for (const OpenShard& shard : shards) {
     HostScan::Holder& holder = scan.holders[shard.file.id].emplace_back(HolderOf(process, pids, shard));

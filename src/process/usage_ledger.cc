@@ -69,17 +69,17 @@ void UsageLedger::SettleEnded(const Tasks& tasks) {
 UsageByRank UsageLedger::Update(const Writers& writers, const Tasks& tasks,
                                 const std::function<void(Task&)>& count_descriptors) {
   SettleEnded(tasks);
-  std::erase_if(ancestors_, [&](const Identity& ancestor) { return !tasks.contains(ancestor.pid); });
-  const std::set<Identity> ancestors = ancestors_;
+  std::erase_if(parents_, [&](const Identity& parent) { return !tasks.contains(parent.pid); });
+  const std::set<Identity> parents = parents_;
   UsageByRank usage;
   for (auto [pid, task] : tasks) {
     const std::optional<RankId> rank = RankOf(task, writers, tasks);
     if (!rank) continue;
     // A master that starts to write has waited for workers that are counted already.
-    const double counted = ancestors.contains(task.process) ? task.reaped_cpu_seconds : 0;
+    const double counted = parents.contains(task.process) ? task.reaped_cpu_seconds : 0;
     Member& member = members_.try_emplace(task.process, Member{.reaped_seconds = counted}).first->second;
     member.rank = *rank;
-    if (const Task* parent = ParentOf(task, tasks)) member.parent = *ancestors_.insert(parent->process).first;
+    if (const Task* parent = ParentOf(task, tasks)) member.parent = *parents_.insert(parent->process).first;
     const auto take = [&](double& accounted, double now) {
       cpu_seconds_[*rank] += std::max(now - accounted, 0.0);
       accounted = std::max(accounted, now);

@@ -43,7 +43,7 @@ void Store::ReportClosed(Clock::time_point now, Refreshed& refreshed) {
   for (auto& [rank, closed] : closed_) {
     const Remains& remains = closed.remains;
     if (remains.has_kept) continue;
-    closed.is_over = remains.writers.empty() ? now > closed.since + std::chrono::hours(1)
+    closed.is_over = remains.writers.empty() ? now > closed.since + kLossRemembered
                                              : std::ranges::all_of(remains.writers, process::HasEnded);
     if (!closed.is_over) refreshed.deleted[closed.info.path] = remains.deleted;
   }

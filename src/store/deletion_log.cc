@@ -11,8 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For how long a loss is reported: as long as it shows in a rate over a usual range.
-constexpr auto kRemembered = 1h;
 /// With no writer alive, deletions this recent may be the start of a wipe.
 constexpr auto kWipeUnderWay = 2s;
 /// Another tool deletes what it has folded within this time.
@@ -161,7 +159,7 @@ bool DeletionLog::AnyInUse() const { return std::ranges::any_of(losses_ | std::v
 void DeletionLog::Summarise(const Index& index, Clock::time_point now) {
   std::erase_if(losses_, [&](const auto& entry) {
     const Loss& loss = entry.second;
-    return now > loss.since + kRemembered && !(loss.in_use && (loss.process || loss.kept));
+    return now > loss.since + kLossRemembered && !(loss.in_use && (loss.process || loss.kept));
   });
   summary_ = {.all_kept = !has_dropped_};
   if (now < last_departure_ + kWipeUnderWay && !AnyInUse() && index.shard_tally()[Liveness::kAlive] == 0) return;

@@ -106,8 +106,10 @@ void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const livene
     if (NeedsProbe(shard.state)) to_probe_.erase(&shard);
     if (NeedsReading(state)) to_read_.insert(&shard);
     if (NeedsProbe(state)) to_probe_.insert(&shard);
-    if (IsFixed(state)) Loader::Unmap(shard);
-    if (IsFixed(state)) shard.held = {};
+    if (IsFixed(state)) {
+      Loader::Unmap(shard);
+      shard.held = {};
+    }
   }
   if (writer.process != shard.writer.process) writers_.NoteTurnover();
   index_.SetState(shard, state, writer);

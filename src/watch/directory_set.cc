@@ -231,7 +231,7 @@ std::optional<FileStatus> DirectorySet::Open(const Site& site) {
 void DirectorySet::Watch(Directory& directory) {
   // Through the descriptor, the watch lands on this very directory even if its path has just changed.
   constexpr std::uint32_t kMask = kNameEvents | kSelfEvents | kShardEvents;
-  auto watch = inotify_.Watch("/proc/self/fd/" + std::to_string(directory.fd->get()), kMask);
+  auto watch = inotify_.Watch(PathTo(*directory.fd), kMask);
   if (!watch && watch.error().cause == Cause::kNotFound) watch = inotify_.Watch(directory.path, kMask);
   directory.watch_failure = watch ? "" : watch.error().message;
   if (!watch) return;

@@ -7,7 +7,7 @@ import random
 import pytest
 from harness import shards
 from harness.exporter import Repeating, command, dump, output
-from harness.host import require_root, shell, tool
+from harness.host import shell, strace
 from harness.writers import NEWEST
 
 FOLLOW = {"profile": "none", "compaction": {"follow_rules": True}}
@@ -83,10 +83,8 @@ def fill(root, what):
 
 
 @pytest.fixture
-def tiny_disk(root, cleanup):
-    require_root()
-    shell("mount", "-t", "tmpfs", "-o", "size=1m,nr_inodes=64", "tmpfs", root)
-    cleanup.callback(shell, "umount", "--lazy", root)
+def tiny_disk(small_disk, root):
+    shell("mount", "-o", "remount,nr_inodes=64", root)
 
 
 def shard_names(root):
@@ -123,8 +121,7 @@ def test_a_rescue_that_is_killed_at_any_step_loses_nothing(tiny_disk, root, fold
         for number in range(4):
             shards.write(root / f"counter_{number}.db", shards.counter("c", 2 ** number))
         fill(root, "bytes")
-        command("compact", root, prefix=[tool("strace"), "-o", folder / "trace", "-e", f"trace={step}", "-e",
-                                         f"inject={step}:signal=KILL:when={nth}"])
+        command("compact", root, prefix=strace(folder, step, "signal=KILL", nth))
         assert dump(root) == {"c_total": 15}
         output("compact", root)
         assert dump(root) == {"c_total": 15} and all("archive" in name for name in shard_names(root))

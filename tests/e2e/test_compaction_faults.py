@@ -11,7 +11,7 @@ import threading
 import pytest
 from harness import shards
 from harness.exporter import Repeating, command, dump, output
-from harness.host import EXPORTER, tool, wait_for
+from harness.host import EXPORTER, strace, wait_for
 from harness.writers import NEWEST
 
 STEPS = ["renameat2", "write", "fchown", "fsync", "renameat", "unlinkat"]
@@ -36,10 +36,6 @@ def rebuild(root, folder):
         shutil.copytree(model, root / "dp0")
 
     return again
-
-
-def strace(folder, step, fault, nth):
-    return [tool("strace"), "-o", folder / "trace", "-e", f"trace={step}", "-e", f"inject={step}:{fault}:when={nth}"]
 
 
 @pytest.mark.parametrize("fault", [pytest.param("signal=KILL", marks=pytest.mark.plain_build), "error=ENOSPC"])

@@ -6,9 +6,8 @@ import socket
 import sys
 
 import pytest
-import yaml
 from harness.exporter import Repeating
-from harness.host import PROJECT, wait_for
+from harness.host import example, wait_for
 from harness.servers import LOCAL
 from harness.writers import NEWEST, client_environment
 
@@ -27,8 +26,7 @@ def application(request, start_response):
         if request["PATH_INFO"] == "/hang":
             signal.pause()
 """
-SETTINGS = yaml.safe_load((PROJECT / "config/gunicorn.yaml").read_text())
-del SETTINGS["root"]
+SETTINGS = example("gunicorn")
 SETTINGS["rules"].insert(0, {"match": "myapp_requests_in_progress", "within_rank": "livesum"})
 
 

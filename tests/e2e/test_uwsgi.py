@@ -5,9 +5,8 @@ import signal
 import socket
 
 import pytest
-import yaml
 from harness.exporter import Repeating
-from harness.host import PROJECT, children, tool, wait_for
+from harness.host import children, example, tool, wait_for
 from harness.servers import LOCAL
 from harness.writers import NEWEST, client_environment
 
@@ -39,12 +38,6 @@ urlpatterns = [path("<int:size>", page, name="page")]
 application = get_wsgi_application()
 """
 RESPONSES = 'django_http_responses_total_by_status_total{status="200"}'
-
-
-def example(name):
-    settings = yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text())
-    del settings["root"]
-    return settings
 
 
 class Site:

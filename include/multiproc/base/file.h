@@ -56,6 +56,8 @@ Result<UniqueFd> OpenDirectory(const std::string& path);
 /// Opens for reading. Never follows a link, nor waits for a FIFO or a lease.
 Result<UniqueFd> OpenEntry(int directory, const std::string& name);
 Result<UniqueFd> Duplicate(const UniqueFd& file);
+/// A path that leads to the open file, whatever has become of its name.
+std::string PathTo(const UniqueFd& file);
 
 struct DirectoryEntry {
   std::string name;

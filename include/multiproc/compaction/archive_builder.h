@@ -11,6 +11,10 @@
 
 namespace multiproc::compaction {
 
+/// Visits each entry, reading through `bytes`. False unless the shard is whole, and as it was planned for.
+bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const Source& source, shard::Width width,
+               const std::function<void(const shard::Entry&)>& visit);
+
 /// Folds shards of one kind into the bytes of one.
 class ArchiveBuilder {
  public:

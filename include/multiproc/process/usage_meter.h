@@ -63,7 +63,7 @@ class UsageLedger {
 
   std::map<Identity, Member> members_;
   std::map<RankId, double> cpu_seconds_;
-  std::set<Identity> ancestors_;  ///< The parents of members, past and present.
+  std::set<Identity> parents_;  ///< Of members, past and present.
 };
 
 /// Measures the writers and their descendants, on a thread of its own: once a second, or so seldom as to take a

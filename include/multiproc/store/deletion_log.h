@@ -12,6 +12,9 @@
 
 namespace multiproc::store {
 
+/// For how long a loss is reported: as long as it shows in a rate over a usual range.
+inline constexpr auto kLossRemembered = std::chrono::hours(1);
+
 /// What is left of a directory that has gone from under its writers.
 struct Remains {
   snapshot::Deletions deleted;          ///< Empty if it was only moved away.

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 PROJECT = Path(__file__).resolve().parents[3]
 EXPORTER = Path(os.environ.get("MULTIPROC_EXPORTER", PROJECT / "build/multiproc-exporter"))
@@ -30,6 +31,18 @@ def require_root():
 def tool(name):
     require(shutil.which(name), name)
     return shutil.which(name)
+
+
+def strace(folder, step, fault, nth):
+    """A command prefix that injects a fault into a system call, and leaves its log in the folder's `trace`."""
+    return [tool("strace"), "-o", folder / "trace", "-e", f"trace={step}", "-e", f"inject={step}:{fault}:when={nth}"]
+
+
+def example(name):
+    """The settings of a configuration that we ship, without its root."""
+    settings = yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text())
+    del settings["root"]
+    return settings
 
 
 def as_user(uid, *capabilities):
