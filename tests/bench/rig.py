@@ -13,6 +13,14 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
+COMBINED = "/metrics/combined"
+# As the shipped examples have them.
+SETTINGS = """
+process_metrics: application
+deleted_shards: keep
+compaction: {follow_rules: true}
+rules: [{written_as: all, within_rank: liveall}]
+"""
 REPORT_IN_LUA = """
 done = function(summary, latency)
   local e = summary.errors
@@ -36,9 +44,9 @@ class Client:
         self.reader = self.socket.makefile("rb")
         self.buffer = bytearray()
 
-    def get(self, path: str, headers: str = "") -> memoryview:
+    def get(self, path: str, headers: str = "", method: str = "GET") -> memoryview:
         """The body is valid until the next request."""
-        self.socket.sendall(f"GET {path} HTTP/1.1\r\nHost: bench\r\n{headers}\r\n".encode())
+        self.socket.sendall(f"{method} {path} HTTP/1.1\r\nHost: bench\r\n{headers}\r\n".encode())
         if b" 200 " not in (status := self.reader.readline()):
             sys.exit(f"{path} gave {status!r}")
         length = 0
@@ -67,6 +75,10 @@ class Server:
                 sys.exit(f"{process.args!r} failed")
             time.sleep(0.005)
 
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
     def cpu_seconds(self) -> float:
         return sum(int(path.read_text().split()[0]) for path in self.proc.glob("task/*/schedstat")) / 1e9
 
@@ -93,27 +105,33 @@ class Server:
 class Rig(contextlib.ExitStack):
     """Owns a temporary folder, and ends every process that it starts."""
 
-    def __init__(self, build: Path, seconds: int) -> None:
+    def __init__(self, build: Path, seconds: int, parent: Path | None = None) -> None:
         super().__init__()
-        self.exporter, self.seconds = build / "multiproc-exporter", seconds
-        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="multiproc-bench-")))
+        self.build, self.exporter, self.seconds = build, build / "multiproc-exporter", seconds
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="multiproc-bench-", dir=parent)))
         self.root = self.folder / "metrics"
+        (self.folder / "config.yaml").write_text(SETTINGS)
+
+    def source(self) -> tuple[object, ...]:
+        """The exporter's arguments for the root and its settings."""
+        return self.root, "--config.file", self.folder / "config.yaml"
 
     def spawn(self, *command: object, **options: Any) -> "subprocess.Popen[bytes]":
         process = self.enter_context(subprocess.Popen([str(word) for word in command], **options))
         self.callback(process.kill)
         return process
 
-    def shape(self, name: str, scale: int = 1, below: str = "") -> "subprocess.Popen[bytes]":
-        process = self.spawn(sys.executable, HERE / "shapes.py", name, self.root / below, scale, stdin=subprocess.PIPE,
-                             stdout=subprocess.PIPE, bufsize=0)
+    def shape(self, name: str, scale: int = 1, below: str = "",
+              prefix: tuple[str, ...] = ()) -> "subprocess.Popen[bytes]":
+        process = self.spawn(*prefix, sys.executable, HERE / "shapes.py", name, self.root / below, scale,
+                             stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         await_ready(process)
         return process
 
     def ours(self, *flags: str, program: Path | None = None) -> Server:
         port = free_port()
-        return Server(self.spawn("prlimit", "--nofile=1024", program or self.exporter, self.root, "--log.level=error",
-                                 f"--web.listen-address=127.0.0.1:{port}", *flags), port)
+        return Server(self.spawn("prlimit", "--nofile=1024", program or self.exporter, *self.source(),
+                                 "--log.level=error", f"--web.listen-address=127.0.0.1:{port}", *flags), port)
 
     def python(self, *directories: Path) -> Server:
         port = free_port()
@@ -122,18 +140,32 @@ class Rig(contextlib.ExitStack):
 
     def nginx(self, body: bytes) -> Server:
         port = free_port()
-        (self.folder / "body").write_bytes(body)
-        (self.folder / "nginx.conf").write_text(NGINX.format(folder=self.folder, port=port))
-        return Server(self.spawn("nginx", "-e", "stderr", "-c", self.folder / "nginx.conf"), port)
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        (folder / "body").write_bytes(body)
+        (folder / "nginx.conf").write_text(NGINX.format(folder=folder, port=port))
+        return Server(self.spawn("nginx", "-e", "stderr", "-c", folder / "nginx.conf"), port)
 
     def wrk(self, server: Server, path: str, *flags: str, seconds: float = 0) -> tuple[float, int, int]:
         """The median in seconds, the number of replies, and the number of failures."""
         script = self.folder / "report.lua"
         script.write_text(REPORT_IN_LUA)
-        command = ["wrk", "-t1", "-c1", f"-d{max(self.seconds, round(seconds))}s", "--timeout=120s", f"-s{script}"]
+        command = ["wrk", "-t1", "-c1", f"-d{round(seconds or self.seconds)}s", "--timeout=120s", f"-s{script}"]
         report = subprocess.check_output([*command, *flags, f"http://127.0.0.1:{server.port}{path}"], text=True)
         median, replies, failures, cut_short = map(int, report.split()[-4:])
         return median / 1e6, replies, failures + cut_short
+
+    def take_turns(self, *targets: tuple[Server, str], flags: tuple[str, ...] = ()) -> list[float]:
+        """The median time of each target. They have a second each in turn, so that all meet the same noise."""
+        rounds = [[self.wrk(server, path, *flags, seconds=1) for server, path in targets] for _ in range(self.seconds)]
+        if failures := sum(failed for turns in rounds for _, _, failed in turns):
+            sys.exit(f"{failures} scrapes failed")
+        return [statistics.median(median for median, _, _ in turns) for turns in zip(*rounds)]
+
+    def beside_nginx(self, ours: Server, path: str, header: str = "", *flags: str) -> list[float]:
+        nginx = self.nginx(ours.fetch(path, header))
+        medians = self.take_turns((ours, path), (nginx, "/body"), flags=flags)
+        nginx.stop()
+        return medians
 
     def run_time(self, *command: object, runs: int = 5) -> float:
         words = [str(word) for word in command]
@@ -145,6 +177,12 @@ class Rig(contextlib.ExitStack):
 def await_ready(process: "subprocess.Popen[bytes]") -> None:
     if process.stdout is None or process.stdout.readline() != b"ready\n":
         sys.exit("the workload failed")
+
+
+def tell(workload: "subprocess.Popen[bytes]", line: str) -> None:
+    assert workload.stdin is not None
+    workload.stdin.write(f"{line}\n".encode())
+    await_ready(workload)
 
 
 def free_port() -> int:

@@ -1,16 +1,23 @@
 """The benchmark's workloads, written by real prometheus_client processes.
 
-    shapes.py serving|churn|wide|worker DIRECTORY SCALE
+    shapes.py SHAPE DIRECTORY SCALE
 
-    serving  8 ranks, each an engine, 4 API workers and 5 idle processes, with FastDeploy's metrics
-    churn    8 live web workers, and the shards of 2,300 that have exited
-    wide     8 live web workers that share 105,000 series
-    worker   one web worker, which gains a new page for each line on its standard input
+    rank       an engine, 4 API workers and 5 idle processes, with FastDeploy's metrics
+    serving    8 such ranks
+    churn      8 live web workers, and the shards of 2,300 that have exited
+    wide       8 live web workers that share 105,000 series
+    gauges     8 live workers and 10,000 that have exited, each with 20 gauges in four modes
+    paths      one live process, with a counter of 800,000 label sets
+    worker     one web worker, which gains a new page for each line on its standard input
+    exploded   the same for one histogram of 500,000 series
+    or the name of a recording in tests/recordings, whose live writers go on counting
 
 Prints "ready" once the shards exist. Live writers change values 20 times a second until standard input closes.
 """
 
+import gzip
 import importlib
+import json
 import os
 import random
 import select
@@ -119,25 +126,85 @@ def fork(directory: Path, set_up: Callable[[], Tick], lasting: bool) -> None:
         os.waitpid(child, 0)
 
 
-def main(shape: str, root: Path, scale: int) -> None:
-    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(root)
-    importlib.import_module("prometheus_client")
-    random.seed(1)
+def gauge_worker() -> Tick:
+    modes = ("all", "livesum", "max", "mostrecent")
+    gauges = [declare("Gauge", f"web_level_{number}", multiprocess_mode=modes[number % 4]) for number in range(20)]
+    for gauge in gauges:
+        gauge.set(random.randint(1, 99))
+    return lambda: random.choice(gauges).set(random.randint(1, 99))
+
+
+def path_counter() -> Tick:
+    requests = declare("Counter", "scan_requests", "path")
+    for number in range(800_000):
+        requests.labels(f"/{number}").inc()
+    return lambda: requests.labels(f"/{random.randrange(800_000)}").inc()
+
+
+def recorded_writer(writer: dict[str, Any], root: Path) -> Tick:
+    mmap_dict = importlib.import_module("prometheus_client.mmap_dict")
+    counts = []
+    for name, entries in writer["shards"].items():
+        shard = mmap_dict.MmapedDict(f"{root / Path(name).name}_{os.getpid()}.db")
+        for metric, sample, labels, value, timestamp in entries:
+            key = mmap_dict.mmap_key(metric, sample, list(labels), list(labels.values()), "Recorded")
+            shard.write_value(key, value, timestamp)
+            counts.append((shard, key, value > 0 and "gauge" not in name))
+
+    def tick() -> None:
+        for shard, key, moves in random.sample(counts, min(len(counts), 50)):
+            if moves:
+                shard.write_value(key, shard.read_value(key)[0] + 1, 0)
+
+    return tick
+
+
+def grow_on_demand(shape: str) -> None:
     if shape == "worker":
-        worker = WebWorker(15)
-        print("ready", flush=True)
-        for line in sys.stdin:
-            worker.visit(line.strip())
-            print("ready", flush=True)
-        return
-    if shape == "serving":
-        for rank in range(8 * scale):
-            for role in ["engine", *["api"] * 4, *["idle"] * 5]:
-                fork(root / f"dp{rank}", lambda: inference_process(role), lasting=True)
+        visit = WebWorker(15).visit
     else:
+        histogram = declare("Histogram", "scan_seconds", "path")
+
+        def visit(page: object) -> None:
+            histogram.labels(f"/scan/{page}").observe(0.1)
+
+        for page in range(500_000 // 17 + 1):
+            visit(page)
+    print("ready", flush=True)
+    for line in sys.stdin:
+        visit(line.strip())
+        print("ready", flush=True)
+
+
+def start_writers(shape: str, root: Path, scale: int) -> None:
+    if shape in ("rank", "serving"):
+        for directory in [root] if shape == "rank" else [root / f"dp{rank}" for rank in range(8 * scale)]:
+            for role in ["engine", *["api"] * 4, *["idle"] * 5]:
+                fork(directory, lambda: inference_process(role), lasting=True)
+    elif shape in ("churn", "wide"):
         exited, pages = (2300 * scale, 15) if shape == "churn" else (0, 5000 * scale)
         for number in range(exited + 8):
             fork(root, lambda: WebWorker(pages), lasting=number >= exited)
+    elif shape == "gauges":
+        for number in range(10_000 + 8):
+            fork(root, gauge_worker, lasting=number >= 10_000)
+    elif shape == "paths":
+        fork(root, path_counter, lasting=True)
+    else:
+        with gzip.open(Path(__file__).parent.parent / f"recordings/{shape}.json.gz") as file:
+            for writer in json.load(file)["writers"]:
+                fork(root, lambda: recorded_writer(writer, root), lasting=writer["alive"])
+
+
+def main(shape: str, root: Path, scale: int) -> None:
+    root.mkdir(parents=True, exist_ok=True)
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(root)
+    importlib.import_module("prometheus_client")
+    random.seed(1)
+    if shape in ("worker", "exploded"):
+        grow_on_demand(shape)
+        return
+    start_writers(shape, root, scale)
     print("ready", flush=True)
     sys.stdin.read()
 

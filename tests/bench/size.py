@@ -1,0 +1,89 @@
+"""How the cost follows the amount of data."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from results import ms, report
+from rig import COMBINED, Client, Rig, Server, tell, timed
+
+TMPFS = Path("/dev/shm")
+
+
+def compare_after(work: str, ours: Server, change: Callable[[int], None], target: float) -> None:
+    """Single scrapes, each after a pause: one as soon as the change is complete, and one with no change."""
+    client = Client(ours.port)
+    steady, changed = [], []
+    for turn in range(21):
+        for times in (steady, changed):
+            time.sleep(0.3)
+            client.get(COMBINED)
+            time.sleep(0.05)
+            if times is changed:
+                change(turn)
+            times.append(client.time(COMBINED))
+    usual, after = statistics.median(steady), statistics.median(changed)
+    report(work, f"{ms(after)}; steady {ms(usual)}", after / usual, most=target)
+
+
+def growth(outer: Rig) -> None:
+    for shape, work in (("wide", "wide"), ("gauges", "beside 10,000 dead writers of 20 gauges")):
+        with Rig(outer.build, outer.seconds) as rig:
+            rig.shape(shape)
+            worker = rig.shape("worker")
+            compare_after(f"{work}, after a new page", rig.ours(), lambda turn: tell(worker, f"{turn}_new"), 1.5)
+    outer.shape("churn")
+    workers = [outer.shape("worker")]
+
+    def replace_worker(_: int) -> None:
+        workers[-1].kill()
+        workers.append(outer.shape("worker"))
+
+    compare_after("churn, after a worker is replaced", outer.ours(), replace_worker, 3)
+
+
+def memory(rig: Rig) -> None:
+    rig.shape("paths")
+    ours = rig.ours()
+    series = min(ours.fetch("/metrics").count(b"\nscan_requests_total{") for _ in range(3))
+    mib = ours.private_mib()
+    report("private memory for each series, in one shard", f"peak {mib:.0f} MiB for {series:,}", mib * 2**20 / series,
+           " bytes", most=400)
+
+
+def compaction_time(rig: Rig) -> float:
+    """On a copy, whose writers are all dead."""
+    copy = rig.folder / "copy"
+    subprocess.run(["cp", "-r", "--sparse=always", rig.root, copy], check=True)
+    return rig.run_time(rig.exporter, "compact", copy, runs=1)
+
+
+def measure_costs(rig: Rig, with_unknown_liveness: bool) -> dict[str, float]:
+    dump = rig.run_time("prlimit", "--nofile=1024", rig.exporter, "--log.level=error", "dump", *rig.source())
+    ours = rig.ours()
+    ours.fetch(COMBINED)
+    costs = {"scrape": rig.wrk(ours, COMBINED)[0], "cold `dump`": dump, "memory": ours.private_mib()}
+    costs["status page"] = statistics.median(timed(lambda: ours.fetch("/api/status")) for _ in range(9))
+    ours.stop()
+    if with_unknown_liveness:
+        unknown = rig.ours("--liveness=none")
+        unknown.fetch(COMBINED)
+        costs["scrape, liveness unknown"] = rig.wrk(unknown, COMBINED)[0]
+        unknown.stop()
+    return costs | {"`compact`": compaction_time(rig)}
+
+
+def scale(outer: Rig) -> None:
+    """On tmpfs, so that no file drops out of the page cache while the larger shape is being written."""
+    for shape in ("churn", "wide"):
+        costs = []
+        for factor in (1, 10):
+            with Rig(outer.build, outer.seconds, TMPFS) as rig:
+                rig.shape(shape, factor)
+                costs.append(measure_costs(rig, shape == "churn"))
+        for name, large in costs[1].items():
+            show: Callable[[float], str] = (lambda mib: f"{mib:.0f} MiB") if name == "memory" else ms
+            report(f"{shape} x10, {name}", f"{show(large)}; x1 {show(costs[0][name])}", large / costs[0][name],
+                   most=10 if name in ("memory", "status page") else 12)
