@@ -45,7 +45,7 @@ std::string ArchiveBuilder::Build(const std::string& batch) const {
   shard::Builder builder(width_);
   for (const Total& total : totals) {
     // Rounded up, a total cannot fall even for an exporter that restarts meanwhile.
-    builder.Add(total.key->raw, kind_.type == Type::kGauge ? total.folding.value() : total.sum.Ceiling(),
+    builder.Add(total.key->Text(), kind_.type == Type::kGauge ? total.folding.value() : total.sum.Ceiling(),
                 total.folding.timestamp());
   }
   return builder.bytes() + shard::Seal(batch);

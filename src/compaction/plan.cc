@@ -27,7 +27,7 @@ struct Kind {
 };
 
 Kind KindOf(const Shard& shard) {
-  return {shard.name.type,  shard.name.mode,  shard.width,    shard.entries.keys.front()->help != nullptr,
+  return {shard.name.type,  shard.name.mode,  shard.width,    shard.entries.keys.front()->form->help != nullptr,
           shard.file.owner, shard.file.group, shard.file.mode};
 }
 
@@ -56,7 +56,7 @@ std::string_view Objection(const Shard& shard) {
   if (shard.file.links > 1) return "hard-linked";
   if (shard.evidence != Evidence::kLeaseFree) return "dead, but not provably closed";
   if (shard.name.mode.live) return "";
-  const auto has_help = [](const snapshot::Key* key) { return key->help != nullptr; };
+  const auto has_help = [](const snapshot::Key* key) { return key->form->help != nullptr; };
   if (std::ranges::adjacent_find(shard.entries.keys, std::not_equal_to(), has_help) != shard.entries.keys.end())
     return "written by two generations of the client";
   return "";
@@ -142,7 +142,7 @@ std::uint64_t EstimateBytes(const std::vector<const Shard*>& shards) {
   for (const Shard* shard : shards) {
     for (const snapshot::Key* key : shard->entries.keys) {
       if (slots.insert(key->slot).second)
-        bytes += shard::ValueOffset(key->raw.size()) + static_cast<std::uint64_t>(shard->width);
+        bytes += shard::ValueOffset(key->text_size()) + static_cast<std::uint64_t>(shard->width);
     }
   }
   // Reduced keys and stubs hide what the files hold.

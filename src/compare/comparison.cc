@@ -23,10 +23,9 @@ constexpr auto kBetweenLooks = 200us;
 /// A series that the server sends twice has two values.
 using Values = std::map<std::string, std::vector<Value>>;
 
-bool HasLabel(const Scrape& scrape, const std::string& name) {
-  return std::ranges::any_of(scrape.samples, [&](const exposition::Sample& sample) {
-    return std::ranges::count(sample.labels, name, &Label::name) > 0;
-  });
+bool HasLabel(const Scrape& scrape, std::string_view name) {
+  return std::ranges::any_of(scrape.samples,
+                             [&](const exposition::Sample& sample) { return sample.labels.Find(name).has_value(); });
 }
 
 /// A server's endpoint has one rank and no label for it, unless the ranks come from that server's label.
@@ -154,7 +153,7 @@ Result<Comparison> Compare(const Source& source, config::Config config, std::opt
   if (!scrape) return scrape.error();
   // The server knows nothing of the labels that our configuration adds.
   const auto fit = [&](config::Config& one) {
-    std::erase_if(one.labels, [&](const Label& label) { return !HasLabel(*scrape, label.name); });
+    one.labels = one.labels.Without([&](Label label) { return !HasLabel(*scrape, label.name); });
     one.application_usage = false;
     one.names_rank_label = one.names_rank_label && HasLabel(*scrape, one.rank_label);
   };

@@ -18,34 +18,28 @@ bool IsBetween(double value, double least, double most) {
 
 }  // namespace
 
-std::string SeriesKey(const std::string& name, Labels labels) {
-  std::erase_if(labels, [](const Label& label) { return label.value.empty(); });
-  for (Label& label : labels) {
-    label.name = Underscored(label.name, NameKind::kLabel);
+std::string SeriesKey(const std::string& name, const Labels& labels) {
+  std::vector<std::string> pairs;
+  for (const Label label : IdentityOf(labels)) {
     const auto bound =
         label.name == "le" && name.ends_with("_bucket") ? exposition::ParseValue(label.value) : std::nullopt;
-    if (bound) label.value = exposition::FormatBound(*bound);
+    pairs.push_back(std::string(label.name) + '=' + Quoted(bound ? exposition::FormatBound(*bound) : label.value));
   }
-  std::ranges::sort(labels);
-  std::string key = Underscored(name, NameKind::kMetric);
-  for (const Label& label : labels)
-    key += (&label == labels.data() ? '{' : ',') + label.name + '=' + Quoted(label.value);
-  return labels.empty() ? key : key + '}';
+  return Underscored(name, NameKind::kMetric) + (pairs.empty() ? "" : '{' + Join(pairs, ",") + '}');
 }
 
 std::vector<History::Series*> History::Index(const TableLayout& table) {
   std::vector<Series*> cells;
   cells.reserve(table.cells);
   for (const Row& row : table.rows) {
-    Labels variant;
-    Labels common;
-    for (const Label& label : row.labels)
-      (std::ranges::count(variant_labels_, label.name) > 0 ? variant : common).push_back(label);
+    const auto is_variant = [this](Label label) { return std::ranges::count(variant_labels_, label.name) > 0; };
+    const Labels variant = row.labels.Without(std::not_fn(is_variant));
+    const Labels common = row.labels.Without(is_variant);
     for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
       const Part part = table.PartAt(row, offset);
       Labels labels = common;
-      if (part == Part::kBucket) labels.push_back({"le", exposition::FormatBound(row.bounds[offset])});
-      auto& variants = series_[SeriesKey(table.name + std::string(Suffix(part)), std::move(labels))];
+      if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
+      auto& variants = series_[SeriesKey(table.name + std::string(Suffix(part)), labels)];
       cells.push_back(&variants.try_emplace(variant, Series{.family = table.name, .type = table.type}).first->second);
     }
   }

@@ -85,9 +85,8 @@ void ReadLabels(const Node& node, Config& config) {
   for (const auto& [name, value] : node.Pairs()) {
     CheckLabelName(name, value);
     if (name == config.rank_label) value.Refuse("this is the rank label (layout.label)");
-    config.labels.push_back({name, value.Text()});
+    config.labels = config.labels.With({{name, value.Text()}});
   }
-  std::ranges::sort(config.labels);
 }
 
 void ReadLimits(const Node& node, Limits& limits) {

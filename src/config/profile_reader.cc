@@ -86,7 +86,7 @@ Config WithProfile(Config config, std::string_view profile, const Node& top) {
   ReadRanksFromLabel(top["layout"]["ranks_from_label"], config);
   ReadSignals(top["signals"], config.health.signals);
   ReadViews(top["views"], config);
-  if (!config.names_rank_label && std::ranges::count(config.labels, config.ranks_from_label, &Label::name) > 0) {
+  if (!config.names_rank_label && config.labels.Find(config.ranks_from_label)) {
     top["labels"][config.ranks_from_label].Refuse(
         fmt::format("under the profile {} this is the rank label; rename one, or set layout.label", profile));
   }

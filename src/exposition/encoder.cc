@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "multiproc/exposition/number.h"
 #include "multiproc/model/name_set.h"
 
 namespace multiproc::exposition {
@@ -23,23 +21,6 @@ std::vector<Parts> Wanted(Tables tables, const NameFilter& filter) {
   std::ranges::transform(tables, wanted.begin(),
                          [&](const Table& table) { return names.PartsOf(table.layout->name, table.layout->type); });
   return wanted;
-}
-
-char* Copy(char* out, const char* from, std::size_t size) {
-  return static_cast<char*>(std::memcpy(out, from, size)) + size;
-}
-
-/// The hot loop. A family with no line to show has no header either.
-char* WriteFamily(char* const start, const Lines& lines, std::span<const double> values) {
-  char* const body = Copy(start, lines.header.data(), lines.header.size());
-  char* out = body;
-  const char* prefix = lines.prefixes.data();
-  for (std::size_t i = 0; i < values.size(); prefix += lines.lengths[i++]) {
-    if (IsAbsent(values[i])) continue;
-    out = WriteValue(Copy(out, prefix, lines.lengths[i]), values[i]);
-    *out++ = '\n';
-  }
-  return out == body ? start : out;
 }
 
 std::vector<double> OnlyParts(const Table& table, Parts parts) {
@@ -62,7 +43,7 @@ bool ValuesFitOpenMetrics(const Table& table) {
     const auto is_whole = [](double count) {
       return count < 0x1p63 && static_cast<double>(static_cast<std::int64_t>(count)) == count;
     };
-    return (row.bounds.empty() || row.bounds.front() >= 0) && std::ranges::is_sorted(counts) &&
+    return (row.bounds.empty() || row.bounds[0] >= 0) && std::ranges::is_sorted(counts) &&
            std::ranges::all_of(counts, is_whole);
   });
 }
@@ -124,22 +105,19 @@ Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {
   std::size_t capacity = kEof.size();
   for (const Table& table : tables) {
     if (wanted[&table - tables.data()].none()) continue;
-    const auto [place, is_new] = lines_.try_emplace(table.layout->serial);
-    if (is_new) place->second = LayOutLines(*table.layout, format_);
-    capacity +=
-        place->second.header.size() + place->second.prefixes.size() + (table.values.size() * (kMaxNumberLength + 1));
+    capacity += lines_.try_emplace(table.layout->serial, *table.layout, format_).first->second.most_bytes();
   }
   Buffer buffer(capacity);
   char* out = buffer.data();
   for (const Table& table : tables) {
     const Parts parts = wanted[&table - tables.data()];
     if (parts.all()) {
-      out = WriteFamily(out, lines_.at(table.layout->serial), table.values);
+      out = lines_.at(table.layout->serial).Write(out, table.values);
     } else if (parts.any()) {
-      out = WriteFamily(out, lines_.at(table.layout->serial), OnlyParts(table, parts));
+      out = lines_.at(table.layout->serial).Write(out, OnlyParts(table, parts));
     }
   }
-  if (format_.syntax == Syntax::kOpenMetrics) out = Copy(out, kEof.data(), kEof.size());
+  if (format_.syntax == Syntax::kOpenMetrics) out = std::ranges::copy(kEof, out).out;
   buffer.EndAt(out);
   return buffer;
 }

@@ -1,7 +1,7 @@
 #include "multiproc/exposition/lines.h"
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 
 #include <fmt/format.h>
 
@@ -41,59 +41,52 @@ std::string Header(const TableLayout& table, std::string name, Format format) {
   return fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, multiproc::ToString(table.type));
 }
 
-/// Writes the series of one table, a row at a time.
-class SeriesWriter {
+/// A line is a sample's name, then a row's labels with any bound within them, then the value. A name that needs quotes
+/// goes inside the braces.
+class Speller {
  public:
-  SeriesWriter(const TableLayout& table, Escaping escaping) : table_(table), escaping_(escaping) {
-    const std::string name = EscapeName(table.name, NameKind::kMetric, escaping);
-    quoted_ = !IsLegacyName(name, NameKind::kMetric);
-    for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum}) {
-      samples_[static_cast<std::size_t>(part)] = Spell(name + std::string(Suffix(part)), NameKind::kMetric);
-    }
+  Speller(const TableLayout& table, Escaping escaping)
+      : name_(EscapeName(table.name, NameKind::kMetric, escaping)),
+        escaping_(escaping),
+        quoted_(!IsLegacyName(name_, NameKind::kMetric)) {}
+
+  std::string Name(Part part) const {
+    return (quoted_ ? "{" : "") + Spell(name_ + std::string(Suffix(part)), NameKind::kMetric);
   }
 
-  void Start(const Row& row) {
-    row_ = &row;
-    labels_.clear();
-    le_at_ = 0;
-    for (const Label& label : row.labels) {
-      labels_ += Spell(EscapeName(label.name, NameKind::kLabel, escaping_), NameKind::kLabel);
-      labels_ += "=\"";
-      AppendEscaped(labels_, label.value, true);
-      labels_ += "\",";
-      if (label.name < "le") le_at_ = labels_.size();
-    }
-    if (row.bounds == bounds_) return;
-    bounds_ = row.bounds;
-    les_.clear();
-    for (const double bound : bounds_) les_.push_back("le=\"" + FormatBound(bound) + "\",");
-  }
+  /// Where a bound goes among some labels, and what stands around it there.
+  struct Gap {
+    std::size_t at = 0;
+    std::string_view before;
+    std::string_view after;
 
-  void Write(std::uint32_t offset, std::string& out) const {
-    const Part part = table_.PartAt(*row_, offset);
-    if (quoted_) out += '{';
-    out += samples_[static_cast<std::size_t>(part)];
-    if (!quoted_ && labels_.empty() && part != Part::kBucket) return;
-    out += quoted_ ? ',' : '{';
-    if (part == Part::kBucket) {
-      out.append(labels_, 0, le_at_).append(les_[offset]).append(labels_, le_at_);
-    } else {
-      out += labels_;
+    std::string Fill(double bound) const { return fmt::format("{}le=\"{}\"{}", before, FormatBound(bound), after); }
+  };
+
+  Gap AppendLabels(std::string& out, const Labels& labels) const {
+    if (labels.empty() && !quoted_) return {0, "{", "}"};
+    const std::size_t start = out.size();
+    Gap gap = quoted_ ? Gap{0, ",", ""} : Gap{1, "", ","};
+    for (const Label label : labels) {
+      out += out.size() == start && !quoted_ ? '{' : ',';
+      out += Spell(EscapeName(label.name, NameKind::kLabel, escaping_), NameKind::kLabel);
+      out += "=\"";
+      AppendEscaped(out, label.value, true);
+      out += '"';
+      if (label.name < "le") gap = {out.size() - start, ",", ""};
     }
-    out.back() = '}';
+    out += '}';
+    return gap;
   }
 
  private:
-  const TableLayout& table_;
+  std::string name_;
   Escaping escaping_;
-  bool quoted_ = false;
-  std::array<std::string, 4> samples_;
-  const Row* row_ = nullptr;
-  std::string labels_;  ///< Each followed by a comma.
-  std::size_t le_at_ = 0;
-  std::vector<double> bounds_;
-  std::vector<std::string> les_;
+  bool quoted_;
 };
+
+/// Pieces are copied in whole blocks, which is faster than minding their ends. So both sides need this much to spare.
+constexpr std::size_t kBlock = 32;
 
 }  // namespace
 
@@ -121,32 +114,92 @@ std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) 
   return out;
 }
 
-Lines LayOutLines(const TableLayout& table, Format format) {
-  Lines lines{.header = Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)};
-  lines.lengths.reserve(table.cells);
-  SeriesWriter writer(table, format.escaping);
+Lines::Lines(const TableLayout& table, Format format)
+    : header_(Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)), type_(table.type) {
+  const Speller speller(table, format.escaping);
   std::size_t estimate = 0;
-  for (const Row& row : table.rows)
-    estimate += (table.name.size() + row.identity.size() + row.labels.size() + 24) * table.CellCount(row);
-  lines.prefixes.reserve(estimate);
+  for (const Row& row : table.rows) estimate += row.labels.text().size() + 4;
+  text_.reserve(estimate + 1024);
+  label_sizes_.reserve(table.rows.size());
+  std::vector<std::string> bounds;
+  const Row* spelt_for = nullptr;
+  Speller::Gap spelt_in;
   for (const Row& row : table.rows) {
-    writer.Start(row);
-    for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
-      const std::size_t start = lines.prefixes.size();
-      writer.Write(offset, lines.prefixes);
-      lines.prefixes += ' ';
-      lines.lengths.push_back(static_cast<std::uint32_t>(lines.prefixes.size() - start));
+    const std::size_t start = text_.size();
+    const Speller::Gap gap = speller.AppendLabels(text_, row.labels);
+    text_ += ' ';
+    label_sizes_.push_back(static_cast<std::uint32_t>(text_.size() - start));
+    most_bytes_ += std::size_t{label_sizes_.back()} * table.CellCount(row);
+    if (type_ != Type::kHistogram) continue;
+    if (spelt_for == nullptr || spelt_for->bounds != row.bounds || gap.before != spelt_in.before) {
+      for (const double bound : row.bounds) bounds.push_back(gap.Fill(bound));
+      spelt_for = &row;
+      spelt_in = gap;
     }
+    buckets_.push_back({static_cast<std::uint32_t>(gap.at),
+                        static_cast<std::uint32_t>(bounds.size() - row.bounds.size()),
+                        static_cast<std::uint32_t>(row.bounds.size())});
   }
-  return lines;
+
+  std::size_t longest_bound = 0;
+  for (const std::string& bound : bounds)
+    longest_bound = std::max(longest_bound, bounds_.emplace_back(Keep(bound)).size);
+  for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum})
+    names_[static_cast<std::size_t>(part)] = Keep(speller.Name(part));
+  text_.append(kBlock, ' ');
+  const std::size_t longest_name = std::ranges::max(names_, {}, &Piece::size).size;
+  most_bytes_ += header_.size() + (table.cells * (longest_name + longest_bound + kMaxNumberLength + 1)) + kBlock;
+}
+
+Lines::Piece Lines::Keep(std::string_view text) {
+  text_ += text;
+  return {text_.size() - text.size(), text.size()};
+}
+
+char* Lines::Put(char* out, Piece piece) const {
+  const char* from = text_.data() + piece.start;
+  std::memcpy(out, from, kBlock);
+  if (piece.size > kBlock) std::memcpy(out + kBlock, from + kBlock, piece.size - kBlock);
+  return out + piece.size;
+}
+
+char* Lines::Write(char* const start, std::span<const double> values) const {
+  char* const body = std::ranges::copy(header_, start).out;
+  char* out = body;
+  auto next = values.begin();
+  const auto line = [&](Part part, auto... pieces) {
+    const double value = *next++;
+    if (IsAbsent(value)) return;
+    out = Put(out, names_[static_cast<std::size_t>(part)]);
+    ((out = Put(out, pieces)), ...);
+    out = WriteValue(out, value);
+    *out++ = '\n';
+  };
+  Piece labels;
+  for (std::size_t row = 0; row < label_sizes_.size(); ++row) {
+    labels = {labels.start + labels.size, label_sizes_[row]};
+    if (type_ == Type::kCounter || type_ == Type::kGauge) {
+      line(Part::kValue, labels);
+      continue;
+    }
+    if (type_ == Type::kHistogram) {
+      const auto [at, first, count] = buckets_[row];
+      for (const Piece bound : std::span(bounds_).subspan(first, count))
+        line(Part::kBucket, Piece{labels.start, at}, bound, Piece{labels.start + at, labels.size - at});
+    }
+    line(Part::kCount, labels);
+    line(Part::kSum, labels);
+  }
+  return out == body ? start : out;
 }
 
 std::string SeriesName(const TableLayout& table, const Row& row, std::uint32_t offset) {
-  SeriesWriter writer(table, Escaping::kUnderscores);
-  writer.Start(row);
-  std::string name;
-  writer.Write(offset, name);
-  return name;
+  const Speller speller(table, Escaping::kUnderscores);
+  const Part part = table.PartAt(row, offset);
+  std::string labels;
+  const Speller::Gap gap = speller.AppendLabels(labels, row.labels);
+  if (part == Part::kBucket) labels.insert(gap.at, gap.Fill(row.bounds[offset]));
+  return speller.Name(part) + labels;
 }
 
 }  // namespace multiproc::exposition

@@ -1,6 +1,7 @@
 #include "multiproc/exposition/parser.h"
 
 #include <algorithm>
+#include <deque>
 #include <optional>
 
 #include <fmt/format.h>
@@ -32,6 +33,8 @@ class LineReader {
 
  private:
   Status ReadLabels(Sample& sample) {
+    std::deque<std::string> texts;
+    Labels::List labels;
     while (!Take('}')) {
       const bool quoted = rest_.starts_with('"');
       auto name = quoted ? TakeQuoted() : TakeBareName(NameKind::kLabel);
@@ -39,7 +42,7 @@ class LineReader {
       if (Take('=')) {
         auto value = TakeQuoted();
         if (!value) return Error{"expected a label's value in double quotes"};
-        sample.labels.push_back({std::move(*name), std::move(*value)});
+        labels.push_back({texts.emplace_back(std::move(*name)), texts.emplace_back(std::move(*value))});
       } else if (quoted && sample.name.empty()) {
         sample.name = std::move(*name);
       } else {
@@ -47,9 +50,8 @@ class LineReader {
       }
       if (!Take(',') && !rest_.starts_with('}')) return Error{"expected a comma or } after a label"};
     }
-    std::ranges::sort(sample.labels);
-    if (std::ranges::adjacent_find(sample.labels, {}, &Label::name) != sample.labels.end())
-      return Error{"a label is repeated"};
+    sample.labels = Labels(labels);
+    if (sample.labels.RepeatsName()) return Error{"a label is repeated"};
     return {};
   }
 

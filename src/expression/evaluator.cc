@@ -18,14 +18,6 @@ std::pair<std::string_view, Part> SplitSuffix(std::string_view sample) {
   return {sample, Part::kValue};
 }
 
-Labels AsStored(const Labels& labels) {
-  Labels stored;
-  for (const Label& label : labels) {
-    if (!label.value.empty()) AddLabel(stored, {Underscored(label.name, NameKind::kLabel), label.value});
-  }
-  return stored;
-}
-
 void AddSeries(const Table& table, Part part, const Expression::Select& select, Vector& out) {
   if (table.layout == nullptr || (select.times && table.times.empty())) return;
   const TableLayout& layout = *table.layout;
@@ -34,8 +26,8 @@ void AddSeries(const Table& table, Part part, const Expression::Select& select, 
       const double value = table.values[row.first + offset];
       if (layout.PartAt(row, offset) != part || IsAbsent(value)) continue;
       if (select.times && table.times[row.first] == 0) continue;
-      Labels labels = AsStored(row.labels);
-      if (part == Part::kBucket) AddLabel(labels, {"le", exposition::FormatBound(row.bounds[offset])});
+      Labels labels = row.identity;
+      if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
       if (select.matchers.Match(labels))
         out.push_back({std::move(labels), select.times ? table.times[row.first] : value});
     }
@@ -91,9 +83,9 @@ class Machine {
 
   void operator()(const Expression::Sum& sum) {
     std::map<Labels, std::pair<ExactSum, double>> groups;
-    for (Series& series : Pop().series) {
-      std::erase_if(series.labels, [&](const Label& label) { return std::ranges::count(sum.by, label.name) == 0; });
-      auto& [total, count] = groups[std::move(series.labels)];
+    for (const Series& series : Pop().series) {
+      auto& [total, count] =
+          groups[series.labels.Without([&](Label label) { return std::ranges::count(sum.by, label.name) == 0; })];
       total.Add(series.value);
       ++count;
     }

@@ -111,7 +111,7 @@ bool Matchers::Match(const Labels& labels, std::string_view lenient, Clock::dura
       return candidate.name == matcher.label || Underscored(candidate.name, NameKind::kLabel) == matcher.label;
     });
     if (label == labels.end() && matcher.label == lenient) return true;
-    const std::string_view value = label == labels.end() ? std::string_view() : label->value;
+    const std::string_view value = label == labels.end() ? std::string_view() : (*label).value;
     return (matcher.pattern ? MatchPattern(*matcher.pattern, value, time_left) : value == matcher.value) !=
            matcher.negated;
   });

@@ -129,7 +129,7 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
   for (const snapshot::Shard* shard : shards) {
     for (const std::uint32_t entry : metric.holders.at(shard).entries) {
       if (!policy.by_series.empty()) {
-        const rules::Policy own = policy.For(shard->entries.keys[entry]->label_set->first);
+        const rules::Policy own = policy.For(shard->entries.keys[entry]->labels());
         if (own.within_rank || own.dropped()) continue;
       }
       Writers& writers = by_slot[shard->entries.slots[entry]];

@@ -62,7 +62,7 @@ class RuleOnFamily {
   std::set<std::string> LabelNames() const {
     std::set<std::string> names = metric_.removed_labels;
     for (const Labels& labels : metric_.label_sets | std::views::keys) {
-      for (const Label& label : labels) names.insert(label.name);
+      for (const Label& label : labels) names.emplace(label.name);
     }
     if (family_.is_gauge() && family_.mode.in_force.fold == Fold::kAll) names.insert("pid");
     return names;

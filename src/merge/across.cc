@@ -17,7 +17,7 @@ double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weig
 double ChainFactor(const std::string& gauge, const Share& share) {
   double factor = 1;
   for (const std::string& earlier : rules::ChainBefore(gauge)) {
-    if (factor > 0) factor *= Usable(share.contributor->Value(earlier, share.identity));
+    if (factor > 0) factor *= Usable(share.contributor->Value(earlier, *share.identity));
   }
   return factor;
 }

@@ -45,7 +45,7 @@ std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treat
 }
 
 const Labels& StoredLabels(const snapshot::Shard& shard, std::uint32_t entry) {
-  return shard.entries.keys[entry]->label_set->first;
+  return shard.entries.keys[entry]->labels();
 }
 
 /// The times that live writers have stored for another gauge.
@@ -244,7 +244,7 @@ GaugePlan::Sample GaugePlan::CombineEngines(std::size_t row, const Moment& momen
     const auto [value, time] = FoldPool(pool, treatment, moment.now, trace);
     if (IsAbsent(value)) continue;
     combined.time = std::max(combined.time, time);
-    shares.push_back({moment.engines[pool.engine], layout_->rows[row].identity, value});
+    shares.push_back({moment.engines[pool.engine], &layout_->rows[row].identity, value});
     const std::size_t count = pool.inputs.size();
     if (trace != nullptr) traced.emplace_back(trace->size() - count, count);
   }

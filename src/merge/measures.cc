@@ -22,7 +22,7 @@ double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure, std
   const bool drops_some = !policy.dropped() && !policy.by_series.empty();
   ExactSum sum;
   measure.ForEachHeld(snapshot, [&](const snapshot::Shard& shard, std::uint32_t entry) {
-    const Labels& labels = shard.entries.keys[entry]->label_set->first;
+    const Labels& labels = shard.entries.keys[entry]->labels();
     if ((!labelled || snapshot.rank_label.RankOf(labels) == *labelled) && !(drops_some && policy.For(labels).dropped()))
       sum.Add(shard.entries.values[entry]);
   });

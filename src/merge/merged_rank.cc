@@ -43,7 +43,7 @@ double MergedRank::Weight(const std::string& metric) const {
   return found == values->weights.end() ? 0 : found->second;
 }
 
-double MergedRank::Value(const std::string& metric, std::string_view identity) const {
+double MergedRank::Value(const std::string& metric, const Labels& identity) const {
   const RankFamily* family = plan->Find(metric);
   const Row* row = family != nullptr && family->is_gauge() ? family->layout->Find(identity) : nullptr;
   return row != nullptr ? ValuesOf(*family)[row->first] : kAbsent;

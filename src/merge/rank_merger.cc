@@ -16,7 +16,7 @@ std::string_view ChooseHelp(const snapshot::Metric& metric) {
   if (metric.helps.size() == 1) return help;
   const snapshot::Shard* leader = nullptr;
   for (const auto& [shard, holding] : metric.holders) {
-    const std::string* text = shard->entries.keys[holding.entries.back()]->help;
+    const std::string* text = shard->entries.keys[holding.entries.back()]->form->help;
     if (text == nullptr || (leader != nullptr && !Prevails(*shard, *leader))) continue;
     leader = shard;
     help = *text;
@@ -54,7 +54,7 @@ class RankMerger::EngineContributors {
       return found != held.end() ? found->second.Value() : 0;
     }
 
-    double Value(const std::string& metric, std::string_view identity) const override {
+    double Value(const std::string& metric, const Labels& identity) const override {
       const RankFamily* family = merger_.plan_->Find(metric);
       if (family == nullptr) return kAbsent;
       const std::optional<GaugePlan>& gauge = merger_.RecipeOf(*family).gauge;

@@ -114,9 +114,8 @@ RankSplitter::Slices RankSplitter::Divide(const SharedLayout& layout, const Rank
   for (const auto& [rank, own] : rows) {
     TableBuilder builder(own.size());
     for (const Row* row : own) {
-      Labels labels = row->labels;
-      if (rank) std::erase_if(labels, [&](const Label& one) { return one.name == label.name; });
-      builder.Add(std::move(labels), row->bounds);
+      builder.Add(row->labels.Without([&, &of = rank](Label one) { return of && one.name == label.name; }),
+                  row->bounds);
     }
     const auto before = previous.by_rank.find(rank);
     const TableBuilder::Built built = builder.Build({layout->name, layout->type, layout->help},

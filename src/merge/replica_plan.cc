@@ -10,15 +10,8 @@ namespace {
 
 /// So that 2 comes before 10.
 bool IsEarlier(const Labels& a, const Labels& b) {
-  const auto key = [](const Label& label) {
-    return std::tuple(std::string_view(label.name), label.value.size(), std::string_view(label.value));
-  };
+  const auto key = [](const Label& label) { return std::tuple(label.name, label.value.size(), label.value); };
   return std::ranges::lexicographical_compare(a, b, {}, key, key);
-}
-
-Labels Without(Labels labels, const auto& is_removed) {
-  std::erase_if(labels, [&](const Label& label) { return is_removed(label.name); });
-  return labels;
 }
 
 }  // namespace
@@ -30,11 +23,11 @@ bool ReplicaPlan::Applies(const rules::Policy& policy) {
 ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const rules::Policy& policy,
                          const SharedLayout& previous)
     : all_(std::move(all)) {
-  std::map<std::string, std::vector<Replica>> found;
+  std::map<Labels, std::vector<Replica>> found;
   for (std::size_t i = 0; i < all_->rows.size(); ++i) {
     const Row& row = all_->rows[i];
     const rules::Policy own = policy.For(row.labels);
-    found[IdentityOf(Without(row.labels, [&](const auto& name) { return own.IsReplicaLabel(name); }))].push_back(
+    found[IdentityOf(row.labels.Without([&](Label label) { return own.IsReplicaLabel(label.name); }))].push_back(
         {&row, live[i]});
   }
   TableBuilder builder(all_->rows.size());
@@ -46,8 +39,8 @@ ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const 
     });
     NoteVarying(group);
     const rules::Policy own = policy.For(group.front().row->labels);
-    const Labels shown = Without(group.front().row->labels,
-                                 [&](const auto& name) { return own.IsReplicaLabel(name) && own.Drops(name); });
+    const Labels shown = group.front().row->labels.Without(
+        [&](Label label) { return own.IsReplicaLabel(label.name) && own.Drops(label.name); });
     for (const Replica& replica : group) {
       builder.Add(shown, replica.row->bounds);
       added.push_back(replica);
@@ -68,7 +61,7 @@ void ReplicaPlan::NoteVarying(std::span<const Replica> group) {
   for (const Replica& replica : group) {
     if (!replica.live) continue;
     for (const Label& label : replica.row->labels) {
-      if (!std::ranges::binary_search(first->row->labels, label)) varying_.insert(label.name);
+      if (first->row->labels.Find(label.name) != label.value) varying_.emplace(label.name);
     }
   }
 }

@@ -24,15 +24,13 @@ RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy
 Labels RowLabels::Kept(Labels labels) const {
   if (!drops_) return labels;
   const rules::Policy own = policy_.For(labels);
-  std::erase_if(labels, [&](const Label& label) { return own.DropsWithWriters(label.name); });
-  return labels;
+  return labels.Without([&](Label label) { return own.DropsWithWriters(label.name); });
 }
 
 Labels RowLabels::Of(const Labels& stored, const std::string* writer) const {
-  Labels labels = Kept(stored);
-  renamer_.Apply(labels);
-  if (writer != nullptr) AddLabel(labels, {"pid", ValidUtf8(*writer)});
-  return labels;
+  Labels labels = renamer_.Apply(Kept(stored));
+  if (writer == nullptr) return labels;
+  return labels.With({{"pid", ValidUtf8(*writer)}});
 }
 
 }  // namespace multiproc::merge

@@ -28,23 +28,24 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
     : cells_serial_(metric.cells_serial) {
   const RowLabels row_labels(metric, policy);
   TableBuilder builder(metric.label_sets.size());
-  std::vector<std::span<const snapshot::Cell>> added;
+  std::vector<const snapshot::Cells*> added;
+  added.reserve(metric.label_sets.size());
+  std::vector<double> bounds;
   for (const auto& [labels, cells] : metric.label_sets) {
     if (!policy.by_series.empty() && policy.For(labels).dropped()) continue;
-    added.emplace_back(cells);
-    std::vector<double> bounds;
-    if (metric.type == Type::kHistogram) bounds.reserve(cells.size());
+    added.push_back(&cells);
+    bounds.clear();
     for (const snapshot::Cell& cell : cells) {
       if (cell.part == Part::kBucket) bounds.push_back(cell.bound);
     }
-    builder.Add(row_labels.Of(labels), std::move(bounds));
+    builder.Add(row_labels.Of(labels), bounds);
   }
   const TableBuilder::Built built = builder.Build(std::move(header), previous);
   layout_ = built.layout;
   routes_.reserve(metric.cells);
   for (std::size_t i = 0; i < added.size(); ++i) {
     const Row& row = layout_->rows[built.row_of[i]];
-    for (const snapshot::Cell& cell : added[i])
+    for (const snapshot::Cell& cell : *added[i])
       routes_.push_back({cell.slot, layout_->CellOf(row, cell.part, cell.bound)});
   }
 }

@@ -73,24 +73,19 @@ const rules::Across& ViewFamily::AcrossFor(const rules::Policy& policy) const {
 Labels ViewFamily::LabelsOf(const Row& row, RankId rank, const rules::Policy& policy,
                             const LabelRenamer& renamer) const {
   const bool merged = labelling_.combine && AcrossFor(policy).method != rules::Across::Method::kPerRank;
-  Labels labels = row.labels;
   // With these, the ranks would never meet. On a gauge, `pid` is always ours.
-  if (merged) {
-    std::erase_if(labels, [&](const Label& label) {
-      return policy.IsReplicaLabel(label.name) || (policy.is_gauge && label.name == "pid");
-    });
-  }
-  renamer.Apply(labels);
-  for (const Label& constant : labelling_.constants) AddLabel(labels, constant);
-  if (!labelling_.rank_label.empty() && !merged && rank)
-    AddLabel(labels, {labelling_.rank_label, std::to_string(*rank)});
-  return labels;
+  const auto keeps_apart = [&](Label label) {
+    return policy.IsReplicaLabel(label.name) || (policy.is_gauge && label.name == "pid");
+  };
+  Labels labels = renamer.Apply(merged ? row.labels.Without(keeps_apart) : row.labels).With(labelling_.constants);
+  if (labelling_.rank_label.empty() || merged || !rank) return labels;
+  return labels.With({{labelling_.rank_label, std::to_string(*rank)}});
 }
 
 void ViewFamily::BuildRows() {
   std::vector<std::string> reserved;
   if (!labelling_.restores_label) reserved.push_back(labelling_.rank_label);
-  for (const Label& constant : labelling_.constants) reserved.push_back(constant.name);
+  for (const Label& constant : labelling_.constants) reserved.emplace_back(constant.name);
   const RankFamily& first = *members_.front().family;
   const LabelRenamer renamer(reserved, [this](const LabelRenamer::Visit& visit) {
     for (const Member& member : members_) {
@@ -151,7 +146,7 @@ void ViewFamily::GatherShares(std::size_t row, std::vector<Share>& shares) const
   for (const Source& source : sources_[row]) {
     const auto& [rank, family] = members_[source.member];
     const double value = rank->ValuesOf(*family)[source.row];
-    if (!IsAbsent(value)) shares.push_back({rank, family->layout->rows[source.row].identity, value});
+    if (!IsAbsent(value)) shares.push_back({rank, &family->layout->rows[source.row].identity, value});
   }
 }
 

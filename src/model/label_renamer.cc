@@ -8,13 +8,13 @@
 namespace multiproc {
 
 LabelRenamer::LabelRenamer(std::span<const std::string> reserved, const std::function<void(const Visit&)>& for_each) {
-  const auto is_ours = [&](const std::string& name) {
+  const auto is_ours = [&](std::string_view name) {
     return name.empty() || name == "__name__" || std::ranges::find(reserved, name) != reserved.end();
   };
-  std::set<std::string> doubtful;
+  std::set<std::string, std::less<>> doubtful;
   for_each([&](const Labels& labels) {
     for (const Label& label : labels) {
-      if (is_ours(label.name) || !IsLegacyName(label.name, NameKind::kLabel)) doubtful.insert(label.name);
+      if (is_ours(label.name) || !IsLegacyName(label.name, NameKind::kLabel)) doubtful.emplace(label.name);
     }
   });
   if (doubtful.empty()) return;
@@ -22,7 +22,7 @@ LabelRenamer::LabelRenamer(std::span<const std::string> reserved, const std::fun
   std::set<std::string> taken;
   for_each([&](const Labels& labels) {
     for (const Label& label : labels) {
-      if (!doubtful.contains(label.name)) taken.insert(label.name);
+      if (!doubtful.contains(label.name)) taken.emplace(label.name);
     }
   });
   // Past a few prefixes a number takes their place, or n names that collide would grow to a length of n.
@@ -40,12 +40,13 @@ LabelRenamer::LabelRenamer(std::span<const std::string> reserved, const std::fun
   }
 }
 
-void LabelRenamer::Apply(Labels& labels) const {
-  if (new_names_.empty()) return;
-  for (Label& label : labels) {
-    if (const auto renamed = new_names_.find(label.name); renamed != new_names_.end()) label.name = renamed->second;
+Labels LabelRenamer::Apply(Labels labels) const {
+  if (new_names_.empty()) return labels;
+  Labels::List renamed(labels.begin(), labels.end());
+  for (Label& label : renamed) {
+    if (const auto found = new_names_.find(label.name); found != new_names_.end()) label.name = found->second;
   }
-  std::ranges::sort(labels);
+  return Labels(renamed);
 }
 
 }  // namespace multiproc

@@ -8,8 +8,7 @@
 namespace multiproc {
 
 std::string_view RankLabel::ValueIn(const Labels& labels) const {
-  const auto label = name.empty() ? labels.end() : std::ranges::find(labels, name, &Label::name);
-  return label != labels.end() ? label->value : std::string_view();
+  return name.empty() ? std::string_view() : labels.Find(name).value_or("");
 }
 
 RankId RankLabel::RankOf(const Labels& labels) const {

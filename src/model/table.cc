@@ -2,43 +2,34 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 namespace multiproc {
 namespace {
 
 bool HasLegacyNames(const Labels& labels) {
-  return std::ranges::all_of(labels, [](const Label& label) { return IsLegacyName(label.name, NameKind::kLabel); });
+  return std::ranges::all_of(labels, [](Label label) { return IsLegacyName(label.name, NameKind::kLabel); });
 }
 
-std::string JoinLabels(const Labels& labels) {
-  std::size_t size = 0;
-  for (const Label& label : labels) size += label.name.size() + label.value.size() + 4;
-  std::string joined;
-  joined.reserve(size);
-  for (const Label& label : labels) {
-    if (label.value.empty()) continue;
-    // NUL sorts a value before its extensions, and 0xFF, which is never in UTF-8, makes the end plain.
-    joined.append(label.name).append(1, '\0').append(label.value).append("\0\xFF", 2);
+/// The row that stands for several of one identity.
+Row Unite(std::span<Row> twins, Type type) {
+  Row row = std::move(twins.front());
+  std::vector<double> more;
+  for (const Row& twin : twins.subspan(1)) {
+    row.labels = std::min(row.labels, twin.labels);
+    if (twin.bounds != row.bounds) more.insert(more.end(), twin.bounds.begin(), twin.bounds.end());
   }
-  return joined;
-}
-
-/// It leaves the bounds to be sorted.
-void Absorb(Row& row, Row& twin) {
-  if (twin.labels < row.labels) row.labels = std::move(twin.labels);
-  if (twin.bounds != row.bounds) row.bounds.insert(row.bounds.end(), twin.bounds.begin(), twin.bounds.end());
+  // A writer adds the +Inf bucket last.
+  if (type == Type::kHistogram && (row.bounds.empty() || *std::prev(row.bounds.end()) != INFINITY))
+    more.push_back(INFINITY);
+  if (more.empty()) return row;
+  more.insert(more.end(), row.bounds.begin(), row.bounds.end());
+  std::ranges::sort(more);
+  row.bounds = Bounds(std::span(more.begin(), std::ranges::unique(more).begin()));
+  return row;
 }
 
 }  // namespace
-
-std::string IdentityOf(const Labels& labels) {
-  if (HasLegacyNames(labels)) return JoinLabels(labels);
-  Labels underscored = labels;
-  for (Label& label : underscored) label.name = Underscored(label.name, NameKind::kLabel);
-  std::ranges::sort(underscored);
-  return JoinLabels(underscored);
-}
 
 std::uint32_t TableLayout::CellCount(const Row& row) const {
   return type == Type::kCounter || type == Type::kGauge ? 1 : static_cast<std::uint32_t>(row.bounds.size()) + 2;
@@ -65,7 +56,7 @@ Part TableLayout::PartAt(const Row& row, std::uint32_t offset) const {
   return offset == row.bounds.size() ? Part::kCount : Part::kSum;
 }
 
-const Row* TableLayout::Find(std::string_view identity) const {
+const Row* TableLayout::Find(const Labels& identity) const {
   const auto row = std::ranges::lower_bound(rows, identity, {}, &Row::identity);
   return row != rows.end() && row->identity == identity ? &*row : nullptr;
 }
@@ -90,38 +81,27 @@ SharedLayout WithHelp(const SharedLayout& layout, std::string_view help) {
   return changed;
 }
 
-void TableBuilder::Add(Labels labels, std::vector<double> bounds) {
-  std::string identity = IdentityOf(labels);
-  added_.push_back({.labels = std::move(labels), .identity = std::move(identity), .bounds = std::move(bounds)});
+void TableBuilder::Add(Labels labels, std::span<const double> bounds) {
+  const bool as_last = !added_.empty() && std::ranges::equal(bounds, added_.back().bounds);
+  Labels identity = IdentityOf(labels);
+  added_.push_back({std::move(labels), std::move(identity), as_last ? added_.back().bounds : Bounds(bounds),
+                    static_cast<std::uint32_t>(added_.size())});
 }
 
 TableBuilder::Built TableBuilder::Build(TableLayout layout, const SharedLayout& previous) {
-  std::vector<std::uint32_t> order(added_.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto identity = [this](std::uint32_t index) -> const std::string& { return added_[index].identity; };
-  if (!std::ranges::is_sorted(order, {}, identity)) std::ranges::stable_sort(order, {}, identity);
-
-  std::vector<Row>& rows = layout.rows;
-  rows.reserve(added_.size());
-  std::vector<std::uint32_t> row_of(added_.size());
-  for (const std::uint32_t index : order) {
-    if (!rows.empty() && rows.back().identity == identity(index)) {
-      Absorb(rows.back(), added_[index]);
-    } else {
-      rows.push_back(std::move(added_[index]));
-    }
-    row_of[index] = static_cast<std::uint32_t>(rows.size() - 1);
+  std::vector<Row>& rows = layout.rows = std::move(added_);
+  if (!std::ranges::is_sorted(rows, {}, &Row::identity)) std::ranges::sort(rows, {}, &Row::identity);
+  std::vector<std::uint32_t> row_of(rows.size());
+  std::uint32_t count = 0;
+  for (auto next = rows.begin(); next != rows.end(); ++count) {
+    const auto first = next;
+    for (; next != rows.end() && next->identity == first->identity; ++next) row_of[next->first] = count;
+    Row& row = rows[count] = Unite({first, next}, layout.type);
+    layout.has_legacy_labels = layout.has_legacy_labels && (row.labels == row.identity || HasLegacyNames(row.labels));
+    row.first = std::exchange(layout.cells, layout.cells + layout.CellCount(row));
   }
-  for (Row& row : rows) {
-    if (!std::ranges::is_sorted(row.bounds)) std::ranges::sort(row.bounds);
-    row.bounds.erase(std::ranges::unique(row.bounds).begin(), row.bounds.end());
-    layout.has_legacy_labels = layout.has_legacy_labels && HasLegacyNames(row.labels);
-    // A writer adds the +Inf bucket last.
-    if (layout.type == Type::kHistogram && (row.bounds.empty() || row.bounds.back() != INFINITY))
-      row.bounds.push_back(INFINITY);
-    row.first = layout.cells;
-    layout.cells += layout.CellCount(row);
-  }
+  rows.resize(count);
+  if (count < rows.capacity() / 2) rows.shrink_to_fit();
   if (previous && previous->name == layout.name && previous->help == layout.help && previous->rows == rows)
     return {previous, std::move(row_of)};
   return {std::make_shared<const TableLayout>(std::move(layout)), std::move(row_of)};

@@ -13,18 +13,12 @@ namespace {
 
 using Kind = LabelSource::Kind;
 
-void AddMissing(Labels& labels, const Labels& more) {
-  for (const Label& label : more) {
-    if (std::ranges::count(labels, label.name, &Label::name) == 0) AddLabel(labels, label);
-  }
-}
-
 std::set<std::string> FindValues(const std::string& name, const LabelSource& source, const Evaluator::Input& input) {
   if (source.kind == Kind::kConstant) return {source.text};
   std::set<std::string> values;
   for (const expression::Series& series : source.expression.Evaluate(input.source)) {
-    const auto label = std::ranges::find(series.labels, name, &Label::name);
-    if (source.kind == Kind::kLabelOf && label != series.labels.end()) values.insert(label->value);
+    const auto label = series.labels.Find(name);
+    if (source.kind == Kind::kLabelOf && label) values.emplace(*label);
     if (source.kind == Kind::kValueOf && std::isfinite(series.value)) values.insert(fmt::format("{}", series.value));
   }
   return values;
@@ -40,9 +34,9 @@ Result<Labels> FindLabels(const LabelSources& sources, const Evaluator::Input& i
                                Quoted(*values.begin()), Quoted(*values.rbegin()))};
     }
     if (!values.empty()) {
-      labels.push_back({name, *values.begin()});
-    } else if (!source.text.empty() && std::ranges::count(input.constants, name, &Label::name) == 0) {
-      labels.push_back({name, source.text});
+      labels = labels.With({{name, *values.begin()}});
+    } else if (!source.text.empty() && !input.constants.Find(name)) {
+      labels = labels.With({{name, source.text}});
     }
   }
   return labels;
@@ -61,20 +55,17 @@ expression::Vector SeriesOf(const Output& output, const expression::Source& sour
 Result<Tables> Evaluator::Evaluate(const Definition& definition, const Input& input) {
   auto common = FindLabels(definition.labels, input);
   if (!common) return common.error();
-  AddMissing(*common, input.constants);
+  *common = common->With(input.constants);
   tables_.clear();
   for (const auto& [name, output] : definition.metrics) {
     auto own = FindLabels(output.labels, input);
     if (!own) return own.error();
-    AddMissing(*own, *common);
-    expression::Vector series = SeriesOf(output, input.source);
+    *own = own->With(*common);
+    const expression::Vector series = SeriesOf(output, input.source);
     if (series.empty()) continue;
 
     TableBuilder builder(series.size());
-    for (expression::Series& one : series) {
-      AddMissing(one.labels, *own);
-      builder.Add(std::move(one.labels));
-    }
+    for (const expression::Series& one : series) builder.Add(one.labels.With(*own));
     Kept& kept = kept_[name];
     if (kept.layout && kept.layout->type != output.type) kept = {};
     const TableBuilder::Built built = builder.Build({name, output.type, output.help}, kept.layout);

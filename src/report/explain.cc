@@ -135,7 +135,7 @@ void TraceRank(const service::Inspection& seen, const merge::MergedRank& rank, c
   const RankLabel& label = seen.snapshot.rank_label;
   Labels added = seen.config.labels;
   if (rank.id && (!rank.from_label || seen.config.names_rank_label))
-    added.push_back({seen.config.rank_label, std::to_string(*rank.id)});
+    added = added.With({{seen.config.rank_label, std::to_string(*rank.id)}});
   for (const merge::RankFamily& family : rank.plan->families) {
     const auto selection = Selection::Of(query, *family.layout, limit);
     if (!selection) continue;

@@ -15,9 +15,8 @@ bool Selection::Wants(const TableLayout& table, const Row& row, std::uint32_t of
   if (!parts_[static_cast<std::size_t>(part)]) return false;
   // Buckets would crowd out all else, so they are shown only when asked for.
   if (part == Part::kBucket && parts_.all() && !query_->Mentions("le")) return false;
-  Labels labels = added;
-  labels.insert(labels.end(), row.labels.begin(), row.labels.end());
-  if (part == Part::kBucket) labels.push_back({"le", exposition::FormatBound(row.bounds[offset])});
+  Labels labels = added.With(row.labels);
+  if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
   return query_->Matches(labels, lenient);
 }
 

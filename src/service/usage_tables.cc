@@ -55,7 +55,7 @@ void UsageTables::Build(const merge::Selector& selector) {
     for (const auto& [rank, group] : groups) {
       if (group.is_unseen || (group.processes == 0 && measurement.type == Type::kGauge)) continue;
       Labels labels = selector.kind == merge::Selector::Kind::kSingle ? Labels() : constants;
-      if (rank) AddLabel(labels, {rank_label, std::to_string(*rank)});
+      if (rank) labels = labels.With({{rank_label, std::to_string(*rank)}});
       builder.Add(std::move(labels));
       values.push_back(measurement.of(group));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <forward_list>
 
 #include <fmt/core.h>
 
@@ -22,25 +23,16 @@ class Scanner {
     return true;
   }
 
-  bool TakeString(std::string& out) {
+  /// `out` lasts as long as the scanner and its text.
+  bool TakeString(std::string_view& out) {
     if (!Take('"')) return false;
-    for (;;) {
-      const auto* special =
-          std::ranges::find_if(rest_, [](unsigned char c) { return c == '"' || c == '\\' || c > 0x7F; });
-      if (special == rest_.end()) return false;
-      out.append(rest_.begin(), special);
-      rest_ = {special, rest_.end()};
-      const char32_t c = TakeCodePoint(rest_);
-      if (c == '"') return true;
-      if (c != '\\') {
-        AppendUtf8(out, c);
-      } else if (!TakeEscape(out)) {
-        return false;
-      }
-    }
+    out = TakePlain();
+    if (!rest_.starts_with('"')) return TakeRestOfString(out);
+    rest_.remove_prefix(1);
+    return true;
   }
 
-  bool TakeLabels(Labels& labels) {
+  bool TakeLabels(Labels::List& labels) {
     if (!Take('{')) return false;
     if (Take('}')) return true;
     do {
@@ -58,6 +50,32 @@ class Scanner {
  private:
   void SkipSpace() {
     while (rest_.starts_with(' ')) rest_.remove_prefix(1);
+  }
+
+  /// The text up to the next that does not stand for itself.
+  std::string_view TakePlain() {
+    const auto* special =
+        std::ranges::find_if(rest_, [](unsigned char c) { return c == '"' || c == '\\' || c > 0x7F; });
+    const std::string_view plain(rest_.begin(), special);
+    rest_.remove_prefix(plain.size());
+    return plain;
+  }
+
+  bool TakeRestOfString(std::string_view& start) {
+    std::string& out = decoded_.emplace_front(start);
+    for (; !rest_.empty(); out += TakePlain()) {
+      const char32_t c = TakeCodePoint(rest_);
+      if (c == '"') {
+        start = out;
+        return true;
+      }
+      if (c != '\\') {
+        AppendUtf8(out, c);
+      } else if (!TakeEscape(out)) {
+        return false;
+      }
+    }
+    return false;
   }
 
   /// The code unit of a `uXXXX` at `offset`.
@@ -90,6 +108,7 @@ class Scanner {
   }
 
   std::string_view rest_;
+  std::forward_list<std::string> decoded_;
 };
 
 std::optional<Part> PartOf(std::string_view metric, std::string_view sample, Type type) {
@@ -104,39 +123,40 @@ std::optional<Part> PartOf(std::string_view metric, std::string_view sample, Typ
 }
 
 /// Moves a histogram's `le` from the labels to the bound.
-Status TakeBound(Key& key) {
-  const auto le = std::ranges::find(key.labels, "le", &Label::name);
-  if ((le != key.labels.end()) != (key.part == Part::kBucket)) return Error{"only a bucket has, and must have, le"};
-  if (le == key.labels.end()) return {};
-  const auto bound = ParseNumber<double>(std::string_view(le->value).substr(le->value.starts_with('+') ? 1 : 0));
+Status TakeBound(Labels::List& labels, Key& key) {
+  const auto le = std::ranges::find(labels, "le", &Label::name);
+  if ((le != labels.end()) != (key.part == Part::kBucket)) return Error{"only a bucket has, and must have, le"};
+  if (le == labels.end()) return {};
+  const auto bound = ParseNumber<double>(le->value.substr(le->value.starts_with('+') ? 1 : 0));
   if (!bound || std::isnan(*bound)) return Error{"le is not a number"};
   key.bound = *bound + 0.0;  // Turns -0.0 into 0.0.
-  key.labels.erase(le);
+  labels.erase(le);
   return {};
 }
 
 }  // namespace
 
 Result<Key> ParseKey(std::string_view json, Type type) {
-  Key key;
-  std::string sample;
+  std::string_view metric;
+  std::string_view sample;
+  Labels::List labels;
+  std::optional<std::string_view> help;
   Scanner in(json);
-  const bool parsed = in.Take('[') && in.TakeString(key.metric) && in.Take(',') && in.TakeString(sample) &&
-                      in.Take(',') && in.TakeLabels(key.labels) &&
-                      (!in.Take(',') || in.TakeString(key.help.emplace())) && in.Take(']') && in.AtEnd();
+  const bool parsed = in.Take('[') && in.TakeString(metric) && in.Take(',') && in.TakeString(sample) && in.Take(',') &&
+                      in.TakeLabels(labels) && (!in.Take(',') || in.TakeString(help.emplace())) && in.Take(']') &&
+                      in.AtEnd();
   if (!parsed) return Error{"not of the form [metric, sample, {labels}, help]"};
-  if (key.metric.empty()) return Error{"the metric has no name"};
+  if (metric.empty()) return Error{"the metric has no name"};
 
-  std::ranges::sort(key.labels);
-  if (std::ranges::adjacent_find(key.labels, {}, &Label::name) != key.labels.end()) {
-    return Error{"a label is repeated"};
-  }
-  const auto part = PartOf(key.metric, sample, type);
+  std::ranges::sort(labels);
+  if (std::ranges::adjacent_find(labels, {}, &Label::name) != labels.end()) return Error{"a label is repeated"};
+  const auto part = PartOf(metric, sample, type);
   if (!part) return Error{"the sample does not belong to a " + std::string(ToString(type))};
-  key.part = *part;
+  Key key{.metric = std::string(metric), .part = *part, .help = std::optional<std::string>(help)};
   if (type == Type::kHistogram) {
-    if (const Status taken = TakeBound(key); !taken) return taken.error();
+    if (const Status taken = TakeBound(labels, key); !taken) return taken.error();
   }
+  key.labels = Labels(labels);
   return key;
 }
 

@@ -51,7 +51,7 @@ bool HasSet(const Shard& shard, const Holding& holding) {
 bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
     const Key& key = *shard.entries.keys[entry];
-    return shard.HasSet(entry) && (!rank || (!key.is_stub() && label.RankOf(key.label_set->first) == rank));
+    return shard.HasSet(entry) && (!rank || (!key.is_stub() && label.RankOf(key.labels()) == rank));
   });
 }
 

@@ -4,25 +4,27 @@
 
 #include "multiproc/base/check.h"
 #include "multiproc/base/serial.h"
-#include "multiproc/base/shrink.h"
 
 namespace multiproc::store {
 namespace {
 
 using snapshot::Cell;
+using snapshot::Cells;
+using snapshot::KeyForm;
 
 Metric::LabelSets::iterator LabelSetOfKey(const Key& key) {
   // Erasing nothing is how the standard turns a const_iterator into an iterator.
   return Catalog::MetricOf(key).label_sets.erase(key.label_set, key.label_set);
 }
 
-std::vector<Cell>::iterator FindCell(std::vector<Cell>& cells, Part part, double bound) {
+Cells::iterator FindCell(Cells& cells, Part part, double bound) {
   return std::ranges::lower_bound(cells, std::pair(part, bound), {},
-                                  [](const Cell& cell) { return std::pair(cell.part, cell.bound); });
+                                  [](const Cell& cell) { return std::pair(Part{cell.part}, cell.bound); });
 }
 
 std::ptrdiff_t CostOf(const Key& key) {
-  return static_cast<std::ptrdiff_t>(cost::OfKey(key.raw.size(), key.help != nullptr ? key.help->size() : 0));
+  return static_cast<std::ptrdiff_t>(
+      cost::OfKey(key.text_size(), key.form->help != nullptr ? key.form->help->size() : 0));
 }
 
 template <typename T>
@@ -34,6 +36,42 @@ const std::string* UseHelp(Metric& metric, std::string help) {
   auto& [text, users] = *metric.helps.try_emplace(std::move(help)).first;
   ++users;
   return &text;
+}
+
+void ReleaseHelp(Metric& metric, const std::string* text) {
+  if (text == nullptr) return;
+  const auto help = metric.helps.find(*text);
+  if (--help->second == 0) metric.helps.erase(help);
+}
+
+auto FieldsOf(const KeyForm& form) {
+  return std::tuple(form.bound, form.part, form.help, std::string_view(form.head), std::string_view(form.tail));
+}
+
+/// `text` reads as `key`. A brace within a string only leaves the keys less to share.
+const KeyForm* UseForm(Metric& metric, shard::Key& key, std::string_view text) {
+  const std::string_view head = text.substr(0, text.find('{'));
+  const std::string_view tail = text.substr(text.rfind('}') + 1);
+  const std::string* help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr;
+  auto known = metric.forms.find({key.bound, key.part, help, head, tail});
+  if (known != metric.forms.end()) {
+    ReleaseHelp(metric, help);
+  } else {
+    auto form =
+        std::make_unique<KeyForm>(KeyForm{&metric, help, key.part, key.bound, std::string(head), std::string(tail)});
+    const auto fields = FieldsOf(*form);
+    known = metric.forms.emplace(fields, std::move(form)).first;
+  }
+  ++known->second->keys;
+  return known->second.get();
+}
+
+void ReleaseForm(Metric& metric, const KeyForm& form) {
+  const auto known = metric.forms.find(FieldsOf(form));
+  if (--known->second->keys > 0) return;
+  const std::string* help = form.help;
+  metric.forms.erase(known);
+  ReleaseHelp(metric, help);
 }
 
 }  // namespace
@@ -51,26 +89,20 @@ bool Catalog::Configure(const Limits& limits, Reducer reducer) {
   return changed;
 }
 
-const Key* Catalog::Find(Type type, const Hashed& hashed) const {
-  const Keys& keys = keys_[static_cast<std::size_t>(type)];
-  const auto known = keys.find(hashed);
-  return known != keys.end() ? known->second.get() : nullptr;
-}
-
 Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw, const Key* likely, std::size_t credit) {
   const auto is_usable = [&](const Key* key) {
-    return key != nullptr && key->metric->admitted && bytes_ <= allowance_ + credit &&
-           !key->metric->reduction.Changes(key->label_set->first);
+    return key != nullptr && key->metric()->admitted && bytes_ <= allowance_ + credit &&
+           !key->metric()->reduction.Changes(key->labels());
   };
   // A right guess spares hashing the key and finding it in a large table.
-  if (likely != nullptr && likely->raw == raw && is_usable(likely)) return {Refer(likely)};
+  if (likely != nullptr && likely->HasText(raw) && is_usable(likely)) return {Refer(likely)};
   const Hashed hashed{raw};
-  const Key* known = Find(type, hashed);
+  const Key* known = KeysOf(type).Find(hashed);
   return is_usable(known) ? Acquired{Refer(known)} : Parse(type, hashed, credit);
 }
 
 Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
-  auto parsed = shard::ParseKey(hashed.raw, type);
+  auto parsed = shard::ParseKey(hashed.text, type);
   if (!parsed) return {.problem = parsed.error().message};
   Metric& metric = MetricNamed(parsed->metric, type);
   Acquired acquired;
@@ -78,14 +110,14 @@ Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
   if (metric.reduction.Changes(parsed->labels)) {
     if (type == Type::kGauge) acquired.origin = HashOf(parsed->labels);
     for (const std::string& name : metric.reduction.names) {
-      if (std::ranges::count(parsed->labels, name, &Label::name) > 0) metric.removed_labels.insert(name);
+      if (parsed->labels.Find(name)) metric.removed_labels.insert(name);
     }
-    std::erase_if(parsed->labels, [&](const Label& label) { return metric.reduction.Removes(label); });
+    parsed->labels = parsed->labels.Without([&](Label label) { return metric.reduction.Removes(label); });
     reduced = shard::FormatKey(*parsed, type);
     hashed = {reduced};
   }
   if (metric.admitted) {
-    const Key* known = Find(type, hashed);
+    const Key* known = KeysOf(type).Find(hashed);
     const auto limit = LimitPassedBy(metric, *parsed, known != nullptr, credit);
     if (!limit) {
       acquired.key = Refer(known != nullptr ? known : Insert(metric, std::move(*parsed), hashed));
@@ -95,8 +127,8 @@ Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
   }
   LeftOut& left_out = left_out_.at(&metric);
   left_out.Note(parsed->labels, parsed->part, parsed->bound,
-                cost::OfKey(hashed.raw.size(), parsed->help ? parsed->help->size() : 0));
-  if (left_out.stub.help == nullptr && parsed->help) left_out.stub.help = UseHelp(metric, std::move(*parsed->help));
+                cost::OfKey(hashed.text.size(), parsed->help ? parsed->help->size() : 0));
+  if (left_out.form.help == nullptr && parsed->help) left_out.form.help = UseHelp(metric, std::move(*parsed->help));
   return {Refer(&left_out.stub)};
 }
 
@@ -119,7 +151,7 @@ std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::Key& ke
                             (key.part == Part::kBucket && metric.cells >= limits_.buckets);
   if (is_known || !near_a_limit) return std::nullopt;
   if (const auto label_set = metric.label_sets.find(key.labels); label_set != metric.label_sets.end()) {
-    std::vector<Cell>& own = label_set->second;
+    Cells& own = label_set->second;
     const auto cell = FindCell(own, key.part, key.bound);
     if (cell != own.end() && cell->part == key.part && cell->bound == key.bound) return std::nullopt;
     if (key.part == Part::kBucket && FindCell(own, Part::kCount, 0) - own.begin() >= Signed(limits_.buckets))
@@ -132,7 +164,10 @@ std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::Key& ke
 void Catalog::Refuse(Metric& metric, Limit limit) {
   const auto [place, is_new] = left_out_.try_emplace(&metric);
   LeftOut& left_out = place->second;
-  if (is_new) left_out.stub = {.metric = &metric, .slot = TakeSlot()};
+  if (is_new) {
+    left_out.form.metric = &metric;
+    left_out.stub = {.form = &left_out.form, .slot = TakeSlot()};
+  }
   left_out.over_own_limit = limit == Limit::kBuckets || limit == Limit::kSeriesPerFamily;
   left_out.cells_once_held = std::max(left_out.cells_once_held, metric.cells);
   metric.admitted = false;
@@ -143,8 +178,7 @@ void Catalog::Refuse(Metric& metric, Limit limit) {
 
 Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) const {
   // A histogram's keys come one after another.
-  if (newest_ != nullptr && newest_->metric == &metric && newest_->label_set->first == labels)
-    return LabelSetOfKey(*newest_);
+  if (newest_ != nullptr && newest_->metric() == &metric && newest_->labels() == labels) return LabelSetOfKey(*newest_);
   return metric.label_sets.try_emplace(std::move(labels)).first;
 }
 
@@ -153,22 +187,16 @@ const Key* Catalog::Insert(Metric& metric, shard::Key key, const Hashed& hashed)
   if (label_set->second.empty()) Charge(metric, Signed(cost::OfLabelSet(label_set->first)));
   auto cell = FindCell(label_set->second, key.part, key.bound);
   if (cell == label_set->second.end() || cell->part != key.part || cell->bound != key.bound) {
-    cell = label_set->second.insert(cell, {.part = key.part, .bound = key.bound, .slot = TakeSlot()});
+    cell = label_set->second.insert(cell, Cell{.bound = key.bound, .slot = TakeSlot(), .part = key.part});
     ++metric.cells;
     metric.cells_serial = NextSerial();
   }
   ++cell->keys;
-  auto made = std::make_unique<Key>(Key{.raw = std::string(hashed.raw),
-                                        .metric = &metric,
-                                        .label_set = label_set,
-                                        .help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr,
-                                        .bound = cell->bound,
-                                        .slot = cell->slot,
-                                        .part = cell->part});
-  Charge(metric, CostOf(*made));
-  newest_ = made.get();
-  const Hashed stored{made->raw, hashed.hash};
-  return keys_[static_cast<std::size_t>(metric.type)].emplace(stored, std::move(made)).first->second.get();
+  newest_ =
+      KeysOf(metric.type)
+          .Insert({.form = UseForm(metric, key, hashed.text), .label_set = label_set, .slot = cell->slot}, hashed);
+  Charge(metric, CostOf(*newest_));
+  return newest_;
 }
 
 std::uint32_t Catalog::TakeSlot() {
@@ -191,15 +219,16 @@ void Catalog::CountHolder(Metric& metric, bool added) {
 
 const Key* Catalog::Refer(const Key* key) {
   ++Owned(key)->references;
-  Charge(MetricOf(*key), Signed(cost::OfEntry(key->metric->type)));
+  Charge(MetricOf(*key), Signed(cost::OfEntry(key->metric()->type)));
   return key;
 }
 
 const Key* Catalog::Retain(const Key* key) {
-  if (key->metric->admitted || key->is_stub()) return Refer(key);
-  LeftOut& left_out = left_out_.at(key->metric);
-  left_out.Note(key->label_set->first, key->part, key->bound, CostOf(*key));
-  if (left_out.stub.help == nullptr && key->help != nullptr) left_out.stub.help = UseHelp(MetricOf(*key), *key->help);
+  if (key->metric()->admitted || key->is_stub()) return Refer(key);
+  LeftOut& left_out = left_out_.at(key->metric());
+  left_out.Note(key->labels(), key->form->part, key->form->bound, CostOf(*key));
+  if (left_out.form.help == nullptr && key->form->help != nullptr)
+    left_out.form.help = UseHelp(MetricOf(*key), *key->form->help);
   return Refer(&left_out.stub);
 }
 
@@ -218,36 +247,34 @@ void Catalog::Release(const Key* key) {
 
 void Catalog::Erase(const Key& key) {
   Metric& metric = MetricOf(key);
-  if (!key.is_stub()) Charge(metric, -CostOf(key));
-  if (key.help != nullptr) {
-    const auto help = metric.helps.find(*key.help);
-    if (--help->second == 0) metric.helps.erase(help);
-  }
+  const KeyForm& form = *key.form;
   if (key.is_stub()) {
+    ReleaseHelp(metric, form.help);
     free_slots_.push_back(key.slot);
     metric.admitted = true;
     metric.overflow.reset();
     left_out_.erase(&metric);
     return;
   }
+  Charge(metric, -CostOf(key));
   if (&key == newest_) newest_ = nullptr;
-  std::vector<Cell>& own = LabelSetOfKey(key)->second;
-  if (const auto cell = FindCell(own, key.part, key.bound); --cell->keys == 0) {
+  Cells& own = LabelSetOfKey(key)->second;
+  if (const auto cell = FindCell(own, form.part, form.bound); --cell->keys == 0) {
     free_slots_.push_back(cell->slot);
     own.erase(cell);
     if (own.empty()) {
-      Charge(metric, -Signed(cost::OfLabelSet(key.label_set->first)));
+      Charge(metric, -Signed(cost::OfLabelSet(key.labels())));
       metric.label_sets.erase(key.label_set);
     }
     --metric.cells;
     metric.cells_serial = NextSerial();
   }
-  Keys& keys = keys_[static_cast<std::size_t>(metric.type)];
-  keys.erase(keys.find({key.raw}));
+  KeysOf(metric.type).Erase(key);
+  ReleaseForm(metric, form);
 }
 
 bool Catalog::Shrink() {
-  for (Keys& keys : keys_) ShrinkIfSparse(keys);
+  for (KeyTable& keys : keys_) keys.Shrink();
   if (free_slots_.size() < 4096 + cells()) return false;
   free_slots_ = std::vector<std::uint32_t>();
   slot_count_ = 0;
@@ -257,9 +284,9 @@ bool Catalog::Shrink() {
       for (Cell& cell : own) cell.slot = TakeSlot();
     }
   }
-  for (const Keys& keys : keys_) {
-    for (const auto& [hashed, key] : keys)
-      key->slot = FindCell(LabelSetOfKey(*key)->second, key->part, key->bound)->slot;
+  for (const KeyTable& keys : keys_) {
+    for (const auto& key : keys)
+      key->slot = FindCell(LabelSetOfKey(*key)->second, key->form->part, key->form->bound)->slot;
   }
   for (auto& [metric, left_out] : left_out_) left_out.stub.slot = TakeSlot();
   return true;

@@ -17,8 +17,8 @@ EntryCollector::~EntryCollector() {
 std::string EntryCollector::Add(const shard::Entry& entry, const Key* likely, std::uint64_t origin) {
   Catalog::Acquired acquired = catalog_.Acquire(shard_.name.type, entry.key, likely, credit_);
   if (acquired.key == nullptr) return std::move(acquired.problem);
-  if (acquired.key->metric == last_metric_ || HasRoomFor(*acquired.key->metric)) {
-    last_metric_ = acquired.key->metric;
+  if (acquired.key->metric() == last_metric_ || HasRoomFor(*acquired.key->metric())) {
+    last_metric_ = acquired.key->metric();
     Put(acquired.key, entry, origin != 0 ? origin : acquired.origin, 1);
   } else {
     catalog_.Release(acquired.key);
@@ -31,7 +31,7 @@ void EntryCollector::Keep(std::size_t entry) {
   const Key* key = old.keys[entry];
   Put(catalog_.Retain(key),
       {.offset = old.offsets[entry], .value = old.values[entry], .timestamp = old.timestamp(entry)}, old.origin(entry),
-      key->is_stub() ? old.left_out.at(key->metric) : 1);
+      key->is_stub() ? old.left_out.at(key->metric()) : 1);
 }
 
 /// Even a stub takes room, so these limits are on metrics whether or not they are admitted.
@@ -61,9 +61,9 @@ bool EntryCollector::HasRoomFor(const Metric& metric) {
 
 void EntryCollector::Put(const Key* key, const shard::Entry& entry, std::uint64_t origin, std::size_t stands_for) {
   if (key->is_stub()) {
-    const auto [count, is_first] = entries_.left_out.try_emplace(key->metric);
+    const auto [count, is_first] = entries_.left_out.try_emplace(key->metric());
     count->second += stands_for;
-    if (!is_first || (appends_ && shard_.entries.left_out.contains(key->metric))) {
+    if (!is_first || (appends_ && shard_.entries.left_out.contains(key->metric()))) {
       catalog_.Release(key);
       return;
     }
@@ -76,7 +76,7 @@ snapshot::Entries Translate(const TrackedShard& shard, Catalog& catalog) {
   const snapshot::Entries& entries = shard.entries;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     if (entries.keys[i]->is_stub()) continue;
-    collector.Add({entries.keys[i]->raw, entries.offsets[i], entries.values[i], entries.timestamp(i)}, nullptr,
+    collector.Add({entries.keys[i]->Text(), entries.offsets[i], entries.values[i], entries.timestamp(i)}, nullptr,
                   entries.origin(i));
   }
   return collector.Take();

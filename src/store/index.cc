@@ -33,7 +33,7 @@ void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries&
   if (before.left_out.empty()) return;
   std::map<const Metric*, std::size_t> counts = now.left_out;
   for (const Key* key : now.keys) {
-    if (key->metric->overflow && !key->is_stub()) ++counts[key->metric];
+    if (key->metric()->overflow && !key->is_stub()) ++counts[key->metric()];
   }
   for (const auto& [metric, count] : before.left_out) {
     if (counts[metric] < count) catalog.left_out().at(metric).Forget();
@@ -135,7 +135,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
   snapshot::Holding* holding = nullptr;
   for (std::size_t i = first; i < shard.entries.size(); ++i) {
     const Key& key = *shard.entries.keys[i];
-    if (holding == nullptr || key.metric != metric) {
+    if (holding == nullptr || key.metric() != metric) {
       metric = &Catalog::MetricOf(key);
       const snapshot::Shard* newest = metric->newest_holder;
       if (metric->holders.empty() || (newest != nullptr && IsNewer(shard, *newest))) metric->newest_holder = &shard;
@@ -146,7 +146,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction != snapshot::Reduction();
     }
     holding->entries.push_back(static_cast<std::uint32_t>(i));
-    if (key.part == Part::kBucket) NoteBucket(*metric, *holding, key.bound);
+    if (key.form->part == Part::kBucket) NoteBucket(*metric, *holding, key.form->bound);
   }
   AddToRanks(shard, first);
   if (shard.in_cached_sum) AddToCachedSum(shard, first);
@@ -156,7 +156,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
 void Index::AddToRanks(TrackedShard& shard, std::size_t first) {
   if (rank_label_.name.empty()) return;
   for (const Key* key : std::span(shard.entries.keys).subspan(first)) {
-    const RankId rank = key->is_stub() ? std::nullopt : rank_label_.RankOf(key->label_set->first);
+    const RankId rank = key->is_stub() ? std::nullopt : rank_label_.RankOf(key->labels());
     if (rank && ranks_[*rank].insert(&shard).second) shard.ranks.push_back(*rank);
   }
 }

@@ -90,7 +90,7 @@ bool Indexing::IsShrunk() const {
   return keys.size() < old_keys.size() && std::equal(keys.begin(), keys.end(), old_keys.begin()) &&
          !std::ranges::all_of(
              std::span(old_keys).subspan(keys.size()),
-             [](const Key* key) { return key->metric->overflow.has_value(); });
+             [](const Key* key) { return key->metric()->overflow.has_value(); });
 }
 
 void Indexing::KeepLostEntries() {
@@ -101,8 +101,8 @@ void Indexing::KeepLostEntries() {
     const Key* key = shard_.entries.keys[old];
     const auto again = FindAgain(old, count);
     // Many entries may share a reduced key, and a new rule gives an entry another key. Its place tells then.
-    const bool is_reduced = key->metric->reduction != snapshot::Reduction();
-    const bool in_its_place = again && now.keys[*again]->metric == key->metric;
+    const bool is_reduced = key->metric()->reduction != snapshot::Reduction();
+    const bool in_its_place = again && now.keys[*again]->metric() == key->metric();
     const bool is_found =
         (shard_.has_reduced_keys && in_its_place) || (is_reduced ? in_its_place : found.contains(key));
     if (!is_found && !key->is_stub()) collector_.Keep(old);

@@ -24,13 +24,6 @@ void LeftOut::Forget() {
   retries = 0;
 }
 
-std::uint64_t HashOf(const Labels& labels) {
-  std::size_t hash = 0;
-  for (const Label& label : labels) {
-    boost::hash_combine(hash, std::hash<std::string>()(label.name));
-    boost::hash_combine(hash, std::hash<std::string>()(label.value));
-  }
-  return hash | 1;
-}
+std::uint64_t HashOf(const Labels& labels) { return std::hash<std::string_view>()(labels.text()) | 1; }
 
 }  // namespace multiproc::store

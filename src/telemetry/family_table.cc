@@ -12,12 +12,12 @@ void FamilyTable::LayOut(const prometheus::MetricFamily& family) {
   TableBuilder builder;
   for (const prometheus::ClientMetric& metric : family.metric) {
     label_sets_.push_back(metric.label);
-    Labels labels;
-    for (const auto& label : metric.label) AddLabel(labels, {label.name, label.value});
+    Labels::List labels;
+    for (const auto& label : metric.label) labels.push_back({label.name, label.value});
     std::vector<double> bounds;
     bounds.reserve(metric.histogram.bucket.size());
     for (const auto& bucket : metric.histogram.bucket) bounds.push_back(bucket.upper_bound);
-    builder.Add(std::move(labels), std::move(bounds));
+    builder.Add(Labels(labels), bounds);
   }
   TableBuilder::Built built = builder.Build(std::move(header));
   layout_ = std::move(built.layout);

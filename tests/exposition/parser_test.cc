@@ -37,7 +37,7 @@ TEST(ParseSamples, ReadsEscapesAndSpecialValues) {
   const auto samples = SamplesOf(R"(g{l="a\"b\\n\n\t} #"} -Inf)"
                                  "\ng NaN\ng +Inf");
   ASSERT_TRUE(samples && samples->size() == 3);
-  EXPECT_EQ((*samples)[0].labels.front().value, "a\"b\\n\n\\t} #");
+  EXPECT_EQ((*samples)[0].labels.Find("l"), "a\"b\\n\n\\t} #");
   EXPECT_EQ((*samples)[0].value, -INFINITY);
   EXPECT_TRUE(std::isnan((*samples)[1].value));
   EXPECT_EQ((*samples)[2].value, INFINITY);

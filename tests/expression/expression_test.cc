@@ -30,7 +30,7 @@ std::string Outcome(std::string_view text) {
          return found != tables.end() ? *found : Table();
        })) {
     if (!words.empty()) words += ", ";
-    for (const Label& label : series.labels) words += label.name + '=' + label.value + ' ';
+    for (const Label& label : series.labels) words.append(label.name).append("=").append(label.value).append(" ");
     words += fmt::format("{}", series.value);
   }
   return words;

@@ -47,7 +47,7 @@ void FuzzKey(std::string_view input) {
     const auto key = shard::ParseKey(input, type);
     if (!key) continue;
     std::string text = key->metric + ' ' + key->help.value_or("");
-    for (const Label& label : key->labels) text += ' ' + label.name + ' ' + label.value;
+    for (const Label& label : key->labels) text.append(" ").append(label.name).append(" ").append(label.value);
     Require(ValidUtf8(text) == text, "a key's text is UTF-8");
     Require(!key->metric.empty() && std::ranges::is_sorted(key->labels), "a key has a name and sorted labels");
     const auto again = shard::ParseKey(shard::FormatKey(*key, type), type);

@@ -30,10 +30,29 @@ TEST(Model, EveryModeHasItsName) {
   EXPECT_FALSE(ParseMode("live"));
 }
 
+TEST(Labels, AnyTextComesBackAsItWentInAndSetsSortByNameThenValue) {
+  using namespace std::string_view_literals;
+  const Labels::List odd = {{"", ""}, {"a", "\0"sv}, {"b\0"sv, "é\0x"sv}, {"c", ""}};
+  EXPECT_TRUE(std::ranges::equal(Labels({odd[2], odd[0], odd[3], odd[1]}), odd));
+  EXPECT_EQ(Labels(odd).Find("c"), "");
+  EXPECT_EQ(Labels(odd).Find("b"), std::nullopt);
+  EXPECT_EQ((Labels{{"a", "\xFF"}, {"b", "1"}}).Find("b"), "1");
+
+  const std::vector<Labels> in_order = {{}, {{"a", "1"}}, {{"a", "1"}, {"b", "1"}}, {{"a", "10"}}, {{"ab", "0"}}};
+  EXPECT_EQ(std::ranges::adjacent_find(in_order, std::greater_equal()), in_order.end());
+}
+
+TEST(Labels, ItsOwnLabelsComeBeforeThoseThatAreAdded) {
+  const Labels own = {{"b", "own"}};
+  EXPECT_EQ(own.With({{"a", "1"}, {"b", "other"}}), (Labels{{"a", "1"}, {"b", "own"}}));
+  EXPECT_EQ(own.Without([](Label label) { return label.name == "b"; }), Labels());
+  EXPECT_EQ(IdentityOf({{"a.b", "1"}, {"a0", "2"}, {"c", ""}}), (Labels{{"a0", "2"}, {"a_b", "1"}}));
+}
+
 std::vector<Labels> Renamed(std::vector<Labels> family) {
   const LabelRenamer renamer(std::array<std::string, 1>{"dp"},
                              [&](const LabelRenamer::Visit& visit) { std::ranges::for_each(family, visit); });
-  for (Labels& labels : family) renamer.Apply(labels);
+  for (Labels& labels : family) labels = renamer.Apply(labels);
   return family;
 }
 
@@ -45,7 +64,11 @@ TEST(LabelRenamer, ALabelThatClashesIsExportedUnderANameThatNoRowHas) {
 
 TEST(LabelRenamer, NamesThatAllCollideStayApartAndShort) {
   Labels labels;
-  for (char32_t c = 0x4E00; c < 0x4E00 + 1000; ++c) AppendUtf8(labels.emplace_back().name, c);
+  for (char32_t c = 0x4E00; c < 0x4E00 + 1000; ++c) {
+    std::string name;
+    AppendUtf8(name, c);
+    labels = labels.With({{name, ""}});
+  }
   std::set<std::string> exposed;
   const std::vector<Labels> renamed = Renamed({labels});
   for (const Label& label : renamed.front()) {
@@ -63,11 +86,11 @@ TEST(Model, UnknownIsMoreAliveThanDead) {
 
 TEST(TableBuilder, AnEmptyLabelIsNoLabelAndBucketsAreUnited) {
   TableBuilder builder;
-  builder.Add({{"l", ""}}, {1, INFINITY});
-  builder.Add({}, {2, INFINITY});
+  builder.Add({{"l", ""}}, std::vector<double>{1, INFINITY});
+  builder.Add({}, std::vector<double>{2, INFINITY});
   const auto [layout, row_of] = builder.Build({.name = "h", .type = Type::kHistogram});
   EXPECT_THAT(row_of, ::testing::ElementsAre(0, 0));
-  EXPECT_THAT(layout->rows.at(0).bounds, ::testing::ElementsAre(1, 2, INFINITY));
+  EXPECT_THAT(std::span(layout->rows.at(0).bounds), ::testing::ElementsAre(1, 2, INFINITY));
 
   std::vector<double> values = {1, 2, 4, 0, 9.5};
   Accumulate(layout->rows[0], values);

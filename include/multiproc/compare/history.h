@@ -15,7 +15,7 @@ namespace multiproc::compare {
 using Value = std::optional<double>;
 
 /// `name{label="value"}`, spelled alike for any two that Prometheus would store as one series.
-std::string SeriesKey(const std::string& name, Labels labels);
+std::string SeriesKey(const std::string& name, const Labels& labels);
 
 /// The values that each series of a view has had, over several looks at it.
 class History {

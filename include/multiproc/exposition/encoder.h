@@ -19,8 +19,8 @@ bool FitsEscaping(Tables tables, Escaping escaping);
 /// Whether OpenMetrics, which is stricter than the text format, can hold the tables.
 bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping);
 
-/// Writes tables as text. It keeps each line's prefix for as long as its table keeps its layout, so that
-/// a scrape only copies prefixes and appends numbers.
+/// Writes tables as text. It keeps each table's `Lines` for as long as the table keeps its layout, so that a scrape
+/// only copies text and appends numbers.
 class Encoder {
  public:
   explicit Encoder(Format format) : format_(format) {}

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "multiproc/merge/role.h"
+#include "multiproc/model/labels.h"
 #include "multiproc/rules/rules.h"
 
 namespace multiproc::merge {
@@ -18,13 +19,13 @@ class Contributor {
   /// `metric` may name a family or one of its samples.
   virtual double Weight(const std::string& metric) const = 0;
   /// A gauge's value for one label set, or kAbsent.
-  virtual double Value(const std::string& metric, std::string_view identity) const = 0;
+  virtual double Value(const std::string& metric, const Labels& identity) const = 0;
 };
 
 /// What a contributor has for the series being combined. In a list, one contributor's shares are neighbours.
 struct Share {
   const Contributor* contributor = nullptr;
-  std::string_view identity;
+  const Labels* identity = nullptr;
   double value = 0;
 };
 

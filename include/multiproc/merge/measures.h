@@ -18,7 +18,7 @@ struct Measure {
   void ForEachHeld(const snapshot::Snapshot& snapshot, Visit visit) const {
     snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
       for (const std::uint32_t entry : holding.entries) {
-        if (metric->type == Type::kCounter || (shard.entries.keys[entry]->part == Part::kSum) == by_sum)
+        if (metric->type == Type::kCounter || (shard.entries.keys[entry]->form->part == Part::kSum) == by_sum)
           visit(shard, entry);
       }
     });

@@ -79,7 +79,7 @@ class MergedRank final : public Contributor {
   /// Its buckets are not cumulative.
   Table TableOf(const RankFamily& family) const;
   double Weight(const std::string& metric) const override;
-  double Value(const std::string& metric, std::string_view identity) const override;
+  double Value(const std::string& metric, const Labels& identity) const override;
 };
 
 /// Those of `ranks`, which are in order, that have this id: one or none.

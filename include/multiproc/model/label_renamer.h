@@ -18,10 +18,10 @@ class LabelRenamer {
   /// `for_each` must show its argument every label set of the family.
   LabelRenamer(std::span<const std::string> reserved, const std::function<void(const Visit&)>& for_each);
 
-  void Apply(Labels& labels) const;
+  Labels Apply(Labels labels) const;
 
  private:
-  std::map<std::string, std::string> new_names_;
+  std::map<std::string, std::string, std::less<>> new_names_;
 };
 
 }  // namespace multiproc

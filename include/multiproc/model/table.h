@@ -18,15 +18,15 @@ inline constexpr std::uint64_t kAbsentBits = 0x7FF8'0000'AB5E'0000;
 inline constexpr double kAbsent = std::bit_cast<double>(kAbsentBits);
 inline bool IsAbsent(double value) { return std::bit_cast<std::uint64_t>(value) == kAbsentBits; }
 
-/// Equal for label sets that Prometheus would read as one.
-std::string IdentityOf(const Labels& labels);
+/// A histogram's bucket bounds. Rows that have the same mostly share them.
+using Bounds = SharedArray<double>;
 
 /// One label set of a family.
 struct Row {
   Labels labels;
-  std::string identity;
-  std::vector<double> bounds;  ///< A histogram's, ascending to +Inf.
-  std::uint32_t first = 0;     ///< Where its cells start among the table's values.
+  Labels identity;          ///< Equal for label sets that Prometheus would read as one.
+  Bounds bounds;            ///< A histogram's, ascending to +Inf.
+  std::uint32_t first = 0;  ///< Where its cells start among the table's values.
 
   bool operator==(const Row&) const = default;
 };
@@ -48,7 +48,7 @@ struct TableLayout {
   void MatchCells(const Row& row, const Row& model, std::span<std::uint32_t> matches) const;
   /// What the `offset`th cell of `row` is.
   Part PartAt(const Row& row, std::uint32_t offset) const;
-  const Row* Find(std::string_view identity) const;
+  const Row* Find(const Labels& identity) const;
 };
 
 using SharedLayout = std::shared_ptr<const TableLayout>;
@@ -81,12 +81,13 @@ class TableBuilder {
 
   explicit TableBuilder(std::size_t expected_rows = 0) { added_.reserve(expected_rows); }
 
-  void Add(Labels labels, std::vector<double> bounds = {});
+  /// `bounds` must be in order.
+  void Add(Labels labels, std::span<const double> bounds = {});
   /// `layout` brings the name, type and help. The result is `previous`, if that is the same in every way.
   Built Build(TableLayout layout, const SharedLayout& previous = nullptr);
 
  private:
-  std::vector<Row> added_;
+  std::vector<Row> added_;  ///< Each has its place here as its `first`.
 };
 
 }  // namespace multiproc

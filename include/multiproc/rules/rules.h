@@ -106,10 +106,10 @@ struct Policy {
   /// Whether no series is left.
   bool dropped() const;
   bool by_engine() const { return within_rank && within_rank->engine; }
-  bool IsReplicaLabel(const std::string& label) const { return replicas && std::ranges::count(*replicas, label) > 0; }
-  bool Drops(const std::string& label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
+  bool IsReplicaLabel(std::string_view label) const { return replicas && std::ranges::count(*replicas, label) > 0; }
+  bool Drops(std::string_view label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
   /// Replicas must stay apart until they have been counted once.
-  bool DropsWithWriters(const std::string& label) const { return Drops(label) && !IsReplicaLabel(label); }
+  bool DropsWithWriters(std::string_view label) const { return Drops(label) && !IsReplicaLabel(label); }
   /// The dropped labels that nothing has a use for.
   LabelNames DroppedOnReading() const;
 };

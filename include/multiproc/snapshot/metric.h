@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "multiproc/base/limits.h"
@@ -21,9 +24,25 @@ struct Shard;
 
 /// One sample of a label set. Its slot is its place in the snapshot's totals.
 struct Cell {
-  Part part = Part::kValue;
   double bound = 0;
   std::uint32_t slot = 0;
+  std::uint32_t keys : 30 = 0;
+  Part part : 2 = Part::kValue;
+};
+
+/// In order of part, then bound.
+using Cells = boost::container::small_vector<Cell, 1>;
+
+struct Metric;
+
+/// What the keys of one sample have in common, whatever their labels. It is most of their text.
+struct KeyForm {
+  const Metric* metric = nullptr;
+  const std::string* help = nullptr;
+  Part part = Part::kValue;
+  double bound = 0;
+  std::string head;  ///< The text before the labels.
+  std::string tail;  ///< The text after them.
   std::uint32_t keys = 0;
 };
 
@@ -56,12 +75,12 @@ struct Overflow {
 
 /// A metric as one set of shards has it. The same name with another type is another metric.
 struct Metric {
-  using LabelSets = std::map<Labels, std::vector<Cell>>;
+  using LabelSets = std::map<Labels, Cells>;
 
   std::string name;
   Type type = Type::kCounter;
   LabelSets label_sets;
-  std::map<std::string, std::uint32_t> helps;  ///< Each help text, with the number of keys that have it.
+  std::map<std::string, std::uint32_t> helps;  ///< Each help text, with the number of forms that have it.
   boost::unordered_flat_map<const Shard*, Holding> holders;
   const Shard* newest_holder = nullptr;
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
@@ -73,26 +92,14 @@ struct Metric {
 
   // The store's own.
   Reduction reduction;
+  /// By all their fields that differ. The texts are the forms' own.
+  std::map<std::tuple<double, Part, const std::string*, std::string_view, std::string_view>, std::unique_ptr<KeyForm>>
+      forms;
   bool admitted = true;   ///< Its entries are being indexed.
   std::size_t bytes = 0;  ///< What it is reckoned to cost, views included.
 };
 
 using MetricId = std::pair<std::string, Type>;
 using Metrics = std::map<MetricId, Metric>;
-
-/// A key as it stands on disk, parsed once for all the shards that have it.
-struct Key {
-  std::string raw;
-  const Metric* metric = nullptr;
-  Metric::LabelSets::const_iterator label_set;
-  const std::string* help = nullptr;
-  double bound = 0;
-  std::uint32_t slot = 0;
-  std::uint32_t references = 0;
-  Part part = Part::kValue;
-
-  /// A stub stands for all that a shard has of a metric that is left out. It has no label set.
-  bool is_stub() const { return raw.empty(); }
-};
 
 }  // namespace multiproc::snapshot

@@ -14,7 +14,7 @@
 #include "multiproc/process/process.h"
 #include "multiproc/shard/format.h"
 #include "multiproc/shard/name.h"
-#include "multiproc/snapshot/metric.h"
+#include "multiproc/snapshot/key.h"
 
 namespace multiproc::snapshot {
 
@@ -42,7 +42,7 @@ struct Entries {
     slots.push_back(key->slot);
     offsets.push_back(offset);
     values.push_back(value);
-    if (key->metric->type != Type::kGauge) return;
+    if (key->metric()->type != Type::kGauge) return;
     timestamps.push_back(timestamp);
     origins.push_back(origin);
   }

@@ -9,11 +9,10 @@
 #include <string_view>
 #include <vector>
 
-#include <boost/unordered/unordered_flat_map.hpp>
-
 #include "multiproc/shard/key.h"
 #include "multiproc/snapshot/metric.h"
 #include "multiproc/store/cost.h"
+#include "multiproc/store/key_table.h"
 #include "multiproc/store/left_out.h"
 
 namespace multiproc::store {
@@ -55,7 +54,7 @@ class Catalog {
   bool Shrink();
 
   /// For the index to keep a metric's holders.
-  static Metric& MetricOf(const Key& key) { return *Owned(key.metric); }
+  static Metric& MetricOf(const Key& key) { return *Owned(key.metric()); }
   snapshot::Metrics& metrics() { return metrics_; }
   /// One for each metric that has an `overflow`.
   std::map<const Metric*, LeftOut>& left_out() { return left_out_; }
@@ -71,15 +70,7 @@ class Catalog {
   }
 
  private:
-  /// With the hash at hand, a table grows without reading every key again.
-  struct Hashed {
-    std::string_view raw;
-    std::size_t hash = std::hash<std::string_view>()(raw);
-
-    bool operator==(const Hashed& other) const { return raw == other.raw; }
-    friend std::size_t hash_value(const Hashed& key) { return key.hash; }
-  };
-  using Keys = boost::unordered_flat_map<Hashed, std::unique_ptr<Key>>;
+  using Hashed = KeyTable::Text;
 
   /// Keys and metrics are const to all who read a snapshot, and belong to the catalog.
   template <typename T>
@@ -87,7 +78,7 @@ class Catalog {
     return const_cast<T*>(lent);
   }
 
-  const Key* Find(Type type, const Hashed& hashed) const;
+  KeyTable& KeysOf(Type type) { return keys_[static_cast<std::size_t>(type)]; }
   Acquired Parse(Type type, Hashed hashed, std::size_t credit);
   Metric& MetricNamed(const std::string& name, Type type);
   /// `is_known`: the catalog has the key already.
@@ -99,7 +90,7 @@ class Catalog {
   Metric::LabelSets::iterator LabelSetOf(Metric& metric, Labels labels) const;
   std::uint32_t TakeSlot();
 
-  std::array<Keys, 4> keys_;  ///< By type, which decides how a key reads.
+  std::array<KeyTable, 4> keys_;  ///< By type, which decides how a key reads.
   snapshot::Metrics metrics_;
   const Key* newest_ = nullptr;
   std::vector<std::uint32_t> free_slots_;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include "multiproc/base/distinct_count.h"
-#include "multiproc/snapshot/metric.h"
+#include "multiproc/snapshot/key.h"
 
 namespace multiproc::store {
 
 /// What is kept of a metric that is left out: enough to tell when it would fit.
 struct LeftOut {
+  snapshot::KeyForm form;
   snapshot::Key stub;
   DistinctCount cells;
   std::size_t cells_once_held = 0;  ///< It has at least as many.
