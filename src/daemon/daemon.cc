@@ -31,7 +31,7 @@ class Daemon {
       : invocation_(invocation),
         web_config_(invocation.web_config_file),
         server_(io_, std::bind_front(&Daemon::Handle, this), [this] { return web_config_.Current(); }),
-        worker_(config, !invocation.disable_exporter_metrics,
+        worker_(config, !invocation.disable_exporter_metrics, relay_,
                 [first = true](const std::string& status) mutable {
                   Notify((std::exchange(first, false) ? "READY=1\nSTATUS=" : "STATUS=") + status);
                 }),
@@ -53,7 +53,7 @@ class Daemon {
     compaction_.Configure(config);
     signals_.Start();
     watchdog_.Start(systemd::WatchdogTimeout().value_or(kUsualWatchdogTimeout));
-    io_.run();
+    relay_.Run();
     return {};
   }
 
@@ -132,6 +132,7 @@ class Daemon {
   const config::Invocation& invocation_;
   const std::vector<int> inherited_ = systemd::ListeningSockets();
   asio::io_context io_{1};
+  Relay relay_{io_};
   Signals signals_{
       io_,
       [this](Signals::Answer answer) {

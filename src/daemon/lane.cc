@@ -1,19 +1,22 @@
 #include "multiproc/daemon/lane.h"
 
-#include <boost/asio/post.hpp>
-
 namespace multiproc::daemon {
 
 void Lane::Submit(endpoints::DataRequest request, http::Respond respond) {
   std::unique_lock lock(mutex_);
-  const bool first = waiting_.empty();
   waiting_[std::move(request)].push_back(std::move(respond));
+  if (std::exchange(has_started_, true)) return;
   lock.unlock();
-  if (first) boost::asio::post(executor_, [lane = shared_from_this()] { lane->TakeTurn(); });
+  StartTurn();
 }
 
-void Lane::Post(Work work) {
-  boost::asio::post(executor_, [lane = shared_from_this(), work = std::move(work)] { work(lane->handler_); });
+void Lane::Ping(const std::shared_ptr<void>& token) {
+  const std::lock_guard lock(mutex_);
+  if (has_started_) pings_.push_back(token);
+}
+
+void Lane::StartTurn() {
+  start_([lane = shared_from_this()] { lane->TakeTurn(); });
 }
 
 void Lane::TakeTurn() {
@@ -21,6 +24,12 @@ void Lane::TakeTurn() {
   const endpoints::RequestHandler::Batch batch = std::exchange(waiting_, {});
   lock.unlock();
   turn_(*this, batch);
+
+  lock.lock();
+  const auto answered = std::exchange(pings_, {});
+  const bool has_more = has_started_ = !waiting_.empty();
+  lock.unlock();
+  if (has_more) StartTurn();
 }
 
 }  // namespace multiproc::daemon

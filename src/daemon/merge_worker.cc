@@ -40,13 +40,15 @@ Clock::duration IntervalWithSignals(Clock::duration stall_after, Clock::duration
 
 }  // namespace
 
-MergeWorker::MergeWorker(config::Config config, bool exporter_metrics,
+MergeWorker::MergeWorker(config::Config config, bool exporter_metrics, Relay& relay,
                          std::function<void(const std::string&)> on_status)
     : service_(std::move(config), std::bind_front(&MergeWorker::OnReading, this)),
       on_status_(std::move(on_status)),
       service_lane_(std::make_shared<Lane>(
-          io_.get_executor(), endpoints::RequestHandler(service_, telemetry_, store::Scope(), exporter_metrics),
-          [](Lane& lane, const endpoints::RequestHandler::Batch& batch) { lane.handler().Answer(batch); })) {}
+          [this](std::function<void()> work) { boost::asio::post(io_, std::move(work)); },
+          endpoints::RequestHandler(service_, telemetry_, store::Scope(), exporter_metrics),
+          [](Lane& lane, const endpoints::RequestHandler::Batch& batch) { lane.handler().Answer(batch); })),
+      rank_lanes_(service_, telemetry_, relay) {}
 
 MergeWorker::~MergeWorker() {
   io_.stop();
@@ -69,7 +71,7 @@ void MergeWorker::Start() {
 }
 
 void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) {
-  if (request.is_for_one_rank()) {
+  if (request.is_for_one_rank() || request.needs_only_named_metrics()) {
     rank_lanes_.Submit(std::move(request), std::move(respond));
   } else {
     service_lane_->Submit(std::move(request), std::move(respond));
@@ -96,7 +98,7 @@ void MergeWorker::RecordCompaction(const compaction::Summary& summary) {
 void MergeWorker::Ping(std::function<void()> done) {
   const std::shared_ptr<void> token(nullptr, [done = std::move(done)](void* /*nothing*/) { done(); });
   boost::asio::post(io_, [token] {});
-  rank_lanes_.ForEach([token](endpoints::RequestHandler& /*handler*/) {});
+  rank_lanes_.Ping(token);
 }
 
 void MergeWorker::Post(std::function<void(telemetry::Telemetry&)> work) {

@@ -79,14 +79,15 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
   bool has_rank = true;
   const Status answered = WithCache([&](ViewCache::Content& cache) {
     const auto start = Clock::now();
-    const service::Reading reading = needs_values ? service_.Read({.depth = depth, .only = scope_, .now = start})
-                                                  : ReadForDiagnosis(cache.views, false);
+    const service::Reading reading =
+        needs_values ? service_.Read({.depth = depth, .only = scope_, .now = start, .is_scrape = true})
+                     : ReadForDiagnosis(cache.views, false);
     has_rank = !reading.ranks.empty();
     const Turn turn{reading, cache, Clock::now() - start};
     while (next != waiting.end()) {
       const DataRequest& request = (*next)->first;
-      CHECK(scope_ == (request.is_for_one_rank() ? store::Only(request.selector.rank) : store::Scope()));
-      reply(Finish(Produce(request, turn), request, reading.config->limits));
+      CHECK(scope_ == request.scope());
+      reply(Reply(request, turn));
     }
   });
   while (next != waiting.end()) {
@@ -118,6 +119,16 @@ findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
   telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
   telemetry_.RecordRefresh(turn.reading.refreshed);
   return diagnosis;
+}
+
+Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
+  if (const Response* same = turn.cache.last_reply.Find(request, turn.reading)) {
+    telemetry_.RecordScrape(Seconds(turn.reading_time));
+    return *same;
+  }
+  Response response = Finish(Produce(request, turn), request, turn.reading.config->limits);
+  turn.cache.last_reply.Keep(request, turn.reading, response);
+  return response;
 }
 
 Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {

@@ -90,16 +90,26 @@ bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping)
   return true;
 }
 
-void Encoder::ForgetOthers(Tables tables) {
+void Encoder::FollowLayouts(Tables tables) {
+  constexpr std::size_t kMostInserted = 64;  // Each moves the text behind it.
   boost::unordered_flat_set<std::uint64_t> serials;
-  for (const Table& table : tables) serials.insert(table.layout->serial);
+  for (const Table& table : tables) {
+    const TableLayout& layout = *table.layout;
+    serials.insert(layout.serial);
+    const auto before = lines_.find(layout.grown_from);
+    if (before == lines_.end() || layout.new_rows.size() > kMostInserted) continue;
+    Lines lines = std::move(before->second);
+    lines_.erase(before);
+    lines.Grow(layout);
+    lines_.emplace(layout.serial, std::move(lines));
+  }
   boost::unordered::erase_if(lines_, [&](const auto& cached) { return !serials.contains(cached.first); });
 }
 
 Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {
   if (lines_.size() > tables.size() ||
       !std::ranges::all_of(tables, [this](const Table& table) { return lines_.contains(table.layout->serial); })) {
-    ForgetOthers(tables);
+    FollowLayouts(tables);
   }
   const std::vector<Parts> wanted = Wanted(tables, filter);
   std::size_t capacity = kEof.size();

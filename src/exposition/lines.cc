@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include <fmt/format.h>
 
@@ -85,8 +86,14 @@ class Speller {
   bool quoted_;
 };
 
-/// Pieces are copied in whole blocks, which is faster than minding their ends. So both sides need this much to spare.
+/// Most pieces are short, and a block of a fixed size is copied without a call. So both sides need this much to spare.
 constexpr std::size_t kBlock = 32;
+
+char* Put(char* out, std::string_view text) {
+  std::memcpy(out, text.begin(), kBlock);
+  if (text.size() > kBlock) std::memcpy(out + kBlock, text.begin() + kBlock, text.size() - kBlock);
+  return out + text.size();
+}
 
 }  // namespace
 
@@ -115,69 +122,73 @@ std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) 
 }
 
 Lines::Lines(const TableLayout& table, Format format)
-    : header_(Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)), type_(table.type) {
-  const Speller speller(table, format.escaping);
-  std::size_t estimate = 0;
-  for (const Row& row : table.rows) estimate += row.labels.text().size() + 4;
-  text_.reserve(estimate + 1024);
-  label_sizes_.reserve(table.rows.size());
-  std::vector<std::string> bounds;
-  const Row* spelt_for = nullptr;
-  Speller::Gap spelt_in;
-  for (const Row& row : table.rows) {
-    const std::size_t start = text_.size();
-    const Speller::Gap gap = speller.AppendLabels(text_, row.labels);
-    text_ += ' ';
-    label_sizes_.push_back(static_cast<std::uint32_t>(text_.size() - start));
-    most_bytes_ += std::size_t{label_sizes_.back()} * table.CellCount(row);
-    if (type_ != Type::kHistogram) continue;
-    if (spelt_for == nullptr || spelt_for->bounds != row.bounds || gap.before != spelt_in.before) {
-      for (const double bound : row.bounds) bounds.push_back(gap.Fill(bound));
-      spelt_for = &row;
-      spelt_in = gap;
-    }
-    buckets_.push_back({static_cast<std::uint32_t>(gap.at),
-                        static_cast<std::uint32_t>(bounds.size() - row.bounds.size()),
-                        static_cast<std::uint32_t>(row.bounds.size())});
-  }
-
-  std::size_t longest_bound = 0;
-  for (const std::string& bound : bounds)
-    longest_bound = std::max(longest_bound, bounds_.emplace_back(Keep(bound)).size);
+    : escaping_(format.escaping),
+      type_(table.type),
+      header_(Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)),
+      labels_(kBlock, ' '),
+      words_(kBlock, ' '),
+      most_bytes_(header_.size() + kBlock) {
+  const Speller speller(table, escaping_);
   for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum})
-    names_[static_cast<std::size_t>(part)] = Keep(speller.Name(part));
-  text_.append(kBlock, ' ');
-  const std::size_t longest_name = std::ranges::max(names_, {}, &Piece::size).size;
-  most_bytes_ += header_.size() + (table.cells * (longest_name + longest_bound + kMaxNumberLength + 1)) + kBlock;
+    names_[static_cast<std::size_t>(part)] = KeepWord(speller.Name(part));
+  Insert(table, table.rows, 0);
 }
 
-Lines::Piece Lines::Keep(std::string_view text) {
-  text_ += text;
-  return {text_.size() - text.size(), text.size()};
+void Lines::Grow(const TableLayout& table) {
+  for (const std::uint32_t place : table.new_rows) Insert(table, std::span(table.rows).subspan(place, 1), place);
 }
 
-char* Lines::Put(char* out, Piece piece) const {
-  const char* from = text_.data() + piece.start;
-  std::memcpy(out, from, kBlock);
-  if (piece.size > kBlock) std::memcpy(out + kBlock, from + kBlock, piece.size - kBlock);
-  return out + piece.size;
+void Lines::Insert(const TableLayout& table, std::span<const Row> rows, std::ptrdiff_t place) {
+  const Speller speller(table, escaping_);
+  const std::size_t room_for_line = std::ranges::max(names_, {}, &Piece::size).size + kMaxNumberLength + 1;
+  std::string labels;
+  std::vector<std::uint32_t> sizes;
+  std::vector<Buckets> buckets;
+  std::pair<Bounds, std::string_view> last_spelt;
+  for (const Row& row : rows) {
+    const std::size_t start = labels.size();
+    const Speller::Gap gap = speller.AppendLabels(labels, row.labels);
+    labels += ' ';
+    sizes.push_back(static_cast<std::uint32_t>(labels.size() - start));
+    most_bytes_ += (room_for_line + sizes.back()) * table.CellCount(row);
+    if (type_ != Type::kHistogram) continue;
+    if (row.bounds != last_spelt.first || gap.before != last_spelt.second) {
+      last_spelt = {row.bounds, gap.before};
+      for (const double bound : row.bounds) bounds_.push_back(KeepWord(gap.Fill(bound)));
+    }
+    const auto count = static_cast<std::uint32_t>(row.bounds.size());
+    buckets.push_back({static_cast<std::uint32_t>(gap.at), static_cast<std::uint32_t>(bounds_.size() - count), count});
+    most_bytes_ += count * (kMaxNumberLength + std::string_view(R"({le=""})").size());
+  }
+  const auto next = label_sizes_.begin() + place;
+  labels_.insert(std::accumulate(label_sizes_.begin(), next, std::size_t{0}), labels);
+  label_sizes_.insert(next, sizes.begin(), sizes.end());
+  if (!buckets.empty()) buckets_.insert(buckets_.begin() + place, buckets.begin(), buckets.end());
+}
+
+Lines::Piece Lines::KeepWord(std::string_view word) {
+  const Piece piece{words_.size() - kBlock, word.size()};
+  words_.insert(piece.start, word);
+  return piece;
 }
 
 char* Lines::Write(char* const start, std::span<const double> values) const {
   char* const body = std::ranges::copy(header_, start).out;
   char* out = body;
   auto next = values.begin();
-  const auto line = [&](Part part, auto... pieces) {
+  const auto word = [words = words_.data()](Piece piece) { return std::string_view(words + piece.start, piece.size); };
+  const auto line = [&](Part part, auto... texts) {
     const double value = *next++;
     if (IsAbsent(value)) return;
-    out = Put(out, names_[static_cast<std::size_t>(part)]);
-    ((out = Put(out, pieces)), ...);
+    out = Put(out, word(names_[static_cast<std::size_t>(part)]));
+    ((out = Put(out, texts)), ...);
     out = WriteValue(out, value);
     *out++ = '\n';
   };
-  Piece labels;
+  std::string_view rest = labels_;
   for (std::size_t row = 0; row < label_sizes_.size(); ++row) {
-    labels = {labels.start + labels.size, label_sizes_[row]};
+    const std::string_view labels = rest.substr(0, label_sizes_[row]);
+    rest.remove_prefix(labels.size());
     if (type_ == Type::kCounter || type_ == Type::kGauge) {
       line(Part::kValue, labels);
       continue;
@@ -185,7 +196,7 @@ char* Lines::Write(char* const start, std::span<const double> values) const {
     if (type_ == Type::kHistogram) {
       const auto [at, first, count] = buckets_[row];
       for (const Piece bound : std::span(bounds_).subspan(first, count))
-        line(Part::kBucket, Piece{labels.start, at}, bound, Piece{labels.start + at, labels.size - at});
+        line(Part::kBucket, labels.substr(0, at), word(bound), labels.substr(at));
     }
     line(Part::kCount, labels);
     line(Part::kSum, labels);

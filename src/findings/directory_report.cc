@@ -125,7 +125,8 @@ void Examiner::JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merg
 
 DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
                                   const watch::DirectoryInfo& directory,
-                                  const std::shared_ptr<const process::HostScan>& scan, const Limits& limits) {
+                                  const std::shared_ptr<const process::HostScan>& scan, const Limits& limits,
+                                  bool in_haste) {
   const bool may_have_ended =
       (!holdings_.shared.empty() || holdings_.deleted.count > 0) && Clock::now() > holdings_until_;
   if (scan != nullptr && (scan != scan_ || may_have_ended)) {
@@ -142,7 +143,7 @@ DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merg
   CheckLiveness(snapshot, rank.origin, report.findings);
   CheckExpectations(snapshot, rank, report);
   CheckReplicas(rank, report);
-  JudgeModesAndRules(snapshot, *rank.plan);
+  if (!in_haste || !rule_uses_) JudgeModesAndRules(snapshot, *rank.plan);
   report.suspect_gauges = suspect_gauges_;
   report.rule_uses = rule_uses_;
   return report;

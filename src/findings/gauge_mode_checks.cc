@@ -121,13 +121,15 @@ std::optional<Suspicion> Suspect(const Writers& writers, Mode mode, std::string_
 
 /// The writers of each series that no rule decides.
 std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, const rules::Policy& policy) {
-  std::vector<const snapshot::Shard*> shards;
-  for (const auto& [shard, holding] : metric.holders) shards.push_back(shard);
-  std::ranges::sort(shards, [](const auto* a, const auto* b) { return IsNewer(*b, *a); });
-
+  // With the times at hand, thousands of shards are sorted without a look at each.
+  std::vector<std::tuple<std::int64_t, const snapshot::Shard*, const snapshot::Holding*>> holders;
+  for (const auto& [shard, holding] : metric.holders) holders.emplace_back(shard->file.born_ns(), shard, &holding);
+  std::ranges::sort(holders, [](const auto& a, const auto& b) {
+    return get<0>(a) != get<0>(b) ? get<0>(a) < get<0>(b) : IsNewer(*get<1>(b), *get<1>(a));
+  });
   std::map<std::uint32_t, Writers> by_slot;
-  for (const snapshot::Shard* shard : shards) {
-    for (const std::uint32_t entry : metric.holders.at(shard).entries) {
+  for (const auto& [born, shard, holding] : holders) {
+    for (const std::uint32_t entry : holding->entries) {
       if (!policy.by_series.empty()) {
         const rules::Policy own = policy.For(shard->entries.keys[entry]->labels());
         if (own.within_rank || own.dropped()) continue;

@@ -99,9 +99,9 @@ std::string FindLeftovers(const Snapshot& snapshot, const merge::RankFamily& gau
 }
 
 void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings,
-                    RankFacts& facts) {
+                    SignalCache& cache, RankFacts& facts) {
   if (!rank.values && HasSignals(settings.signals, *rank.plan)) return;
-  const Signals& signals = facts.signals.emplace(Evaluate(settings, rank));
+  const Signals& signals = facts.signals.emplace(cache.Of(settings, rank));
   for (const std::string_view name : {kRunning, kQueued}) {
     if (ValueOf(signals, name).value_or(0) <= 0) continue;
     for (const std::string_view metric : settings.signals.find(name)->second.Families()) {
@@ -115,7 +115,8 @@ void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, con
 
 }  // namespace
 
-RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings) {
+RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings,
+                  SignalCache& signals) {
   RankFacts facts{.shards = rank.shards, .engines = rank.plan->engines, .history = snapshot.engine_history};
   facts.history.disproved = {};
   const snapshot::Metric* marker = snapshot.Find(rank.plan->rules->engine_marker, Type::kGauge);
@@ -128,7 +129,7 @@ RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const
   facts.needs_every_engine = rank.plan->has_replicated_engines();
   ExamineWriters(snapshot, labelled, facts);
   if (marker != nullptr && marker->overflow) facts.unreadable = marker->name + " is over a limit";
-  ExamineSignals(snapshot, rank, settings, facts);
+  ExamineSignals(snapshot, rank, settings, signals, facts);
   return facts;
 }
 

@@ -79,6 +79,13 @@ Signals Evaluate(const Settings& settings, const merge::MergedRank& rank) {
   return signals;
 }
 
+const Signals& SignalCache::Of(const Settings& settings, const merge::MergedRank& rank) {
+  auto& [values, signals] = by_rank_[rank.id];
+  if (!rank.values || values.lock() != rank.values) signals = Evaluate(settings, rank);
+  values = rank.values;
+  return signals;
+}
+
 std::optional<double> ValueOf(const Signals& signals, std::string_view name) {
   const auto found = signals.find(name);
   return found != signals.end() ? found->second.value : std::nullopt;

@@ -28,6 +28,12 @@ void Folding::Add(double value, double timestamp) {
   empty_ = false;
 }
 
+void Folding::Add(const Folding& other) {
+  if (fold_ != Fold::kSum) Add(other.value_, other.timestamp_);
+  sum_.Add(other.sum_);
+  empty_ = false;
+}
+
 Role Folding::RoleOf(double value, double timestamp) const {
   if (fold_ == Fold::kSum) return Role::kCounted;
   if (TimeOf(timestamp) < timestamp_) return TimeOf(timestamp) == 0 ? Role::kNeverSet : Role::kOvertaken;

@@ -27,17 +27,31 @@ bool MakesRow(Role role, const Treatment& treatment) {
   return role == Role::kCounted || (treatment.zero_if_empty && !treatment.dropped);
 }
 
-/// The engines come first, in their order. Unless it is `traced`, those that can make no row are left out.
-std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treatments, bool traced) {
+/// Whether the values of dead writers count, and need not be told apart.
+bool FoldsDeadWriters(const Treatments& treatments) {
+  const Treatment& only = treatments.all().front();
+  return treatments.all().size() == 1 && !only.by_engine && !only.mode.live && !only.keeps_writers_apart &&
+         only.clock == nullptr;
+}
+
+bool DeadWritersMakeRows(const Treatments& treatments) {
+  return std::ranges::any_of(treatments.all(), [](const Treatment& one) {
+    return !one.dropped && (one.zero_if_empty || (!one.by_engine && !one.mode.live));
+  });
+}
+
+/// The engines come first, in their order.
+std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treatments, bool with_fixed) {
   const bool by_engine = std::ranges::any_of(treatments.all(), &Treatment::by_engine);
   std::vector<Holder> holders;
-  for (const auto& [shard, holding] : source.metric.holders) {
-    const auto makes_row = [&, shard = shard](const Treatment& treatment) {
-      return MakesRow(RoleOf(*shard, treatment, source.engines), treatment);
-    };
-    if (!traced && std::ranges::none_of(treatments.all(), makes_row)) continue;
+  const auto add = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
     holders.push_back(
-        {shard, &holding, by_engine && !shard->dead() ? source.engines.PlaceOf(shard->name.id) : std::nullopt});
+        {&shard, &holding, by_engine && !shard.dead() ? source.engines.PlaceOf(shard.name.id) : std::nullopt});
+  };
+  if (with_fixed) {
+    for (const auto& [shard, holding] : source.metric.holders) add(*shard, holding);
+  } else {
+    source.snapshot.ForEachUnfixedHolder(source.metric, add);
   }
   const auto others = std::ranges::partition(holders, [](const Holder& holder) { return holder.engine.has_value(); });
   std::ranges::sort(holders.begin(), others.begin(), {}, &Holder::engine);
@@ -133,12 +147,16 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
 
 }  // namespace
 
-GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced)
-    : traced_(traced) {
+GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed)
+    : traced_(fixed == nullptr) {
   const Treatments treatments(source);
   mode_ = treatments.mode();
   treatments_ = treatments.all();
-  const std::vector<Holder> holders = HoldersOf(source, treatments, traced);
+  const bool folds_fixed = fixed != nullptr && FoldsDeadWriters(treatments);
+  const auto folded =
+      folds_fixed ? fixed->Update(source.metric, mode_.in_force.fold) : std::span<const FixedValues::Series>();
+  const std::vector<Holder> holders =
+      HoldersOf(source, treatments, traced_ || (!folds_fixed && DeadWritersMakeRows(treatments)));
 
   RowAdder rows(source);
   std::vector<std::uint32_t> additions;
@@ -149,13 +167,15 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
         additions.push_back(rows.Add(*shard, entry, treatment));
     }
   }
+  for (const FixedValues::Series& series : folded)
+    additions.push_back(rows.Add(*series.shard, series.entry, treatments_.front()));
   const TableBuilder::Built built = rows.builder.Build(std::move(header), previous);
   layout_ = built.layout;
 
   recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
   if (treatments_.size() > 1) {
     for (const auto& [row, place] : ChooseTreatments(holders, treatments, source.engines, built.row_of, additions))
-      recipes_[row] = {.others = {.fixed = Folding(treatments_[place].mode.fold)}, .treatment = place};
+      RecipeFor(row, place);
   }
   BorrowedTimes borrowed(source.snapshot);
   auto addition = additions.begin();
@@ -170,19 +190,27 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       if (treatment.clock != nullptr)
         std::tie(input.timed_by, input.time_entry) = borrowed.Find(*treatment.clock, *shard, stored);
       if (!MakesRow(input.role, treatment)) {
-        if (traced) left_out_.emplace_back(rows.LabelsOf(*shard, entry, treatment), input);
+        if (traced_) left_out_.emplace_back(rows.LabelsOf(*shard, entry, treatment), input);
         continue;
       }
       if (!shadowed.empty() && shadowed[i]) input.role = Role::kShadowed;
       AddToRow(input, engine, built.row_of[*addition++], place);
     }
   }
+  for (const FixedValues::Series& series : folded)
+    RecipeFor(built.row_of[*addition++], 0).others.fixed.Add(series.folding);
 }
 
-void GaugePlan::AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment) {
+/// The first treatment that a row is given stays.
+GaugePlan::Recipe& GaugePlan::RecipeFor(std::uint32_t row, std::uint32_t treatment) {
   Recipe& recipe = recipes_[row];
   if (recipe.treatment == kUntreated)
     recipe = {.others = {.fixed = Folding(treatments_[treatment].mode.fold)}, .treatment = treatment};
+  return recipe;
+}
+
+void GaugePlan::AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment) {
+  Recipe& recipe = RecipeFor(row, treatment);
   if (input.role == Role::kCounted) input.role = Assign(input, engine, recipe);
   if (traced_ && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
 }
@@ -191,8 +219,10 @@ std::size_t GaugePlan::RowsByWriter(const Source& source) {
   const Treatments treatments(source);
   if (std::ranges::none_of(treatments.all(), &Treatment::keeps_writers_apart)) return 0;
   std::size_t rows = 0;
-  for (const Holder& holder : HoldersOf(source, treatments, false))
-    rows += std::min(holder.holding->entries.size(), source.metric.cells);
+  const bool with_dead = DeadWritersMakeRows(treatments);
+  for (const Holder& holder : HoldersOf(source, treatments, with_dead)) {
+    if (with_dead || !holder.shard->dead()) rows += std::min(holder.holding->entries.size(), source.metric.cells);
+  }
   return rows;
 }
 
@@ -297,7 +327,7 @@ double GaugePlan::EngineValue(std::size_t row, std::size_t engine, double now) c
 
 Trace GaugePlan::Explain(const Source& source, const TableLayout& layout, const Moment& moment,
                          const TraceRequest& request) {
-  const GaugePlan plan(source, {.name = layout.name}, nullptr, true);
+  const GaugePlan plan(source, {.name = layout.name}, nullptr, nullptr);
   std::map<Labels, TracedSeries> by_labels;
   for (const Row& row : plan.layout_->rows) {
     if (!request.wants(row, 0)) continue;

@@ -5,10 +5,7 @@
 namespace multiproc::merge {
 
 Treatments::Treatments(const GaugeSource& source) {
-  for (const auto& [shard, holding] : source.metric.holders) {
-    if (std::ranges::find(mode_.written, shard->name.mode) == mode_.written.end())
-      mode_.written.push_back(shard->name.mode);
-  }
+  for (const auto& [mode, holders] : source.metric.modes) mode_.written.push_back(mode);
   const Mode leading = source.snapshot.LeaderOf(source.metric).name.mode;
   all_.push_back(Choose(source, source.policy, leading));
   mode_.in_force = all_.front().mode;

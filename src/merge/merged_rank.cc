@@ -26,6 +26,11 @@ void RankPlan::Arrange() {
   }
 }
 
+bool MergedRank::HasSamePlan(const MergedRank& other) const {
+  return plan == other.plan && id == other.id && origin == other.origin && only_zeros == other.only_zeros &&
+         from_label == other.from_label;
+}
+
 Table MergedRank::TableOf(const RankFamily& family) const {
   CHECK(values != nullptr);
   const auto own = std::span(values->cells).subspan(family.first, family.value_count());

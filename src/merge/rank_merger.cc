@@ -130,16 +130,27 @@ bool RankMerger::HoldsOnlyZeros(const Snapshot& snapshot) const {
   });
 }
 
+void RankMerger::FindChangedGauges(const Snapshot& snapshot, const Engines& engines) {
+  const bool same_engines = plan_ && plan_->engines == engines;
+  for (auto& [id, recipe] : recipes_) {
+    const snapshot::Metric& metric = *recipe.metric;
+    if (metric.type != Type::kGauge || metric.overflow) continue;
+    const bool borrows_times = recipe.policy.times_from || recipe.policy.MaySet(&rules::Rule::times_from);
+    recipe.gauge_is_current = std::exchange(recipe.holders_serial, metric.holders_serial) == metric.holders_serial &&
+                              recipe.gauge && same_engines && !borrows_times;
+    if (!recipe.gauge_is_current)
+      recipe.rows_by_writer = GaugePlan::RowsByWriter({snapshot, metric, recipe.policy, engines});
+  }
+}
+
 /// A gauge that keeps its writers apart has more rows than the store has cells, so the store's limits do not bound it.
-void RankMerger::LimitRowsByWriter(const Snapshot& snapshot, const Engines& engines) {
+void RankMerger::LimitRowsByWriter(const Snapshot& snapshot) {
   constexpr std::size_t kBytesPerRow = 1'200;
   std::vector<std::pair<std::size_t, Recipe*>> gauges;
   for (auto& [id, recipe] : recipes_) {
     recipe.overflow = recipe.metric->overflow;
-    if (recipe.metric->type != Type::kGauge || recipe.overflow) continue;
-    if (const std::size_t rows = GaugePlan::RowsByWriter({snapshot, *recipe.metric, recipe.policy, engines});
-        rows > recipe.metric->cells)
-      gauges.emplace_back(rows, &recipe);
+    if (!recipe.overflow && recipe.rows_by_writer > recipe.metric->cells)
+      gauges.emplace_back(recipe.rows_by_writer, &recipe);
   }
   std::ranges::stable_sort(gauges, {}, [](const auto& gauge) { return gauge.first; });
   std::size_t total = 0;
@@ -156,7 +167,8 @@ void RankMerger::LimitRowsByWriter(const Snapshot& snapshot, const Engines& engi
 void RankMerger::Plan(const Snapshot& snapshot, Engines engines) {
   const auto plan = std::make_shared<RankPlan>(RankPlan{.rules = rules_, .engines = std::move(engines)});
   plan->families.reserve(recipes_.size());
-  LimitRowsByWriter(snapshot, plan->engines);
+  FindChangedGauges(snapshot, plan->engines);
+  LimitRowsByWriter(snapshot);
   goes_by_time_ = false;
   for (auto& [id, recipe] : recipes_) {
     plan->families.push_back(PlanFamily(snapshot, plan->engines, recipe));
@@ -185,18 +197,21 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
   };
   if (metric.type == Type::kGauge && !recipe.overflow) {
     const SharedLayout previous = recipe.gauge ? recipe.gauge->layout() : nullptr;
-    recipe.gauge.emplace(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(), previous);
+    if (!previous || !recipe.gauge_is_current || previous->help != help)
+      recipe.gauge.emplace(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(), previous,
+                           recipe.fixed);
     family.layout = recipe.gauge->layout();
     family.mode = recipe.gauge->mode();
     family.has_times = recipe.gauge->has_times();
   } else if (recipe.overflow || recipe.policy.dropped()) {
     recipe.gauge.reset();
+    recipe.fixed = {};
     recipe.totals.reset();
     recipe.replicas.reset();
     family.layout = std::make_shared<const TableLayout>(header());
     return family;
   } else {
-    if (!recipe.totals || !recipe.totals->IsFor(metric)) {
+    if (!recipe.totals || !recipe.totals->CatchUp(metric, recipe.policy)) {
       const SharedLayout previous = recipe.totals ? recipe.totals->layout() : nullptr;
       recipe.totals.emplace(metric, recipe.policy, header(), previous);
     }

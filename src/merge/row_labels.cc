@@ -15,10 +15,13 @@ std::span<const std::string> ReservedIn(Type type) {
 }  // namespace
 
 RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy)
-    : policy_(policy),
-      drops_(policy.drop_labels || policy.MaySet(&rules::Rule::drop_labels)),
-      renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
-        for (const auto& [labels, cells] : metric.label_sets) drops_ ? visit(Kept(labels)) : visit(labels);
+    : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
+        for (const auto& [labels, cells] : metric.label_sets) visit(Kept(labels));
+      }) {}
+
+RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy, std::size_t first)
+    : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
+        for (const snapshot::Key* key : std::span(metric.new_keys).subspan(first)) visit(Kept(key->labels()));
       }) {}
 
 Labels RowLabels::Kept(Labels labels) const {

@@ -21,18 +21,23 @@ struct TracedRow {
   }
 };
 
+bool IsDropped(const Labels& labels, const rules::Policy& policy) {
+  return !policy.by_series.empty() && policy.For(labels).dropped();
+}
+
 }  // namespace
 
 TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
                        const SharedLayout& previous)
-    : cells_serial_(metric.cells_serial) {
+    : cells_serial_(metric.cells_serial), new_keys_(metric.new_keys.size()) {
   const RowLabels row_labels(metric, policy);
+  has_plain_labels_ = row_labels.is_plain();
   TableBuilder builder(metric.label_sets.size());
   std::vector<const snapshot::Cells*> added;
   added.reserve(metric.label_sets.size());
   std::vector<double> bounds;
   for (const auto& [labels, cells] : metric.label_sets) {
-    if (!policy.by_series.empty() && policy.For(labels).dropped()) continue;
+    if (IsDropped(labels, policy)) continue;
     added.push_back(&cells);
     bounds.clear();
     for (const snapshot::Cell& cell : cells) {
@@ -48,6 +53,46 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
     for (const snapshot::Cell& cell : *added[i])
       routes_.push_back({cell.slot, layout_->CellOf(row, cell.part, cell.bound)});
   }
+}
+
+bool TotalsPlan::CatchUp(const snapshot::Metric& metric, const rules::Policy& policy) {
+  if (metric.cells_serial != cells_serial_) return false;
+  if (metric.new_keys.size() == new_keys_) return true;
+  const RowLabels row_labels(metric, policy, new_keys_);
+  if (!has_plain_labels_ || !row_labels.is_plain()) return false;
+
+  std::vector<const snapshot::Key*> keys(metric.new_keys.begin() + static_cast<std::ptrdiff_t>(new_keys_),
+                                         metric.new_keys.end());
+  std::erase_if(keys, [&](const snapshot::Key* key) { return IsDropped(key->labels(), policy); });
+  TableBuilder builder(keys.size());
+  for (const snapshot::Key* key : keys) {
+    // Series that meet in one row are added up in the order of their labels, or a restart could change the last digit.
+    if (row_labels.Of(key->labels()) != key->labels()) return false;
+    builder.Add(key->labels(), {&key->form->bound, key->form->part == Part::kBucket ? 1U : 0U});
+  }
+  const TableBuilder::Built more = builder.Build({.type = metric.type});
+  SharedLayout grown = WithRows(*layout_, *more.layout);
+  if (!grown) return false;
+
+  layout_ = std::move(grown);
+  MoveRoutes();
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    const Row& row = layout_->rows[layout_->new_rows[more.row_of[i]]];
+    routes_.push_back({keys[i]->slot, layout_->CellOf(row, keys[i]->form->part, keys[i]->form->bound)});
+  }
+  new_keys_ = metric.new_keys.size();
+  return true;
+}
+
+void TotalsPlan::MoveRoutes() {
+  std::vector<std::uint32_t> starts;  // Of the new rows, among the old cells.
+  std::vector<std::uint32_t> shifts = {0};
+  for (const std::uint32_t place : layout_->new_rows) {
+    const Row& row = layout_->rows[place];
+    starts.push_back(row.first - shifts.back());
+    shifts.push_back(shifts.back() + layout_->CellCount(row));
+  }
+  for (Route& route : routes_) route.cell += shifts[std::ranges::upper_bound(starts, route.cell) - starts.begin()];
 }
 
 void TotalsPlan::Evaluate(std::span<const ExactSum> totals, std::span<double> values) const {

@@ -14,17 +14,12 @@ bool IsUnmarkedRoot(const Member& member) {
   return member.family->policy.by_engine() && !member.rank->id && !member.rank->plan->engines.marked;
 }
 
-bool HasSamePlan(const MergedRank& a, const MergedRank& b) {
-  return a.plan == b.plan && a.id == b.id && a.origin == b.origin && a.only_zeros == b.only_zeros &&
-         a.from_label == b.from_label;
-}
-
 }  // namespace
 
 void View::Plan(std::span<const MergedRank> ranks, const ViewOptions& options) {
   CHECK(std::ranges::adjacent_find(ranks, std::greater_equal(), &MergedRank::id) == ranks.end());
   if (selector_.kind == Selector::Kind::kSingle) ranks = RanksWithId(ranks, selector_.rank);
-  if (options == options_ && std::ranges::equal(ranks, ranks_, HasSamePlan)) {
+  if (options == options_ && std::ranges::equal(ranks, ranks_, &MergedRank::HasSamePlan)) {
     std::ranges::copy(ranks, ranks_.begin());
     return;
   }

@@ -132,11 +132,13 @@ void ViewFamily::KeepServed(const TableLayout& old) {
   std::vector<std::uint32_t> cells;
   auto old_row = old.rows.begin();
   for (const Row& row : layout_->rows) {
-    while (old_row != old.rows.end() && old_row->identity < row.identity) ++old_row;
+    while (old_row != old.rows.end() && old_row->identity != row.identity && old_row->identity < row.identity)
+      ++old_row;
     if (old_row == old.rows.end() || old_row->identity != row.identity) continue;
     cells.resize(layout_->CellCount(row));
     old.MatchCells(*old_row, row, cells);
     std::ranges::transform(cells, served_.begin() + row.first, [&](std::uint32_t cell) { return before[cell]; });
+    ++old_row;
   }
 }
 

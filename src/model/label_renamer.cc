@@ -17,7 +17,8 @@ LabelRenamer::LabelRenamer(std::span<const std::string> reserved, const std::fun
       if (is_ours(label.name) || !IsLegacyName(label.name, NameKind::kLabel)) doubtful.emplace(label.name);
     }
   });
-  if (doubtful.empty()) return;
+  is_plain_ = doubtful.empty();
+  if (is_plain_) return;
 
   std::set<std::string> taken;
   for_each([&](const Labels& labels) {

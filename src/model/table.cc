@@ -78,7 +78,28 @@ SharedLayout WithHelp(const SharedLayout& layout, std::string_view help) {
   auto changed = std::make_shared<TableLayout>(*layout);
   changed->help = help;
   changed->serial = NextSerial();
+  changed->grown_from = 0;
   return changed;
+}
+
+SharedLayout WithRows(const TableLayout& layout, const TableLayout& more) {
+  TableLayout grown{.name = layout.name,
+                    .type = layout.type,
+                    .help = layout.help,
+                    .has_legacy_labels = layout.has_legacy_labels && more.has_legacy_labels,
+                    .grown_from = layout.serial};
+  grown.rows.reserve(layout.rows.size() + more.rows.size());
+  auto next = layout.rows.begin();
+  for (const Row& row : more.rows) {
+    const auto place = std::ranges::lower_bound(layout.rows, row.identity, {}, &Row::identity);
+    if (place != layout.rows.end() && place->identity == row.identity) return nullptr;
+    grown.rows.insert(grown.rows.end(), std::exchange(next, place), place);
+    grown.new_rows.push_back(static_cast<std::uint32_t>(grown.rows.size()));
+    grown.rows.push_back(row);
+  }
+  grown.rows.insert(grown.rows.end(), next, layout.rows.end());
+  for (Row& row : grown.rows) row.first = std::exchange(grown.cells, grown.cells + grown.CellCount(row));
+  return std::make_shared<const TableLayout>(std::move(grown));
 }
 
 void TableBuilder::Add(Labels labels, std::span<const double> bounds) {

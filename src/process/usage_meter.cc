@@ -69,14 +69,29 @@ void UsageMeter::Stop() {
   latest_.reset();
 }
 
+void UsageMeter::Want(Clock::time_point now) {
+  using namespace std::chrono_literals;
+  std::unique_lock lock(mutex_);
+  if (!writers_) return;
+  if (now >= wanted_until_) {
+    lock.unlock();
+    Measure(now - 1s);
+    lock.lock();
+    wake_.notify_all();
+  }
+  wanted_until_ = now + 5min;
+}
+
 std::shared_ptr<const UsageByRank> UsageMeter::latest() const {
   const std::lock_guard lock(mutex_);
   return latest_;
 }
 
-void UsageMeter::Measure() {
+void UsageMeter::Measure(Clock::time_point since) {
   const std::lock_guard measuring(measuring_);
   std::unique_lock lock(mutex_);
+  if (latest_ && measured_ >= since) return;
+  measured_ = Clock::now();
   const Writers writers = writers_.value_or(Writers());
   lock.unlock();
   auto usage = std::make_shared<const UsageByRank>(ledger_.Update(writers, ReadTasks(), CountDescriptors));
@@ -87,12 +102,14 @@ void UsageMeter::Measure() {
 void UsageMeter::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (wake_.wait(lock, stop, [this] { return writers_.has_value(); }) && !stop.stop_requested()) {
+    const std::optional<Writers> measured = writers_;
     lock.unlock();
     const double before = ThreadCpuSeconds();
     Measure();
     const std::chrono::duration<double> pause(std::max(1.0, 100 * (ThreadCpuSeconds() - before)));
     lock.lock();
     wake_.wait_for(lock, stop, pause, [] { return false; });
+    wake_.wait_for(lock, stop, 39 * pause, [&] { return Clock::now() < wanted_until_ || writers_ != measured; });
   }
 }
 

@@ -9,6 +9,7 @@ namespace {
 struct Merging {
   merge::RankMerger merger;
   merge::RankSplitter splitter;
+  health::SignalCache signals;
 };
 
 /// The named metrics have plans of their own, so that no other metric costs them anything.
@@ -78,7 +79,7 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   const store::Scope& only = asked.request.only;
   const bool is_named = asked.request.depth == store::Depth::kNamed;
   Memo& kept = MemoIn(memo, asked.config);
-  auto& [merger, splitter] = is_named ? kept.named : kept.all;
+  auto& [merger, splitter, signals] = is_named ? kept.named : kept.all;
 
   DirectoryReading reading{.whole = merger.Merge(snapshot, directory.rank, directory.path, WallSeconds())};
   if (!directory.rank && !config.ranks_from_label.empty()) {
@@ -93,14 +94,14 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
     }
     for (const merge::MergedRank& part : reading.parts) {
       if (part.id || reading.labelled.empty())
-        reading.facts.emplace(part.id, health::Examine(snapshot, part, config.health));
+        reading.facts.emplace(part.id, health::Examine(snapshot, part, config.health, signals));
     }
   } else {
-    reading.facts.emplace(directory.rank, health::Examine(snapshot, reading.whole, config.health));
+    reading.facts.emplace(directory.rank, health::Examine(snapshot, reading.whole, config.health, signals));
   }
   if (!only && !is_named)
     reading.report = kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest_holders(),
-                                           config.limits);
+                                           config.limits, asked.request.is_scrape);
   if (asked.finds_writers)
     reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked) {

@@ -83,6 +83,13 @@ process::Writers WritersOf(const DirectoryReadings& directories, const store::Re
   return writers;
 }
 
+bool MayServeUsage(const store::Store::Request& request, const store::Refreshed& refreshed) {
+  if (request.depth != store::Depth::kNamed) return request.is_scrape;
+  const snapshot::Names& named = refreshed.overview->options->named;
+  const auto first = named.lower_bound("process_");
+  return first != named.end() && first->starts_with("process_");
+}
+
 health::RankMonitor::Context HealthContext(const config::Config& config, store::Store& store,
                                            const store::Store::Request& request) {
   using namespace std::chrono_literals;
@@ -185,7 +192,10 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
   if (request.depth == store::Depth::kEvents) return reading;
 
   if (finds_writers) meter_.Follow(WritersOf(directories, reading.refreshed), store_.awaits_scans());
-  if (reading.config->application_usage) reading.usage = meter_.latest();
+  if (reading.config->application_usage) {
+    if (MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
+    reading.usage = meter_.latest();
+  }
 
   health::ServedRanks served;
   if (reading.status()) {

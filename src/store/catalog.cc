@@ -44,6 +44,12 @@ void ReleaseHelp(Metric& metric, const std::string* text) {
   if (--help->second == 0) metric.helps.erase(help);
 }
 
+/// The metric's plans must be made afresh.
+void RenewCells(Metric& metric) {
+  metric.cells_serial = NextSerial();
+  metric.new_keys.clear();
+}
+
 auto FieldsOf(const KeyForm& form) {
   return std::tuple(form.bound, form.part, form.help, std::string_view(form.head), std::string_view(form.tail));
 }
@@ -189,13 +195,15 @@ const Key* Catalog::Insert(Metric& metric, shard::Key key, const Hashed& hashed)
   if (cell == label_set->second.end() || cell->part != key.part || cell->bound != key.bound) {
     cell = label_set->second.insert(cell, Cell{.bound = key.bound, .slot = TakeSlot(), .part = key.part});
     ++metric.cells;
-    metric.cells_serial = NextSerial();
   }
   ++cell->keys;
   newest_ =
       KeysOf(metric.type)
           .Insert({.form = UseForm(metric, key, hashed.text), .label_set = label_set, .slot = cell->slot}, hashed);
   Charge(metric, CostOf(*newest_));
+  constexpr std::size_t kMostNewKeys = 4096;
+  if (cell->keys == 1) metric.new_keys.push_back(newest_);
+  if (metric.new_keys.size() == kMostNewKeys) RenewCells(metric);
   return newest_;
 }
 
@@ -267,8 +275,8 @@ void Catalog::Erase(const Key& key) {
       metric.label_sets.erase(key.label_set);
     }
     --metric.cells;
-    metric.cells_serial = NextSerial();
   }
+  RenewCells(metric);
   KeysOf(metric.type).Erase(key);
   ReleaseForm(metric, form);
 }
@@ -279,7 +287,7 @@ bool Catalog::Shrink() {
   free_slots_ = std::vector<std::uint32_t>();
   slot_count_ = 0;
   for (auto& [id, metric] : metrics_) {
-    metric.cells_serial = NextSerial();
+    RenewCells(metric);
     for (auto& [labels, own] : metric.label_sets) {
       for (Cell& cell : own) cell.slot = TakeSlot();
     }

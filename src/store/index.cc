@@ -28,6 +28,18 @@ void NoteBucket(Metric& metric, snapshot::Holding& holding, double bound) {
   if (holding.buckets_complete) ++metric.bucket_layouts[holding.bucket_hash];
 }
 
+/// Tells the gauges of the shard's entries, from `first` on, that those or the shard have changed.
+void RestampGauges(const snapshot::Shard& shard, std::size_t first) {
+  if (!shard.is_gauge()) return;
+  const std::uint64_t serial = NextSerial();
+  for (const Key* key : std::span(shard.entries.keys).subspan(first)) {
+    Metric& metric = Catalog::MetricOf(*key);
+    if (std::exchange(metric.holders_serial, serial) == serial) continue;
+    const std::uint64_t since = IsFixed(shard.state) ? serial : 0;
+    if (std::exchange(metric.holders.at(&shard).fixed_since, since) != since) metric.fixed_serial = serial;
+  }
+}
+
 /// A metric that is left out may fit again once a shard has less of it.
 void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries& now, Catalog& catalog) {
   if (before.left_out.empty()) return;
@@ -108,6 +120,7 @@ void Index::Append(TrackedShard& shard, const snapshot::Entries& entries) {
   }
   shard.readable = shard.entries.size();
   AddHoldings(shard, first);
+  RestampGauges(shard, first);
 }
 
 void Index::Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t readable) {
@@ -122,6 +135,7 @@ void Index::Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t 
   shard.entries = std::move(entries);
   shard.readable = readable;
   AddHoldings(shard, first);
+  RestampGauges(shard, 0);
   if (readable > 0) last_indexed_[static_cast<std::size_t>(shard.name.type)] = &shard;
 }
 
@@ -142,6 +156,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       const auto [holder, is_new] = metric->holders.try_emplace(&shard);
       holding = &holder->second;
       if (is_new) catalog_.CountHolder(*metric, true);
+      if (is_new && shard.is_gauge()) ++metric->modes[shard.name.mode];
       shard.metric_count += is_new ? 1 : 0;
       shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction != snapshot::Reduction();
     }
@@ -179,6 +194,7 @@ void Index::SetRankLabel(const RankLabel& label) {
 
 void Index::RemoveHoldings(TrackedShard& shard) {
   RemoveFromRanks(shard);
+  RestampGauges(shard, 0);
   const Metric* done = nullptr;
   for (const Key* key : shard.entries.keys) {
     Metric& metric = Catalog::MetricOf(*key);
@@ -188,6 +204,7 @@ void Index::RemoveHoldings(TrackedShard& shard) {
     if (holder->second.buckets_complete && --metric.bucket_layouts[holder->second.bucket_hash] == 0) {
       metric.bucket_layouts.erase(holder->second.bucket_hash);
     }
+    if (shard.is_gauge() && --metric.modes[shard.name.mode] == 0) metric.modes.erase(shard.name.mode);
     metric.holders.erase(holder);
     ShrinkIfSparse(metric.holders);
     catalog_.CountHolder(metric, false);
@@ -228,6 +245,7 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const live
   Count(shard, true);
   SetMembership(unfixed_, shard, !IsFixed(state));
   ChooseSum(shard);
+  RestampGauges(shard, 0);
   Changed();
 }
 
@@ -260,6 +278,7 @@ void Index::SetFile(TrackedShard& shard, FileStatus file) {
   file.id = shard.file.id;
   if (file.born_ns() != shard.file.born_ns()) {
     for (const Key* key : shard.entries.keys) ForgetNewestHolder(Catalog::MetricOf(*key));
+    RestampGauges(shard, 0);
     Changed();
   }
   shard.file = file;

@@ -71,8 +71,12 @@ def compare_dump(rig: Rig, shape: str, target: int) -> None:
     report(f"{shape}, cold `dump`", f"{ms(ours)}; Python {ms(python)}", python / ours, least=target)
 
 
-def report_idle(shape: str, ours: Server) -> None:
+def report_idle(rig: Rig, shape: str) -> None:
+    ours = rig.ours()
+    ours.fetch("/api/status")
+    time.sleep(6)  # The first looks at the host's processes are part of its start.
     report(f"{shape}, no scrapes", "CPU over 20 s", ours.cpu_percent(lambda: time.sleep(20)), "%", most=0.1)
+    ours.stop()
 
 
 def serving(rig: Rig) -> None:
@@ -80,7 +84,7 @@ def serving(rig: Rig) -> None:
     ours = rig.ours()
     compare(rig, "serving, one rank", ours, "/metrics/rank/0", [rig.root / "dp0"], 100)
     compare(rig, "serving, combined", ours, COMBINED, sorted(rig.root.iterdir()), 250, memory=0.5)
-    report_idle("serving", ours)
+    report_idle(rig, "serving")
 
 
 def recordings(outer: Rig) -> None:
@@ -98,7 +102,6 @@ def churn(rig: Rig) -> None:
     unknown.stop()
     ours = rig.ours()
     compare(rig, "churn", ours, COMBINED, [rig.root], 10000, memory=0.5)
-    report_idle("churn", ours)
 
     client = Client(ours.port)
     probes, passes = ours.own_metric("probes_total"), 6
@@ -110,6 +113,7 @@ def churn(rig: Rig) -> None:
     report("the same, probes for each of its opens", f"{opened:,} opens",
            (ours.own_metric("probes_total") - probes) / opened, "", most=1)
     ours.stop()
+    report_idle(rig, "churn")
     compare_dump(rig, "churn", 15)
     compare_compaction(rig, "tmpfs", Path("/dev/shm"))
     compare_compaction(rig, "disk", rig.folder)

@@ -3,6 +3,7 @@
 #include <future>
 
 #include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
 
 #include "multiproc/daemon/merge_worker.h"
 #include "support/service_fixture.h"
@@ -18,9 +19,9 @@ TEST_F(Lanes, RequestsThatWaitTogetherShareAnAnswerAndALaterOneGetsAFreshOne) {
   Write("counter_a.db", {Counter("c", 1)});
   boost::asio::io_context io;
   telemetry::Telemetry telemetry;
-  const auto lane =
-      std::make_shared<Lane>(io.get_executor(), endpoints::RequestHandler(service(), telemetry, {}, false),
-                             [](Lane& own, const auto& batch) { own.handler().Answer(batch); });
+  const auto lane = std::make_shared<Lane>([&](std::function<void()> work) { boost::asio::post(io, std::move(work)); },
+                                           endpoints::RequestHandler(service(), telemetry, {}, false),
+                                           [](Lane& own, const auto& batch) { own.handler().Answer(batch); });
   std::vector<std::shared_ptr<const Buffer>> bodies;
   const auto keep = [&](const http::Response& response) { bodies.push_back(response.body); };
   lane->Submit({}, [&](const http::Response& response) {
@@ -35,17 +36,20 @@ TEST_F(Lanes, RequestsThatWaitTogetherShareAnAnswerAndALaterOneGetsAFreshOne) {
   EXPECT_EQ(testing::SamplesOf(bodies[2]->view()), (Samples{{"c_total", 2}}));
 }
 
-TEST_F(Lanes, ARankIsAnsweredWhileTheMergeThreadAndAnotherRanksLaneAreBusy) {
+TEST_F(Lanes, ARankAndTheServicesHealthAreAnsweredWhileTheMergeThreadAndAnotherRanksLaneAreBusy) {
   Write("dp0/counter_a.db", {Counter("c", 1)});
   Write("dp1/counter_b.db", {Counter("c", 2)});
   std::latch busy(2);
   std::latch may_go_on(1);
   std::promise<http::Response> answer;
+  std::promise<void> health;
   const auto hold = [&](auto&& /*ignored*/) {
     busy.count_down();
     may_go_on.wait();
   };
-  MergeWorker worker(ConfigOf(), false, [](const std::string& /*status*/) {});
+  boost::asio::io_context network;
+  Relay relay(network);
+  MergeWorker worker(ConfigOf(), false, relay, [](const std::string& /*status*/) {});
   worker.Start();
   worker.Post(hold);
   worker.Submit({.selector = {merge::Selector::Kind::kSingle, 0}}, hold);
@@ -56,6 +60,9 @@ TEST_F(Lanes, ARankIsAnsweredWhileTheMergeThreadAndAnotherRanksLaneAreBusy) {
                 [&](http::Response response) { answer.set_value(std::move(response)); });
   auto answered = answer.get_future();
   EXPECT_EQ(answered.wait_for(std::chrono::seconds(30)), std::future_status::ready);
+  worker.Submit({.kind = endpoints::DataRequest::Kind::kHealth},
+                [&](const http::Response& /*any*/) { health.set_value(); });
+  EXPECT_EQ(health.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
   may_go_on.count_down();
   EXPECT_EQ(testing::SamplesOf(answered.get().body->view()), (Samples{{"c_total", 42}}));
 }

@@ -16,6 +16,11 @@ class ExactSum {
     high_ = sum;
   }
 
+  void Add(const ExactSum& terms) {
+    Add(terms.high_);
+    low_ += terms.low_;
+  }
+
   double Value() const { return std::isfinite(high_) ? high_ + low_ : high_; }
 
   /// The smallest double that is not below the sum.

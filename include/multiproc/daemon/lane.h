@@ -4,8 +4,6 @@
 #include <memory>
 #include <mutex>
 
-#include <boost/asio/any_io_executor.hpp>
-
 #include "multiproc/endpoints/request_handler.h"
 
 namespace multiproc::daemon {
@@ -17,27 +15,31 @@ class Lane : public std::enable_shared_from_this<Lane> {
   /// Has the handler answer a batch.
   using Turn = std::function<void(Lane&, const endpoints::RequestHandler::Batch&)>;
 
-  using Work = std::function<void(endpoints::RequestHandler&)>;
+  /// Has some thread run the function soon, and not within this call.
+  using Start = std::function<void(std::function<void()>)>;
 
-  /// `executor` must run one thing at a time.
-  Lane(boost::asio::any_io_executor executor, endpoints::RequestHandler handler, Turn turn)
-      : executor_(std::move(executor)), handler_(std::move(handler)), turn_(std::move(turn)) {}
+  Lane(Start start, endpoints::RequestHandler handler, Turn turn)
+      : start_(std::move(start)), handler_(std::move(handler)), turn_(std::move(turn)) {}
 
   /// Safe from any thread.
   void Submit(endpoints::DataRequest request, http::Respond respond);
-  /// Runs `work` between two turns. Safe from any thread.
-  void Post(Work work);
-  /// Only on the executor.
+  /// Keeps `token` until the turn that has been started, if any, has ended. Safe from any thread.
+  void Ping(const std::shared_ptr<void>& token);
+
+  /// Only where no turn can run meanwhile.
   endpoints::RequestHandler& handler() { return handler_; }
 
  private:
+  void StartTurn();
   void TakeTurn();
 
-  boost::asio::any_io_executor executor_;
+  Start start_;
   endpoints::RequestHandler handler_;
   Turn turn_;
   std::mutex mutex_;
   endpoints::RequestHandler::Batch waiting_;
+  std::vector<std::shared_ptr<void>> pings_;
+  bool has_started_ = false;
 };
 
 }  // namespace multiproc::daemon

@@ -15,13 +15,14 @@
 
 namespace multiproc::daemon {
 
-/// Owns the service. Its own thread follows inotify, keeps findings current and answers what concerns all ranks; the
-/// scrapes of single ranks go to their lanes. Every method is safe from any thread.
+/// Owns the service. Its own thread follows inotify, keeps findings current and answers what concerns all ranks; what
+/// routers and probes ask for goes to `RankLanes`. Every method is safe from any thread.
 class MergeWorker {
  public:
   /// `on_status` is called on the worker's thread with a one-line summary, first once the root has been
   /// tried and then whenever the summary changes.
-  MergeWorker(config::Config config, bool exporter_metrics, std::function<void(const std::string&)> on_status);
+  MergeWorker(config::Config config, bool exporter_metrics, Relay& relay,
+              std::function<void(const std::string&)> on_status);
   ~MergeWorker();
   MergeWorker(const MergeWorker&) = delete;
   MergeWorker& operator=(const MergeWorker&) = delete;
@@ -62,7 +63,7 @@ class MergeWorker {
   boost::asio::steady_timer event_pause_{io_};
   boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
   std::shared_ptr<Lane> service_lane_;
-  RankLanes rank_lanes_{service_, telemetry_};
+  RankLanes rank_lanes_;
   std::thread thread_;
 };
 

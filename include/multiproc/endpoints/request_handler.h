@@ -43,6 +43,7 @@ class RequestHandler {
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
   findings::Diagnosis Diagnose(const Turn& turn);
+  http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);
   http::Response Discover(const DataRequest& request, const Turn& turn);

@@ -7,6 +7,7 @@
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/http/message.h"
 #include "multiproc/merge/view.h"
+#include "multiproc/store/options.h"
 
 namespace multiproc::endpoints {
 
@@ -25,6 +26,7 @@ struct DataRequest {
 
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
+  store::Scope scope() const { return is_for_one_rank() ? store::Only(selector.rank) : store::Scope(); }
   bool needs_only_named_metrics() const { return kind == Kind::kHealth || kind == Kind::kNamedView; }
 
   auto operator<=>(const DataRequest&) const = default;

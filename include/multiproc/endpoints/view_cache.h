@@ -6,7 +6,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "multiproc/endpoints/router.h"
+#include "multiproc/endpoints/last_reply.h"
 #include "multiproc/service/views.h"
 
 namespace multiproc::endpoints {
@@ -20,6 +20,7 @@ class ViewCache final : public service::Cache {
     std::map<std::tuple<DataRequest::Kind, merge::Selector, std::string>,
              std::map<exposition::Format, exposition::Encoder>>
         encoders;
+    LastReply last_reply;
   };
 
   /// Lends the content to `work`. It is not kept if that throws.

@@ -28,7 +28,8 @@ class Encoder {
   Buffer Encode(Tables tables, const NameFilter& filter = {});
 
  private:
-  void ForgetOthers(Tables tables);
+  /// Brings the lines of tables that have grown up to date, and forgets those of all other layouts.
+  void FollowLayouts(Tables tables);
 
   Format format_;
   boost::unordered_flat_map<std::uint64_t, Lines> lines_;  ///< By the layout's serial.

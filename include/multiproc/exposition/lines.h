@@ -17,13 +17,16 @@ class Lines {
  public:
   Lines(const TableLayout& table, Format format);
 
+  /// Takes in the `new_rows` of a layout that has grown from this one's.
+  void Grow(const TableLayout& table);
+
   /// The room that `Write` needs.
   std::size_t most_bytes() const { return most_bytes_; }
   /// Writes the family, and returns the end. One with no value to show has no header either.
   char* Write(char* out, std::span<const double> values) const;
 
  private:
-  /// A stretch of `text_`.
+  /// A stretch of `words_`.
   struct Piece {
     std::size_t start = 0;
     std::size_t size = 0;
@@ -35,13 +38,15 @@ class Lines {
     std::uint32_t count;
   };
 
-  Piece Keep(std::string_view text);
-  char* Put(char* out, Piece piece) const;
+  void Insert(const TableLayout& table, std::span<const Row> rows, std::ptrdiff_t place);
+  Piece KeepWord(std::string_view word);
 
-  std::string header_;  ///< HELP and TYPE.
+  Escaping escaping_;
   Type type_;
-  std::string text_;  ///< It starts with each row's labels, end to end.
+  std::string header_;  ///< HELP and TYPE.
+  std::string labels_;  ///< Each row's, end to end.
   std::vector<std::uint32_t> label_sizes_;
+  std::string words_;
   std::array<Piece, 4> names_;  ///< By part.
   std::vector<Piece> bounds_;
   std::vector<Buckets> buckets_;

@@ -31,10 +31,10 @@ struct Holdings {
 /// Reports on successive snapshots of one directory, under one configuration. For one thread at a time.
 class Examiner {
  public:
-  /// `rank` is the merge of `snapshot`. `scan` may be null.
+  /// `rank` is the merge of `snapshot`. `scan` may be null. `in_haste`, it keeps its last judgement of modes and rules.
   DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
                           const watch::DirectoryInfo& directory, const std::shared_ptr<const process::HostScan>& scan,
-                          const Limits& limits);
+                          const Limits& limits, bool in_haste);
 
  private:
   /// What is judged here costs as much as a plan, so it gets a twentieth of the time at most.

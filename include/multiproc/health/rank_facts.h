@@ -41,6 +41,7 @@ struct RankFacts {
 };
 
 /// `rank` is the merge of `snapshot`, or a part of that.
-RankFacts Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings);
+RankFacts Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank, const Settings& settings,
+                  SignalCache& signals);
 
 }  // namespace multiproc::health

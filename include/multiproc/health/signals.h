@@ -30,6 +30,16 @@ using Signals = std::map<std::string, Signal, std::less<>>;
 bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan);
 /// Empty unless it `HasSignals`. The rank must have values.
 Signals Evaluate(const Settings& settings, const merge::MergedRank& rank);
+
+/// Keeps each rank's signals for as long as it has the same values. For one set of settings.
+class SignalCache {
+ public:
+  const Signals& Of(const Settings& settings, const merge::MergedRank& rank);
+
+ private:
+  std::map<RankId, std::pair<std::weak_ptr<const merge::RankValues>, Signals>> by_rank_;
+};
+
 std::optional<double> ValueOf(const Signals& signals, std::string_view name);
 
 }  // namespace multiproc::health

@@ -13,6 +13,8 @@ class Folding {
   explicit Folding(Fold fold) : fold_(fold) {}
 
   void Add(double value, double timestamp = 0);
+  /// All that was added to another of the same fold, which must not be empty.
+  void Add(const Folding& other);
   /// Whether an input that was added stands behind the result, or why not.
   Role RoleOf(double value, double timestamp = 0) const;
 

@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "multiproc/merge/across.h"
-#include "multiproc/merge/fold.h"
+#include "multiproc/merge/fixed_values.h"
 #include "multiproc/merge/gauge_treatment.h"
 #include "multiproc/merge/trace.h"
 
 namespace multiproc::merge {
 
-/// How one gauge's rows come from a snapshot's entries, for as long as the snapshot's serial and the engines stand.
+/// How one gauge's rows come from a snapshot's entries, for as long as its holders and the engines stand.
 class GaugePlan {
  public:
   using Source = GaugeSource;
@@ -22,9 +22,10 @@ class GaugePlan {
     double now = 0;
   };
 
-  /// `header` brings the name and help. It keeps the `previous` layout if that has not changed.
-  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous)
-      : GaugePlan(source, std::move(header), previous, false) {}
+  /// `header` brings the name and help. It keeps the `previous` layout if that has not changed. `fixed` is the same for
+  /// each plan of the gauge.
+  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues& fixed)
+      : GaugePlan(source, std::move(header), previous, &fixed) {}
 
   /// How many rows it would have at most, if it keeps writers apart; else 0. It costs far less than the plan.
   static std::size_t RowsByWriter(const Source& source);
@@ -77,7 +78,9 @@ class GaugePlan {
   };
   using TracedInputs = std::vector<TracedInput>;
 
-  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, bool traced);
+  /// Without `fixed` it is traced.
+  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed);
+  Recipe& RecipeFor(std::uint32_t row, std::uint32_t treatment);
 
   void AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment);
   Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;

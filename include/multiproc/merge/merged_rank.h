@@ -75,6 +75,9 @@ class MergedRank final : public Contributor {
   std::shared_ptr<const RankPlan> plan;
   std::shared_ptr<const RankValues> values;  ///< Null if the snapshot had no totals.
 
+  /// Whether a view would lay the two out alike.
+  bool HasSamePlan(const MergedRank& other) const;
+
   std::span<const double> ValuesOf(const RankFamily& family) const;
   /// Its buckets are not cumulative.
   Table TableOf(const RankFamily& family) const;

@@ -37,7 +37,11 @@ class RankMerger {
     const snapshot::Metric* metric = nullptr;
     Mode written;  ///< What the policy was chosen for.
     rules::Policy policy;
+    std::uint64_t holders_serial = 0;  ///< The metric's, as of the next two.
+    std::size_t rows_by_writer = 0;
     std::optional<GaugePlan> gauge;
+    bool gauge_is_current = false;
+    FixedValues fixed;
     std::optional<TotalsPlan> totals;
     std::optional<ReplicaPlan> replicas;
     std::optional<snapshot::Overflow> overflow;
@@ -45,7 +49,8 @@ class RankMerger {
 
   void FollowMetrics(const snapshot::Snapshot& snapshot);
   void Plan(const snapshot::Snapshot& snapshot, Engines engines);
-  void LimitRowsByWriter(const snapshot::Snapshot& snapshot, const Engines& engines);
+  void FindChangedGauges(const snapshot::Snapshot& snapshot, const Engines& engines);
+  void LimitRowsByWriter(const snapshot::Snapshot& snapshot);
   static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, Recipe& recipe);
   void Evaluate(const snapshot::Snapshot& snapshot, double now);
 

@@ -4,7 +4,7 @@
 
 #include "multiproc/model/label_renamer.h"
 #include "multiproc/rules/rules.h"
-#include "multiproc/snapshot/metric.h"
+#include "multiproc/snapshot/key.h"
 
 namespace multiproc::merge {
 
@@ -13,6 +13,12 @@ class RowLabels {
  public:
   RowLabels(const snapshot::Metric& metric, const rules::Policy& policy);
 
+  /// For only the metric's `new_keys` from `first` on.
+  RowLabels(const snapshot::Metric& metric, const rules::Policy& policy, std::size_t first);
+
+  /// Whether every label's name is legacy and stays as it is. Only then does a series' row not depend on the others.
+  bool is_plain() const { return renamer_.is_plain(); }
+
   /// `writer` is given for gauges that keep writers apart.
   Labels Of(const Labels& stored, const std::string* writer = nullptr) const;
 
@@ -20,7 +26,7 @@ class RowLabels {
   Labels Kept(Labels labels) const;
 
   const rules::Policy& policy_;
-  bool drops_;
+  bool drops_ = policy_.drop_labels || policy_.MaySet(&rules::Rule::drop_labels);
   LabelRenamer renamer_;
 };
 

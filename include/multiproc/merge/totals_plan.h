@@ -16,7 +16,8 @@ class TotalsPlan {
   TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
              const SharedLayout& previous);
 
-  bool IsFor(const snapshot::Metric& metric) const { return metric.cells_serial == cells_serial_; }
+  /// Takes in the cells that the metric has gained. False if it takes a new plan to serve the metric as it is now.
+  bool CatchUp(const snapshot::Metric& metric, const rules::Policy& policy);
   void SetHelp(std::string_view help) { layout_ = WithHelp(layout_, help); }
 
   /// Adds to `values`. A histogram's buckets are not cumulative yet, and it has no count.
@@ -34,7 +35,12 @@ class TotalsPlan {
     std::uint32_t cell;
   };
 
+  /// For a layout that has just grown.
+  void MoveRoutes();
+
   std::uint64_t cells_serial_;
+  std::size_t new_keys_;  ///< How many of the metric's it covers.
+  bool has_plain_labels_ = false;
   SharedLayout layout_;
   std::vector<Route> routes_;
 };

@@ -18,9 +18,12 @@ class LabelRenamer {
   /// `for_each` must show its argument every label set of the family.
   LabelRenamer(std::span<const std::string> reserved, const std::function<void(const Visit&)>& for_each);
 
+  /// Whether no name is reserved or needs escaping.
+  bool is_plain() const { return is_plain_; }
   Labels Apply(Labels labels) const;
 
  private:
+  bool is_plain_ = true;
   std::map<std::string, std::string, std::less<>> new_names_;
 };
 

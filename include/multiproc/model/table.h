@@ -41,6 +41,9 @@ struct TableLayout {
   std::uint32_t cells = 0;
   bool has_legacy_labels = true;  ///< No label's name needs escaping.
   std::uint64_t serial = NextSerial();
+  // If it is from `WithRows`: the serial of the layout that it grew from, and the places of the rows that it gained.
+  std::uint64_t grown_from = 0;
+  std::vector<std::uint32_t> new_rows;
 
   std::uint32_t CellCount(const Row& row) const;
   std::uint32_t CellOf(const Row& row, Part part, double bound) const;
@@ -67,6 +70,9 @@ bool Collide(const TableLayout& a, const TableLayout& b);
 
 /// `layout` itself if it has that help already.
 SharedLayout WithHelp(const SharedLayout& layout, std::string_view help);
+
+/// `layout` with the rows of `more` put in. Null if it has one of them already.
+SharedLayout WithRows(const TableLayout& layout, const TableLayout& more);
 
 /// Turns a histogram row's buckets, as stored, into cumulative ones, and fills in its count.
 void Accumulate(const Row& row, std::span<double> values);

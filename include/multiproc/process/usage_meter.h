@@ -8,6 +8,7 @@
 #include <set>
 #include <thread>
 
+#include "multiproc/base/clock.h"
 #include "multiproc/model/rank.h"
 #include "multiproc/process/process.h"
 
@@ -67,17 +68,21 @@ class UsageLedger {
 };
 
 /// Measures the writers and their descendants, on a thread of its own: once a second, or so seldom as to take a
-/// hundredth of a core. It reads nothing that takes a lock in the application. Safe from any thread.
+/// hundredth of a core. While nobody wants the result it dozes, and takes a fortieth of that. It reads nothing that
+/// takes a lock in the application. Safe from any thread.
 class UsageMeter {
  public:
   /// Measures before it returns if `at_once`. Otherwise it does so from now on.
   void Follow(Writers writers, bool at_once);
   void Stop();
+  /// Keeps it from dozing for some minutes. If it was, this measures before it returns.
+  void Want(Clock::time_point now);
   /// Null before the first measurement.
   std::shared_ptr<const UsageByRank> latest() const;
 
  private:
-  void Measure();
+  /// Unless `latest_` is from `since` or later.
+  void Measure(Clock::time_point since = Clock::now());
   void Run(const std::stop_token& stop);
 
   std::mutex measuring_;  ///< Guards the ledger, and is taken first.
@@ -86,6 +91,8 @@ class UsageMeter {
   std::condition_variable_any wake_;
   std::optional<Writers> writers_;
   std::shared_ptr<const UsageByRank> latest_;
+  Clock::time_point measured_;
+  Clock::time_point wanted_until_;
   std::jthread thread_;
 };
 

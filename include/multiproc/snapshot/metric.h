@@ -14,12 +14,14 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 
 #include "multiproc/base/limits.h"
+#include "multiproc/base/serial.h"
 #include "multiproc/model/label_spread.h"
 #include "multiproc/model/labels.h"
 #include "multiproc/model/metric.h"
 
 namespace multiproc::snapshot {
 
+struct Key;
 struct Shard;
 
 /// One sample of a label set. Its slot is its place in the snapshot's totals.
@@ -51,6 +53,7 @@ struct Holding {
   std::vector<std::uint32_t> entries;
   std::uint64_t bucket_hash = 0;  ///< Over the bounds of its first label set.
   bool buckets_complete = false;
+  std::uint64_t fixed_since = 0;  ///< For a gauge: a serial from when the shard became fixed. 0 while it is not.
 };
 
 /// The labels that are taken off a metric's keys as they are read, since no view would show them.
@@ -86,7 +89,13 @@ struct Metric {
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
   std::set<std::string> removed_labels;                   ///< Those of its reduction's `names` that some key has had.
   std::size_t cells = 0;
-  std::uint64_t cells_serial = 0;  ///< Changes with the set of cells.
+  std::uint64_t cells_serial = NextSerial();  ///< Changes with the set of cells, unless the next tells how.
+  std::vector<const Key*> new_keys;           ///< Those that have added a cell since then, in order.
+  // For a gauge.
+  std::map<Mode, std::uint32_t> modes;  ///< Each that it is written with, and its number of holders.
+  std::uint64_t holders_serial = 0;     ///< Changes with the holders, their entries and their liveness.
+  std::uint64_t fixed_serial = 0;       ///< The same for the holders that are fixed. No `fixed_since` is later.
+
   /// While it is set, some holders have a stub in place of their entries, so its values are of no use.
   std::optional<Overflow> overflow;
 

@@ -67,19 +67,25 @@ struct Snapshot {
   /// Whether every shard was read in full, and has no value but 0.
   bool HoldsOnlyZeros() const;
 
-  /// Calls `visit` with each shard that has the metric and is not dead, and with its holding. The dead cost no time.
+  /// Calls `visit` with each unfixed shard that has the metric, and with its holding. The fixed cost no time.
   template <typename Visit>
-  void ForEachHolderNotDead(const Metric& metric, Visit visit) const {
+  void ForEachUnfixedHolder(const Metric& metric, Visit visit) const {
     if (metric.holders.size() <= unfixed.size()) {
       for (const auto& [shard, holding] : metric.holders) {
-        if (!shard->dead()) visit(*shard, holding);
+        if (!IsFixed(shard->state)) visit(*shard, holding);
       }
       return;
     }
     for (const Shard* shard : unfixed) {
-      const auto holder = shard->dead() ? metric.holders.end() : metric.holders.find(shard);
-      if (holder != metric.holders.end()) visit(*shard, holder->second);
+      if (const auto holder = metric.holders.find(shard); holder != metric.holders.end()) visit(*shard, holder->second);
     }
+  }
+
+  template <typename Visit>
+  void ForEachHolderNotDead(const Metric& metric, Visit visit) const {
+    ForEachUnfixedHolder(metric, [&](const Shard& shard, const Holding& holding) {
+      if (!shard.dead()) visit(shard, holding);
+    });
   }
 };
 

@@ -24,6 +24,7 @@ class Store {
     Depth depth = Depth::kValues;
     Scope only;
     Clock::time_point now = Clock::now();
+    bool is_scrape = false;      ///< Checks that can wait are left to another.
     bool in_background = false;  ///< Nobody has asked for it.
   };
 

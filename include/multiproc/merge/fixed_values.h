@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <boost/unordered/unordered_flat_map.hpp>
+
+#include "multiproc/merge/fold.h"
+#include "multiproc/snapshot/shard.h"
+
+namespace multiproc::merge {
+
+/// What the fixed shards have of one gauge, folded for each label set. It outlasts the gauge's plans, so that a new
+/// plan does not cost as much as all the writers that have ever ended.
+class FixedValues {
+ public:
+  struct Series {
+    const snapshot::Shard* shard;  ///< With `entry`, one of those that have it.
+    std::uint32_t entry;
+    Folding folding;
+  };
+
+  /// Adds the shards that have become fixed since the last call. It starts again if one that it has added has changed.
+  std::span<const Series> Update(const snapshot::Metric& metric, Fold fold);
+
+ private:
+  void Add(const snapshot::Shard& shard, const snapshot::Holding& holding);
+
+  Fold fold_ = Fold::kSum;
+  std::uint64_t serial_ = 0;  ///< The metric's `fixed_serial`.
+  std::size_t shards_ = 0;
+  std::vector<Series> series_;
+  boost::unordered_flat_map<const Labels*, std::uint32_t> places_;
+};
+
+}  // namespace multiproc::merge
