@@ -96,14 +96,14 @@ void Encoder::FollowLayouts(Tables tables) {
   for (const Table& table : tables) {
     const TableLayout& layout = *table.layout;
     serials.insert(layout.serial);
-    const auto before = lines_.find(layout.grown_from);
-    if (before == lines_.end() || layout.new_rows.size() > kMostInserted) continue;
-    Lines lines = std::move(before->second);
-    lines_.erase(before);
-    lines.Grow(layout);
-    lines_.emplace(layout.serial, std::move(lines));
+    if (layout.new_rows.size() > kMostInserted) continue;
+    if (auto before = lines_.extract(layout.grown_from)) {
+      before.mapped().Grow(layout);
+      before.key() = layout.serial;
+      lines_.insert(std::move(before));
+    }
   }
-  boost::unordered::erase_if(lines_, [&](const auto& cached) { return !serials.contains(cached.first); });
+  std::erase_if(lines_, [&](const auto& cached) { return !serials.contains(cached.first); });
 }
 
 Buffer Encoder::Encode(Tables tables, const NameFilter& filter) {

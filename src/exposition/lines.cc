@@ -86,6 +86,8 @@ class Speller {
   bool quoted_;
 };
 
+bool HasOneLineARow(Type type) { return type == Type::kCounter || type == Type::kGauge; }
+
 /// Most pieces are short, and a block of a fixed size is copied without a call. So both sides need this much to spare.
 constexpr std::size_t kBlock = 32;
 
@@ -122,16 +124,16 @@ std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) 
 }
 
 Lines::Lines(const TableLayout& table, Format format)
-    : escaping_(format.escaping),
-      type_(table.type),
-      header_(Header(table, EscapeName(table.name, NameKind::kMetric, format.escaping), format)),
-      labels_(kBlock, ' '),
-      words_(kBlock, ' '),
-      most_bytes_(header_.size() + kBlock) {
+    : escaping_(format.escaping), type_(table.type), labels_(kBlock, ' '), words_(kBlock, ' ') {
+  header_ = KeepWord(Header(table, EscapeName(table.name, NameKind::kMetric, escaping_), format));
+  most_bytes_ = header_.size + kBlock;
   const Speller speller(table, escaping_);
-  for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum})
-    names_[static_cast<std::size_t>(part)] = KeepWord(speller.Name(part));
+  for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum}) {
+    if ((part == Part::kValue) == HasOneLineARow(type_))
+      names_[static_cast<std::size_t>(part)] = KeepWord(speller.Name(part));
+  }
   Insert(table, table.rows, 0);
+  words_.shrink_to_fit();
 }
 
 void Lines::Grow(const TableLayout& table) {
@@ -167,16 +169,16 @@ void Lines::Insert(const TableLayout& table, std::span<const Row> rows, std::ptr
 }
 
 Lines::Piece Lines::KeepWord(std::string_view word) {
-  const Piece piece{words_.size() - kBlock, word.size()};
+  const Piece piece{static_cast<std::uint32_t>(words_.size() - kBlock), static_cast<std::uint32_t>(word.size())};
   words_.insert(piece.start, word);
   return piece;
 }
 
 char* Lines::Write(char* const start, std::span<const double> values) const {
-  char* const body = std::ranges::copy(header_, start).out;
+  const auto word = [words = words_.data()](Piece piece) { return std::string_view(words + piece.start, piece.size); };
+  char* const body = Put(start, word(header_));
   char* out = body;
   auto next = values.begin();
-  const auto word = [words = words_.data()](Piece piece) { return std::string_view(words + piece.start, piece.size); };
   const auto line = [&](Part part, auto... texts) {
     const double value = *next++;
     if (IsAbsent(value)) return;
@@ -189,7 +191,7 @@ char* Lines::Write(char* const start, std::span<const double> values) const {
   for (std::size_t row = 0; row < label_sizes_.size(); ++row) {
     const std::string_view labels = rest.substr(0, label_sizes_[row]);
     rest.remove_prefix(labels.size());
-    if (type_ == Type::kCounter || type_ == Type::kGauge) {
+    if (HasOneLineARow(type_)) {
       line(Part::kValue, labels);
       continue;
     }

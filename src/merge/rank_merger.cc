@@ -57,8 +57,8 @@ class RankMerger::EngineContributors {
     double Value(const std::string& metric, const Labels& identity) const override {
       const RankFamily* family = merger_.plan_->Find(metric);
       if (family == nullptr) return kAbsent;
-      const std::optional<GaugePlan>& gauge = merger_.RecipeOf(*family).gauge;
-      const Row* row = gauge ? gauge->layout()->Find(identity) : nullptr;
+      const GaugePlan* gauge = merger_.RecipeOf(*family).gauge.get();
+      const Row* row = gauge != nullptr ? gauge->layout()->Find(identity) : nullptr;
       return row != nullptr ? gauge->EngineValue(row->first, index_, merger_.now_) : kAbsent;
     }
 
@@ -197,15 +197,18 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
   };
   if (metric.type == Type::kGauge && !recipe.overflow) {
     const SharedLayout previous = recipe.gauge ? recipe.gauge->layout() : nullptr;
-    if (!previous || !recipe.gauge_is_current || previous->help != help)
-      recipe.gauge.emplace(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(), previous,
-                           recipe.fixed);
+    if (!recipe.fixed) recipe.fixed = std::make_unique<FixedValues>();
+    if (!previous || !recipe.gauge_is_current || previous->help != help) {
+      recipe.gauge.reset();  // So that a large gauge is not planned twice over.
+      recipe.gauge = std::make_unique<GaugePlan>(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(),
+                                                 previous, *recipe.fixed);
+    }
     family.layout = recipe.gauge->layout();
     family.mode = recipe.gauge->mode();
     family.has_times = recipe.gauge->has_times();
   } else if (recipe.overflow || recipe.policy.dropped()) {
     recipe.gauge.reset();
-    recipe.fixed = {};
+    recipe.fixed.reset();
     recipe.totals.reset();
     recipe.replicas.reset();
     family.layout = std::make_shared<const TableLayout>(header());
@@ -221,7 +224,8 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
   if (ReplicaPlan::Applies(recipe.policy)) {
     const SharedLayout previous = recipe.replicas ? recipe.replicas->layout() : nullptr;
     const auto live = recipe.gauge ? recipe.gauge->FindLiveRows() : recipe.totals->FindLiveRows(snapshot, metric);
-    family.layout = recipe.replicas.emplace(family.layout, live, recipe.policy, previous).layout();
+    recipe.replicas = std::make_unique<ReplicaPlan>(family.layout, live, recipe.policy, previous);
+    family.layout = recipe.replicas->layout();
   }
   return family;
 }

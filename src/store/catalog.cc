@@ -50,33 +50,25 @@ void RenewCells(Metric& metric) {
   metric.new_keys.clear();
 }
 
-auto FieldsOf(const KeyForm& form) {
-  return std::tuple(form.bound, form.part, form.help, std::string_view(form.head), std::string_view(form.tail));
-}
-
 /// `text` reads as `key`. A brace within a string only leaves the keys less to share.
 const KeyForm* UseForm(Metric& metric, shard::Key& key, std::string_view text) {
   const std::string_view head = text.substr(0, text.find('{'));
   const std::string_view tail = text.substr(text.rfind('}') + 1);
   const std::string* help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr;
-  auto known = metric.forms.find({key.bound, key.part, help, head, tail});
-  if (known != metric.forms.end()) {
+  auto form = metric.forms.find(KeyForm::Fields(key.bound, key.part, help, head, tail));
+  if (form != metric.forms.end()) {
     ReleaseHelp(metric, help);
   } else {
-    auto form =
-        std::make_unique<KeyForm>(KeyForm{&metric, help, key.part, key.bound, std::string(head), std::string(tail)});
-    const auto fields = FieldsOf(*form);
-    known = metric.forms.emplace(fields, std::move(form)).first;
+    form = metric.forms.insert({&metric, help, key.part, key.bound, std::string(head), std::string(tail)}).first;
   }
-  ++known->second->keys;
-  return known->second.get();
+  ++form->keys;
+  return &*form;
 }
 
 void ReleaseForm(Metric& metric, const KeyForm& form) {
-  const auto known = metric.forms.find(FieldsOf(form));
-  if (--known->second->keys > 0) return;
+  if (--form.keys > 0) return;
   const std::string* help = form.help;
-  metric.forms.erase(known);
+  metric.forms.erase(metric.forms.find(form));
   ReleaseHelp(metric, help);
 }
 

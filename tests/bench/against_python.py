@@ -1,6 +1,7 @@
 """Each shape, against the Python collector."""
 
 import gzip
+import os
 import statistics
 import subprocess
 import sys
@@ -66,9 +67,12 @@ def compare_compaction(rig: Rig, medium: str, parent: Path) -> None:
 
 
 def compare_dump(rig: Rig, shape: str, target: int) -> None:
-    ours = rig.run_time(rig.exporter, "dump", *rig.source())
+    before = os.times().children_system
+    ours = rig.run_time(rig.exporter, "dump", *rig.source(), runs=5)
+    kernel = (os.times().children_system - before) / 5
     python = rig.run_time(sys.executable, HERE / "baseline.py", "dump", rig.root, runs=3)
-    report(f"{shape}, cold `dump`", f"{ms(ours)}; Python {ms(python)}", python / ours, least=target)
+    report(f"{shape}, cold `dump`", f"{ms(ours)}, of which {ms(kernel)} in the kernel; Python {ms(python)}",
+           python / ours, least=target)
 
 
 def report_idle(rig: Rig, shape: str) -> None:

@@ -14,6 +14,9 @@ from rig import COMBINED, HERE, Client, Rig, Server, await_ready, tell
 
 SMALL_RANK = "/metrics/rank/1"
 GATEWAY_VIEWS = {"the service": "/metrics/view/gateway", "one rank": "/metrics/view/gateway/rank/0"}
+# /-/healthy reads no shard, so it shows what HTTP alone costs us.
+POLLED = [("8 ranks", "/metrics/rank/{}", 2), ("gateway", "/metrics/view/gateway/rank/{}", 1.5),
+          ("`/-/healthy`", "/-/healthy", 0)]
 HOLD_DESCRIPTORS = "import os, sys; [os.dup(1) for _ in range(15000)]; print('ready', flush=True); sys.stdin.read()"
 
 
@@ -37,11 +40,13 @@ def polling(rig: Rig) -> None:
     ours = rig.ours()
     fast, floor = rig.beside_nginx(ours, "/metrics/rank/0")
     report("one rank in a tight loop, against nginx", f"{ms(fast)}; nginx {ms(floor)}", fast / floor, most=1.5)
-    for name, path, target in (("8 ranks", "/metrics/rank/{}", 2), ("gateway", "/metrics/view/gateway/rank/{}", 1.5)):
+    for name, path, target in POLLED:
+        ours.stop()
+        ours = rig.ours()
         nginx = rig.nginx(ours.fetch(path.format(0)))
         waits: list[float] = []
         floors: list[float] = []
-        turns = [(poll_ranks(ours, path, waits), poll_ranks(nginx, "/body", floors)) for _ in range(7)]
+        turns = [(poll_ranks(ours, path, waits), poll_ranks(nginx, "/body", floors)) for _ in range(5)]
         cpu, floor = (statistics.mean(side) for side in zip(*turns))
         report(f"{name}, each every 50 ms: CPU against nginx", f"{cpu:.2f}% of a core; nginx {floor:.2f}%", cpu / floor,
                most=target)

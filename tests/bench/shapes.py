@@ -9,6 +9,7 @@
     gauges     8 live workers and 10,000 that have exited, each with 20 gauges in four modes
     paths      one live process, with a counter of 800,000 label sets
     worker     one web worker, which gains a new page for each line on its standard input
+    levels     the same for a series of one of those gauges
     exploded   the same for one histogram of 500,000 series
     or the name of a recording in tests/recordings, whose live writers go on counting
 
@@ -159,17 +160,20 @@ def recorded_writer(writer: dict[str, Any], root: Path) -> Tick:
     return tick
 
 
-def grow_on_demand(shape: str) -> None:
+def growing_writer(shape: str) -> Callable[[object], None]:
     if shape == "worker":
-        visit = WebWorker(15).visit
-    else:
-        histogram = declare("Histogram", "scan_seconds", "path")
+        return WebWorker(15).visit
+    if shape == "levels":
+        gauge = declare("Gauge", "web_level_2", "page", multiprocess_mode="max")
+        return lambda page: gauge.labels(page).set(1)
+    histogram = declare("Histogram", "scan_seconds", "path")
+    for page in range(500_000 // 17 + 1):
+        histogram.labels(f"/scan/{page}").observe(0.1)
+    return lambda page: histogram.labels(f"/scan/{page}").observe(0.1)
 
-        def visit(page: object) -> None:
-            histogram.labels(f"/scan/{page}").observe(0.1)
 
-        for page in range(500_000 // 17 + 1):
-            visit(page)
+def grow_on_demand(shape: str) -> None:
+    visit = growing_writer(shape)
     print("ready", flush=True)
     for line in sys.stdin:
         visit(line.strip())
@@ -201,7 +205,7 @@ def main(shape: str, root: Path, scale: int) -> None:
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(root)
     importlib.import_module("prometheus_client")
     random.seed(1)
-    if shape in ("worker", "exploded"):
+    if shape in ("worker", "levels", "exploded"):
         grow_on_demand(shape)
         return
     start_writers(shape, root, scale)

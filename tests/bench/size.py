@@ -29,11 +29,14 @@ def compare_after(work: str, ours: Server, change: Callable[[int], None], target
 
 
 def growth(outer: Rig) -> None:
-    for shape, work in (("wide", "wide"), ("gauges", "beside 10,000 dead writers of 20 gauges")):
+    for shape, growers in (("wide", ["worker"]), ("gauges", ["worker", "levels"])):
         with Rig(outer.build, outer.seconds) as rig:
             rig.shape(shape)
-            worker = rig.shape("worker")
-            compare_after(f"{work}, after a new page", rig.ours(), lambda turn: tell(worker, f"{turn}_new"), 1.5)
+            ours = rig.ours()
+            for name in growers:
+                grower = rig.shape(name)
+                compare_after(f"{shape}, after a new {'page' if name == 'worker' else 'series of a gauge'}", ours,
+                              lambda turn: tell(grower, f"{turn}_new"), 1.5)
     outer.shape("churn")
     workers = [outer.shape("worker")]
 

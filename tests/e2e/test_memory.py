@@ -129,7 +129,7 @@ def test_memory_comes_back_when_the_series_go(writer, serve, root):
     wide = write_many(root / "dp0/counter_web.db", 100_000)
     for view in VIEWS:
         daemon.text(view)
-    assert daemon.memory_kib() > start + (64 << 10)
+    assert daemon.memory_kib() > start + (32 << 10)
     wide.unlink()
     wait_for(lambda: daemon.memory_kib() < start + (4 << 10))
 

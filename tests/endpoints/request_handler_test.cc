@@ -40,6 +40,29 @@ TEST_F(Answering, ARankIsServedOnlyWhileItIsUp) {
   EXPECT_EQ(Get("/metrics/rank/2").status, 404);
 }
 
+TEST_F(Answering, AReplyIsUsedAgainOnlyWhileNothingThatItRestsOnHasChanged) {
+  telemetry::Telemetry telemetry;
+  RequestHandler handler(service(), telemetry, store::Only(0), false);
+  const auto get = [&](const std::string& query = "") {
+    http::Response answer;
+    handler.Answer({{std::get<DataRequest>(Route({"GET", "/metrics/rank/0" + query}, {})),
+                     {[&](http::Response response) { answer = std::move(response); }}}});
+    return answer;
+  };
+  const auto samples = [&](const std::string& query = "") { return testing::SamplesOf(get(query).body->view()); };
+  get();
+  const http::Response first = get();
+  EXPECT_EQ(get().body, first.body);
+
+  Write("dp0/counter_a.db", {Counter("c", 3), Counter("d", 2)});
+  EXPECT_EQ(samples(), (Samples{{"c_total", 3}, {"d_total", 2}}));
+  EXPECT_EQ(samples("?name[]=d"), (Samples{{"d_total", 2}}));
+  Configure("rules: [{match: d_total, drop: true}]");
+  EXPECT_EQ(samples("?name[]=d"), Samples());
+  Close("dp0/counter_a.db");
+  EXPECT_EQ(get("?name[]=d").status, 503);
+}
+
 TEST_F(Answering, OnlyTheDefaultRouteAddsOurOwnMetrics) {
   EXPECT_EQ(SamplesAt("/metrics/combined?name[]=c"), (Samples{{"c_total", 5}}));
   EXPECT_EQ(SamplesAt("/metrics/ranks").size(), 3);

@@ -2,9 +2,8 @@
 
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
-
-#include <boost/unordered/unordered_flat_map.hpp>
 
 #include "multiproc/base/buffer.h"
 #include "multiproc/exposition/lines.h"
@@ -32,7 +31,7 @@ class Encoder {
   void FollowLayouts(Tables tables);
 
   Format format_;
-  boost::unordered_flat_map<std::uint64_t, Lines> lines_;  ///< By the layout's serial.
+  std::unordered_map<std::uint64_t, Lines> lines_;  ///< By the layout's serial.
 };
 
 }  // namespace multiproc::exposition

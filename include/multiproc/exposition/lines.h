@@ -28,8 +28,8 @@ class Lines {
  private:
   /// A stretch of `words_`.
   struct Piece {
-    std::size_t start = 0;
-    std::size_t size = 0;
+    std::uint32_t start = 0;
+    std::uint32_t size = 0;
   };
   /// What the rows of a histogram have beside their labels.
   struct Buckets {
@@ -43,10 +43,10 @@ class Lines {
 
   Escaping escaping_;
   Type type_;
-  std::string header_;  ///< HELP and TYPE.
   std::string labels_;  ///< Each row's, end to end.
   std::vector<std::uint32_t> label_sizes_;
   std::string words_;
+  Piece header_;                ///< HELP and TYPE.
   std::array<Piece, 4> names_;  ///< By part.
   std::vector<Piece> bounds_;
   std::vector<Buckets> buckets_;

@@ -37,13 +37,13 @@ class RankMerger {
     const snapshot::Metric* metric = nullptr;
     Mode written;  ///< What the policy was chosen for.
     rules::Policy policy;
-    std::uint64_t holders_serial = 0;  ///< The metric's, as of the next two.
+    std::uint64_t holders_serial = 0;  ///< The metric's, as of the next three.
     std::size_t rows_by_writer = 0;
-    std::optional<GaugePlan> gauge;
+    std::unique_ptr<GaugePlan> gauge;
+    std::unique_ptr<FixedValues> fixed;
     bool gauge_is_current = false;
-    FixedValues fixed;
     std::optional<TotalsPlan> totals;
-    std::optional<ReplicaPlan> replicas;
+    std::unique_ptr<ReplicaPlan> replicas;
     std::optional<snapshot::Overflow> overflow;
   };
 

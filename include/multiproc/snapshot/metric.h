@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -45,7 +44,12 @@ struct KeyForm {
   double bound = 0;
   std::string head;  ///< The text before the labels.
   std::string tail;  ///< The text after them.
-  std::uint32_t keys = 0;
+  mutable std::uint32_t keys = 0;
+
+  using Fields = std::tuple<double, Part, const std::string*, std::string_view, std::string_view>;
+  Fields fields() const { return {bound, part, help, head, tail}; }
+  auto operator<=>(const Fields& other) const { return fields() <=> other; }
+  bool operator<(const KeyForm& other) const { return fields() < other.fields(); }
 };
 
 /// What one shard has of a metric.
@@ -101,9 +105,7 @@ struct Metric {
 
   // The store's own.
   Reduction reduction;
-  /// By all their fields that differ. The texts are the forms' own.
-  std::map<std::tuple<double, Part, const std::string*, std::string_view, std::string_view>, std::unique_ptr<KeyForm>>
-      forms;
+  std::set<KeyForm, std::less<>> forms;
   bool admitted = true;   ///< Its entries are being indexed.
   std::size_t bytes = 0;  ///< What it is reckoned to cost, views included.
 };
