@@ -145,6 +145,20 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
   return places;
 }
 
+/// What `rows` returns for each entry that makes a row, in order.
+std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatments& treatments,
+                                   const Engines& engines, RowAdder& rows) {
+  std::vector<std::uint32_t> additions;
+  for (const auto& [shard, holding, engine] : holders) {
+    for (const std::uint32_t entry : holding->entries) {
+      const Treatment& treatment = treatments.all()[treatments.PlaceOf(StoredLabels(*shard, entry))];
+      if (MakesRow(RoleOf(*shard, treatment, engines), treatment))
+        additions.push_back(rows.Add(*shard, entry, treatment));
+    }
+  }
+  return additions;
+}
+
 }  // namespace
 
 GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed)
@@ -159,14 +173,7 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       HoldersOf(source, treatments, traced_ || (!folds_fixed && DeadWritersMakeRows(treatments)));
 
   RowAdder rows(source);
-  std::vector<std::uint32_t> additions;
-  for (const auto& [shard, holding, engine] : holders) {
-    for (const std::uint32_t entry : holding->entries) {
-      const Treatment& treatment = treatments_[treatments.PlaceOf(StoredLabels(*shard, entry))];
-      if (MakesRow(RoleOf(*shard, treatment, source.engines), treatment))
-        additions.push_back(rows.Add(*shard, entry, treatment));
-    }
-  }
+  std::vector<std::uint32_t> additions = AddRows(holders, treatments, source.engines, rows);
   for (const FixedValues::Series& series : folded)
     additions.push_back(rows.Add(*series.shard, series.entry, treatments_.front()));
   const TableBuilder::Built built = rows.builder.Build(std::move(header), previous);

@@ -27,7 +27,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-Tick = Callable[[], None]
+Tick = Callable[[], object]
 
 SECONDS = [0.3, 0.5, 0.8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680]
 LENGTHS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000, 20000]
@@ -160,7 +160,7 @@ def recorded_writer(writer: dict[str, Any], root: Path) -> Tick:
     return tick
 
 
-def growing_writer(shape: str) -> Callable[[object], None]:
+def growing_writer(shape: str) -> Callable[[object], object]:
     if shape == "worker":
         return WebWorker(15).visit
     if shape == "levels":

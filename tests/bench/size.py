@@ -15,7 +15,8 @@ TMPFS = Path("/dev/shm")
 def compare_after(work: str, ours: Server, change: Callable[[int], None], target: float) -> None:
     """Single scrapes, each after a pause: one as soon as the change is complete, and one with no change."""
     client = Client(ours.port)
-    steady, changed = [], []
+    steady: list[float] = []
+    changed: list[float] = []
     for turn in range(21):
         for times in (steady, changed):
             time.sleep(0.3)

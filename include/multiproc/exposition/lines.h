@@ -23,7 +23,7 @@ class Lines {
   /// The room that `Write` needs.
   std::size_t most_bytes() const { return most_bytes_; }
   /// Writes the family, and returns the end. One with no value to show has no header either.
-  char* Write(char* out, std::span<const double> values) const;
+  char* Write(char* start, std::span<const double> values) const;
 
  private:
   /// A stretch of `words_`.

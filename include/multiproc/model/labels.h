@@ -54,7 +54,7 @@ class Labels {
   Labels(std::initializer_list<Label> labels) : Labels(List(labels)) {}
 
   Iterator begin() const { return Iterator(text()); }
-  static Iterator end() { return {}; }
+  Iterator end() const { return Iterator(text().substr(text_.size())); }
   bool empty() const { return text_.empty(); }
   /// It lasts as long as any copy of the labels.
   std::optional<std::string_view> Find(std::string_view name) const;
