@@ -123,7 +123,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
     app.add_option("METRIC", out.metric, "A family or sample name, with label matchers if wanted")
         ->required()
         ->type_name("");
-    AddNumber(app, "--limit", 1, "How many series to show for each rank and view (default 10)",
+    AddNumber(app, "--limit", 1, "How many series to show for each rank and view: the largest (default 10)",
               [&](int limit) { out.series_limit = limit; });
   }
   if (command == Command::kCompare) {

@@ -8,6 +8,7 @@
 #include "multiproc/endpoints/health_route.h"
 #include "multiproc/exposition/gzip.h"
 #include "multiproc/report/explain.h"
+#include "multiproc/report/families.h"
 #include "multiproc/report/status.h"
 
 namespace multiproc::endpoints {
@@ -71,6 +72,8 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
                               return entry->first.kind == Kind::kView || entry->first.kind == Kind::kMetrics;
                             });
   const store::Depth depth = named ? store::Depth::kNamed : store::Depth::kValues;
+  if (std::ranges::any_of(waiting, [](const auto* entry) { return entry->first.kind == Kind::kHistory; }))
+    service_.WantUsage();
 
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
@@ -100,6 +103,7 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
 Status RequestHandler::Diagnose(const Diagnosed& then) {
   return WithCache([&](ViewCache::Content& cache) {
     const service::Reading reading = ReadForDiagnosis(cache.views, true);
+    RecordHistory(reading);
     then(reading, Diagnose(Turn{reading, cache}));
   });
 }
@@ -119,6 +123,11 @@ findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
   telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
   telemetry_.RecordRefresh(turn.reading.refreshed);
   return diagnosis;
+}
+
+void RequestHandler::RecordHistory(const service::Reading& reading) {
+  const auto now = Clock::now();
+  history_.Record(report::History::LooksAt(reading, now), now);
 }
 
 Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
@@ -141,10 +150,15 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   }
   if (request.kind == Kind::kStatus)
     return Json(report::StatusReport(reading, Diagnose(turn), turn.cache.views, kFindingsPerCode));
+  if (request.kind == Kind::kHistory) {
+    RecordHistory(reading);
+    return Json(history_.Report());
+  }
   // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
   const bool listable = request.kind == Kind::kDiscovery && !reading.config->layout.expected.empty();
   if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
   if (request.kind == Kind::kDiscovery) return Discover(request, turn);
+  if (request.kind == Kind::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
   return request.kind == Kind::kExplanation ? Explain(request, turn) : Scrape(request, turn);
 }
 

@@ -1,7 +1,6 @@
 #include "multiproc/endpoints/router.h"
 
 #include <algorithm>
-#include <array>
 
 #include <boost/url/decode_view.hpp>
 #include <boost/url/pct_string_view.hpp>
@@ -16,24 +15,18 @@ using http::Response;
 using merge::Selector;
 using Kind = DataRequest::Kind;
 
-struct Asset {
-  std::string_view path;
-  std::string_view file;
-  std::string_view type;
-};
-
-constexpr auto kAssets = std::to_array<Asset>({
-    {"/", "index.html", "text/html"},
-    {"/static/page.css", "page.css", "text/css"},
-    {"/static/dom.js", "dom.js", "text/javascript"},
-    {"/static/page.js", "page.js", "text/javascript"},
-    {"/static/status.js", "status.js", "text/javascript"},
-    {"/static/explain.js", "explain.js", "text/javascript"},
-});
-
-Response Serve(const Asset& asset) {
-  Response response =
-      Response::Of(200, std::string(asset.type) + "; charset=utf-8", Buffer::Copy(Embedded(asset.file)));
+/// The status page, or one of its files.
+std::optional<Response> PageAt(std::string_view path) {
+  constexpr std::string_view kStatic = "/static/";
+  std::string_view file = "index.html";
+  std::string type = "text/html";
+  if (path != "/") {
+    if (!path.starts_with(kStatic) || !(path.ends_with(".js") || path.ends_with(".css"))) return std::nullopt;
+    file = path.substr(kStatic.size());
+    type = path.ends_with(".js") ? "text/javascript" : "text/css";
+  }
+  if (Embedded(file).empty()) return std::nullopt;
+  Response response = Response::Of(200, type + "; charset=utf-8", Buffer::Copy(Embedded(file)));
   response.headers.emplace_back("Content-Security-Policy", "default-src 'self'; img-src data:");
   response.headers.emplace_back("Cache-Control", "no-cache");
   return response;
@@ -107,6 +100,8 @@ std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Requ
   if (path == "/-/metrics") return DataRequest{Kind::kOwnMetrics};
   if (path == "/sd") return DataRequest{.kind = Kind::kDiscovery, .argument = request.authority, .tls = request.tls};
   if (path == "/api/status") return DataRequest{Kind::kStatus};
+  if (path == "/api/history") return DataRequest{Kind::kHistory};
+  if (path == "/api/families") return DataRequest{Kind::kFamilies};
   if (path == "/api/explain") return DataRequest{Kind::kExplanation};
   return std::nullopt;
 }
@@ -117,8 +112,7 @@ std::optional<Response> ResponseAt(std::string_view path, const Readiness& readi
   if (path == "/-/ready")
     return readiness.ready ? Response::Line(200, "Ready")
                            : Response::Line(503, "the root is missing, unreadable or still being read");
-  const auto* asset = std::ranges::find(kAssets, path, &Asset::path);
-  return asset != kAssets.end() ? std::optional(Serve(*asset)) : std::nullopt;
+  return PageAt(path);
 }
 
 }  // namespace

@@ -13,6 +13,13 @@ namespace {
 
 using Syntax = Matchers::Syntax;
 
+Result<std::string> TakeLabel(std::string_view& text, Syntax syntax) {
+  if (syntax == Syntax::kAsTyped && IsQuote(text.front())) return TakeQuoted(text, syntax);
+  const std::string_view bare = text.substr(0, text.find_first_of("=!,"));
+  text.remove_prefix(bare.size());
+  return std::string(Trim(bare));
+}
+
 Result<std::string> TakeValue(std::string_view& text, Syntax syntax) {
   text = Trim(text);
   if (!text.empty() && IsQuote(text.front())) return TakeQuoted(text, syntax);
@@ -50,10 +57,10 @@ Result<std::string> TakeQuoted(std::string_view& text, Syntax syntax) {
   return Error{"a quote is not closed"};
 }
 
-Result<Matchers::Matcher> Matchers::TakeMatcher(std::string_view& text, Syntax syntax) {
-  const std::size_t at = std::min(text.find_first_of("=!,"), text.size());
-  Matcher matcher{.label = std::string(Trim(text.substr(0, at))), .negated = text.substr(at).starts_with('!')};
-  text.remove_prefix(at);
+Result<Matcher> Matchers::TakeMatcher(std::string_view& text, Syntax syntax) {
+  auto label = TakeLabel(text, syntax);
+  if (!label) return label.error();
+  Matcher matcher{.label = std::move(*label), .negated = text.starts_with('!')};
   const bool is_pattern = text.starts_with("=~") || text.starts_with("!~");
   const bool is_label = syntax == Syntax::kPromQL ? IsLegacyName(matcher.label, NameKind::kLabel) : true;
   if (matcher.label.empty() || !is_label || !(is_pattern || text.starts_with('=') || text.starts_with("!="))) {
@@ -106,15 +113,23 @@ bool Matchers::Mentions(std::string_view label) const {
 }
 
 bool Matchers::Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const {
-  return std::ranges::all_of(matchers_, [&](const Matcher& matcher) {
-    const auto label = std::ranges::find_if(labels, [&](const Label& candidate) {
-      return candidate.name == matcher.label || Underscored(candidate.name, NameKind::kLabel) == matcher.label;
-    });
-    if (label == labels.end() && matcher.label == lenient) return true;
-    const std::string_view value = label == labels.end() ? std::string_view() : (*label).value;
-    return (matcher.pattern ? MatchPattern(*matcher.pattern, value, time_left) : value == matcher.value) !=
-           matcher.negated;
+  return std::ranges::all_of(matchers_,
+                             [&](const Matcher& matcher) { return matcher.Match(labels, lenient, time_left); });
+}
+
+bool Matcher::Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const {
+  const auto found = std::ranges::find_if(labels, [&](const Label& candidate) {
+    return candidate.name == label || Underscored(candidate.name, NameKind::kLabel) == label;
   });
+  if (found == labels.end() && label == lenient) return true;
+  const std::string_view actual = found == labels.end() ? std::string_view() : (*found).value;
+  return (pattern ? MatchPattern(*pattern, actual, time_left) : actual == value) != negated;
+}
+
+std::string Matcher::Text() const {
+  const std::string_view exactly = negated ? "!=" : "=";
+  const std::string_view by_pattern = negated ? "!~" : "=~";
+  return fmt::format("{}{}{}", label, is_pattern ? by_pattern : exactly, Quoted(value));
 }
 
 }  // namespace multiproc::expression

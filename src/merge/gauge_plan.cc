@@ -333,16 +333,16 @@ double GaugePlan::EngineValue(std::size_t row, std::size_t engine, double now) c
 }
 
 Trace GaugePlan::Explain(const Source& source, const TableLayout& layout, const Moment& moment,
-                         const TraceRequest& request) {
+                         const CellFilter& wants) {
   const GaugePlan plan(source, {.name = layout.name}, nullptr, nullptr);
   std::map<Labels, TracedSeries> by_labels;
   for (const Row& row : plan.layout_->rows) {
-    if (!request.wants(row, 0)) continue;
+    if (!wants(row, 0)) continue;
     TracedSeries& series = by_labels[row.labels];
     series.value = plan.EvaluateRow(row.first, moment, &series.inputs).value;
   }
   for (const auto& [labels, input] : plan.left_out_) {
-    if (request.wants({.labels = labels}, 0))
+    if (wants({.labels = labels}, 0))
       by_labels[labels].inputs.push_back({input.shard, input.value(), input.timestamp(), input.role});
   }
   Trace trace;
@@ -350,9 +350,6 @@ Trace GaugePlan::Explain(const Source& source, const TableLayout& layout, const 
     series.row.labels = labels;
     trace.series.push_back(std::move(series));
   }
-  // Those that are served come first: dead writers may have left thousands that are not.
-  std::ranges::stable_partition(trace.series, [](const TracedSeries& series) { return !IsAbsent(series.value); });
-  trace.Truncate(request.limit);
   return trace;
 }
 

@@ -259,22 +259,50 @@ void RankMerger::EvaluateFamily(const Snapshot& snapshot, const Recipe& recipe, 
   }
 }
 
-Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, const TraceRequest& request) const {
+Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, const CellFilter& wants,
+                          std::size_t limit) const {
   CHECK(snapshot.serial == serial_ && snapshot.writes == writes_ && values_ != nullptr);
   if (family.overflow || family.policy.dropped()) return {};
+  const TableLayout& layout = *family.layout;
+  const ReplicaPlan* replicas = RecipeOf(family).replicas.get();
+  const CellFilter of_writers = replicas != nullptr ? replicas->Widen(wants) : wants;
+
+  const auto stored = std::span(values_->cells).subspan(family.first, layout.cells);
+  std::vector<double> values(stored.begin(), stored.end());
+  if (layout.type == Type::kHistogram) {
+    for (const Row& row : layout.rows) Accumulate(row, values);
+  }
+  const LargestCells largest = FindLargest({&layout, values}, of_writers, limit);
+  std::optional<Labels> looked_up;
+  const Row* served = nullptr;
+  Trace trace = TraceAll(snapshot, family, [&](const Row& row, std::uint32_t offset) {
+    if (std::exchange(looked_up, row.labels) != row.labels)
+      served = replicas != nullptr ? replicas->RowFor(row.labels) : layout.Find(IdentityOf(row.labels));
+    if (served == nullptr) return of_writers(row, offset);
+    return std::ranges::binary_search(largest.cells, layout.CellLike(*served, row, offset), {},
+                                      &LargestCells::Cell::place);
+  });
+  // Dead writers may have left thousands of series that are not served.
+  std::ranges::stable_partition(trace.series, [](const TracedSeries& series) { return !IsAbsent(series.value); });
+  const std::size_t shown = std::min(trace.series.size(), limit);
+  trace.omitted = largest.omitted + trace.series.size() - shown;
+  trace.series.resize(shown);
+  return trace;
+}
+
+Trace RankMerger::TraceAll(const Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const {
   const Recipe& recipe = RecipeOf(family);
-  const TraceRequest of_writers = recipe.replicas ? recipe.replicas->Widen(request) : request;
   Trace trace;
   if (recipe.totals) {
     std::vector<double> values(recipe.totals->layout()->cells);
     recipe.totals->Evaluate(*snapshot.totals, values);
-    trace = recipe.totals->Explain(*recipe.metric, values, of_writers);
+    trace = recipe.totals->Explain(*recipe.metric, values, wants);
   } else {
     const EngineContributors engines(*this, snapshot);
     trace = GaugePlan::Explain({snapshot, *recipe.metric, recipe.policy, plan_->engines}, *family.layout,
-                               engines.moment(), of_writers);
+                               engines.moment(), wants);
   }
-  return recipe.replicas ? recipe.replicas->Fold(std::move(trace), request.limit) : trace;
+  return recipe.replicas ? recipe.replicas->Fold(std::move(trace)) : trace;
 }
 
 const RankMerger::Recipe& RankMerger::RecipeOf(const RankFamily& family) const {

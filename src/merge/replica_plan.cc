@@ -109,20 +109,22 @@ std::optional<std::size_t> ReplicaPlan::GroupOf(const Labels& labels) const {
   return row != nullptr ? std::optional(group_of_[row - all_->rows.data()]) : std::nullopt;
 }
 
-TraceRequest ReplicaPlan::Widen(const TraceRequest& request) const {
-  const auto wants = [this, &request](const Row& row, std::uint32_t offset) {
-    const auto group = GroupOf(row.labels);
-    if (!group) return request.wants(row, offset);
-    return std::ranges::any_of(groups_[*group], [&](const Replica& replica) {
-      return request.wants({.labels = replica.row->labels, .bounds = row.bounds}, offset);
-    });
-  };
-  std::size_t largest = 1;
-  for (const std::vector<Replica>& group : groups_) largest = std::max(largest, group.size());
-  return {wants, std::min(request.limit, SIZE_MAX / largest) * largest};
+const Row* ReplicaPlan::RowFor(const Labels& labels) const {
+  const auto group = GroupOf(labels);
+  return group ? &layout_->rows[*group] : nullptr;
 }
 
-Trace ReplicaPlan::Fold(Trace all, std::size_t limit) const {
+CellFilter ReplicaPlan::Widen(const CellFilter& wants) const {
+  return [this, &wants](const Row& row, std::uint32_t offset) {
+    const auto group = GroupOf(row.labels);
+    if (!group) return wants(row, offset);
+    return std::ranges::any_of(groups_[*group], [&](const Replica& replica) {
+      return wants({.labels = replica.row->labels, .bounds = row.bounds}, offset);
+    });
+  };
+}
+
+Trace ReplicaPlan::Fold(Trace all) const {
   std::map<std::uint32_t, std::vector<TracedSeries*>> by_cell;
   std::vector<TracedSeries*> unserved;
   for (TracedSeries& series : all.series) {
@@ -131,10 +133,9 @@ Trace ReplicaPlan::Fold(Trace all, std::size_t limit) const {
       unserved.push_back(&series);
       continue;
     }
-    const double bound = series.offset < series.row.bounds.size() ? series.row.bounds[series.offset] : 0;
-    by_cell[layout_->CellOf(layout_->rows[*group], all_->PartAt(series.row, series.offset), bound)].push_back(&series);
+    by_cell[layout_->CellLike(layout_->rows[*group], series.row, series.offset)].push_back(&series);
   }
-  Trace trace{.omitted = all.omitted};
+  Trace trace;
   for (auto& [cell, replicas] : by_cell) {
     const std::size_t group = GroupOf(replicas.front()->row.labels).value_or(0);
     std::ranges::sort(replicas, {}, [&](const TracedSeries* series) {
@@ -151,7 +152,6 @@ Trace ReplicaPlan::Fold(Trace all, std::size_t limit) const {
     }
   }
   for (TracedSeries* series : unserved) trace.series.push_back(std::move(*series));
-  trace.Truncate(limit);
   return trace;
 }
 

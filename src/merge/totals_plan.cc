@@ -114,16 +114,12 @@ std::vector<bool> TotalsPlan::FindLiveRows(const snapshot::Snapshot& snapshot, c
 }
 
 Trace TotalsPlan::Explain(const snapshot::Metric& metric, std::span<const double> values,
-                          const TraceRequest& request) const {
+                          const CellFilter& wants) const {
   Trace trace;
   std::map<std::uint32_t, TracedRow> rows;  // By their first cell.
   for (const Row& row : layout_->rows) {
     for (std::uint32_t offset = 0; offset < layout_->CellCount(row); ++offset) {
-      if (!request.wants(row, offset)) continue;
-      if (trace.series.size() == request.limit) {
-        ++trace.omitted;
-        continue;
-      }
+      if (!wants(row, offset)) continue;
       TracedRow& traced = rows[row.first];
       traced.row.bounds = row.bounds;
       traced.series.push_back(trace.series.size());

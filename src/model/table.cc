@@ -41,13 +41,14 @@ std::uint32_t TableLayout::CellOf(const Row& row, Part part, double bound) const
   return row.first + CellCount(row) - (part == Part::kCount ? 2 : 1);
 }
 
+std::uint32_t TableLayout::CellLike(const Row& row, const Row& model, std::uint32_t offset) const {
+  return CellOf(row, PartAt(model, offset), offset < model.bounds.size() ? model.bounds[offset] : 0);
+}
+
 void TableLayout::MatchCells(const Row& row, const Row& model, std::span<std::uint32_t> matches) const {
   const bool alike = row.bounds == model.bounds;
-  for (std::uint32_t offset = 0, count = CellCount(model); offset < count; ++offset) {
-    matches[offset] = alike
-                          ? row.first + offset
-                          : CellOf(row, PartAt(model, offset), offset < model.bounds.size() ? model.bounds[offset] : 0);
-  }
+  for (std::uint32_t offset = 0, count = CellCount(model); offset < count; ++offset)
+    matches[offset] = alike ? row.first + offset : CellLike(row, model, offset);
 }
 
 Part TableLayout::PartAt(const Row& row, std::uint32_t offset) const {

@@ -94,9 +94,10 @@ void UsageMeter::Measure(Clock::time_point since) {
   measured_ = Clock::now();
   const Writers writers = writers_.value_or(Writers());
   lock.unlock();
-  auto usage = std::make_shared<const UsageByRank>(ledger_.Update(writers, ReadTasks(), CountDescriptors));
+  UsageByRank usage = ledger_.Update(writers, ReadTasks(), CountDescriptors);
   lock.lock();
-  if (writers_) latest_ = std::move(usage);
+  for (auto& [rank, group] : usage) group.measured = measured_;
+  if (writers_) latest_ = std::make_shared<const UsageByRank>(std::move(usage));
 }
 
 void UsageMeter::Run(const std::stop_token& stop) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "matcher_notes.h"
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/lines.h"
 #include "multiproc/merge/suggestions.h"
@@ -68,37 +69,40 @@ json::value DescribeWeights(const merge::ViewFamily& family, std::size_t row) {
   return json::object{{"metric", OptionalText(weights.metric)}, {"ranks", std::move(ranks)}};
 }
 
-/// Null if the view does not have the family.
-json::value DescribeResults(const merge::View& view, const TableLayout& model, const Selection& selection,
-                            std::string_view merged_label) {
+const merge::ViewFamily* FindFamily(const merge::View& view, const TableLayout& model) {
   const auto found = std::ranges::find_if(view.families(), [&](const merge::ViewFamily* family) {
     return family->layout().name == model.name && family->layout().type == model.type;
   });
-  if (found == view.families().end()) return nullptr;
-  const TableLayout& table = (*found)->layout();
-  const std::span values = (*found)->table().values;
-  const bool combined = !merged_label.empty();
-  json::array series;
-  std::size_t omitted = 0;
+  return found != view.families().end() ? *found : nullptr;
+}
+
+/// The largest of the selected series, in order of rank. Null without a family.
+json::value DescribeResults(const merge::ViewFamily* family, const Selection& selection, std::string_view rank_label,
+                            bool combined) {
+  if (family == nullptr) return nullptr;
+  const TableLayout& table = family->layout();
+  const std::span values = family->table().values;
   std::set<std::string> methods;
-  for (const Row& row : table.rows) {
-    for (std::uint32_t offset = 0; offset < table.CellCount(row); ++offset) {
-      const double value = values[row.first + offset];
-      if (IsAbsent(value) || !selection.Wants(table, row, offset, {}, merged_label)) continue;
-      if (table.type == Type::kGauge) methods.insert(ToString((*found)->across(row.first)));
-      if (series.size() == selection.limit()) {
-        ++omitted;
-        continue;
-      }
-      series.push_back(json::object{{"series", exposition::SeriesName(table, row, offset)},
-                                    {"value", Sample(value)},
-                                    {"weights", combined ? DescribeWeights(**found, row.first) : nullptr}});
-    }
+  const auto wants = [&](const Row& row, std::uint32_t offset) {
+    if (IsAbsent(values[row.first + offset]) || !selection.Wants(table, row, offset, {}, combined ? rank_label : ""))
+      return false;
+    if (table.type == Type::kGauge) methods.insert(ToString(family->across(row.first)));
+    return true;
+  };
+  LargestCells largest = FindLargest(family->table(), wants, selection.limit());
+  std::ranges::stable_sort(largest.cells, {}, [&](const LargestCells::Cell& cell) {
+    return ParseIndex(cell.row->labels.Find(rank_label).value_or(""));
+  });
+  json::array series;
+  for (const LargestCells::Cell& cell : largest.cells) {
+    series.push_back(json::object{{"series", exposition::SeriesName(table, *cell.row, cell.offset)},
+                                  {"value", Sample(values[cell.place()])},
+                                  {"weights", combined ? DescribeWeights(*family, cell.row->first) : nullptr}});
   }
-  if (methods.empty()) methods.insert(ToString((*found)->across()));
+  if (methods.empty()) methods.insert(ToString(family->across()));
   return json::object{{"method", OptionalText(combined ? Join({methods.begin(), methods.end()}, "; ") : "")},
                       {"series", std::move(series)},
-                      {"series_omitted", omitted}};
+                      {"series_omitted", largest.omitted}};
 }
 
 /// By the serial of a rank's plan, and a family's place in it.
@@ -148,7 +152,7 @@ void TraceRank(const service::Inspection& seen, const merge::MergedRank& rank, c
         std::ranges::lower_bound(merged, std::pair(family.metric_name(), family.type()), {},
                                  [](const auto& one) { return std::pair(one.metric_name(), one.type()); });
     traces[KeyOf(rank, family)] =
-        DescribeTrace(seen.merger.Explain(seen.snapshot, *whole, {wants, limit}), rank, family, seen.snapshot);
+        DescribeTrace(seen.merger.Explain(seen.snapshot, *whole, wants, limit), rank, family, seen.snapshot);
   }
 }
 
@@ -179,16 +183,18 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
         matching[{family.metric_name(), family.type()}].push_back({&rank, &family});
     }
   }
+  const std::string rank_label = service::RankLabelOf(reading);
   json::array families;
   std::set<std::string> names = {query.name(), query.name() + "_total"};
   for (const auto& [id, members] : matching) {
     const TableLayout& table = *members.front().family->layout;
     const Selection selection = Selection::Of(query, table, limit).value();
     json::object family = DescribeFamily(members, traces, reading);
-    family["views"] = json::object{
-        {"ranks", DescribeResults(merged(merge::Selector::Kind::kRanks), table, selection, "")},
-        {"combined",
-         DescribeResults(merged(merge::Selector::Kind::kCombined), table, selection, service::RankLabelOf(reading))}};
+    const merge::ViewFamily* apart = FindFamily(merged(merge::Selector::Kind::kRanks), table);
+    const merge::ViewFamily* combined = FindFamily(merged(merge::Selector::Kind::kCombined), table);
+    family["views"] = json::object{{"ranks", DescribeResults(apart, selection, rank_label, false)},
+                                   {"combined", DescribeResults(combined, selection, rank_label, true)}};
+    DescribeMatchers(query, {apart, combined, rank_label, !family.at("ranks").as_array().empty()}, family);
     families.push_back(std::move(family));
     names.insert(table.name);
   }

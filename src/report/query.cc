@@ -3,18 +3,58 @@
 #include <algorithm>
 
 #include "multiproc/base/text.h"
+#include "multiproc/exposition/number.h"
 
 namespace multiproc::report {
+namespace {
+
+using Syntax = expression::Matchers::Syntax;
+
+/// What a line of a scrape is about: a sample without its value and time, or the name in a comment.
+std::string_view SubjectOf(std::string_view line) {
+  for (const std::string_view keyword : {"# HELP ", "# TYPE ", "# UNIT "}) {
+    if (!line.starts_with(keyword)) continue;
+    line.remove_prefix(keyword.size());
+    std::string_view rest = line;
+    const bool is_quoted = rest.starts_with('"') && expression::TakeQuoted(rest, Syntax::kAsTyped);
+    return line.substr(0, is_quoted ? rest.data() - line.data() : line.find(' '));
+  }
+  for (int numbers = 0; numbers < 2; ++numbers) {
+    const std::size_t space = line.find_last_of(" \t");
+    if (space == std::string_view::npos || !exposition::ParseValue(line.substr(space + 1))) break;
+    line = Trim(line.substr(0, space));
+  }
+  return line;
+}
+
+/// Leaves what stood between the braces. A name that has quotes stands there first, or alone.
+Result<std::string> TakeName(std::string_view& text) {
+  if (text.starts_with('"')) {
+    auto name = expression::TakeQuoted(text, Syntax::kAsTyped);
+    return !name || text.empty() ? name : Error{"a name in quotes belongs inside the braces"};
+  }
+  const std::size_t brace = std::min(text.find('{'), text.size());
+  const std::string_view bare = Trim(text.substr(0, brace));
+  text.remove_prefix(brace);
+  if (text.empty()) return std::string(bare);
+  if (!text.ends_with('}')) return Error{"the brace is not closed"};
+  text = Trim(text.substr(1, text.size() - 2));
+  if (!bare.empty() || !text.starts_with('"')) return std::string(bare);
+  auto name = expression::TakeQuoted(text, Syntax::kAsTyped);
+  if (text.starts_with(',')) text.remove_prefix(1);
+  return name;
+}
+
+}  // namespace
 
 Result<Query> Query::Parse(std::string_view text) {
   const auto refuse = [&](const std::string& why) { return Error{"bad selector " + Quoted(text) + ": " + why}; };
-  const std::size_t brace = std::min(text.find('{'), text.size());
-  Query query(ValidUtf8(Trim(text.substr(0, brace))));
-  if (query.name().empty()) return refuse("it needs a metric's name");
-  const std::string_view rest = Trim(text.substr(brace));
-  if (rest.empty()) return query;
-  if (!rest.ends_with('}')) return refuse("the brace is not closed");
-  auto matchers = expression::Matchers::Parse(rest.substr(1, rest.size() - 2), expression::Matchers::Syntax::kAsTyped);
+  std::string_view rest = Trim(SubjectOf(Trim(text)));
+  const auto name = TakeName(rest);
+  if (!name) return refuse(name.error().message);
+  if (name->empty()) return refuse("it needs a metric's name");
+  Query query(ValidUtf8(*name));
+  auto matchers = expression::Matchers::Parse(rest, Syntax::kAsTyped);
   if (!matchers) return refuse(matchers.error().message);
   query.matchers_ = std::move(*matchers);
   return query;

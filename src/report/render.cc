@@ -73,7 +73,9 @@ void RenderFindings(const json::array& findings, Terminal& out) {
 
 void RenderOmitted(const json::value& object, std::size_t indent, Terminal& out) {
   if (const std::size_t omitted = Count(object, "series_omitted"); omitted > 0) {
-    out.Line({{fmt::format("and {} more series; add label matchers, or raise --limit", omitted), Style::kDim}}, indent);
+    out.Line(
+        {{fmt::format("and {} more series, none larger; add label matchers, or raise --limit", omitted), Style::kDim}},
+        indent);
   }
 }
 
@@ -146,6 +148,9 @@ void RenderFamily(const json::value& family, Terminal& out) {
   }
   if (rules.empty()) rules.push_back({{"no rule matches it", Style::kDim}});
   out.Table(rules, 2);
+  if (const json::array& labels = List(family, "labels"); !labels.empty())
+    out.Line({{"labels: " + Joined(labels), Style::kDim}}, 2);
+  for (const json::value& note : List(family, "notes")) out.Line({{std::string(note.as_string()), Style::kWarning}}, 2);
   for (const json::value& rank : List(family, "ranks")) RenderRank(rank, out);
   if (family.at("dropped").as_bool()) {
     out.Line();

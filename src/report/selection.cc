@@ -16,6 +16,10 @@ bool Selection::Wants(const TableLayout& table, const Row& row, std::uint32_t of
   // Buckets would crowd out all else, so they are shown only when asked for.
   if (part == Part::kBucket && parts_.all() && !query_->Mentions("le")) return false;
   Labels labels = added.With(row.labels);
+  for (const Label ours : added) {
+    if (const auto own = row.labels.Find(ours.name))
+      labels = labels.With({{"exported_" + std::string(ours.name), *own}});
+  }
   if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
   return query_->Matches(labels, lenient);
 }

@@ -7,6 +7,7 @@
 
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/text.h"
+#include "multiproc/report/families.h"
 
 namespace multiproc::report {
 namespace {
@@ -58,10 +59,7 @@ json::array LargestFamilies(const merge::View& view) {
   std::ranges::stable_sort(largest, std::greater(), &TableLayout::cells);
   largest.resize(std::min<std::size_t>(largest.size(), 10));
   json::array families;
-  for (const TableLayout* table : largest) {
-    families.push_back(json::object{
-        {"name", table->name}, {"type", ToString(table->type)}, {"help", table->help}, {"series", table->cells}});
-  }
+  for (const TableLayout* table : largest) families.push_back(DescribeTable(*table));
   return families;
 }
 
@@ -140,6 +138,7 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
   }
   return json::object{
       {"version", Version()},
+      {"time", WallSeconds()},
       {"root", json::object{{"configured", Text(config.layout.RootsText())},
                             {"path", OptionalText(reading.refreshed.overview->root)},
                             {"error", OptionalText(reading.status() ? "" : reading.status().error().message)}}},

@@ -102,7 +102,8 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   if (!only && !is_named)
     reading.report = kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest_holders(),
                                            config.limits, asked.request.is_scrape);
-  if (asked.finds_writers)
+  if (asked.finds_writers &&
+      (config.application_usage || !health::HasSignals(config.health.signals, *reading.whole.plan)))
     reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked) {
     for (std::size_t i = 0; i < rules::kServers.size(); ++i)

@@ -83,6 +83,12 @@ process::Writers WritersOf(const DirectoryReadings& directories, const store::Re
   return writers;
 }
 
+/// No scrape pays for it. Unless the usage is to be served, only the daemon's status page has a use for it.
+bool FindsWriters(const config::Config& config, const store::Store::Request& request, const store::Store& store) {
+  if (!config.application_usage) return request.in_background && config.probe_liveness;
+  return !request.only && (request.in_background || store.awaits_scans());
+}
+
 bool MayServeUsage(const store::Store::Request& request, const store::Refreshed& refreshed) {
   if (request.depth != store::Depth::kNamed) return request.is_scrape;
   const snapshot::Names& named = refreshed.overview->options->named;
@@ -120,9 +126,9 @@ void Service::Configure(config::Config config) {
 }
 
 void Service::PutInForce(std::shared_ptr<const config::Config> config) {
+  if (!config_ || !config_->application_usage || !config->application_usage) meter_.Stop();
   config_ = std::move(config);
   store_.Configure(StoreOptions(config_));
-  if (!config_->application_usage) meter_.Stop();
 }
 
 /// While there are no shards, as between two runs, the profile stays.
@@ -133,6 +139,14 @@ void Service::PickProfile(const Reading& reading) {
   const std::string wanted = reading.servers.empty() ? "none" : reading.servers.front();
   if (wanted != config_->profile)
     PutInForce(*std::ranges::find_if(choices_, [&](const auto& one) { return one->profile == wanted; }));
+}
+
+void Service::FollowWriters(process::Writers writers, const config::Config& config) {
+  if (config.application_usage || !writers.ranks.empty()) {
+    meter_.Follow(std::move(writers), store_.awaits_scans());
+  } else {
+    meter_.Stop();
+  }
 }
 
 void Service::NoteCompaction(std::string failure) {
@@ -167,9 +181,7 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
                                           const store::Store::Request& request, const Inspector& inspect) {
   DirectoryReadings directories;
   bool out_of_memory = false;
-  // No scrape pays for it.
-  const bool finds_writers =
-      config->application_usage && !request.only && (request.in_background || store_.awaits_scans());
+  const bool finds_writers = FindsWriters(*config, request, store_);
   const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
     if (out_of_memory) return;
     try {
@@ -191,11 +203,10 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
   reading.config = std::move(config);
   if (request.depth == store::Depth::kEvents) return reading;
 
-  if (finds_writers) meter_.Follow(WritersOf(directories, reading.refreshed), store_.awaits_scans());
-  if (reading.config->application_usage) {
-    if (MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
-    reading.usage = meter_.latest();
-  }
+  if (finds_writers) FollowWriters(WritersOf(directories, reading.refreshed), *reading.config);
+  if (reading.config->application_usage && MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
+  reading.measured_usage = meter_.latest();
+  if (reading.config->application_usage) reading.usage = reading.measured_usage;
 
   health::ServedRanks served;
   if (reading.status()) {

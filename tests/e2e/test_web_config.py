@@ -12,7 +12,8 @@ from harness.host import shell, tool
 from harness.servers import Prometheus, job
 
 ROUTES = ["/", "/metrics", "/metrics/ranks", "/metrics/combined", "/metrics/rank/0", "/-/metrics", "/-/healthy",
-          "/-/ready", "/-/reload", "/sd", "/api/status", "/api/explain?metric=c", "/static/page.js", "/unknown"]
+          "/-/ready", "/-/reload", "/sd", "/api/status", "/api/history", "/api/families",
+          "/api/explain?metric=c", "/static/page.js", "/unknown"]
 RANK_PORT = {"ranks": 1, "rank_listen_base": "127.0.0.1:0"}
 TLS = {"cert_file": "server.crt", "key_file": "server.key"}
 VERIFIED = TLS | {"client_auth_type": "RequireAndVerifyClientCert", "client_ca_file": "ca.crt"}

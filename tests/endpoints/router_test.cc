@@ -25,6 +25,8 @@ TEST(Router, EachPathToTheShards) {
       {"/-/metrics", {Kind::kOwnMetrics}},
       {"/sd", {Kind::kDiscovery}},
       {"/api/status", {Kind::kStatus}},
+      {"/api/history", {Kind::kHistory}},
+      {"/api/families", {Kind::kFamilies}},
       {"/api/explain?metric=g{a=b}", {.kind = Kind::kExplanation, .argument = "g{a=b}"}},
   };
   for (const auto& [target, wanted] : cases) EXPECT_TRUE(WantedBy({"GET", target}) == wanted) << target;

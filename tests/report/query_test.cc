@@ -28,6 +28,28 @@ TEST(Query, MatchesAsPromQLDoes) {
   EXPECT_TRUE(Query::Parse("m{dp=1}")->Matches(labels, "dp"));
 }
 
+TEST(Query, AnyLineOfAScrapeWillDo) {
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"m 1.0", "m"},
+      {"m\t-Inf 1700000000000\r\n", "m"},
+      {R"(m{a_b="x 1"} 1e+06)", "m"},
+      {R"(m{"a.b"="x 1"} NaN)", "m"},
+      {"# HELP m It has {braces} and ends in 1", "m"},
+      {"# TYPE m gauge", "m"},
+      {R"({"a b 1"} 2.0)", "a b 1"},
+      {R"({"a.b","a.b"="x 1"} 2.0)", "a.b"},
+      {R"(# TYPE "a \"b" gauge)", "a \"b"},
+      {"two words", "two words"},
+  };
+  for (const auto& [line, name] : cases) {
+    const auto query = Query::Parse(line);
+    ASSERT_TRUE(query) << line;
+    EXPECT_EQ(query->name(), name);
+    EXPECT_TRUE(query->Matches({{"a.b", "x 1"}})) << line;
+    EXPECT_EQ(query->Matches({{"a.b", "y"}}), query->matchers().empty()) << line;
+  }
+}
+
 TEST(Query, RefusesWhatItCannotRead) {
   for (const char* text : {"", "{a=b}", "m{", "m{a}", "m{=b}", "m{a=\"b}", "m{a='b' c='d'}", "m{a=~(}"})
     EXPECT_FALSE(Query::Parse(text)) << text;

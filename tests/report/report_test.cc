@@ -1,7 +1,10 @@
 #include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <fmt/format.h>
 
 #include "multiproc/report/comparison.h"
 #include "multiproc/report/explain.h"
+#include "multiproc/report/families.h"
 #include "multiproc/report/render.h"
 #include "multiproc/report/status.h"
 #include "support/service_fixture.h"
@@ -54,6 +57,62 @@ TEST_F(Reporting, ManyDeadWritersMakeOneRowAndSeriesPastTheLimitAreCounted) {
   EXPECT_THAT(Rendered(RenderExplanation, Explain("c", 1)),
               AllOf(ContainsRegex("4 shards .* 4.0 +yes"), HasSubstr("and 1 more series")));
   EXPECT_EQ(Explain("c_total{l=y}").at_pointer("/families/0/views/ranks/series/0/value"), "8.0");
+}
+
+TEST_F(Reporting, TheLargestSeriesOfARankAreShownWithOrWithoutReplicas) {
+  const auto labels = [](int path, int replica) { return fmt::format(R"("p": "{}", "r": "{}")", path, replica); };
+  for (int path = 0; path < 5; ++path) {
+    for (int replica = 0; replica < 2; ++replica) {
+      const double value = path == 3 ? 50 + replica : path;
+      Write(fmt::format("counter_{}{}.db", path, replica), {Counter("c", value, labels(path, replica))});
+      Write(fmt::format("gauge_max_{}{}.db", path, replica), {Gauge("g", -value, labels(path, replica))});
+    }
+  }
+  const auto shown = [&](std::string_view name) {
+    const json::value rank = Explain(name, 2).at_pointer("/families/0/ranks/0");
+    std::string text;
+    for (const json::value& series : rank.at("series").as_array())
+      text += fmt::format("{} of {}, ", series.at("value").as_string().c_str(), series.at("inputs").as_array().size());
+    return text + json::serialize(rank.at("series_omitted"));
+  };
+  EXPECT_EQ(shown("c"), "50.0 of 1, 51.0 of 1, 8");
+  EXPECT_EQ(shown("g"), "-50.0 of 1, -51.0 of 1, 8");
+  Configure("rules: [{match: '*', replicas: [r]}]");
+  EXPECT_EQ(shown("c"), "51.0 of 2, 4.0 of 2, 3");
+  EXPECT_EQ(shown("g"), "-50.0 of 2, -4.0 of 2, 3");
+}
+
+TEST_F(Reporting, AMatcherThatMisleadsGetsANote) {
+  Write("dp0/gauge_all_a.db", {Gauge("g", 1, R"("dp": "own", "path": "/a")")});
+  Write("dp1/gauge_all_b.db", {Gauge("g", 2, R"("dp": "own", "path": "/b")")});
+  const std::vector<std::pair<const char*, const char*>> cases = {
+      {"g", ""},
+      {"g{path=/a, exported_dp=own}", ""},
+      {"g{path=/c}", R"(path="/c" matches nothing: the values of path are "/a", "/b".)"},
+      {"g{url=~.+}", R"(url=~".+" matches nothing: no series has the label url.)"},
+      {"g{url!=x}", R"(url!="x" matches everything: no series has the label url.)"},
+      {"g{dp=2}", R"(dp="2" matches nothing: the values of dp are "0", "1".)"},
+      {"g{dp=1}", R"(dp="1" does not apply to the combined value, which covers all ranks.)"},
+      {"g{dp=1, path=/a}", "No series fits the name and all the matchers at once."},
+  };
+  for (const auto& [selector, note] : cases) {
+    const json::value report = Explain(selector);
+    EXPECT_EQ(report.at_pointer("/families/0/notes"), *note != 0 ? json::array({note}) : json::array()) << selector;
+    EXPECT_THAT(Rendered(RenderExplanation, report),
+                AllOf(HasSubstr(note), HasSubstr("labels: dp, exported_dp, path, pid")));
+  }
+}
+
+TEST_F(Reporting, TheFamiliesIncludeThoseThatAreNotServed) {
+  Configure("rules: [{match: g, drop: true}]");
+  Write("dp0/counter_a.db", {Counter("c", 1)});
+  Write("dp1/counter_b.db", {Counter("c", 1)});
+  Write("dp1/gauge_max_b.db", {Gauge("g", 1)});
+  const json::value list = FamilyList(Read(), views());
+  EXPECT_EQ(list.at("families").as_array().size(), 2);
+  EXPECT_EQ(list.at_pointer("/families/0/name"), "c_total");
+  EXPECT_EQ(list.at_pointer("/families/0/series"), 2);
+  EXPECT_EQ(list.at_pointer("/families/1/series"), nullptr);
 }
 
 TEST_F(Reporting, AMisspeltNameGetsASuggestion) {

@@ -6,6 +6,7 @@
 
 #include "multiproc/endpoints/router.h"
 #include "multiproc/endpoints/view_cache.h"
+#include "multiproc/report/history.h"
 #include "multiproc/service/views.h"
 #include "multiproc/telemetry/telemetry.h"
 
@@ -24,8 +25,8 @@ class RequestHandler {
   /// Answers them all from readings that start after they were made, and so are fresh for each. Returns whether the
   /// scope has a rank.
   bool Answer(const Batch& batch);
-  /// Brings the findings up to date in the log and in the exporter's metrics, and shows them to `then`. It is only for
-  /// the handler of the whole service.
+  /// Brings the findings up to date in the log and in the exporter's metrics, adds to the history, and shows them to
+  /// `then`. It is only for the handler of the whole service.
   Status Diagnose(const Diagnosed& then);
 
  private:
@@ -43,6 +44,7 @@ class RequestHandler {
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
   findings::Diagnosis Diagnose(const Turn& turn);
+  void RecordHistory(const service::Reading& reading);
   http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);
@@ -56,6 +58,7 @@ class RequestHandler {
   bool exporter_metrics_;
   bool has_signals_ = false;  ///< At the last diagnosis.
   findings::FindingLog log_;
+  report::History history_;
   std::shared_ptr<ViewCache> cache_ = std::make_shared<ViewCache>();
 };
 

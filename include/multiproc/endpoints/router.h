@@ -13,7 +13,18 @@ namespace multiproc::endpoints {
 
 /// A request that needs the shards. Equal ones get the same answer, so they can share it.
 struct DataRequest {
-  enum class Kind { kView, kMetrics, kOwnMetrics, kDiscovery, kStatus, kExplanation, kHealth, kNamedView };
+  enum class Kind {
+    kView,
+    kMetrics,
+    kOwnMetrics,
+    kDiscovery,
+    kStatus,
+    kHistory,
+    kFamilies,
+    kExplanation,
+    kHealth,
+    kNamedView
+  };
 
   Kind kind = Kind::kView;
   merge::Selector selector;  ///< For kView, kHealth and kNamedView.

@@ -15,30 +15,37 @@ class RE2;
 
 namespace multiproc::expression {
 
+/// `label="value"`, or one of its three kin.
+struct Matcher {
+  std::string label;
+  bool negated = false;
+  bool is_pattern = false;
+  std::string value;
+  std::shared_ptr<const re2::RE2> pattern;
+
+  /// A label that is absent counts as empty, unless it is `lenient`: then it matches. A pattern that is slower than
+  /// usual takes from `time_left`, and a quick one adds to it.
+  bool Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const;
+  std::string Text() const;
+};
+
 /// What stands between a selector's braces: `label="value", other=~"regex"`. It never changes, so threads can share it.
 class Matchers {
  public:
   enum class Syntax {
     kPromQL,
-    kAsTyped,  ///< A value may lack its quotes, which a shell often eats, and an unknown escape stays as it is.
+    kAsTyped,  ///< A value may lack its quotes, which a shell often eats, a name may have some, and an odd escape
+               ///< stays.
   };
 
   static Result<Matchers> Parse(std::string_view text, Syntax syntax);
 
   bool Mentions(std::string_view label) const;
-  /// A label that is absent counts as empty, unless it is `lenient`: then it matches. Patterns that are slower than
-  /// usual take from `time_left`, and quick ones add to it.
+  /// Whether each `Matcher` does.
   bool Match(const Labels& labels, std::string_view lenient = {}, Clock::duration* time_left = nullptr) const;
+  const std::vector<Matcher>& all() const { return matchers_; }
 
  private:
-  struct Matcher {
-    std::string label;
-    bool negated = false;
-    bool is_pattern = false;
-    std::string value;
-    std::shared_ptr<const re2::RE2> pattern;
-  };
-
   static Result<Matcher> TakeMatcher(std::string_view& text, Syntax syntax);
   Status Compile();
 

@@ -18,6 +18,8 @@ inline constexpr std::string_view kOtherProgress = "other_progress";
 inline constexpr std::string_view kArrivals = "arrivals";
 /// An amount too, which is only shown.
 inline constexpr std::string_view kTokens = "tokens";
+/// A share, which is only shown.
+inline constexpr std::string_view kCacheUsage = "cache_usage";
 
 struct Signal {
   std::optional<double> value;  ///< Finite. Nothing if it has no series, or has a `fault`.

@@ -37,8 +37,7 @@ class GaugePlan {
   /// One engine's own value for a row, or kAbsent.
   double EngineValue(std::size_t row, std::size_t engine, double now) const;
   /// Plans and evaluates by the same steps, and notes what each makes of every entry.
-  static Trace Explain(const Source& source, const TableLayout& layout, const Moment& moment,
-                       const TraceRequest& request);
+  static Trace Explain(const Source& source, const TableLayout& layout, const Moment& moment, const CellFilter& wants);
 
   const SharedLayout& layout() const { return layout_; }
   const ModeChoice& mode() const { return mode_; }

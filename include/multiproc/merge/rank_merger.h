@@ -25,7 +25,9 @@ class RankMerger {
   MergedRank Merge(const snapshot::Snapshot& snapshot, RankId id, std::string origin, double now);
 
   /// How the last `Merge`, which must have been of this snapshot and had totals, came to one of its families.
-  Trace Explain(const snapshot::Snapshot& snapshot, const RankFamily& family, const TraceRequest& request) const;
+  /// It traces the `limit` largest of the series that are wanted.
+  Trace Explain(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants,
+                std::size_t limit) const;
 
   const std::shared_ptr<const rules::RuleSet>& rules() const { return rules_; }
 
@@ -56,6 +58,7 @@ class RankMerger {
 
   static void EvaluateFamily(const snapshot::Snapshot& snapshot, const Recipe& recipe, const RankFamily& family,
                              const GaugePlan::Moment& moment, RankValues& values);
+  Trace TraceAll(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const;
   bool HoldsOnlyZeros(const snapshot::Snapshot& snapshot) const;
 
   const Recipe& RecipeOf(const RankFamily& family) const;

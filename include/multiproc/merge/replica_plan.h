@@ -25,10 +25,12 @@ class ReplicaPlan {
   /// Likewise. Returns whether a replica that only dead writers have is ahead of the live ones, and hides their counts.
   bool EvaluateTotals(std::span<const double> all, std::span<double> values) const;
 
-  /// Asks for all the replicas of the series that `request` wants.
-  TraceRequest Widen(const TraceRequest& request) const;
+  /// Wants all the replicas of a series if `wants`, which must outlast it, wants one.
+  CellFilter Widen(const CellFilter& wants) const;
+  /// The row of `layout` that stands for a replica with these labels. Null if none does.
+  const Row* RowFor(const Labels& labels) const;
   /// From a trace of `all` to one of `layout`.
-  Trace Fold(Trace all, std::size_t limit) const;
+  Trace Fold(Trace all) const;
 
   const SharedLayout& layout() const { return layout_; }
   /// The labels in which some live replicas differ.

@@ -9,7 +9,7 @@
 
 namespace multiproc::merge {
 
-/// How the cells of a counter, summary or histogram come from a snapshot's totals, for as long as its cells stand.
+/// How the cells of a counter, summary or histogram come from a snapshot's totals, until it loses a cell.
 class TotalsPlan {
  public:
   /// `header` brings the name, type and help. It keeps the `previous` layout if that has not changed.
@@ -25,7 +25,7 @@ class TotalsPlan {
   /// For each row, whether a writer that is not dead has it.
   std::vector<bool> FindLiveRows(const snapshot::Snapshot& snapshot, const snapshot::Metric& metric) const;
   /// Sends each shard's entries along the same routes. `values` are from `Evaluate`.
-  Trace Explain(const snapshot::Metric& metric, std::span<const double> values, const TraceRequest& request) const;
+  Trace Explain(const snapshot::Metric& metric, std::span<const double> values, const CellFilter& wants) const;
 
   const SharedLayout& layout() const { return layout_; }
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <algorithm>
-#include <functional>
 #include <span>
 #include <vector>
 
 #include "multiproc/merge/role.h"
-#include "multiproc/model/table.h"
+#include "multiproc/model/largest.h"
 #include "multiproc/snapshot/shard.h"
 
 /// What a merge within a rank did, as it tells it. A trace points into the snapshot that was merged.
@@ -36,16 +34,6 @@ struct TracedSeries {
 struct Trace {
   std::vector<TracedSeries> series;
   std::size_t omitted = 0;  ///< Wanted, but past the limit.
-
-  void Truncate(std::size_t limit) {
-    omitted += series.size() - std::min(series.size(), limit);
-    series.resize(std::min(series.size(), limit));
-  }
-};
-
-struct TraceRequest {
-  std::function<bool(const Row& row, std::uint32_t offset)> wants;
-  std::size_t limit = SIZE_MAX;
 };
 
 }  // namespace multiproc::merge

@@ -47,6 +47,8 @@ struct TableLayout {
 
   std::uint32_t CellCount(const Row& row) const;
   std::uint32_t CellOf(const Row& row, Part part, double bound) const;
+  /// The cell of `row` that is the same sample as the `offset`th of `model`, which may have fewer buckets.
+  std::uint32_t CellLike(const Row& row, const Row& model, std::uint32_t offset) const;
   /// For each cell of `model`, whose buckets may differ, gives the cell of `row` for the same sample.
   void MatchCells(const Row& row, const Row& model, std::span<std::uint32_t> matches) const;
   /// What the `offset`th cell of `row` is.

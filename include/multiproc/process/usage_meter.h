@@ -20,6 +20,7 @@ struct GroupUsage {
   Usage sum;               ///< Its CPU time includes that of those that have ended. Its limit is the lowest.
   double start_time = 0;   ///< Of the oldest, in Unix seconds.
   bool is_unseen = false;  ///< Some of its writers cannot be seen, so the rest is not all.
+  Clock::time_point measured;
 
   void operator+=(const GroupUsage& other);
 };

@@ -9,7 +9,8 @@
 
 namespace multiproc::report {
 
-/// A selector as someone types it to have it explained: `name{label="value", other=~"regex"}`.
+/// A selector as someone types it to have it explained: `name{label="value", other=~"regex"}`. Any line of a
+/// scrape will do too.
 class Query {
  public:
   static Result<Query> Parse(std::string_view text);
@@ -20,6 +21,11 @@ class Query {
   /// As `Matchers::Match`.
   bool Matches(const Labels& labels, std::string_view lenient = {}) const {
     return time_left_.count() >= 0 && matchers_.Match(labels, lenient, &time_left_);
+  }
+  const std::vector<expression::Matcher>& matchers() const { return matchers_.all(); }
+  /// For one of those alone.
+  bool Fits(const expression::Matcher& matcher, const Labels& labels) const {
+    return time_left_.count() >= 0 && matcher.Match(labels, {}, &time_left_);
   }
   /// An error once its patterns have been too slow. From then on nothing matches, and earlier answers are no use.
   Status status() const;

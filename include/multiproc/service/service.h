@@ -65,6 +65,9 @@ class Service {
   /// Gives back the memory of series that have gone. Call it now and then, from one thread.
   void Tidy(Clock::time_point now);
 
+  /// Has the readings of the next minutes carry a `measured_usage` that is about a second old at most.
+  void WantUsage() { meter_.Want(Clock::now()); }
+
   /// For later readings to carry. Empty after a success.
   void NoteCompaction(std::string failure);
 
@@ -75,6 +78,8 @@ class Service {
   /// Nothing if the named metrics prove too few.
   std::optional<Reading> ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
                                    const Inspector& inspect);
+
+  void FollowWriters(process::Writers writers, const config::Config& config);
 
   // These need `mutex_`.
   void PutInForce(std::shared_ptr<const config::Config> config);

@@ -1,74 +1,91 @@
-import { badge, counted, el, findingCard, metricLink, number, rankName, table, terms } from "./dom.js";
+import { el } from "./dom.js";
+import { counted, number, rankName } from "./format.js";
+import { badge, findingCard, link, longText, metricLink, rankLink, section, table, terms } from "./parts.js";
 
-const result = ({ series, value }) => el("p", el("code", series), " ", el("strong", value ?? "is left out"));
 const omitted = ({ series_omitted: count }) =>
-  count > 0 && el("p.dim", `And ${number(count)} more series; add label matchers to see them.`);
+  count > 0 && el("p.dim", `And ${number(count)} more series, none larger. Add label matchers to see them.`);
 
-function inputRow(input) {
-  return [
-    input.file === null ? counted(input.shards, "shard") : el("code", input.file),
-    el(input.counted ? "strong" : "span.dim", input.value),
-    input.counted ? "yes" : el("span.dim", `no: ${input.reason}`),
-    [input.writer ?? "", input.engine && " (engine)"],
-    [badge(input.liveness), " ", el("span.dim", input.evidence)],
-  ];
-}
+/** The value comes first, so that no long label can push it off the screen. */
+const result = ({ series, value }, detail) =>
+  el("div.result", { "data-key": series }, el("p", el("strong", value ?? "Left out"), " ", el("code", series)), detail);
 
-function rankCard(rank) {
+const inputRow = (input) => [
+  input.file ?? `${input.liveness} ${input.reason}`,
+  input.file === null ? counted(input.shards, "shard") : el("code", input.file),
+  el(input.counted ? "strong" : "span.dim", input.value),
+  input.counted ? "yes" : `no: ${input.reason}`,
+  [input.writer ?? "", input.engine && " (engine)"],
+  [badge(input.liveness), " ", el("span.dim", input.evidence)],
+];
+
+function rankCard(rank, status) {
   const headings = ["Shard", "Value", "Counted", "Writer", "Liveness"];
   const place = `in ${counted(rank.shards, "shard")}${rank.mode ? `, as ${rank.mode}` : ""}`;
+  const health = status.ranks.find((one) => one.rank === rank.rank)?.health;
   return el(
     "article.card.inputs",
-    el("h3", rankName(rank.rank), " ", badge(rank.state), " ", el("span.dim", place)),
+    { "data-key": rank.rank },
+    el("h3", health ? [rankLink(rank.rank), " ", badge(health)] : rankName(rank.rank), " ", el("span.dim", place)),
     rank.launcher
       ? el("p.dim", "It holds only zeros, as a launcher does, so it is not counted beside the ranks.")
-      : [rank.series.map((series) => [result(series), table(headings, series.inputs.map(inputRow))]), omitted(rank)],
+      : [rank.series.map((series) => result(series, table(headings, series.inputs.map(inputRow)))), omitted(rank)],
   );
 }
 
 function weightTable({ metric, ranks }) {
-  const headings = ["Rank", "Value", `Weight (${metric ?? "none found: a plain mean"})`];
-  return table(headings, ranks.map(({ rank, value, weight }) => [rankName(rank), value, weight]));
+  return [
+    el("p.dim", metric ? ["The weights are from ", el("code", metric)] : "No weight was found, so it is a plain mean."),
+    table(["Rank", "Value", "Weight"], ranks.map(({ rank, value, weight }) => [rank, rankName(rank), value, weight])),
+  ];
 }
 
 function viewCard(title, view) {
   const series = view?.series ?? [];
   return el(
-    "article.card",
+    "article.card.view",
     el("h3", title, " ", el("span.dim", view?.method ?? "")),
     series.length === 0 && el("p.dim", "No series."),
-    series.map((one) => [result(one), one.weights && weightTable(one.weights)]),
+    series.map((one) => result(one, one.weights && weightTable(one.weights))),
     view && omitted(view),
   );
 }
 
-function familySection({ name, type, help, dropped, rules, idle_rules, views, ranks }) {
+function ruleCard({ rules, idle_rules }) {
   const cite = (rule) => el("div.dim", `rule "${rule.match}" at ${rule.origin}`);
   const settings = [
     ...rules.map((rule) => [rule.key, [rule.value, cite(rule)]]),
     ...idle_rules.map((rule) => ["no effect on it", cite(rule)]),
   ];
-  return [
-    el(
-      `section.banner.${dropped ? "warning" : "good"}`,
-      el("h3", el("code", name), " ", el("span.dim", dropped ? `${type}, dropped by a rule` : type)),
-      el("p", help),
-      settings.length > 0 ? terms(settings) : el("p.dim", "No rule matches it."),
-    ),
-    !dropped && [el("h2", "Results"), viewCard("Combined view", views.combined), viewCard("Ranks view", views.ranks)],
-    el("h2", "Shards"),
-    ranks.map(rankCard),
-  ];
+  return el("div.card", settings.length > 0 ? terms(settings) : el("p.dim", "No rule matches it."));
 }
 
-export function renderExplanation({ metric, found, families, suggestions, findings }) {
+function familySection(family, status) {
+  const { name, type, help, dropped, labels, notes, views, ranks } = family;
+  const warnings = dropped ? ["A rule drops it, so it is in no view."] : notes;
+  return section(
+    `${type}:${name}`,
+    [el("code", name), " ", el("span.dim", type)],
+    longText(help),
+    labels.length > 0 && el("div.labels", longText(`Labels: ${labels.join(", ")}`)),
+    warnings.map((note) => el("p.card.edged.note.warning", { "data-key": note }, note)),
+    !dropped && [viewCard("Combined view", views.combined), viewCard("Ranks view", views.ranks)],
+    el("h3.part", "Rules"),
+    ruleCard(family),
+    ranks.length > 0 && el("h3.part", "Shards"),
+    ranks.map((rank) => rankCard(rank, status)),
+  );
+}
+
+export function renderExplanation(status, { metric, found, families, suggestions, findings }) {
   return [
     !found && el(
-      "section.banner.warning",
-      el("strong", `No shard holds ${metric}`),
+      "div.card.edged.warning",
+      el("h3", `No shard holds ${metric}`),
       suggestions.map((name) => el("p", "Did you mean ", metricLink(name), "?")),
+      el("p", link(`?find=${encodeURIComponent(metric)}`, "Look for it in every name and help text")),
     ),
-    findings.map(findingCard),
-    families.map(familySection),
+    findings.length > 0 && el("p", link("#findings", `${counted(findings.length, "finding")} may bear on it.`)),
+    families.map((family) => familySection(family, status)),
+    findings.length > 0 && section("findings", "Findings", findings.map(findingCard)),
   ];
 }

@@ -1,45 +1,101 @@
-import { el } from "./dom.js";
+// Chooses the view from the address, keeps its sources fresh, and says so when they are not.
+import { el, update } from "./dom.js";
 import { renderExplanation } from "./explain.js";
-import { renderStatus } from "./status.js";
+import { isSelector, renderFamilies } from "./families.js";
+import { clock } from "./format.js";
+import { explainAddress } from "./parts.js";
+import { renderRank } from "./ranks.js";
+import { Source } from "./source.js";
+import { banner, renderStatus } from "./status.js";
+import { headline } from "./verdict.js";
 
-const metric = new URLSearchParams(location.search).get("metric");
-const [route, render, interval] = metric
-  ? [`api/explain?metric=${encodeURIComponent(metric)}`, renderExplanation, 5000]
-  : ["api/status", renderStatus, 2000];
-// Built from the origin, because fetch() refuses an address that carries a password.
-const source = new URL(route, location.origin + location.pathname);
-const [main, trouble, footer] = ["main", "#trouble", "footer"].map((selector) => document.querySelector(selector));
-let shown = "";
+const [main, trouble, footer, form, input] = ["main", "#trouble", "footer", "form", "input"].map((selector) =>
+  document.querySelector(selector));
+const status = new Source("api/status", 2000);
+const charts = new Source("api/history", 2000);
+const families = new Source("api/families", 10000);
 
-/** Redraws only on a change, and keeps what the reader has opened, scrolled to or selected. */
-function show(text) {
-  if (text === shown || !getSelection().isCollapsed) return;
-  shown = text;
-  const kept = () => [...main.querySelectorAll("details, .scroll")];
-  const before = kept().map(({ open, scrollLeft }) => ({ open, scrollLeft }));
-  main.replaceChildren(el("div", render(JSON.parse(text))));
-  kept().forEach((node, index) => Object.assign(node, before[index]));
+/** Each view is drawn from the status and from one source of its own. */
+function viewAt(address) {
+  const { metric, find, page, rank } = Object.fromEntries(new URLSearchParams(address));
+  if (metric) return { text: metric, source: new Source(`api/explain${explainAddress(metric)}`, 4000), render: renderExplanation };
+  if (find !== undefined) return { text: find, source: families, render: (_, list) => renderFamilies(find, page, list) };
+  if (rank) return { source: charts, render: (...data) => renderRank(rank, ...data) };
+  return { source: charts, render: renderStatus };
 }
 
-async function refresh() {
-  try {
-    const response = await fetch(source, { cache: "no-store", signal: AbortSignal.timeout(10000) });
-    const text = await response.text();
-    if (!response.ok) throw new Error(text);
-    show(text);
-    trouble.hidden = true;
-    footer.textContent = `Updated at ${new Date().toLocaleTimeString()}`;
-  } catch (error) {
-    trouble.textContent = error.name === "Error" ? error.message : "The exporter does not answer. What follows is old.";
-    trouble.hidden = false;
+let [address, view] = [null, null];
+let anchor = location.hash.slice(1);
+
+/** Why the page may not be current, or null. A hidden tab is woken too seldom to tell by age. */
+function doubt() {
+  const sources = [status, view.source];
+  if (sources.some((source) => source.isSilent)) return "The exporter does not answer";
+  const error = status.error ?? (view.source.data && view.source.error);
+  return error ?? (!document.hidden && sources.some((source) => source.isOld) ? "Catching up" : null);
+}
+
+function showFreshness() {
+  const why = doubt();
+  const times = [status.time, view.source.time].filter((time) => time !== null);
+  const asOf = times.length > 0 && clock(Math.min(...times) / 1000);
+  trouble.hidden = !why;
+  update(trouble, why && `${why}.`, why && asOf && ` What follows is from ${asOf}.`);
+  update(footer, asOf && `Updated at ${asOf}`);
+  main.classList.toggle("stale", Boolean(why));
+  const isStatusCurrent = status.data && !status.error && !status.isSilent;
+  const title = isStatusCurrent ? headline(status.data).text : why;
+  document.title = [title, "multiproc-exporter"].filter(Boolean).join(" · ");
+}
+
+function draw() {
+  const { data, error } = view.source;
+  const notice = error && !status.error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
+  const body = status.data && data ? view.render(status.data, data) : notice;
+  update(main, status.data && banner(status.data, view.render === renderStatus), body);
+  showFreshness();
+  // The browser has looked for it before it was there.
+  if (anchor && status.data && data) {
+    document.getElementById(anchor)?.scrollIntoView();
+    anchor = "";
   }
-  main.classList.toggle("stale", !trouble.hidden);
 }
 
-async function poll() {
-  if (!document.hidden || !shown) await refresh();
-  setTimeout(poll, interval);
+/** A hidden tab still has a title to keep true. */
+function tick() {
+  for (const source of document.hidden && view.source.data ? [status] : [status, view.source]) {
+    source.refresh().then((asked) => asked && draw());
+  }
+  showFreshness();
 }
 
-document.querySelector("input").value = metric ?? "";
-poll();
+function followAddress() {
+  if (address === location.search) return;
+  [address, view] = [location.search, viewAt(location.search)];
+  if (input.value !== (view.text ?? "")) input.value = view.text ?? "";
+  draw();
+  tick();
+}
+
+function find() {
+  history[view.source === families ? "replaceState" : "pushState"](null, "", `?find=${encodeURIComponent(input.value)}`);
+  followAddress();
+}
+
+input.addEventListener("input", find);
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  if (isSelector(input.value, families.data?.families) || input.value === view.text && view.source !== families)
+    location.assign(explainAddress(input.value));
+  else find();
+});
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === input || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  input.select();
+});
+addEventListener("popstate", followAddress);
+addEventListener("pageshow", tick);
+document.addEventListener("visibilitychange", tick);
+setInterval(tick, 250);
+followAddress();

@@ -1,44 +1,36 @@
-import { badge, counted, el, findingCard, link, metricLink, number, rankName, table, terms } from "./dom.js";
+import { el } from "./dom.js";
+import { familyTable } from "./families.js";
+import { counted, number, sum, tally } from "./format.js";
+import { findingCard, link, metricLink, section, table, terms } from "./parts.js";
+import { rankSection } from "./ranks.js";
+import { headline } from "./verdict.js";
 
-const sum = (counts) => Object.values(counts).reduce((a, b) => a + b, 0);
-
-function tally(counts) {
-  const present = Object.entries(counts).filter(([, count]) => count > 0);
-  return present.map(([state, count]) => `${number(count)}\u00a0${state}`).join(", ") || "none";
-}
-
-function banner({ ranks, findings, finding_counts, root, series, shards, writers }) {
-  const up = ranks.filter((rank) => rank.state === "up").length;
-  const total = sum(finding_counts);
-  const headline = `${up} of ${counted(ranks.length, "rank")} up, ${total ? counted(total, "finding") : "no findings"}`;
+/** Every view starts with it. Only the status has it `inFull`. */
+export function banner(status, inFull) {
+  const { root, series, shards, writers, findings } = status;
+  const { tone, text } = headline(status);
+  const size = `${number(series)} series from ${counted(sum(Object.values(shards)), "shard")}`;
   return el(
-    `section.banner.${findings[0]?.severity ?? "good"}`,
-    el("strong", root.error ?? headline),
-    el("p", el("code", root.path ?? root.configured)),
-    el("p.dim", `${number(series)} series from ${counted(sum(shards), "shard")}; writers: ${tally(writers)}`),
+    `section.card.edged.banner.${tone}`,
+    { "data-key": "banner" },
+    el("strong.badge", { role: "status" }, text),
+    findings.length > 0 && [" ", link(`${inFull ? "" : "./"}#findings`, "See the findings")],
+    inFull && el("p.dim", el("code", root.path ?? root.configured), `: ${size}; writers: ${tally(writers)}`),
   );
 }
 
-function rankCard({ rank, state, health, health_reason, writers, series, route }) {
-  return el(
-    `article.card.rank.${state}`,
-    el("h3", link(route.slice(1), rankName(rank)), badge(state)),
-    el("p", el("span.dim", "Health "), el(`strong.health.${health}`, health), `: ${health_reason}`),
-    el("p", el("span.dim", "Writers "), tally(writers)),
-    el("p", el("span.dim", "Series "), number(series)),
-  );
-}
-
-function findingList({ findings, finding_counts }) {
-  const unlisted = sum(finding_counts) - findings.length;
-  return findings.length > 0 && [
-    el("h2", "Findings"),
+function findingSection({ findings, finding_counts }) {
+  const unlisted = sum(Object.values(finding_counts)) - findings.length;
+  return findings.length > 0 && section(
+    "findings",
+    "Findings",
     findings.map(findingCard),
-    unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these; doctor --json lists them all.`),
-  ];
+    unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these; doctor --json lists more of them.`),
+  );
 }
 
 function layoutTerms({ root, layout }) {
+  const links = (routes) => routes.map((route) => [link(route, `/${route}`), " "]);
   return terms([
     ["Root", el("code", root.configured)],
     layout.ranks_from_label
@@ -47,7 +39,8 @@ function layoutTerms({ root, layout }) {
     ["Expected", layout.expected_ranks.join(", ") || "whichever appear"],
     ["Labels", el("code", [layout.label, ...Object.entries(layout.labels).map((pair) => pair.join("="))].join(", "))],
     ["/metrics", `the ${layout.view} view`],
-    ["Named views", layout.named_views.flatMap((name) => [link(`metrics/view/${name}`, name), " "])],
+    ["Views", links(["ranks", "combined", ...layout.named_views.map((name) => `view/${name}`)].map((view) => `metrics/${view}`))],
+    ["Other routes", links(["sd", "-/metrics", "api/status"])],
     ["Profile", layout.profile + (layout.profile_is_picked ? " (picked by auto)" : "")],
     ["Liveness", layout.liveness],
     ["Compaction", layout.compaction ? "on" : "off"],
@@ -56,23 +49,19 @@ function layoutTerms({ root, layout }) {
 
 function ruleRow({ match, settings, origin }) {
   const name = /[*?[{]/.test(match) ? el("code", match) : metricLink(match);
-  return [name, Object.entries(settings).map((pair) => el("div", pair.join(": "))), el("span.dim", origin)];
+  return [origin, name, Object.entries(settings).map((pair) => el("div", pair.join(": "))), el("span.dim", origin)];
 }
 
-export function renderStatus(status) {
-  const families = status.largest_families.map(({ name, type, series, help }) => [
-    [metricLink(name), el("div.dim", help)], type, number(series),
-  ]);
+export function renderStatus(status, history) {
+  const largest = status.largest_families;
   return [
-    banner(status),
-    el("h2", "Ranks"),
-    el("div.ranks", status.ranks.map(rankCard)),
-    findingList(status),
-    families.length > 0 && [el("h2", "Largest families"), el("div.card", table(["Family", "Type", "Series"], families))],
-    el("h2", "Layout"),
-    el("div.card", layoutTerms(status)),
+    rankSection(status, history),
+    findingSection(status),
+    largest.length > 0 &&
+      section("largest", "Largest families", familyTable(largest), el("p", link("?find=", "Browse all the families"))),
+    section("layout", "Layout", el("div.card", layoutTerms(status))),
     el(
-      "details",
+      "details.rules",
       el("summary", counted(status.rules.length, "rule")),
       el("div.card", table(["Match", "Sets", "Defined at"], status.rules.map(ruleRow))),
     ),

@@ -1,0 +1,89 @@
+#include "multiproc/report/history.h"
+
+#include <cmath>
+#include <ranges>
+
+namespace multiproc::report {
+namespace {
+
+constexpr std::chrono::seconds kSpan(600);
+/// The least time between the points that are kept, and the time that a rate is taken over.
+constexpr std::chrono::seconds kStep(4);
+
+json::value Rounded(std::optional<double> value) {
+  return value && std::isfinite(*value * 1e3) ? json::value(std::round(*value * 1e3) / 1e3) : json::value();
+}
+
+}  // namespace
+
+History::Looks History::LooksAt(const findings::Observation& observation, Clock::time_point now) {
+  Looks looks;
+  for (const auto& [rank, health] : observation.health) {
+    Look& look = looks[rank];
+    for (const merge::MergedRank& merged : merge::RanksWithId(observation.ranks, rank)) {
+      if (merged.writers[Liveness::kUnknown] == 0) look.workers = merged.writers[Liveness::kAlive];
+    }
+    if (health.state != health::RankState::kUp) continue;
+    look.running = health::ValueOf(health.signals, health::kRunning);
+    look.queued = health::ValueOf(health.signals, health::kQueued);
+    look.cache_usage = health::ValueOf(health.signals, health::kCacheUsage);
+    if (const auto tokens = health::ValueOf(health.signals, health::kTokens)) look.tokens = {*tokens, now};
+
+    if (!observation.measured_usage) continue;
+    const auto usage = observation.measured_usage->find(rank);
+    if (usage == observation.measured_usage->end() || usage->second.is_unseen || usage->second.processes == 0) continue;
+    look.memory_bytes = usage->second.sum.resident_bytes;
+    look.cpu_seconds = {usage->second.sum.cpu_seconds, usage->second.measured};
+  }
+  return looks;
+}
+
+/// Nothing across a reset or a gap, or over less than a second.
+std::optional<double> History::RateOf(std::optional<Count> Look::* total, const Look& look, const Points& earlier) {
+  const std::optional<Count>& last = look.*total;
+  if (!last) return std::nullopt;
+  Count first = *last;
+  for (const Point& point : earlier | std::views::reverse) {
+    const std::optional<Count>& count = point.*total;
+    if (last->time - first.time >= kStep || !count || count->value > first.value) break;
+    first = *count;
+  }
+  const double seconds = Seconds(last->time - first.time);
+  return seconds >= 1 ? std::optional((last->value - first.value) / seconds) : std::nullopt;
+}
+
+void History::Record(const Looks& looks, Clock::time_point now) {
+  std::erase_if(ranks_, [&](const auto& rank) { return !looks.contains(rank.first); });
+  for (const auto& [rank, look] : looks) {
+    Points& points = ranks_[rank];
+    const Point point{look, now, RateOf(&Look::tokens, look, points), RateOf(&Look::cpu_seconds, look, points)};
+    if (points.size() >= 2 && points.back().time - points[points.size() - 2].time < kStep) points.pop_back();
+    points.push_back(point);
+    while (now - points.front().time > kSpan) points.pop_front();
+  }
+}
+
+json::value History::Report() const {
+  json::array ranks;
+  for (const auto& [rank, points] : ranks_) {
+    const auto column = [&, &points = points](auto of) {
+      json::array values;
+      values.reserve(points.size());
+      for (const Point& point : points) values.push_back(Rounded(std::invoke(of, point)));
+      return values;
+    };
+    const auto age = [now = points.back().time](const Point& point) { return Seconds(now - point.time); };
+    ranks.push_back(json::object{{"rank", ToJson(rank)},
+                                 {"age", column(age)},
+                                 {"running", column(&Point::running)},
+                                 {"queued", column(&Point::queued)},
+                                 {"cache_usage", column(&Point::cache_usage)},
+                                 {"tokens_per_second", column(&Point::tokens_per_second)},
+                                 {"workers", column(&Point::workers)},
+                                 {"cpu_cores", column(&Point::cpu_cores)},
+                                 {"memory_bytes", column(&Point::memory_bytes)}});
+  }
+  return json::object{{"seconds", kSpan.count()}, {"ranks", std::move(ranks)}};
+}
+
+}  // namespace multiproc::report
