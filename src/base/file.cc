@@ -53,7 +53,7 @@ Result<std::string> ReadPath(const std::string& path, std::size_t limit, std::op
   const auto file = Open(AT_FDCWD, path, O_NOCTTY | (deadline ? O_NONBLOCK : 0));
   if (!file) return file.error();
   auto content = ReadToEnd(file->get(), limit, deadline);
-  if (!content) return content.error().Reworded(path + ": " + content.error().Reason());
+  if (!content) return content.error().About(path);
   return content;
 }
 

@@ -79,7 +79,7 @@ void Trim() {
 
 }  // namespace multiproc::heap
 
-// Every form is replaced, as a sanitizer would otherwise supply some of its own.
+// Every form but the over-aligned ones is replaced, as a sanitizer would otherwise supply some of its own.
 namespace heap = multiproc::heap;
 void* operator new(std::size_t size) { return heap::AllocateOrThrow(size); }
 void* operator new[](std::size_t size) { return heap::AllocateOrThrow(size); }

@@ -36,7 +36,7 @@ Error SystemError(std::string_view subject) { return SystemError(subject, errno)
 
 Error SystemError(std::string_view subject, int error_number) {
   const Error error{.cause = CauseOf(error_number), .error_number = error_number};
-  return error.Reworded(std::string(subject) + ": " + error.Reason());
+  return error.About(subject);
 }
 
 }  // namespace multiproc

@@ -18,7 +18,7 @@
 namespace multiproc::commands {
 namespace {
 
-/// As limits follow from that on descriptors, this must see the one that the exporter will have.
+/// Some limits depend on that on descriptors, so this loads under the raised one that the exporter will have.
 Result<config::Config> LoadForExporter(const config::Sources& sources) {
   const process::RaisedDescriptorLimit raised;
   return config::Load(sources);
@@ -89,7 +89,7 @@ config::ExitStatus RunServer(config::Invocation invocation) {
   if (const Status made = is_fresh ? directory.Create() : MakeNamedRoot(root); !made)
     return fail(Fail(config::kFailure, "cannot make the directory " + made.error().message));
   const auto started = launcher::StartSupervisor({
-      // Or a search for the server by its command line would find these processes too.
+      // The server's words leave our own arguments, or a search for its command line would find us too.
       .prepare =
           [&] {
             std::ranges::for_each(invocation.server, [](char* word) { std::memset(word, 0, std::strlen(word)); });

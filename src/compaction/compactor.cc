@@ -104,7 +104,7 @@ void Foresee(const Batch& batch, Summary& summary) {
       static_cast<std::int64_t>(batch.archive_bytes - (batch.old_archive ? batch.old_archive->used : 0));
 }
 
-/// Compaction is about what is on disk.
+/// Turns off what is served but is not on disk: deleted shards and process metrics.
 config::Config WithoutExtras(config::Config config) {
   config.keep_deleted = false;
   config.application_usage = false;
@@ -131,7 +131,7 @@ bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limit
     has_new_anchor = has_new_anchor || (is_new && *is_new);
     return !Succeeded(is_new ? Status() : is_new.error(), summary);
   });
-  // A wipe that listed the directory before that has the time to delete what it listed.
+  // A wipe that listed the directory before the anchors were made gets the time to finish.
   if (has_new_anchor) std::this_thread::sleep_for(std::chrono::milliseconds(200));
 
   std::erase_if(transactions, [&](Transaction& transaction) {
@@ -155,7 +155,7 @@ bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limit
   return lacks_room;
 }
 
-/// Adds to `summary`, but for what it leaves undone. Returns whether a batch failed for lack of room.
+/// Adds to the counts in `summary`, and replaces its errors and `left_alone`. Returns whether a batch lacked room.
 bool CompactOnce(const config::Config& config, const Options& options, Summary& summary) {
   WipeWatch wipes;
   Workspaces workspaces;

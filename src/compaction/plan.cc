@@ -44,9 +44,9 @@ std::string_view Objection(const merge::RankFamily& family, const Shard& shard, 
   if (!shard.name.mode.live && !FindShadowed(shard.entries, holding.entries).empty())
     return "one gauge is written twice";
   if (family.mode.written.size() > 1) return "in a conflict of modes";
-  if (family.policy.MaySet(&rules::Rule::within_rank)) return "merged by another mode than it was written with";
   const Mode in_force = family.mode.in_force;
-  if (!in_force.live && in_force != shard.name.mode) return "merged by another mode than it was written with";
+  if (family.policy.MaySet(&rules::Rule::within_rank) || (!in_force.live && in_force != shard.name.mode))
+    return "merged by another mode than it was written with";
   return "";
 }
 
@@ -67,15 +67,11 @@ using Objections = boost::unordered_flat_map<const Shard*, std::string_view>;
 /// For each gauge, under `follow_rules`.
 using SpentHolders = std::map<const merge::RankFamily*, snapshot::Shards>;
 
-const snapshot::Metric& MetricOf(const merge::RankFamily& family, const snapshot::Snapshot& snapshot) {
-  return *snapshot.Find(std::string(family.metric_name()), family.type());
-}
-
 SpentHolders FindSpent(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank) {
   SpentHolders spent;
   for (const merge::RankFamily& family : rank.families) {
     if (family.is_gauge() && family.mode.written.size() <= 1)
-      spent[&family] = FindSpentHolders(MetricOf(family, snapshot), family, *rank.rules);
+      spent[&family] = FindSpentHolders(family.MetricIn(snapshot), family, *rank.rules);
   }
   return spent;
 }
@@ -92,7 +88,7 @@ snapshot::Shards WhollySpent(const snapshot::Snapshot& snapshot, const merge::Ra
   for (const auto& [family, holders] : spent) shards.insert(holders.begin(), holders.end());
   for (const merge::RankFamily& family : rank.families) {
     if (shards.empty() || !family.is_gauge()) continue;
-    for (const auto& [shard, holding] : MetricOf(family, snapshot).holders) {
+    for (const auto& [shard, holding] : family.MetricIn(snapshot).holders) {
       if (!IsSpent(shard, family, spent)) shards.erase(shard);
     }
   }
@@ -122,7 +118,7 @@ Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankP
   for (const merge::RankFamily& family : rank.families) {
     const bool is_marker = family.is_gauge() && family.name() == rank.rules->engine_marker;
     const bool is_contested = contested.contains(family.name());
-    for (const auto& [shard, holding] : MetricOf(family, snapshot).holders) {
+    for (const auto& [shard, holding] : family.MetricIn(snapshot).holders) {
       if (is_contested) object(shard, "in a conflict of types, names or modes");
       if (!removable.contains(shard) && !(IsSpent(shard, family, spent) && RuleAllowsFolding(family, *shard)))
         object(shard, Objection(family, *shard, holding));

@@ -31,7 +31,7 @@ class Judge {
   explicit Judge(const merge::RankFamily& family) : family_(family) {}
 
   void Add(const Shard& shard, std::uint32_t entry) {
-    const rules::Policy policy = family_.policy.For(shard.entries.keys[entry]->labels());
+    const rules::Policy policy = family_.policy.For(shard.entries.labels(entry));
     const std::optional<Fold> fold = FoldOfDead(policy, shard.name.mode);
     if (!fold) return;
     const double value = shard.entries.values[entry];

@@ -81,7 +81,8 @@ Status Transaction::Retire() {
   return {};
 }
 
-/// It must leave the batch, or the seal would hide it; if a new writer has its name, for a batch of its own.
+/// Renames a source out of the batch, or the seal would hide it. If a new writer has its old name, it gets a batch id
+/// of its own.
 Status Transaction::GiveBack(const Source& source) {
   const std::string name = RetiredName(source, id_);
   Status renamed = workspace_.Rename(name, source.file_name);

@@ -31,7 +31,7 @@ bool HasLabel(const Scrape& scrape, std::string_view name) {
 /// A server's endpoint has one rank and no label for it, unless the ranks come from that server's label.
 Result<Selector> FitSelector(const service::Reading& reading, const Scrape& scrape) {
   const config::Config& config = *reading.config;
-  const bool from_label = !reading.ranks.empty() && reading.ranks.front().from_label;
+  const bool from_label = merge::AreFromLabel(reading.ranks);
   if (from_label || HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
   std::vector<int> ranks;
   for (const merge::MergedRank& rank : reading.ranks) {

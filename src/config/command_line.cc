@@ -63,8 +63,9 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
 void AddCommonOptions(CLI::App& app, Command command, Invocation& out) {
   app.add_option(
          "--profile", out.sources.profile,
-         fmt::format("The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
-                     command == Command::kRun ? "auto" : rules::kDefaultProfile))
+         fmt::format(
+             "The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
+             command == Command::kRun ? "auto" : std::string(rules::kDefaultProfile) + "; auto with --discover"))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });
@@ -120,7 +121,8 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
     return;
   }
   if (command == Command::kExplain) {
-    app.add_option("METRIC", out.metric, "A family or sample name, with label matchers if wanted")
+    app.add_option("METRIC", out.metric,
+                   "A family or sample name, with label matchers if wanted, or a line of a scrape")
         ->required()
         ->type_name("");
     AddNumber(app, "--limit", 1, "How many series to show for each rank and view: the largest (default 10)",
@@ -160,8 +162,9 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
     AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; });
   }
   if (command == Command::kCompare) {
-    CLI::Option* view = AddChoice(app, "--view", {"ranks", "combined"}, "The view to take (default: web.view)",
-                                  [&](int i) { out.view = static_cast<View>(i); });
+    CLI::Option* view =
+        AddChoice(app, "--view", {"ranks", "combined"}, "The view to take (default: the one that fits the source)",
+                  [&](int i) { out.view = static_cast<View>(i); });
     AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
   }
   if (command == Command::kCompact)

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kNotUtf8 = "this is not UTF-8; save the file as UTF-8";
 
-std::string Suggest(std::string_view wrong, Words words) {
+std::string Suggest(std::string_view wrong, const Words& words) {
   const std::string_view nearest =
       std::ranges::min(words, {}, [&](std::string_view text) { return EditDistance(wrong, text); });
   return fmt::format("did you mean \"{}\"? (one of: {})", nearest, fmt::join(words, ", "));
@@ -90,7 +90,7 @@ std::vector<std::pair<std::string, Node>> Node::Pairs() const {
   return pairs;
 }
 
-const Node& Node::Keys(Words known) const {
+const Node& Node::Keys(const Words& known) const {
   for (const auto& [key, child] : Pairs()) {
     if (std::ranges::find(known, key) == known.end()) child.Refuse("unknown key; " + Suggest(key, known));
   }
@@ -190,8 +190,8 @@ std::chrono::milliseconds Node::Duration() const {
   return std::chrono::milliseconds(static_cast<std::int64_t>(milliseconds));
 }
 
-std::size_t Node::OneOf(Words words) const {
-  const auto* found = std::ranges::find(words, Lowercase(Text()), Lowercase);
+std::size_t Node::OneOf(const Words& words) const {
+  const auto found = std::ranges::find(words, Lowercase(Text()), Lowercase);
   if (found == words.end()) Refuse(fmt::format("{} is not valid; {}", Quoted(Text()), Suggest(Text(), words)));
   return static_cast<std::size_t>(found - words.begin());
 }

@@ -23,7 +23,7 @@ class Refusal : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-using Words = std::initializer_list<std::string_view>;
+using Words = std::vector<std::string_view>;
 
 /// A place in a YAML file, read strictly: whatever is not as asked throws a `Refusal`.
 class Node {
@@ -39,7 +39,7 @@ class Node {
   bool is_list() const;
 
   /// Checks that this is a mapping, or empty, with no keys but `known`.
-  const Node& Keys(Words known) const;
+  const Node& Keys(const Words& known) const;
   Node operator[](std::string_view key) const;
   std::vector<std::pair<std::string, Node>> Pairs() const;
   /// A lone value counts as a list of one.
@@ -58,7 +58,7 @@ class Node {
   std::uint64_t Bytes(std::uint64_t least, std::uint64_t most) const;
   std::chrono::milliseconds Duration() const;
   /// The index of the word that it is.
-  std::size_t OneOf(Words words) const;
+  std::size_t OneOf(const Words& words) const;
 
   /// "file:line".
   std::string Origin() const;

@@ -5,16 +5,16 @@
 namespace multiproc::config {
 namespace {
 
-Mode ReadMode(const Node& node) {
-  const Words modes = {"all",     "liveall", "min",     "livemin",    "max",
-                       "livemax", "sum",     "livesum", "mostrecent", "livemostrecent"};
-  return ParseMode(modes.begin()[node.OneOf(modes)]).value();
+/// The client's modes of gauges, and then `more`.
+std::string ReadModeName(const Node& node, const Words& more = {}) {
+  std::vector<std::string> names;
+  for (const Mode mode : kModes) names.push_back(ToString(mode));
+  names.insert(names.end(), more.begin(), more.end());
+  return names[node.OneOf({names.begin(), names.end()})];
 }
 
 rules::Within ReadWithin(const Node& node) {
-  const Words modes = {"engine",  "all", "liveall", "min",        "livemin",        "max",
-                       "livemax", "sum", "livesum", "mostrecent", "livemostrecent", "live"};
-  const std::string_view word = modes.begin()[node.OneOf(modes)];
+  const std::string word = ReadModeName(node, {"engine", "live"});
   if (word == "live") return {.mode = {.live = true}, .keeps_fold = true};
   const auto mode = ParseMode(word);
   return {.engine = !mode, .mode = mode.value_or(Mode())};
@@ -23,7 +23,7 @@ rules::Within ReadWithin(const Node& node) {
 rules::Across ReadAcross(const Node& node) {
   using Method = rules::Across::Method;
   if (!node.is_map())
-    return {.method = static_cast<Method>(node.OneOf({"sum", "min", "max", "mean", "per_rank", "omit"}))};
+    return {.method = static_cast<Method>(node.OneOf({rules::kMethods.begin(), rules::kMethods.end()}))};
   node.Keys({"weighted_by", "chained", "prefer_complete"});
   rules::Across across{.method = Method::kWeighted, .weighted_by = node["weighted_by"].Texts()};
   if (across.weighted_by.empty()) node["weighted_by"].Refuse("name at least one metric");
@@ -54,7 +54,7 @@ rules::Rule ReadRule(const Node& node) {
              "drop_labels", "drop"});
   const Node modes = node["written_as"];
   rules::Rule rule = modes && !node["match"] ? rules::Rule{.match = "*"} : ReadMatch(node["match"]);
-  for (const Node& mode : modes.Items()) rule.written_as.push_back(ReadMode(mode));
+  for (const Node& mode : modes.Items()) rule.written_as.push_back(ParseMode(ReadModeName(mode)).value());
   if (modes && rule.written_as.empty()) modes.Refuse("name at least one mode");
   rule.origin = node.Origin();
   if (const Node value = node["within_rank"]) rule.within_rank = ReadWithin(value);

@@ -5,14 +5,14 @@ namespace multiproc::daemon {
 void Lane::Submit(endpoints::DataRequest request, http::Respond respond) {
   std::unique_lock lock(mutex_);
   waiting_[std::move(request)].push_back(std::move(respond));
-  if (std::exchange(has_started_, true)) return;
+  if (std::exchange(has_turn_, true)) return;
   lock.unlock();
   StartTurn();
 }
 
 void Lane::Ping(const std::shared_ptr<void>& token) {
   const std::lock_guard lock(mutex_);
-  if (has_started_) pings_.push_back(token);
+  if (has_turn_) pings_.push_back(token);
 }
 
 void Lane::StartTurn() {
@@ -27,7 +27,7 @@ void Lane::TakeTurn() {
 
   lock.lock();
   const auto answered = std::exchange(pings_, {});
-  const bool has_more = has_started_ = !waiting_.empty();
+  const bool has_more = has_turn_ = !waiting_.empty();
   lock.unlock();
   if (has_more) StartTurn();
 }

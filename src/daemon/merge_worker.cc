@@ -17,7 +17,7 @@ namespace {
 using namespace std::chrono_literals;
 using boost::system::error_code;
 
-/// Scrapes never wait for these: each reads the events and the shards for itself.
+/// No scrape depends on these to be fresh: each reads the events and the shards for itself.
 constexpr auto kDiagnosisInterval = 5s;
 constexpr auto kDiagnosisAfterChange = 250ms;
 constexpr auto kDiagnosisWithoutRoot = 1s;
@@ -62,7 +62,7 @@ void MergeWorker::Start() {
     // Only the first reading waits for a scan of the processes, so that the first scrape knows as much as a command.
     Diagnose();
     service_.store().StopAwaitingScans();
-    // That reading starts the usage meter, and logs what the first look for shared shards finds.
+    // A second one soon after logs what the first look for shared shards has found.
     DiagnoseWithin(kDiagnosisAfterChange);
     rank_lanes_.Open();
     if (service_.store().event_fd() >= 0) AwaitEvents();

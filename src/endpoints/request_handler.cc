@@ -104,7 +104,7 @@ Status RequestHandler::Diagnose(const Diagnosed& then) {
   return WithCache([&](ViewCache::Content& cache) {
     const service::Reading reading = ReadForDiagnosis(cache.views, true);
     RecordHistory(reading);
-    then(reading, Diagnose(Turn{reading, cache}));
+    then(reading, UpdateFindings(Turn{reading, cache}));
   });
 }
 
@@ -115,7 +115,7 @@ service::Reading RequestHandler::ReadForDiagnosis(service::Views& views, bool in
   return views.Diagnose(reading).needs_values ? read(store::Depth::kValues) : std::move(reading);
 }
 
-findings::Diagnosis RequestHandler::Diagnose(const Turn& turn) {
+findings::Diagnosis RequestHandler::UpdateFindings(const Turn& turn) {
   CHECK(!scope_);
   findings::Diagnosis diagnosis = turn.cache.views.Diagnose(turn.reading);
   has_signals_ = diagnosis.has_signals;
@@ -145,11 +145,11 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   if (request.kind == Kind::kHealth)
     return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank) : ServiceHealth(reading);
   if (request.kind == Kind::kOwnMetrics) {
-    Diagnose(turn);
+    UpdateFindings(turn);
     return Expose(telemetry_.AppendTo({}), request, turn);
   }
   if (request.kind == Kind::kStatus)
-    return Json(report::StatusReport(reading, Diagnose(turn), turn.cache.views, kFindingsPerCode));
+    return Json(report::StatusReport(reading, UpdateFindings(turn), turn.cache.views, kFindingsPerCode));
   if (request.kind == Kind::kHistory) {
     RecordHistory(reading);
     return Json(history_.Report());
@@ -177,7 +177,7 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
   Response response;
   if (is_default && exporter_metrics_) {
-    Diagnose(turn);
+    UpdateFindings(turn);
     response = Expose(telemetry_.AppendTo(*tables, !reading.config->application_usage), request, turn);
   } else {
     response = Expose(*tables, request, turn);
@@ -208,9 +208,9 @@ Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) 
   const service::Reading& reading = turn.reading;
   const config::Config& config = *reading.config;
   std::set<RankId> ranks;
-  for (const findings::RankStatus& status : Diagnose(turn).ranks) ranks.insert(status.rank);
+  for (const findings::RankStatus& status : UpdateFindings(turn).ranks) ranks.insert(status.rank);
   // What a server counts for all its ranks together is a target too.
-  if (!reading.ranks.empty() && reading.ranks.front().from_label) ranks.insert(std::nullopt);
+  if (merge::AreFromLabel(reading.ranks)) ranks.insert(std::nullopt);
   json::array groups;
   for (const RankId rank : ranks) {
     json::object labels = {{"__metrics_path__", report::RankRoute(rank)},

@@ -7,6 +7,7 @@
 
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/text.h"
+#include "multiproc/http/client.h"
 
 namespace multiproc::endpoints {
 namespace {
@@ -119,7 +120,7 @@ std::optional<Response> ResponseAt(std::string_view path, const Readiness& readi
 
 std::variant<Response, DataRequest, Reload> Route(const http::Request& request, const Readiness& readiness) {
   std::string_view target = request.target;
-  if (target.starts_with("http://") || target.starts_with("https://")) {
+  if (http::IsUrl(target)) {
     target.remove_prefix(std::min(target.find('/', target.find("//") + 2), target.size()));
   }
   std::string_view path = target.substr(0, target.find('?'));

@@ -81,9 +81,9 @@ bool FitsOpenMetrics(Tables tables, const NameFilter& filter, Escaping escaping)
     const Type type = table.layout->type;
     const std::string base(BaseName(EscapeName(table.layout->name, NameKind::kMetric, escaping), type));
     const auto claim = [&](std::string_view suffix) { return names.insert(base + std::string(suffix)).second; };
-    const bool distribution = type == Type::kSummary || type == Type::kHistogram;
     if (!claim("") || (type != Type::kGauge && !claim("_created")) || (type == Type::kCounter && !claim("_total")) ||
-        (distribution && (!claim("_count") || !claim("_sum"))) || (type == Type::kHistogram && !claim("_bucket"))) {
+        (IsDistribution(type) && (!claim("_count") || !claim("_sum"))) ||
+        (type == Type::kHistogram && !claim("_bucket"))) {
       return false;
     }
   }

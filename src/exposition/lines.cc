@@ -86,8 +86,6 @@ class Speller {
   bool quoted_;
 };
 
-bool HasOneLineARow(Type type) { return type == Type::kCounter || type == Type::kGauge; }
-
 /// Most pieces are short, and a block of a fixed size is copied without a call. So both sides need this much to spare.
 constexpr std::size_t kBlock = 32;
 
@@ -129,7 +127,7 @@ Lines::Lines(const TableLayout& table, Format format)
   most_bytes_ = header_.size + kBlock;
   const Speller speller(table, escaping_);
   for (const Part part : {Part::kValue, Part::kBucket, Part::kCount, Part::kSum}) {
-    if ((part == Part::kValue) == HasOneLineARow(type_))
+    if ((part != Part::kValue) == IsDistribution(type_))
       names_[static_cast<std::size_t>(part)] = KeepWord(speller.Name(part));
   }
   Insert(table, table.rows, 0);
@@ -191,7 +189,7 @@ char* Lines::Write(char* const start, std::span<const double> values) const {
   for (std::size_t row = 0; row < label_sizes_.size(); ++row) {
     const std::string_view labels = rest.substr(0, label_sizes_[row]);
     rest.remove_prefix(labels.size());
-    if (HasOneLineARow(type_)) {
+    if (!IsDistribution(type_)) {
       line(Part::kValue, labels);
       continue;
     }

@@ -10,14 +10,6 @@
 namespace multiproc::expression {
 namespace {
 
-/// The histogram or summary that a sample's name may be part of. The part is `kValue` if there can be none.
-std::pair<std::string_view, Part> SplitSuffix(std::string_view sample) {
-  for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
-    if (sample.ends_with(Suffix(part))) return {sample.substr(0, sample.size() - Suffix(part).size()), part};
-  }
-  return {sample, Part::kValue};
-}
-
 void AddSeries(const Table& table, Part part, const Expression::Select& select, Vector& out) {
   if (table.layout == nullptr || (select.times && table.times.empty())) return;
   const TableLayout& layout = *table.layout;
@@ -143,6 +135,14 @@ std::vector<std::string_view> Expression::Families() const {
     if (const auto [family, part] = SplitSuffix(select->sample); part != Part::kValue) names.push_back(family);
   }
   return names;
+}
+
+bool Expression::Reads(std::string_view family, Type type) const {
+  return std::ranges::any_of(steps_, [&](const Step& step) {
+    const auto* select = std::get_if<Select>(&step);
+    return select != nullptr &&
+           (select->sample == family || (IsDistribution(type) && SplitSuffix(select->sample).first == family));
+  });
 }
 
 bool Expression::ReadsTimes() const {

@@ -125,7 +125,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   CheckUsage(observation, findings);
   for (const auto& [path, deleted] : refreshed.deleted) CheckDeletions(deleted, {}, path, findings);
   CheckModesAndRules(observation, findings);
-  const bool from_label = !observation.ranks.empty() && observation.ranks.front().from_label;
+  const bool from_label = merge::AreFromLabel(observation.ranks);
   for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);
   for (const merge::MergedRank& rank : observation.ranks) {
     CheckEngines(rank, overview.options->layout, findings);

@@ -78,9 +78,7 @@ void CheckExpectations(const snapshot::Snapshot& snapshot, const merge::MergedRa
     if (snapshot.shards.empty() || rank.plan->Find(metric) != nullptr) continue;
     const merge::RankFamily* trigger = when.empty() ? nullptr : rank.plan->Find(when);
     report.needs_values = report.needs_values || trigger != nullptr;
-    if (!when.empty() &&
-        (trigger == nullptr || !IsAboveZero(*snapshot.Find(std::string(trigger->metric_name()), trigger->type()))))
-      continue;
+    if (!when.empty() && (trigger == nullptr || !IsAboveZero(trigger->MetricIn(snapshot)))) continue;
     std::string seen = fmt::format("no shard in {} has {}", rank.origin, metric);
     if (!when.empty()) seen += fmt::format(", though {} is above 0", when);
     report.unmet_expectations.push_back(
@@ -102,7 +100,7 @@ void CheckReplicas(const merge::MergedRank& rank, DirectoryReport& report) {
       report.needs_values = true;
     return;
   }
-  for (const std::string& metric : rank.values->held_back) {
+  for (const auto& [metric, rows] : rank.values->held_back) {
     report.findings.push_back(
         {Code::kMetricInexact, metric,
          "a replica that has ended is ahead of the live ones, so it stands still until they pass it", metric,

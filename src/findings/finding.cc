@@ -68,7 +68,7 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kLimitNear, "limit_near", Severity::kWarning, false, "None yet. Past the limit, data is left out.",
      "Stop the growth, with drop_labels if the application cannot change, or raise the limit."},
     {Code::kWatchDegraded, "watch_degraded", Severity::kWarning, false,
-     "The numbers are right, but every scrape lists the directory and looks at every shard.",
+     "What is served is right, but every scrape lists the directory and looks at every shard.",
      "Raise fs.inotify.max_user_watches or fs.inotify.max_user_instances."},
     {Code::kDiskLow, "disk_low", Severity::kWarning, false,
      "None yet. On a full file system, writers crash with SIGBUS.",

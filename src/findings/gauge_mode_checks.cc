@@ -131,7 +131,7 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
   for (const auto& [born, shard, holding] : holders) {
     for (const std::uint32_t entry : holding->entries) {
       if (!policy.by_series.empty()) {
-        const rules::Policy own = policy.For(shard->entries.keys[entry]->labels());
+        const rules::Policy own = policy.For(shard->entries.labels(entry));
         if (own.within_rank || own.dropped()) continue;
       }
       Writers& writers = by_slot[shard->entries.slots[entry]];
@@ -164,7 +164,7 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
     if (mode.fold == Fold::kAll && policy.DropsWithWriters("pid")) mode.fold = Fold::kMax;
     if (mode.fold == Fold::kMostRecent || (mode.fold != Fold::kMin && (mode.live || !has_dead))) continue;
 
-    for (const auto& [slot, writers] : WritersBySlot(*snapshot.Find(family.name(), Type::kGauge), policy)) {
+    for (const auto& [slot, writers] : WritersBySlot(family.MetricIn(snapshot), policy)) {
       if (const auto suspicion = Suspect(writers, mode, family.name())) {
         findings.push_back(Describe(family.name(), written, *suspicion));
         break;

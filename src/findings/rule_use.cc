@@ -112,8 +112,8 @@ std::string Suggest(std::string_view wanted, std::span<const merge::MergedRank> 
   std::erase_if(words, [](char c) { return c == '*' || c == '?'; });
   std::vector<std::string> names = merge::SuggestFamilies(words, ranks);
   // It may be the name of a sample.
-  if (names.empty() && (words.ends_with("_bucket") || words.ends_with("_count") || words.ends_with("_sum")))
-    names = merge::SuggestFamilies(words.substr(0, words.rfind('_')), ranks);
+  if (const auto [family, part] = SplitSuffix(words); names.empty() && part != Part::kValue)
+    names = merge::SuggestFamilies(family, ranks);
   return names.empty() ? "" : fmt::format("; did you mean {}?", names.front());
 }
 
@@ -158,7 +158,7 @@ RuleUses FindRuleUses(const snapshot::Snapshot& snapshot, const merge::RankPlan&
     RuleUse& use = uses.emplace_back();
     for (const merge::RankFamily& family : plan.families) {
       if (!GlobMatches(rule.match, family.name())) continue;
-      use.Add(RuleOnFamily(rule, family, *snapshot.Find(std::string(family.metric_name()), family.type())).Judge());
+      use.Add(RuleOnFamily(rule, family, family.MetricIn(snapshot)).Judge());
       if (use.is_in_full_use()) break;
     }
   }

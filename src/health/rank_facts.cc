@@ -13,7 +13,9 @@ namespace {
 using snapshot::Shard;
 using snapshot::Snapshot;
 
-/// `rank` is one of the snapshot's, or nothing for all of it.
+/// Which of the snapshot's ranks it is, or nothing if it is all of the snapshot.
+RankId LabelledId(const merge::MergedRank& rank) { return rank.from_label ? rank.id : std::nullopt; }
+
 void ExamineEngines(const Snapshot& snapshot, RankId rank, const snapshot::Metric& marker, RankFacts& facts) {
   constexpr std::size_t kDeadNamed = 3;
   std::set<std::string_view> living;
@@ -86,15 +88,14 @@ void ExamineWriters(const Snapshot& snapshot, RankId rank, RankFacts& facts) {
 }
 
 /// A gauge that keeps the values of dead writers can show for ever the work that they died with.
-std::string FindLeftovers(const Snapshot& snapshot, const merge::RankFamily& gauge) {
+std::string FindLeftovers(const Snapshot& snapshot, RankId rank, const merge::RankFamily& gauge) {
   if (!gauge.is_gauge() || gauge.policy.by_engine()) return "";
   const auto may_be_left = [&](const auto& holder) {
     const Liveness liveness = holder.first->liveness;
     const bool counts = liveness == Liveness::kUnknown || (liveness == Liveness::kDead && !gauge.mode.in_force.live);
-    return counts && HasSet(*holder.first, holder.second);
+    return counts && HasSet(*holder.first, holder.second, snapshot.rank_label, rank);
   };
-  const snapshot::Metric* metric = snapshot.Find(gauge.name(), Type::kGauge);
-  if (metric == nullptr || std::ranges::none_of(metric->holders, may_be_left)) return "";
+  if (std::ranges::none_of(gauge.MetricIn(snapshot).holders, may_be_left)) return "";
   return gauge.name() + " may hold the values of dead writers";
 }
 
@@ -106,7 +107,7 @@ void ExamineSignals(const Snapshot& snapshot, const merge::MergedRank& rank, con
     if (ValueOf(signals, name).value_or(0) <= 0) continue;
     for (const std::string_view metric : settings.signals.find(name)->second.Families()) {
       const merge::RankFamily* family = rank.plan->Find(metric);
-      if (family != nullptr && facts.doubt.empty()) facts.doubt = FindLeftovers(snapshot, *family);
+      if (family != nullptr && facts.doubt.empty()) facts.doubt = FindLeftovers(snapshot, LabelledId(rank), *family);
     }
   }
   if (rank.values && !rank.values->held_back.empty()) facts.doubt = "a dead replica may hide its progress";
@@ -120,7 +121,7 @@ RankFacts Examine(const Snapshot& snapshot, const merge::MergedRank& rank, const
   RankFacts facts{.shards = rank.shards, .engines = rank.plan->engines, .history = snapshot.engine_history};
   facts.history.disproved = {};
   const snapshot::Metric* marker = snapshot.Find(rank.plan->rules->engine_marker, Type::kGauge);
-  const RankId labelled = rank.from_label ? rank.id : std::nullopt;
+  const RankId labelled = LabelledId(rank);
   if (labelled) KeepOwnHistory(snapshot.ranks.at(*labelled), facts.history);
   const bool is_loading =
       rank.plan->Find(rank.plan->rules->startup_metric) != nullptr && !HasSignals(settings.signals, *rank.plan);

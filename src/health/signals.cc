@@ -18,7 +18,7 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
   std::vector<double> cumulative;
   const expression::Vector series = expression.Evaluate([&](std::string_view wanted) -> Table {
     const merge::RankFamily* family = rank.plan->Find(wanted);
-    if (family == nullptr) return {};
+    if (family == nullptr || !expression.Reads(wanted, family->type())) return {};
     if (family->overflow || family->policy.dropped()) {
       signal.fault =
           fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
@@ -27,7 +27,7 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
     const Table table = rank.TableOf(*family);
     if (family->type() != Type::kHistogram) return table;
     cumulative.assign(table.values.begin(), table.values.end());
-    for (const Row& row : family->layout->rows) Accumulate(row, cumulative);
+    Accumulate(*family->layout, cumulative);
     return {family->layout.get(), cumulative};
   });
   if (signal.fault.empty() && series.size() > 1 && !IsAmount(name))
@@ -44,7 +44,10 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
 }
 
 bool ReadsAnything(const expression::Expression& expression, const merge::RankPlan& plan) {
-  return std::ranges::any_of(expression.Families(), [&](std::string_view name) { return plan.Find(name) != nullptr; });
+  return std::ranges::any_of(expression.Families(), [&](std::string_view name) {
+    const merge::RankFamily* family = plan.Find(name);
+    return family != nullptr && expression.Reads(name, family->type());
+  });
 }
 
 /// A misspelt metric looks like one that has not been used yet, until the other side of the account moves.

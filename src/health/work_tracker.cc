@@ -9,7 +9,8 @@
 namespace multiproc::health {
 namespace {
 
-/// A longer gap between two looks means that we were suspended, and the server perhaps with us.
+/// A gap between two looks counts for at most `stall_after` over this, since we may have been suspended, and the server
+/// with us.
 constexpr int kLeastLooksToStall = 5;
 
 /// In words. Empty if there is none.

@@ -28,7 +28,7 @@ constexpr auto kAwait = asio::as_tuple(asio::use_awaitable);
 constexpr auto kIdleTimeout = 10min;
 constexpr auto kAnswerTimeout = 10min;
 
-/// Awaits the value that `start` will have passed, from any thread, to the callback that it is given.
+/// Calls `start` with a callback, and awaits the value that any thread passes to that callback.
 template <typename T, typename Start>
 awaitable<T> Callback(asio::any_io_executor executor, Start& start) {
   return asio::async_initiate<const asio::use_awaitable_t<>&, void(T)>(

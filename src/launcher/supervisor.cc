@@ -40,6 +40,7 @@ void Detach(std::initializer_list<int> kept) {
   ::sigfillset(&all);
   ::sigprocmask(SIG_BLOCK, &all, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGIO, SIG_IGN);  // `ProbeLease` does this only once, and `RunDirectory` may have undone it.
   ::setsid();
   const int last = std::max(kept);
   for (int fd = 0; fd <= last; ++fd) {

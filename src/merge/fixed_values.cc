@@ -24,7 +24,7 @@ void FixedValues::Add(const snapshot::Shard& shard, const snapshot::Holding& hol
   for (std::size_t i = 0; i < holding.entries.size(); ++i) {
     if (!shadowed.empty() && shadowed[i]) continue;
     const std::uint32_t entry = holding.entries[i];
-    const auto [place, is_new] = places_.try_emplace(&shard.entries.keys[entry]->labels(), series_.size());
+    const auto [place, is_new] = places_.try_emplace(&shard.entries.labels(entry), series_.size());
     if (is_new) series_.push_back({&shard, entry, Folding(fold_)});
     series_[place->second].folding.Add(shard.entries.values[entry], shard.entries.timestamp(entry));
   }

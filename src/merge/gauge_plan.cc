@@ -58,10 +58,6 @@ std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treat
   return holders;
 }
 
-const Labels& StoredLabels(const snapshot::Shard& shard, std::uint32_t entry) {
-  return shard.entries.keys[entry]->labels();
-}
-
 /// The times that live writers have stored for another gauge.
 class BorrowedTimes {
  public:
@@ -76,7 +72,7 @@ class BorrowedTimes {
       snapshot_.ForEachHolderNotDead(clock,
                                      [&, &into = times->second](const snapshot::Shard& lender, const auto& holding) {
                                        for (const std::uint32_t entry : holding.entries)
-                                         into[{lender.name.id, StoredLabels(lender, entry)}] = {&lender, entry};
+                                         into[{lender.name.id, lender.entries.labels(entry)}] = {&lender, entry};
                                      });
     }
     const auto found = times->second.find({shard.name.id, labels});
@@ -95,7 +91,7 @@ class RowAdder {
   explicit RowAdder(const GaugeSource& source) : row_labels_(source.metric, source.policy) {}
 
   Labels LabelsOf(const snapshot::Shard& shard, std::uint32_t entry, const Treatment& treatment) const {
-    return row_labels_.Of(StoredLabels(shard, entry), treatment.keeps_writers_apart ? &shard.name.id : nullptr);
+    return row_labels_.Of(shard.entries.labels(entry), treatment.keeps_writers_apart ? &shard.name.id : nullptr);
   }
 
   std::uint32_t Add(const snapshot::Shard& shard, std::uint32_t entry, const Treatment& treatment) {
@@ -130,7 +126,7 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
   auto addition = additions.begin();
   for (const Holder& holder : holders) {
     for (const std::uint32_t entry : holder.holding->entries) {
-      const Labels& labels = StoredLabels(*holder.shard, entry);
+      const Labels& labels = holder.shard->entries.labels(entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(labels));
       const Treatment& treatment = treatments.all()[place];
       if (!MakesRow(RoleOf(*holder.shard, treatment, engines), treatment)) continue;
@@ -151,7 +147,7 @@ std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatm
   std::vector<std::uint32_t> additions;
   for (const auto& [shard, holding, engine] : holders) {
     for (const std::uint32_t entry : holding->entries) {
-      const Treatment& treatment = treatments.all()[treatments.PlaceOf(StoredLabels(*shard, entry))];
+      const Treatment& treatment = treatments.all()[treatments.PlaceOf(shard->entries.labels(entry))];
       if (MakesRow(RoleOf(*shard, treatment, engines), treatment))
         additions.push_back(rows.Add(*shard, entry, treatment));
     }
@@ -190,7 +186,7 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
     const std::vector<bool> shadowed = FindShadowed(shard->entries, holding->entries);
     for (std::size_t i = 0; i < holding->entries.size(); ++i) {
       const std::uint32_t entry = holding->entries[i];
-      const Labels& stored = StoredLabels(*shard, entry);
+      const Labels& stored = shard->entries.labels(entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(stored));
       const Treatment& treatment = treatments_[place];
       Input input{shard, entry, RoleOf(*shard, treatment, source.engines), entry, shard};

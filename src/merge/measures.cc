@@ -22,7 +22,7 @@ double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure, std
   const bool drops_some = !policy.dropped() && !policy.by_series.empty();
   ExactSum sum;
   measure.ForEachHeld(snapshot, [&](const snapshot::Shard& shard, std::uint32_t entry) {
-    const Labels& labels = shard.entries.keys[entry]->labels();
+    const Labels& labels = shard.entries.labels(entry);
     if ((!labelled || snapshot.rank_label.RankOf(labels) == *labelled) && !(drops_some && policy.For(labels).dropped()))
       sum.Add(shard.entries.values[entry]);
   });
@@ -35,13 +35,10 @@ Measure FindMeasure(const RankPlan& plan, const std::string& name) {
   if (const RankFamily* family = plan.Find(name)) return {family};
   const RankFamily* counter = plan.Find(ExposedName(name, Type::kCounter));
   if (counter != nullptr && !counter->is_gauge()) return {counter};
-  for (const Part part : {Part::kCount, Part::kSum}) {
-    if (!name.ends_with(Suffix(part))) continue;
-    const RankFamily* family = plan.Find(name.substr(0, name.rfind('_')));
-    if (family != nullptr && !family->is_gauge() && family->type() != Type::kCounter)
-      return {.family = family, .by_sum = part == Part::kSum};
-  }
-  return {};
+  const auto [stem, part] = SplitSuffix(name);
+  const RankFamily* family = part != Part::kBucket ? plan.Find(stem) : nullptr;
+  if (family == nullptr || !IsDistribution(family->type())) return {};
+  return {.family = family, .by_sum = part == Part::kSum};
 }
 
 Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) {
@@ -50,7 +47,7 @@ Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) 
     for (const std::string& name : across.weighted_by) {
       Measure measure = FindMeasure(plan, name);
       if (measure.family == nullptr || measure.family->overflow) continue;
-      measure.metric = snapshot.Find(std::string(measure.family->metric_name()), measure.family->type());
+      measure.metric = &measure.family->MetricIn(snapshot);
       measures.emplace(name, measure);
     }
   };

@@ -249,7 +249,9 @@ void RankMerger::EvaluateFamily(const Snapshot& snapshot, const Recipe& recipe, 
   const std::span merged = recipe.replicas ? std::span(replicas) : own;
   if (recipe.totals) {
     recipe.totals->Evaluate(*snapshot.totals, merged);
-    if (recipe.replicas && recipe.replicas->EvaluateTotals(merged, own)) values.held_back.push_back(family.name());
+    if (!recipe.replicas) return;
+    std::vector<Labels> held_back = recipe.replicas->EvaluateTotals(merged, own);
+    if (!held_back.empty()) values.held_back[family.name()] = std::move(held_back);
     return;
   }
   recipe.gauge->Evaluate(moment, merged.first(all.cells), merged.subspan(all.cells));
@@ -269,9 +271,7 @@ Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, co
 
   const auto stored = std::span(values_->cells).subspan(family.first, layout.cells);
   std::vector<double> values(stored.begin(), stored.end());
-  if (layout.type == Type::kHistogram) {
-    for (const Row& row : layout.rows) Accumulate(row, values);
-  }
+  Accumulate(layout, values);
   const LargestCells largest = FindLargest({&layout, values}, of_writers, limit);
   std::optional<Labels> looked_up;
   const Row* served = nullptr;

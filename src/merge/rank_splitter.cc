@@ -29,7 +29,7 @@ std::set<RankId> RanksWithoutRows(const Snapshot& snapshot, const RankFamily& fa
     ranks.insert(std::nullopt);
     for (const auto& [rank, shards] : snapshot.ranks) ranks.insert(rank);
   } else if (family.is_gauge()) {
-    for (const auto& [labels, cells] : snapshot.Find(family.name(), Type::kGauge)->label_sets)
+    for (const auto& [labels, cells] : family.MetricIn(snapshot).label_sets)
       ranks.insert(snapshot.rank_label.RankOf(labels));
   }
   return ranks;
@@ -140,7 +140,12 @@ void RankSplitter::SetEngines(const Snapshot& snapshot, Engines engines, Part& p
 }
 
 void RankSplitter::Evaluate(const Snapshot& snapshot, const MergedRank& whole, RankId rank, Part& part) {
-  const auto values = std::make_shared<RankValues>(RankValues{.held_back = whole.values->held_back});
+  const auto values = std::make_shared<RankValues>();
+  for (const auto& [family, rows] : whole.values->held_back) {
+    for (const Labels& row : rows) {
+      if (snapshot.rank_label.RankOf(row) == rank) values->held_back[family].push_back(row);
+    }
+  }
   values->cells.reserve(part.plan->value_count);
   for (const auto& [family, slice] : part.sources) {
     const Table table = whole.TableOf(*family);

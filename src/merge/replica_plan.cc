@@ -75,8 +75,8 @@ void ReplicaPlan::EvaluateGauge(Table all, std::span<double> values, std::span<d
   }
 }
 
-bool ReplicaPlan::EvaluateTotals(std::span<const double> all, std::span<double> values) const {
-  bool hides_live_counts = false;
+std::vector<Labels> ReplicaPlan::EvaluateTotals(std::span<const double> all, std::span<double> values) const {
+  std::vector<Labels> held_back;
   std::vector<double> own;
   std::vector<std::uint32_t> matches;
   for (std::size_t i = 0; i < groups_.size(); ++i) {
@@ -97,11 +97,11 @@ bool ReplicaPlan::EvaluateTotals(std::span<const double> all, std::span<double> 
         highest[cell] = is_first ? own[cell] : std::fmax(highest[cell], own[cell]);
       if (replica.live) live_count = std::fmax(live_count.value_or(own[buckets]), own[buckets]);
     }
-    hides_live_counts = hides_live_counts || (live_count && *live_count < highest[buckets]);
+    if (live_count && *live_count < highest[buckets]) held_back.push_back(row.labels);
     if (buckets > 0)
       std::adjacent_difference(highest.begin(), highest.begin() + std::ssize(row.bounds) + 1, highest.begin());
   }
-  return hides_live_counts;
+  return held_back;
 }
 
 std::optional<std::size_t> ReplicaPlan::GroupOf(const Labels& labels) const {

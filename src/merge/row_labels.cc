@@ -7,6 +7,7 @@
 namespace multiproc::merge {
 namespace {
 
+/// The label that we add ourselves: `pid` to a gauge, and `le` to a histogram.
 std::span<const std::string> ReservedIn(Type type) {
   static const std::array<std::string, 4> by_type = {"", "pid", "", "le"};
   return {&by_type[static_cast<std::size_t>(type)], 1};

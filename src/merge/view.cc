@@ -41,7 +41,7 @@ Tables View::Merge(std::span<const MergedRank> ranks, const ViewOptions& options
 void View::PlanFamilies() {
   Labelling labelling;
   if (selector_.kind != Selector::Kind::kSingle) {
-    labelling.restores_label = !options_.label_of_ranks.empty() && !ranks_.empty() && ranks_.front().from_label;
+    labelling.restores_label = !options_.label_of_ranks.empty() && AreFromLabel(ranks_);
     if (!ranks_.empty() && ranks_.back().id)
       labelling.rank_label = labelling.restores_label ? options_.label_of_ranks : options_.rank_label;
     labelling.constants = options_.constants;

@@ -184,9 +184,7 @@ void ViewFamily::EvaluateTotals() {
     std::ranges::fill(values, 0);
     each_cell([&](std::uint32_t cell, double value) { values[cell] += value; });
   }
-  if (layout_->type == Type::kHistogram) {
-    for (const Row& row : layout_->rows) Accumulate(row, values);
-  }
+  Accumulate(*layout_, values);
   for (std::size_t i = 0; i < values.size(); ++i) {
     // No bit pattern on disk may pass for kAbsent.
     served_[i] = values[i] = std::isnan(values[i]) ? NAN : Steadied(values[i], served_[i]);

@@ -11,7 +11,7 @@ LargestCells FindLargest(const Table& table, const CellFilter& wants, std::size_
     double size;
     LargestCells::Cell cell;
 
-    /// The first to go is the greatest.
+    /// Reversed, so that the top of the queue, which is dropped first, is the smallest.
     bool operator<(const Candidate& other) const {
       return size != other.size ? size > other.size : cell.place() < other.cell.place();
     }

@@ -12,7 +12,6 @@ constexpr std::array<std::string_view, 4> kTypes = {"counter", "gauge", "summary
 constexpr std::array<std::string_view, 5> kFolds = {"all", "min", "max", "sum", "mostrecent"};
 constexpr std::array<std::string_view, 4> kSuffixes = {"", "_bucket", "_count", "_sum"};
 constexpr std::string_view kLive = "live";
-constexpr std::string_view kTotal = "_total";
 
 }  // namespace
 
@@ -45,11 +44,18 @@ std::string_view BaseName(std::string_view exposed_name, Type type) {
 
 std::string_view Suffix(Part part) { return kSuffixes[static_cast<std::size_t>(part)]; }
 
+std::pair<std::string_view, Part> SplitSuffix(std::string_view sample) {
+  for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
+    if (sample.ends_with(Suffix(part))) return {sample.substr(0, sample.size() - Suffix(part).size()), part};
+  }
+  return {sample, Part::kValue};
+}
+
 std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type) {
   const std::string name = Underscored(exposed_name, NameKind::kMetric);
   std::vector names = {name};
   if (type == Type::kHistogram) names.push_back(name + "_bucket");
-  if (type == Type::kHistogram || type == Type::kSummary) names.insert(names.end(), {name + "_count", name + "_sum"});
+  if (IsDistribution(type)) names.insert(names.end(), {name + "_count", name + "_sum"});
   return names;
 }
 

@@ -7,10 +7,8 @@ namespace multiproc {
 NameSet::NameSet(std::span<const std::string> names) {
   for (const std::string_view name : names) {
     by_family_[name].whole = true;
-    for (const Part part : {Part::kBucket, Part::kCount, Part::kSum}) {
-      if (name.ends_with(Suffix(part)))
-        by_family_[name.substr(0, name.size() - Suffix(part).size())].samples.set(static_cast<std::size_t>(part));
-    }
+    if (const auto [family, part] = SplitSuffix(name); part != Part::kValue)
+      by_family_[family].samples.set(static_cast<std::size_t>(part));
   }
 }
 
@@ -21,7 +19,7 @@ Parts NameSet::PartsSpelt(std::string_view family, Type type) const {
   };
   const Asked asked = find(family);
   if (asked.whole || (type == Type::kCounter && find(BaseName(family, type)).whole)) return Parts().set();
-  return type == Type::kSummary || type == Type::kHistogram ? asked.samples : Parts();
+  return IsDistribution(type) ? asked.samples : Parts();
 }
 
 Parts NameSet::PartsOf(std::string_view exposed_name, Type type) const {

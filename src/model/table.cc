@@ -32,7 +32,7 @@ Row Unite(std::span<Row> twins, Type type) {
 }  // namespace
 
 std::uint32_t TableLayout::CellCount(const Row& row) const {
-  return type == Type::kCounter || type == Type::kGauge ? 1 : static_cast<std::uint32_t>(row.bounds.size()) + 2;
+  return IsDistribution(type) ? static_cast<std::uint32_t>(row.bounds.size()) + 2 : 1;
 }
 
 std::uint32_t TableLayout::CellOf(const Row& row, Part part, double bound) const {
@@ -68,6 +68,11 @@ void Accumulate(const Row& row, std::span<double> values) {
   values[row.first + row.bounds.size()] = count;
 }
 
+void Accumulate(const TableLayout& table, std::span<double> values) {
+  if (table.type != Type::kHistogram) return;
+  for (const Row& row : table.rows) Accumulate(row, values);
+}
+
 bool Collide(const TableLayout& a, const TableLayout& b) {
   const auto names = ClaimedNames(a.name, a.type);
   const auto others = ClaimedNames(b.name, b.type);
@@ -80,6 +85,7 @@ SharedLayout WithHelp(const SharedLayout& layout, std::string_view help) {
   changed->help = help;
   changed->serial = NextSerial();
   changed->grown_from = 0;
+  changed->new_rows.clear();
   return changed;
 }
 
@@ -124,7 +130,8 @@ TableBuilder::Built TableBuilder::Build(TableLayout layout, const SharedLayout& 
   }
   rows.resize(count);
   if (count < rows.capacity() / 2) rows.shrink_to_fit();
-  if (previous && previous->name == layout.name && previous->help == layout.help && previous->rows == rows)
+  if (previous && previous->name == layout.name && previous->type == layout.type && previous->help == layout.help &&
+      previous->rows == rows)
     return {previous, std::move(row_of)};
   return {std::make_shared<const TableLayout>(std::move(layout)), std::move(row_of)};
 }

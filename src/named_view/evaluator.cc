@@ -67,7 +67,6 @@ Result<Tables> Evaluator::Evaluate(const Definition& definition, const Input& in
     TableBuilder builder(series.size());
     for (const expression::Series& one : series) builder.Add(one.labels.With(*own));
     Kept& kept = kept_[name];
-    if (kept.layout && kept.layout->type != output.type) kept = {};
     const TableBuilder::Built built = builder.Build({name, output.type, output.help}, kept.layout);
     if (built.layout->rows.size() < series.size())
       return Error{"the view's labels make two series of " + name + " alike"};

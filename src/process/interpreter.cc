@@ -48,8 +48,7 @@ std::optional<Interpreter> FindInterpreter(const Identity& process, bool has_sha
   const auto owner = Stat(ProcPath(process.pid));
   const auto environment = ReadFile(ProcPath(process.pid) + "/environ", std::size_t{8} << 20);
   if (!owner || !environment) return std::nullopt;
-  const auto arguments = ReadFile(ProcPath(process.pid) + "/cmdline");
-  const std::string path = DirectoryIn((arguments ? *arguments : "") + '\0' + *environment);
+  const std::string path = DirectoryIn(ReadArguments(process.pid) + '\0' + *environment);
   Interpreter interpreter{.process = process,
                           .owner = owner->owner,
                           .names_directory = !path.empty(),

@@ -47,9 +47,14 @@ Result<TaskStatus> ReadTask(const std::string& directory) {
                     .threads = field(20),
                     .start_ticks = field(22),
                     .virtual_bytes = field(23),
-                    .resident_pages = field(24),
+                    .resident_bytes = field(24) * ::sysconf(_SC_PAGESIZE),
                     .stack_start = field(28),
                     .command_hash = std::hash<std::string_view>()(name) + (field(49) - field(48))};
+}
+
+std::string ReadArguments(pid_t pid) {
+  auto arguments = ReadFile(ProcPath(pid) + "/cmdline", std::size_t{8} << 20);
+  return arguments ? std::move(*arguments) : "";
 }
 
 std::vector<pid_t> ListIds(const std::string& directory) {

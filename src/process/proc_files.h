@@ -23,7 +23,7 @@ struct TaskStatus {
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t virtual_bytes = 0;
-  std::uint64_t resident_pages = 0;
+  std::uint64_t resident_bytes = 0;
   std::uint64_t stack_start = 0;
   std::size_t command_hash = 0;  ///< Of its name and the length of its arguments.
 
@@ -50,6 +50,8 @@ struct MappedShard {
 std::string ProcPath(pid_t pid);
 /// `directory` is such as `/proc/17` or `/proc/17/task/18`.
 Result<TaskStatus> ReadTask(const std::string& directory);
+/// Its arguments, each ended by a NUL. Empty if they cannot be read.
+std::string ReadArguments(pid_t pid);
 /// The numeric entries of a directory under /proc.
 std::vector<pid_t> ListIds(const std::string& directory);
 /// Its pid in each namespace from ours inward.

@@ -92,8 +92,7 @@ std::vector<pid_t> AncestorsOf(pid_t pid) {
 }
 
 std::string CommandLineOf(pid_t pid) {
-  const auto arguments = ReadFile(ProcPath(pid) + "/cmdline", std::size_t{8} << 20);
-  std::string line = arguments ? *arguments : "";
+  std::string line = ReadArguments(pid);
   std::ranges::replace(line, '\0', ' ');
   return std::string(Trim(line));
 }
@@ -147,7 +146,7 @@ Usage OwnUsage() {
               .open_descriptors = ListIds("/proc/self/fd").size(),
               .descriptor_limit = DescriptorLimit()};
   if (const auto task = ReadTask("/proc/self")) {
-    usage.resident_bytes = task->resident_pages * ::sysconf(_SC_PAGESIZE);
+    usage.resident_bytes = task->resident_bytes;
     usage.virtual_bytes = task->virtual_bytes;
   }
   return usage;

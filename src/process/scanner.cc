@@ -80,7 +80,7 @@ void Scanner::Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now) {
   wake_.notify_all();
 }
 
-void Scanner::Survey(std::unique_lock<std::mutex>& lock) {
+void Scanner::ScanHoldersNow(std::unique_lock<std::mutex>& lock) {
   wanted_ = Haste::kUnwanted;
   lock.unlock();
   const auto start = Clock::now();
@@ -96,7 +96,7 @@ void Scanner::Run(const std::stop_token& stop) {
     const Clock::time_point due = Due();
     if (wake_.wait_until(lock, stop, due, [&] { return Due() != due; })) continue;
     if (stop.stop_requested()) return;
-    wanted_ == Haste::kAtLeisure ? Survey(lock) : Scan(lock, Clock::now());
+    wanted_ == Haste::kAtLeisure ? ScanHoldersNow(lock) : Scan(lock, Clock::now());
   }
 }
 

@@ -28,7 +28,7 @@ Tasks ReadTasks() {
     tasks[pid] = {.process = status->IdentityOf(pid),
                   .parent = status->parent,
                   .usage = {.cpu_seconds = seconds(status->cpu_ticks),
-                            .resident_bytes = status->resident_pages * ::sysconf(_SC_PAGESIZE),
+                            .resident_bytes = status->resident_bytes,
                             .virtual_bytes = status->virtual_bytes},
                   .start_time = BootTime() + seconds(status->start_ticks),
                   .reaped_cpu_seconds = seconds(status->reaped_cpu_ticks)};

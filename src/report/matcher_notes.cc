@@ -1,6 +1,7 @@
 #include "matcher_notes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include <fmt/format.h>
@@ -17,6 +18,11 @@ constexpr std::size_t kMostValues = 8;
 /// Each label's name as Prometheus stores it, with its first values: one more than are shown, if there are more.
 using LabelValues = std::map<std::string, std::vector<std::string>, std::less<>>;
 
+/// Numbers come first, by their size.
+std::pair<double, std::string_view> OrderOf(std::string_view value) {
+  return {std::fmin(exposition::ParseValue(value).value_or(HUGE_VAL), HUGE_VAL), value};
+}
+
 LabelValues FindLabels(const merge::ViewFamily* family) {
   LabelValues labels;
   if (family == nullptr) return labels;
@@ -25,7 +31,9 @@ LabelValues FindLabels(const merge::ViewFamily* family) {
     auto known = labels.find(name);
     if (known == labels.end()) known = labels.try_emplace(std::string(name)).first;
     std::vector<std::string>& values = known->second;
-    if (values.size() <= kMostValues && std::ranges::count(values, value) == 0) values.emplace_back(value);
+    if (std::ranges::count(values, value) > 0) return;
+    values.emplace(std::ranges::lower_bound(values, OrderOf(value), {}, OrderOf), value);
+    values.resize(std::min(values.size(), kMostValues + 1));
   };
   for (const Row& row : rows) {
     for (const Label label : row.identity) note(label.name, label.value);

@@ -53,7 +53,7 @@ json::array DescribeInputs(std::vector<TracedInput>& inputs, const merge::Engine
 json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
                            const snapshot::Snapshot& snapshot) {
   const merge::Engines& engines = rank.plan->engines;
-  const auto& holders = snapshot.Find(std::string(family.metric_name()), family.type())->holders;
+  const auto& holders = family.MetricIn(snapshot).holders;
   const auto is_own = [&](const auto& holder) {
     return !rank.from_label || !rank.id || snapshot.ranks.at(*rank.id).contains(holder.first);
   };

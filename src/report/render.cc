@@ -138,14 +138,12 @@ void RenderFamily(const json::value& family, Terminal& out) {
   out.Line(
       {{Field(family, "name"), Style::kBold}, "  ", Field(family, "type"), "  ", {Field(family, "help"), Style::kDim}});
   std::vector<Spans> rules;
-  for (const json::value& rule : List(family, "rules")) {
-    rules.push_back({Field(rule, "key") + ": " + Field(rule, "value"),
-                     {fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim}});
-  }
-  for (const json::value& rule : List(family, "idle_rules")) {
-    rules.push_back({"no effect on it",
-                     {fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim}});
-  }
+  const auto cite = [](const json::value& rule) {
+    return Span(fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim);
+  };
+  for (const json::value& rule : List(family, "rules"))
+    rules.push_back({Field(rule, "key") + ": " + Field(rule, "value"), cite(rule)});
+  for (const json::value& rule : List(family, "idle_rules")) rules.push_back({"no effect on it", cite(rule)});
   if (rules.empty()) rules.push_back({{"no rule matches it", Style::kDim}});
   out.Table(rules, 2);
   if (const json::array& labels = List(family, "labels"); !labels.empty())

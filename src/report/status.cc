@@ -84,8 +84,7 @@ json::object DescribeLayout(const service::Reading& reading) {
   for (const Label& label : config.labels) labels[label.name] = label.value;
   return {{"rank_dir", Text(RankDirInUse(reading))},
           {"label", service::RankLabelOf(reading)},
-          {"ranks_from_label",
-           OptionalText(!reading.ranks.empty() && reading.ranks.front().from_label ? config.ranks_from_label : "")},
+          {"ranks_from_label", OptionalText(merge::AreFromLabel(reading.ranks) ? config.ranks_from_label : "")},
           {"expected_ranks", std::move(expected)},
           {"expected_engines", config.layout.engines > 0 ? json::value(config.layout.engines) : json::value()},
           {"labels", std::move(labels)},

@@ -8,8 +8,6 @@
 namespace multiproc::rules {
 namespace {
 
-constexpr std::array<std::string_view, 6> kMethods = {"sum", "min", "max", "mean", "per_rank", "omit"};
-
 void Apply(const Rule& rule, Policy& policy) {
   const auto take_first = [&rule]<typename T>(Setting<T>& setting, const std::optional<T>& value) {
     if (!setting && value) setting = {&*value, &rule};

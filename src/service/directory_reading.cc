@@ -53,7 +53,7 @@ bool HasUnrankedEngine(const snapshot::Snapshot& snapshot, const std::string& ma
   bool found = false;
   snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
     found = found || std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
-              const Labels& labels = shard.entries.keys[entry]->labels();
+              const Labels& labels = shard.entries.labels(entry);
               return snapshot.rank_label.ValueIn(labels).empty() && shard.HasSet(entry);
             });
   });

@@ -60,17 +60,21 @@ Status CheckInputs(const named_view::Definition& definition, const merge::View& 
   const std::vector<std::string_view> names = definition.Families();
   bool has_any = names.empty() || (reading.usage && std::ranges::any_of(names, UsageTables::Has));
   for (const std::string_view name : names) {
-    if (std::ranges::count(view.exclusions(), name, &merge::Exclusion::name) > 0)
+    const auto is_read = [&](const merge::Exclusion& one) {
+      return one.name == name && definition.Reads(name, one.type);
+    };
+    if (std::ranges::any_of(view.exclusions(), is_read))
       return Error{fmt::format("it reads {}, which is over a limit or in a conflict", name)};
     for (const merge::MergedRank& rank : reading.ranks) {
       const merge::RankFamily* family = rank.plan->Find(name);
-      if (family != nullptr && family->policy.dropped())
-        return Error{fmt::format("it reads {}, which a rule drops", name)};
       if (family == nullptr) continue;
+      const auto is_read_here = [&] { return definition.Reads(name, family->type()); };
+      if (family->policy.dropped() && is_read_here())
+        return Error{fmt::format("it reads {}, which a rule drops", name)};
       const auto& across = family->policy.across_ranks;
-      if (is_service && across && across->method == rules::Across::Method::kOmit)
+      if (is_service && across && across->method == rules::Across::Method::kOmit && is_read_here())
         return Error{fmt::format("it reads {}, which a rule omits from the combined view", name)};
-      has_any = true;
+      has_any = has_any || is_read_here();
     }
   }
   if (has_any) return {};

@@ -193,7 +193,7 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
       out_of_memory = true;
     }
   };
-  // Such a rank may be in the root.
+  // A rank from a label is in the root, and picking a profile takes every directory.
   store::Store::Request widened = request;
   if (!config->ranks_from_label.empty() || (config->profile_is_picked && config->profile == "none"))
     widened.only.reset();

@@ -46,6 +46,7 @@ process::UsageByRank GroupsOf(const process::UsageByRank& usage, const merge::Se
 bool UsageTables::Has(std::string_view name) { return std::ranges::count(kMeasurements, name, &Measurement::name) > 0; }
 
 void UsageTables::Build(const merge::Selector& selector) {
+  static_assert(kMeasurements.size() == std::tuple_size_v<decltype(kept_)>);
   const auto& [usage, rank_label, constants] = input_;
   const process::UsageByRank groups = GroupsOf(*usage, selector);
   for (std::size_t i = 0; i < kept_.size(); ++i) {
@@ -75,6 +76,7 @@ Tables UsageTables::AddTo(Tables tables, const std::shared_ptr<const process::Us
     Build(selector);
   }
   const auto name_of = [](const Table& table) -> std::string_view { return table.layout->name; };
+  // The backtick follows `_` in ASCII, so these are the names that start with `process_`.
   const Tables rivals(std::ranges::lower_bound(tables, "process_", {}, name_of),
                       std::ranges::lower_bound(tables, "process`", {}, name_of));
   all_.assign(tables.begin(), tables.end());

@@ -52,7 +52,7 @@ class Scanner {
     while (rest_.starts_with(' ')) rest_.remove_prefix(1);
   }
 
-  /// The text up to the next that does not stand for itself.
+  /// Takes the text up to the next quote, backslash or byte that is not ASCII.
   std::string_view TakePlain() {
     const auto* special =
         std::ranges::find_if(rest_, [](unsigned char c) { return c == '"' || c == '\\' || c > 0x7F; });

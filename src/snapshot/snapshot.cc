@@ -31,9 +31,8 @@ bool Snapshot::HoldsOnlyZeros() const {
 std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names) {
   std::set<std::string> stems = names;
   for (const std::string& name : names) {
-    for (const std::string_view suffix : {"_total", "_bucket", "_count", "_sum"}) {
-      if (name.ends_with(suffix)) stems.insert(name.substr(0, name.size() - suffix.size()));
-    }
+    stems.emplace(SplitSuffix(name).first);
+    if (name.ends_with(kTotal)) stems.emplace(BaseName(name, Type::kCounter));
   }
   std::vector<const Metric*> found;
   for (const std::string& stem : stems) {

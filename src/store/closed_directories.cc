@@ -6,7 +6,7 @@
 
 namespace multiproc::store {
 
-/// It needs what `Rearrange` does, as does `HandOver`.
+/// Like `HandOver`, it needs `tree_mutex_`, and `arrangement_mutex_` to itself.
 void Store::Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& departed) {
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return;

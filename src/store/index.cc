@@ -158,7 +158,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       if (is_new) catalog_.CountHolder(*metric, true);
       if (is_new && shard.is_gauge()) ++metric->modes[shard.name.mode];
       shard.metric_count += is_new ? 1 : 0;
-      shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction != snapshot::Reduction();
+      shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction.any();
     }
     holding->entries.push_back(static_cast<std::uint32_t>(i));
     if (key.form->part == Part::kBucket) NoteBucket(*metric, *holding, key.form->bound);

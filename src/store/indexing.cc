@@ -101,7 +101,7 @@ void Indexing::KeepLostEntries() {
     const Key* key = shard_.entries.keys[old];
     const auto again = FindAgain(old, count);
     // Many entries may share a reduced key, and a new rule gives an entry another key. Its place tells then.
-    const bool is_reduced = key->metric()->reduction != snapshot::Reduction();
+    const bool is_reduced = key->metric()->reduction.any();
     const bool in_its_place = again && now.keys[*again]->metric() == key->metric();
     const bool is_found =
         (shard_.has_reduced_keys && in_its_place) || (is_reduced ? in_its_place : found.contains(key));

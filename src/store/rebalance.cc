@@ -28,7 +28,7 @@ std::pair<double, double> CellsAndBytes(Metric& metric, const LeftOut& left_out)
     entries += count->second;
     most_in_a_shard = std::max(most_in_a_shard, count->second);
   }
-  const bool is_reduced = metric.reduction != snapshot::Reduction();
+  const bool is_reduced = metric.reduction.any();
   const std::size_t missing = std::max({left_out.cells.Estimate(), is_reduced ? 0 : most_in_a_shard,
                                         left_out.cells_once_held - std::min(left_out.cells_once_held, metric.cells)});
   if (metric.overflow) metric.overflow->series = metric.cells + missing;

@@ -12,7 +12,6 @@
 namespace multiproc::watch {
 namespace {
 
-constexpr std::uint32_t kNameEvents = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
 constexpr std::uint32_t kSelfEvents = IN_DELETE_SELF | IN_MOVE_SELF;
 constexpr std::uint32_t kShardEvents = IN_OPEN | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_EXCL_UNLINK;
 
@@ -245,7 +244,7 @@ void DirectorySet::Fail(Directory& directory, const Error& error) {
   changed_ = true;
   blind_ = true;
   if (error.cause == Cause::kNotFound) return;  // It was removed, which an event or the next check will show.
-  directory.error = error.Reworded(directory.path + ": " + error.Reason());
+  directory.error = error.About(directory.path);
   failures_.emplace(directory.rank, *directory.error);
 }
 

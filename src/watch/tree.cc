@@ -13,8 +13,6 @@
 namespace multiproc::watch {
 namespace {
 
-constexpr std::uint32_t kChangesName = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
-
 /// Events about the directory were lost, so any of its shards may have changed in any way.
 void DoubtAll(Directory& directory) {
   directory.needs_listing = true;
@@ -102,7 +100,7 @@ void Tree::Handle(const Inotify::Event& event) {
   if (directory != nullptr && (event.mask & IN_IGNORED) != 0) Distrust(*directory, "the kernel has removed its watch");
   if (directory == nullptr || !event.name.ends_with(".db")) return;
   std::string name(event.name);
-  if ((event.mask & kChangesName) != 0) {
+  if ((event.mask & kNameEvents) != 0) {
     const std::optional<FileId> moved = std::exchange(moving_, std::nullopt);
     if (moved && (event.mask & IN_MOVED_TO) != 0) touches_[*moved].moved_out = false;
   }
@@ -117,7 +115,7 @@ void Tree::Handle(const Inotify::Event& event) {
                                 .moved_out = is_leaving,
                                 .closed = (event.mask & IN_CLOSE_WRITE) != 0};
   }
-  if ((event.mask & kChangesName) != 0) {
+  if ((event.mask & kNameEvents) != 0) {
     directory->unannounced.erase(name);
     directory->doubtful.insert(std::move(name));
   }

@@ -111,7 +111,7 @@ bool IsTrusted(uid_t user, const Owners& owners) {
 }
 
 Result<UniqueFd> OpenTrusted(const std::string& path, const Owners& owners) {
-  const auto failure = [&](const Error& error) { return error.Reworded(path + ": " + error.Reason()); };
+  const auto failure = [&](const Error& error) { return error.About(path); };
   PathWalk walk;
   const auto reached = walk.Follow({}, path, true);
   const auto status = reached ? Stat(*reached) : reached.error();

@@ -6,6 +6,8 @@ import random
 import pytest
 from harness.exporter import dump, output
 from harness.exposition import named
+from harness.host import wait_for
+from harness.rank import QUICK
 
 ALONG_PART = {"match": "*", "replicas": ["part"]}
 
@@ -68,6 +70,15 @@ def test_a_dead_replica_that_hides_the_live_ones_is_a_finding(writer, serve):
     live.count("c", 11, {"part": 1})
     assert daemon.combined() == {"c_total": 12}
     daemon.expect_findings()
+
+
+def test_what_the_dead_left_in_one_rank_does_not_hide_another_ranks_stall(writer, serve):
+    writer().count("c", 10, {"e": 0, "part": 0}).set("running", 5, "sum", {"e": 0}).kill()
+    for rank in range(2):
+        writer().count("c", 1, {"e": rank, "part": 1}).set("running", 1, "sum", {"e": rank})
+    daemon = serve(rules=[ALONG_PART], layout={"ranks_from_label": "e"}, health=QUICK,
+                   signals={"running": "sum(running)", "progress": "sum(c_total)"})
+    wait_for(lambda: daemon.health(1) == "stalled" and daemon.health(0) == "unknown")
 
 
 @pytest.mark.parametrize("match, running", [

@@ -161,3 +161,11 @@ def test_the_wrong_profile_gives_no_zeros(spawn, folder, root):
 def test_a_bad_view_is_refused(configure, views, message):
     done = command("dump", configure(views=views))
     assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_gauge_is_not_taken_for_the_stem_of_another_name(writer, serve):
+    writer().set("jobs", 1).set("jobs_count", 7)
+    daemon = serve(rules=[{"match": "jobs", "drop": True}], signals={"queued": "sum(jobs_sum)"},
+                   views={"load": {"metrics": {"n": {"expr": "sum(jobs_count)"}}}})
+    assert daemon.scrape("/metrics/view/load") == {"n": 7}
+    daemon.expect_findings()

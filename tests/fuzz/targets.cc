@@ -14,6 +14,7 @@
 #include "multiproc/report/query.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/key.h"
+#include "support/memory_bytes.h"
 #include "support/memory_tree.h"
 #include "support/parser.h"
 
@@ -28,7 +29,7 @@ void Require(bool condition, const char* promise) {
 }
 
 void FuzzShard(std::string_view input) {
-  shard::MemoryBytes bytes(input);
+  testing::MemoryBytes bytes(input);
   const std::uint32_t used = shard::ReadUsed(bytes).value_or(0);
   const shard::Width width = shard::DetectWidth(bytes, used);
   std::uint64_t end = shard::kHeaderBytes;

@@ -55,8 +55,8 @@ TEST_F(Reporting, ManyDeadWritersMakeOneRowAndSeriesPastTheLimitAreCounted) {
   for (const std::string id : {"a", "b", "c", "d"})
     Leave("counter_" + id + ".db", {Counter("c", 1, R"("l": "x")"), Counter("c", 2, R"("l": "y")")});
   EXPECT_THAT(Rendered(RenderExplanation, Explain("c", 1)),
-              AllOf(ContainsRegex("4 shards .* 4.0 +yes"), HasSubstr("and 1 more series")));
-  EXPECT_EQ(Explain("c_total{l=y}").at_pointer("/families/0/views/ranks/series/0/value"), "8.0");
+              AllOf(ContainsRegex("4 shards .* 8.0 +yes"), HasSubstr("and 1 more series")));
+  EXPECT_EQ(Explain("c_total{l=x}").at_pointer("/families/0/views/ranks/series/0/value"), "4.0");
 }
 
 TEST_F(Reporting, TheLargestSeriesOfARankAreShownWithOrWithoutReplicas) {
@@ -65,7 +65,7 @@ TEST_F(Reporting, TheLargestSeriesOfARankAreShownWithOrWithoutReplicas) {
     for (int replica = 0; replica < 2; ++replica) {
       const double value = path == 3 ? 50 + replica : path;
       Write(fmt::format("counter_{}{}.db", path, replica), {Counter("c", value, labels(path, replica))});
-      Write(fmt::format("gauge_max_{}{}.db", path, replica), {Gauge("g", -value, labels(path, replica))});
+      Write(fmt::format("gauge_max_{}{}.db", path, replica), {Gauge("g", -value, 0, labels(path, replica))});
     }
   }
   const auto shown = [&](std::string_view name) {
@@ -83,23 +83,23 @@ TEST_F(Reporting, TheLargestSeriesOfARankAreShownWithOrWithoutReplicas) {
 }
 
 TEST_F(Reporting, AMatcherThatMisleadsGetsANote) {
-  Write("dp0/gauge_all_a.db", {Gauge("g", 1, R"("dp": "own", "path": "/a")")});
-  Write("dp1/gauge_all_b.db", {Gauge("g", 2, R"("dp": "own", "path": "/b")")});
+  Write("dp9/gauge_max_a.db", {Gauge("g", 1, 0, R"("dp": "own", "path": "/a")")});
+  Write("dp10/gauge_max_b.db", {Gauge("g", 2, 0, R"("dp": "own", "path": "/b")")});
   const std::vector<std::pair<const char*, const char*>> cases = {
       {"g", ""},
       {"g{path=/a, exported_dp=own}", ""},
       {"g{path=/c}", R"(path="/c" matches nothing: the values of path are "/a", "/b".)"},
       {"g{url=~.+}", R"(url=~".+" matches nothing: no series has the label url.)"},
       {"g{url!=x}", R"(url!="x" matches everything: no series has the label url.)"},
-      {"g{dp=2}", R"(dp="2" matches nothing: the values of dp are "0", "1".)"},
-      {"g{dp=1}", R"(dp="1" does not apply to the combined value, which covers all ranks.)"},
-      {"g{dp=1, path=/a}", "No series fits the name and all the matchers at once."},
+      {"g{dp=2}", R"(dp="2" matches nothing: the values of dp are "9", "10".)"},
+      {"g{dp=10}", R"(dp="10" does not apply to the combined value, which covers all ranks.)"},
+      {"g{dp=10, path=/a}", "No series fits the name and all the matchers at once."},
   };
   for (const auto& [selector, note] : cases) {
     const json::value report = Explain(selector);
     EXPECT_EQ(report.at_pointer("/families/0/notes"), *note != 0 ? json::array({note}) : json::array()) << selector;
     EXPECT_THAT(Rendered(RenderExplanation, report),
-                AllOf(HasSubstr(note), HasSubstr("labels: dp, exported_dp, path, pid")));
+                AllOf(HasSubstr(note), HasSubstr("labels: dp, exported_dp, path")));
   }
 }
 

@@ -3,6 +3,7 @@
 #include "multiproc/shard/key.h"
 #include "multiproc/shard/name.h"
 #include "multiproc/shard/reader.h"
+#include "support/memory_bytes.h"
 
 namespace multiproc::shard {
 namespace {
@@ -41,7 +42,7 @@ TEST(Reader, TellsTheWidthsApartAtEveryPaddingAndLength) {
       Builder builder(width);
       for (int entries = 1; entries <= 5; ++entries) {
         builder.Add(std::string(length, 'k'), entries, 1.7e9);
-        MemoryBytes bytes(builder.bytes());
+        testing::MemoryBytes bytes(builder.bytes());
         const std::uint32_t used = *ReadUsed(bytes);
         ASSERT_EQ(used, 8 + (entries * (4 + length + 8 - ((length + 4) % 8) + static_cast<int>(width))));
         ASSERT_EQ(DetectWidth(bytes, used), width);

@@ -4,6 +4,7 @@
 
 #include "multiproc/shard/archive.h"
 #include "multiproc/store/indexing.h"
+#include "support/memory_bytes.h"
 
 namespace multiproc::testing {
 
@@ -33,7 +34,7 @@ void MemoryTree::Add(const File& file) {
   made->file_name = file.name;
   made->name = shard::ParseName(file.name).value();
   store::TrackedShard& shard = index.Add(std::move(made));
-  shard::MemoryBytes bytes(file.bytes);
+  MemoryBytes bytes(file.bytes);
   store::Indexing(index, shard, bytes, shard::ReadUsed(bytes).value_or(0), file.bytes.size(),
                   store::Indexing::From::kStart, {})
       .Commit();
@@ -65,7 +66,7 @@ merge::MergedRank MemoryTree::MergeRank(RankId rank) {
 merge::Trace MemoryTree::Explain(RankId rank, const std::string& family, std::size_t limit) {
   const merge::MergedRank merged = MergeRank(rank);
   const auto everything = [](const Row& /*row*/, std::uint32_t /*offset*/) { return true; };
-  return ranks_.at(rank).merger.Explain(SnapshotOf(rank), *merged.plan->Find(family), {everything, limit});
+  return ranks_.at(rank).merger.Explain(SnapshotOf(rank), *merged.plan->Find(family), everything, limit);
 }
 
 Tables MemoryTree::Merge(const merge::Selector& selector) {

@@ -5,7 +5,8 @@
 /// Counts what `new` has given out, so that work can be stopped at a limit that the kernel would enforce by killing.
 namespace multiproc::heap {
 
-/// Makes the memory that the process takes follow what it uses. Call it before starting threads.
+/// Gives all threads one malloc arena and small stacks, so that the process's memory follows what it uses. Call it
+/// before starting threads.
 void Configure();
 
 /// To within 64 KiB for each thread.

@@ -31,6 +31,8 @@ struct Error {
   Error Reworded(std::string words) const { return {std::move(words), cause, error_number}; }
   /// What went wrong, without the subject of a system call.
   std::string Reason() const;
+  /// The same failure as "`subject`: reason".
+  Error About(std::string_view subject) const { return Reworded(std::string(subject) + ": " + Reason()); }
 };
 
 /// "`subject`: <what the errno says>". The first takes the present `errno`.

@@ -22,7 +22,7 @@ class WipeWatch {
   void AwaitCalm(int directory, const std::function<void()>& on_wipe);
   /// Whether someone else has deleted that name.
   bool WasDeleted(int directory, const std::string& name);
-  /// How many archives and retired shards they have.
+  /// How many archives and retired shards others have deleted.
   std::size_t CountDeleted(int directory);
 
  private:

@@ -9,7 +9,7 @@
 namespace multiproc::daemon {
 
 /// A queue of requests, and the handler that answers them. Those that arrive while it works wait for its next turn, and
-/// share one reading. Lanes do not wait for each other.
+/// share one reading.
 class Lane : public std::enable_shared_from_this<Lane> {
  public:
   /// Has the handler answer a batch.
@@ -39,7 +39,7 @@ class Lane : public std::enable_shared_from_this<Lane> {
   std::mutex mutex_;
   endpoints::RequestHandler::Batch waiting_;
   std::vector<std::shared_ptr<void>> pings_;
-  bool has_started_ = false;
+  bool has_turn_ = false;
 };
 
 }  // namespace multiproc::daemon

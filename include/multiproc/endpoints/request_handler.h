@@ -39,11 +39,11 @@ class RequestHandler {
 
   using Waiting = std::span<const Batch::value_type* const>;
 
-  /// From one reading.
+  /// Answers requests that need the same depth, from one reading. Returns whether the scope has a rank.
   bool AnswerAlike(Waiting waiting);
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
-  findings::Diagnosis Diagnose(const Turn& turn);
+  findings::Diagnosis UpdateFindings(const Turn& turn);
   void RecordHistory(const service::Reading& reading);
   http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);

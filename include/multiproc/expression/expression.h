@@ -9,7 +9,7 @@
 #include "multiproc/expression/matchers.h"
 #include "multiproc/model/table.h"
 
-/// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum`, `topk`, `timestamp` and `vector`.
+/// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum`, `avg`, `topk`, `timestamp` and `vector`.
 /// docs/health.md describes it.
 namespace multiproc::expression {
 
@@ -58,6 +58,8 @@ class Expression {
   Vector Evaluate(const Source& source) const;
   /// Each name that `Evaluate` may ask its source for.
   std::vector<std::string_view> Families() const;
+  /// Whether it would take values from that family: `a_count` reads a histogram `a`, but not a gauge `a`.
+  bool Reads(std::string_view family, Type type) const;
   bool ReadsTimes() const;
 
  private:

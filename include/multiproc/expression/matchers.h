@@ -23,7 +23,7 @@ struct Matcher {
   std::string value;
   std::shared_ptr<const re2::RE2> pattern;
 
-  /// A label that is absent counts as empty, unless it is `lenient`: then it matches. A pattern that is slower than
+  /// An absent label counts as empty, except the one named `lenient`, which matches. A pattern that is slower than
   /// usual takes from `time_left`, and a quick one adds to it.
   bool Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const;
   std::string Text() const;

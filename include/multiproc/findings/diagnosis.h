@@ -24,7 +24,7 @@ struct Observation {
   std::string profile;               ///< The built-in one in force. Empty for a file.
   std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
   std::string compaction_failure;    ///< Why the daemon's last compaction failed, if it did.
-  /// Of the ranks that have no signals, in the daemon. Of all under `process_metrics: application`.
+  /// For the status page: of the ranks that have no signals, or of all under `process_metrics: application`.
   std::shared_ptr<const process::UsageByRank> measured_usage;
   std::shared_ptr<const process::UsageByRank> usage;  ///< The same, if it is to be served.
 };

@@ -18,8 +18,8 @@ struct RankFacts {
   std::size_t living_engines = 0;         ///< Those that may be alive, whether or not they count.
   bool needs_every_engine = false;        ///< They are replicas, and so the parts of one.
   bool engines_alive = true;              ///< None of those that count is of unknown liveness.
-  bool inherited = false;                 ///< As a shard's, of those that count.
-  bool has_heir = false;                  ///< Likewise.
+  bool inherited = false;                 ///< One that counts has changed none of the values that it found.
+  bool has_heir = false;                  ///< One that counts took over an earlier process's shard.
   std::vector<std::string> dead_engines;  ///< Some of those whose shards remain.
   snapshot::EngineHistory history;        ///< Without its pointers.
   /// Of the engines, else of one live writer. Empty if any engine's cannot be seen.

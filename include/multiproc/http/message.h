@@ -39,7 +39,7 @@ struct Response {
 
 /// To be called once, from any thread.
 using Respond = std::function<void(Response)>;
-/// Called on the server's thread, which it must not hold up.
+/// Called by the thread that runs the server's loop, which it must not hold up.
 using Handler = std::function<void(const Request&, Respond)>;
 
 }  // namespace multiproc::http

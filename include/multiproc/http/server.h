@@ -27,7 +27,7 @@ struct ListenerSpec {
 /// Asked before each connection and each request, so that changes take effect at once. Never null.
 using SecuritySource = std::function<std::shared_ptr<const Security>()>;
 
-/// An HTTP/1.1 server on one thread. Clients that stall cost a connection each, for a limited time.
+/// An HTTP/1.1 server, run by one thread at a time. Clients that stall cost a connection each, for a limited time.
 class Server {
  public:
   Server(boost::asio::io_context& io, Handler handler, SecuritySource security);

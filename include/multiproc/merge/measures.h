@@ -25,7 +25,7 @@ struct Measure {
   }
 };
 
-/// Without its `metric`. It has no family if the name stands for nothing.
+/// Leaves `metric` null. So is `family`, if the name stands for nothing.
 Measure FindMeasure(const RankPlan& plan, const std::string& name);
 
 /// By the rules' own names.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -33,6 +34,10 @@ struct RankFamily {
   bool is_gauge() const { return type() == Type::kGauge; }
   /// As its writers declared it.
   std::string_view metric_name() const { return BaseName(name(), type()); }
+  /// `snapshot` must be the one that it was merged from.
+  const snapshot::Metric& MetricIn(const snapshot::Snapshot& snapshot) const {
+    return snapshot.metrics.at({std::string(metric_name()), type()});
+  }
 };
 
 /// All of a merged rank but its values, which is what seldom changes.
@@ -59,8 +64,8 @@ struct RankValues {
   std::vector<double> cells;
   /// For each metric that a family here is weighted by. The names are the rules' own.
   std::vector<std::pair<std::string_view, double>> weights;
-  /// The totals in which a dead replica hides the counts of a live one.
-  std::vector<std::string> held_back;
+  /// By family, the rows in which a dead replica hides the counts of a live one.
+  std::map<std::string, std::vector<Labels>> held_back;
 };
 
 /// A rank is any set of writers with a `RankId`. Nothing here or in a view depends on its being a directory.
@@ -84,6 +89,8 @@ class MergedRank final : public Contributor {
   double Weight(const std::string& metric) const override;
   double Value(const std::string& metric, const Labels& identity) const override;
 };
+
+inline bool AreFromLabel(std::span<const MergedRank> ranks) { return !ranks.empty() && ranks.front().from_label; }
 
 /// Those of `ranks`, which are in order, that have this id: one or none.
 std::span<const MergedRank> RanksWithId(std::span<const MergedRank> ranks, RankId id);

@@ -39,7 +39,7 @@ class RankMerger {
     const snapshot::Metric* metric = nullptr;
     Mode written;  ///< What the policy was chosen for.
     rules::Policy policy;
-    std::uint64_t holders_serial = 0;  ///< The metric's, as of the next three.
+    std::uint64_t holders_serial = 0;  ///< The metric's, when `rows_by_writer` and `gauge` were last checked.
     std::size_t rows_by_writer = 0;
     std::unique_ptr<GaugePlan> gauge;
     std::unique_ptr<FixedValues> fixed;

@@ -22,8 +22,8 @@ class ReplicaPlan {
 
   /// From the values of `all` to those of `layout`. The times may be empty.
   void EvaluateGauge(Table all, std::span<double> values, std::span<double> times) const;
-  /// Likewise. Returns whether a replica that only dead writers have is ahead of the live ones, and hides their counts.
-  bool EvaluateTotals(std::span<const double> all, std::span<double> values) const;
+  /// Likewise. Returns the rows in which a replica that only dead writers have is ahead, and hides the live counts.
+  std::vector<Labels> EvaluateTotals(std::span<const double> all, std::span<double> values) const;
 
   /// Wants all the replicas of a series if `wants`, which must outlast it, wants one.
   CellFilter Widen(const CellFilter& wants) const;

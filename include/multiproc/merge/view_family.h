@@ -54,7 +54,7 @@ class ViewFamily {
   Labelling labelling_;
   rules::Across across_;
   SharedLayout layout_;
-  bool shares_layout_ = false;  ///< With its only member, to which the view adds nothing. The next two are then empty.
+  bool shares_layout_ = false;  ///< With its only member, to which the view adds nothing. The next three are empty.
   std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
   std::vector<std::vector<Source>> sources_;       ///< For each row of a gauge.
   std::vector<const rules::Across*> row_across_;   ///< Likewise, if they may differ.

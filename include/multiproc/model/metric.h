@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace multiproc {
@@ -45,12 +46,18 @@ std::optional<Mode> ParseMode(std::string_view text);
 std::string_view ToString(Type type);
 std::string ToString(Mode mode);
 
+inline constexpr std::string_view kTotal = "_total";
+
 /// The name on the text format's TYPE line: a counter gains `_total`.
 std::string ExposedName(std::string_view metric, Type type);
 /// The reverse of `ExposedName`.
 std::string_view BaseName(std::string_view exposed_name, Type type);
 /// What `part` adds to the exposed name.
 std::string_view Suffix(Part part);
+/// The histogram or summary that a sample's name may be part of. The part is `kValue` if there can be none.
+std::pair<std::string_view, Part> SplitSuffix(std::string_view sample);
+/// Whether its samples have suffixes.
+constexpr bool IsDistribution(Type type) { return type == Type::kSummary || type == Type::kHistogram; }
 
 /// The names that a family takes up in an exposition, underscored.
 std::vector<std::string> ClaimedNames(const std::string& exposed_name, Type type);

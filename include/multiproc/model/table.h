@@ -78,6 +78,8 @@ SharedLayout WithRows(const TableLayout& layout, const TableLayout& more);
 
 /// Turns a histogram row's buckets, as stored, into cumulative ones, and fills in its count.
 void Accumulate(const Row& row, std::span<double> values);
+/// The same for every row, if it is a histogram.
+void Accumulate(const TableLayout& table, std::span<double> values);
 
 /// Lays out a table's rows. Label sets of one identity share a row, with the union of their buckets.
 class TableBuilder {

@@ -36,6 +36,9 @@ struct Definition {
 
   /// Each name that its expressions may ask for.
   std::vector<std::string_view> Families() const;
+  /// As `Expression::Reads`, for any of its expressions.
+  bool Reads(std::string_view family, Type type) const;
+  std::vector<const expression::Expression*> Expressions() const;
 };
 
 using Definitions = std::map<std::string, Definition, std::less<>>;

@@ -13,7 +13,7 @@ class Evaluator {
  public:
   struct Input {
     expression::Source source;
-    const Labels& constants;  ///< The configuration's. Only a value that the view finds or states comes before them.
+    const Labels& constants;  ///< The configuration's. They override a label's default, and nothing else.
     bool is_service = true;   ///< As opposed to one of several ranks.
   };
 

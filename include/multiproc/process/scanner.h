@@ -19,7 +19,7 @@ class Scanner {
 
   /// Null before the first has finished.
   std::shared_ptr<const HostScan> latest() const;
-  /// The latest of either kind.
+  /// The latest from `ScanHost` or `ScanHolders`. Only its `holders` can be relied on.
   std::shared_ptr<const HostScan> latest_holders() const;
   /// A scan with this number or a higher one starts after this call, and so shows what has happened until now.
   std::uint64_t next_number() const;
@@ -42,7 +42,7 @@ class Scanner {
   Clock::time_point Due() const;
   void Request(Haste haste);
   void Scan(std::unique_lock<std::mutex>& lock, Clock::time_point now);
-  void Survey(std::unique_lock<std::mutex>& lock);
+  void ScanHoldersNow(std::unique_lock<std::mutex>& lock);
   void Run(const std::stop_token& stop);
 
   std::function<HostScan()> scan_;

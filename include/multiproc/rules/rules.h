@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -20,6 +21,9 @@ struct Within {
   Mode mode;
   bool keeps_fold = false;  ///< It is `live`: the mode that the gauge was written with, without dead writers.
 };
+
+/// By `Across::Method`, but for the last, which is no single word.
+inline constexpr std::array<std::string_view, 6> kMethods = {"sum", "min", "max", "mean", "per_rank", "omit"};
 
 /// How a gauge's ranks combine.
 struct Across {

@@ -75,7 +75,7 @@ class Service {
 
  private:
   std::shared_ptr<const config::Config> config() const;
-  /// Nothing if the named metrics prove too few.
+  /// Nothing if a reading at `kNamed` cannot tell whether a rank has an engine.
   std::optional<Reading> ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
                                    const Inspector& inspect);
 

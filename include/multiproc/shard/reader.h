@@ -18,17 +18,6 @@ class Bytes {
   virtual std::string_view Read(std::uint64_t offset, std::size_t length) = 0;
 };
 
-class MemoryBytes final : public Bytes {
- public:
-  explicit MemoryBytes(std::string_view bytes) : bytes_(bytes) {}
-  std::string_view Read(std::uint64_t offset, std::size_t length) override {
-    return offset < bytes_.size() ? bytes_.substr(offset, length) : std::string_view();
-  }
-
- private:
-  std::string_view bytes_;
-};
-
 struct Entry {
   std::string_view key;
   std::uint32_t offset = 0;  ///< Of the value.

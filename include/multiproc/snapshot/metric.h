@@ -65,10 +65,10 @@ struct Reduction {
   bool of_all = false;
   std::vector<std::string> names;
 
+  bool any() const { return of_all || !names.empty(); }
   bool Removes(const Label& label) const { return of_all || std::ranges::count(names, label.name) > 0; }
   bool Changes(const Labels& labels) const {
-    return (of_all || !names.empty()) &&
-           std::ranges::any_of(labels, [this](const Label& label) { return Removes(label); });
+    return any() && std::ranges::any_of(labels, [this](const Label& label) { return Removes(label); });
   }
   bool operator==(const Reduction&) const = default;
 };
@@ -93,7 +93,7 @@ struct Metric {
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
   std::set<std::string> removed_labels;                   ///< Those of its reduction's `names` that some key has had.
   std::size_t cells = 0;
-  std::uint64_t cells_serial = NextSerial();  ///< Changes with the set of cells, unless the next tells how.
+  std::uint64_t cells_serial = NextSerial();  ///< Changes with the set of cells, but for those of `new_keys`.
   std::vector<const Key*> new_keys;           ///< Those that have added a cell since then, in order.
   // For a gauge.
   std::map<Mode, std::uint32_t> modes;  ///< Each that it is written with, and its number of holders.

@@ -47,6 +47,7 @@ struct Entries {
     origins.push_back(origin);
   }
 
+  const Labels& labels(std::size_t entry) const { return keys[entry]->labels(); }
   double timestamp(std::size_t entry) const { return timestamps.empty() ? 0 : timestamps[entry]; }
   std::uint64_t origin(std::size_t entry) const { return origins.empty() ? 0 : origins[entry]; }
 };
@@ -98,8 +99,8 @@ struct Shard : ShardInfo {
   ShardState state = ShardState::kNew;
   Evidence evidence = Evidence::kNotProbed;
   bool leases_unsupported = false;
-  bool inherited = false;                    ///< Its writer found it there, and has changed none of its values yet.
-  bool is_heir = false;                      ///< Its writer found it there, and may not have changed them all.
+  bool inherited = false;                    ///< Its writer took the file over, and has changed no value yet.
+  bool is_heir = false;                      ///< Its writer took the file over, so some values may be older.
   std::optional<process::Identity> process;  ///< Its writer, if that is alive and can be seen.
   double left_until = 0;  ///< If it `is_heir`: what was set up to this Unix time is an earlier process's.
   shard::Width width = shard::Width::kTimestamped;
@@ -115,7 +116,7 @@ struct Shard : ShardInfo {
   bool HasSet(std::uint32_t entry) const { return entries.values[entry] != 0 && !IsLeftOver(entry); }
 };
 
-/// At the least: a write through a mapping need not move a file's time.
+/// A lower bound, since a write through a mapping need not change the file's time.
 inline std::int64_t LastWritten(const Shard* shard) { return std::max(shard->file.born_ns(), shard->file.modified_ns); }
 
 /// By birth time, else mtime, then by name.

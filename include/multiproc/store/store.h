@@ -24,6 +24,7 @@ class Store {
     Depth depth = Depth::kValues;
     Scope only;
     Clock::time_point now = Clock::now();
+    // These are for the service; the store reads neither.
     bool is_scrape = false;      ///< Checks that can wait are left to another.
     bool in_background = false;  ///< Nobody has asked for it.
   };
@@ -31,11 +32,7 @@ class Store {
   /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
   using Visitor = std::function<void(const watch::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
 
-  /// It must be configured before it is used.
-  Store() = default;
-  explicit Store(Options options) { Configure(std::move(options)); }
-
-  /// Keeps what the new options leave valid.
+  /// It must be configured before it is used. It keeps what new options leave valid.
   void Configure(Options options);
 
   /// Makes all that the request covers at least as new as this call, and shows each directory to `visit`. It may have

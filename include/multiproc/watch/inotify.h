@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/inotify.h>
+
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -9,6 +11,8 @@
 #include "multiproc/base/unique_fd.h"
 
 namespace multiproc::watch {
+
+inline constexpr std::uint32_t kNameEvents = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO;
 
 /// An inotify instance. If the kernel grants none, every `Watch` fails with the reason.
 class Inotify {

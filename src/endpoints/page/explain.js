@@ -1,5 +1,5 @@
 import { el } from "./dom.js";
-import { counted, number, rankName } from "./format.js";
+import { counted, duration, number, rankName } from "./format.js";
 import { badge, findingCard, link, longText, metricLink, rankLink, section, table, terms } from "./parts.js";
 
 const omitted = ({ series_omitted: count }) =>
@@ -9,10 +9,10 @@ const omitted = ({ series_omitted: count }) =>
 const result = ({ series, value }, detail) =>
   el("div.result", { "data-key": series }, el("p", el("strong", value ?? "Left out"), " ", el("code", series)), detail);
 
-const inputRow = (input) => [
+const inputRow = (input, now) => [
   input.file ?? `${input.liveness} ${input.reason}`,
   input.file === null ? counted(input.shards, "shard") : el("code", input.file),
-  el(input.counted ? "strong" : "span.dim", input.value),
+  [el(input.counted ? "strong" : "span.dim", input.value), input.timestamp !== null && ` (${duration(now - input.timestamp)} old)`],
   input.counted ? "yes" : `no: ${input.reason}`,
   [input.writer ?? "", input.engine && " (engine)"],
   [badge(input.liveness), " ", el("span.dim", input.evidence)],
@@ -20,6 +20,7 @@ const inputRow = (input) => [
 
 function rankCard(rank, status) {
   const headings = ["Shard", "Value", "Counted", "Writer", "Liveness"];
+  const inputs = (series) => table(headings, series.inputs.map((input) => inputRow(input, status.time)));
   const place = `in ${counted(rank.shards, "shard")}${rank.mode ? `, as ${rank.mode}` : ""}`;
   const health = status.ranks.find((one) => one.rank === rank.rank)?.health;
   return el(
@@ -28,7 +29,7 @@ function rankCard(rank, status) {
     el("h3", health ? [rankLink(rank.rank), " ", badge(health)] : rankName(rank.rank), " ", el("span.dim", place)),
     rank.launcher
       ? el("p.dim", "It holds only zeros, as a launcher does, so it is not counted beside the ranks.")
-      : [rank.series.map((series) => result(series, table(headings, series.inputs.map(inputRow)))), omitted(rank)],
+      : [rank.series.map((series) => result(series, inputs(series))), omitted(rank)],
   );
 }
 

@@ -52,7 +52,10 @@ function draw() {
   const { data, error } = view.source;
   const notice = error && !status.error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
   const body = status.data && data ? view.render(status.data, data) : notice;
+  const focused = document.activeElement;
   update(main, status.data && banner(status.data, view.render === renderStatus), body);
+  // A row that has moved loses the focus.
+  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
   showFreshness();
   // The browser has looked for it before it was there.
   if (anchor && status.data && data) {

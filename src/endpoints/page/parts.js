@@ -5,7 +5,7 @@ import { rankName } from "./format.js";
 const TONES = {
   good: ["busy", "idle", "alive"],
   warning: ["starting", "unknown", "warning"],
-  error: ["stalled", "down", "missing", "error"],
+  error: ["stalled", "down", "error"],
 };
 
 /** For a health, a liveness or a severity. Each tone has a sign as well as a colour. */

@@ -116,7 +116,7 @@ function rankTerms(rank, now) {
     ["Shards", tally(rank.shards)],
     ["Series", number(rank.series)],
     rank.last_progress !== null && ["Last progress", `${duration(now - rank.last_progress)} ago`],
-    signals.length > 0 && ["Signals", signals],
+    rank.state === "up" && signals.length > 0 && ["Signals", signals],
   ]);
 }
 

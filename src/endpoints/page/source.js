@@ -33,15 +33,17 @@ export class Source {
     // The second test is for a clock that has been set back.
     if (this.#askedAt !== null || (now < this.#dueAt && this.#dueAt - now <= this.interval)) return false;
     this.#askedAt = now;
+    let isRefused = false;
     try {
       const response = await fetch(this.url, { cache: "no-store", signal: AbortSignal.timeout(GIVE_UP) });
+      isRefused = response.status >= 400 && response.status < 500;
       if (response.ok) [this.data, this.time, this.error] = [await response.json(), now, null];
       else this.error = `The exporter says: ${(await response.text()).slice(0, 500).trim() || response.status}`;
     } catch {
       this.error = "The exporter does not answer";
     }
     // A failure is tried again soon. A late answer may be from long ago, so it is due again at once.
-    this.#dueAt = this.error ? Date.now() + 1000 : now + this.interval;
+    this.#dueAt = this.error && !isRefused ? Date.now() + 1000 : now + this.interval;
     this.#askedAt = null;
     return true;
   }
