@@ -63,9 +63,8 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
 void AddCommonOptions(CLI::App& app, Command command, Invocation& out) {
   app.add_option(
          "--profile", out.sources.profile,
-         fmt::format(
-             "The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
-             command == Command::kRun ? "auto" : std::string(rules::kDefaultProfile) + "; auto with --discover"))
+         fmt::format("The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
+                     command == Command::kRun ? "auto" : std::string(rules::kDefaultProfile) + "; auto with discovery"))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });

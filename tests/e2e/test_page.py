@@ -203,8 +203,8 @@ def test_a_daemon_that_does_not_answer_is_shown_wherever_the_reader_is(writer, s
     # A browser freezes a tab that is long out of sight. From the moment it is back, old data is marked.
     page.evaluate("document.addEventListener('resume', () => setTimeout(() => {"
                   " document.dispatchEvent(new Event('visibilitychange'));"
-                  " window.onReturn = [document.querySelector('.banner').innerText, document.querySelector('main').className]"
-                  " }))")
+                  " window.onReturn = [document.querySelector('.banner').innerText,"
+                  " document.querySelector('main').className] }))")
     page.evaluate("Object.defineProperty(document, 'hidden', {value: false})")
     page.driver.execute_cdp_cmd("Page.setWebLifecycleState", {"state": "frozen"})
     engine.kill()

@@ -12,7 +12,10 @@ const result = ({ series, value }, detail) =>
 const inputRow = (input, now) => [
   input.file ?? `${input.liveness} ${input.reason}`,
   input.file === null ? counted(input.shards, "shard") : el("code", input.file),
-  [el(input.counted ? "strong" : "span.dim", input.value), input.timestamp !== null && ` (${duration(now - input.timestamp)} old)`],
+  [
+    el(input.counted ? "strong" : "span.dim", input.value),
+    input.timestamp !== null && ` (${duration(now - input.timestamp)} old)`,
+  ],
   input.counted ? "yes" : `no: ${input.reason}`,
   [input.writer ?? "", input.engine && " (engine)"],
   [badge(input.liveness), " ", el("span.dim", input.evidence)],
@@ -20,7 +23,11 @@ const inputRow = (input, now) => [
 
 function rankCard(rank, status) {
   const headings = ["Shard", "Value", "Counted", "Writer", "Liveness"];
-  const inputs = (series) => table(headings, series.inputs.map((input) => inputRow(input, status.time)));
+  const inputs = (series) =>
+    table(
+      headings,
+      series.inputs.map((input) => inputRow(input, status.time)),
+    );
   const place = `in ${counted(rank.shards, "shard")}${rank.mode ? `, as ${rank.mode}` : ""}`;
   const health = status.ranks.find((one) => one.rank === rank.rank)?.health;
   return el(
@@ -36,7 +43,10 @@ function rankCard(rank, status) {
 function weightTable({ metric, ranks }) {
   return [
     el("p.dim", metric ? ["The weights are from ", el("code", metric)] : "No weight was found, so it is a plain mean."),
-    table(["Rank", "Value", "Weight"], ranks.map(({ rank, value, weight }) => [rank, rankName(rank), value, weight])),
+    table(
+      ["Rank", "Value", "Weight"],
+      ranks.map(({ rank, value, weight }) => [rank, rankName(rank), value, weight]),
+    ),
   ];
 }
 
@@ -79,12 +89,13 @@ function familySection(family, status) {
 
 export function renderExplanation(status, { metric, found, families, suggestions, findings }) {
   return [
-    !found && el(
-      "div.card.edged.warning",
-      el("h3", `No shard holds ${metric}`),
-      suggestions.map((name) => el("p", "Did you mean ", metricLink(name), "?")),
-      el("p", link(`?find=${encodeURIComponent(metric)}`, "Look for it in every name and help text")),
-    ),
+    !found &&
+      el(
+        "div.card.edged.warning",
+        el("h3", `No shard holds ${metric}`),
+        suggestions.map((name) => el("p", "Did you mean ", metricLink(name), "?")),
+        el("p", link(`?find=${encodeURIComponent(metric)}`, "Look for it in every name and help text")),
+      ),
     findings.length > 0 && el("p", link("#findings", `${counted(findings.length, "finding")} may bear on it.`)),
     families.map((family) => familySection(family, status)),
     findings.length > 0 && section("findings", "Findings", findings.map(findingCard)),

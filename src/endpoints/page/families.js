@@ -6,7 +6,11 @@ const PAGE_SIZE = 100;
 const SAMPLE_SUFFIX = /_(bucket|count|sum)$/;
 
 /** Without case, accents or the difference between wide and narrow letters. */
-const folded = (text) => text.toUpperCase().normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
+const folded = (text) =>
+  text
+    .toUpperCase()
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "");
 
 /** Folding 20,000 families takes longer than a keystroke may, so it is done once for each list. */
 const indexes = new WeakMap();
@@ -18,8 +22,12 @@ function indexOf(families) {
 
 /** The name in a selector or in a line of a scrape. Null for any other text. */
 function nameIn(text) {
-  const forms = [/^(?:\{\s*|# (?:HELP|TYPE|UNIT) )"([^"]+)"/, /^# (?:HELP|TYPE|UNIT) (\S+)/, /^([^\s{]+)\s*\{/,
-    /^([\w:]*[_:][\w:]*)\s+(?:[-+]?(?:[\d.]+(?:e[-+]?\d+)?|Inf)|NaN)(?:\s+[\d.]+)?$/];
+  const forms = [
+    /^(?:\{\s*|# (?:HELP|TYPE|UNIT) )"([^"]+)"/,
+    /^# (?:HELP|TYPE|UNIT) (\S+)/,
+    /^([^\s{]+)\s*\{/,
+    /^([\w:]*[_:][\w:]*)\s+(?:[-+]?(?:[\d.]+(?:e[-+]?\d+)?|Inf)|NaN)(?:\s+[\d.]+)?$/,
+  ];
   return forms.map((form) => form.exec(text.trim())?.[1]).find(Boolean) ?? null;
 }
 
@@ -43,8 +51,12 @@ function search(families, text) {
 }
 
 export function familyTable(families) {
-  const row = ({ name, type, help, series }) =>
-    [`${type} ${name}`, [metricLink(name), longText(help)], type, series === null ? "not served" : number(series)];
+  const row = ({ name, type, help, series }) => [
+    `${type} ${name}`,
+    [metricLink(name), longText(help)],
+    type,
+    series === null ? "not served" : number(series),
+  ];
   return el("div.card.families", table(["Family", "Type", "Series"], families.map(row)));
 }
 
@@ -53,8 +65,11 @@ export function renderFamilies(text, wantedPage, { families }) {
   const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
   const page = Math.min(Math.max(1, Math.floor(wantedPage) || 1), pages);
   const turn = (to, title) =>
-    to >= 1 && to <= pages && el("a", { href: `?find=${encodeURIComponent(text)}&page=${to}`, "data-key": title }, title);
-  const pager = () => pages > 1 && el("nav.pager", turn(page - 1, "Previous"), `Page ${page} of ${pages}`, turn(page + 1, "Next"));
+    to >= 1 &&
+    to <= pages &&
+    el("a", { href: `?find=${encodeURIComponent(text)}&page=${to}`, "data-key": title }, title);
+  const pager = () =>
+    pages > 1 && el("nav.pager", turn(page - 1, "Previous"), `Page ${page} of ${pages}`, turn(page + 1, "Next"));
   const all = counted(families.length, "family", "families");
   return section(
     "families",

@@ -12,7 +12,11 @@ export function bytes(count) {
 }
 
 export function duration(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, one]) => seconds >= 2 * one) ?? ["s", 1];
+  const [unit, size] = [
+    ["d", 86400],
+    ["h", 3600],
+    ["min", 60],
+  ].find(([, one]) => seconds >= 2 * one) ?? ["s", 1];
   return `${Math.max(0, Math.floor(seconds / size))}\u00a0${unit}`;
 }
 

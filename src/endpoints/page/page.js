@@ -10,7 +10,8 @@ import { banner, renderStatus } from "./status.js";
 import { headline } from "./verdict.js";
 
 const [main, trouble, footer, form, input] = ["main", "#trouble", "footer", "form", "input"].map((selector) =>
-  document.querySelector(selector));
+  document.querySelector(selector),
+);
 const status = new Source("api/status", 2000);
 const charts = new Source("api/history", 2000);
 const families = new Source("api/families", 10000);
@@ -18,8 +19,14 @@ const families = new Source("api/families", 10000);
 /** Each view is drawn from the status and from one source of its own. */
 function viewAt(address) {
   const { metric, find, page, rank } = Object.fromEntries(new URLSearchParams(address));
-  if (metric) return { text: metric, source: new Source(`api/explain${explainAddress(metric)}`, 4000), render: renderExplanation };
-  if (find !== undefined) return { text: find, source: families, render: (_, list) => renderFamilies(find, page, list) };
+  if (metric)
+    return {
+      text: metric,
+      source: new Source(`api/explain${explainAddress(metric)}`, 4000),
+      render: renderExplanation,
+    };
+  if (find !== undefined)
+    return { text: find, source: families, render: (_, list) => renderFamilies(find, page, list) };
   if (rank) return { source: charts, render: (...data) => renderRank(rank, ...data) };
   return { source: charts, render: renderStatus };
 }
@@ -50,7 +57,8 @@ function showFreshness() {
 
 function draw() {
   const { data, error } = view.source;
-  const notice = error && !status.error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
+  const notice =
+    error && !status.error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
   const body = status.data && data ? view.render(status.data, data) : notice;
   const focused = document.activeElement;
   update(main, status.data && banner(status.data, view.render === renderStatus), body);
@@ -81,14 +89,18 @@ function followAddress() {
 }
 
 function find() {
-  history[view.source === families ? "replaceState" : "pushState"](null, "", `?find=${encodeURIComponent(input.value)}`);
+  history[view.source === families ? "replaceState" : "pushState"](
+    null,
+    "",
+    `?find=${encodeURIComponent(input.value)}`,
+  );
   followAddress();
 }
 
 input.addEventListener("input", find);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (isSelector(input.value, families.data?.families) || input.value === view.text && view.source !== families)
+  if (isSelector(input.value, families.data?.families) || (input.value === view.text && view.source !== families))
     location.assign(explainAddress(input.value));
   else find();
 });

@@ -24,13 +24,24 @@ export function metricLink(name) {
 
 export const section = (key, title, ...children) =>
   el("section", { id: key, "data-key": key }, el("h2", title), children);
-export const terms = (pairs) => el("dl", pairs.filter(Boolean).map(([term, value]) => [el("dt", term), el("dd", value)]));
+export const terms = (pairs) =>
+  el(
+    "dl",
+    pairs.filter(Boolean).map(([term, value]) => [el("dt", term), el("dd", value)]),
+  );
 
 /** Each row is its key and then its cells. On a narrow screen it becomes a list, in which each cell has its heading. */
 export function table(headings, rows) {
   const row = ([key, ...cells]) =>
-    el("tr", { "data-key": key }, cells.map((cell, i) => el("td", { "data-heading": headings[i] }, el("div", cell))));
-  const head = el("tr", headings.map((heading) => el("th", { scope: "col" }, heading)));
+    el(
+      "tr",
+      { "data-key": key },
+      cells.map((cell, i) => el("td", { "data-heading": headings[i] }, el("div", cell))),
+    );
+  const head = el(
+    "tr",
+    headings.map((heading) => el("th", { scope: "col" }, heading)),
+  );
   return el("table", el("thead", head), el("tbody", rows.map(row)));
 }
 

@@ -25,9 +25,13 @@ const hasValues = (values) => values.some((value) => value !== null);
 function survey(status, history) {
   const histories = new Map(history.ranks.map((one) => [one.rank, one]));
   const isEngine =
-    status.ranks.some(({ signals }) => Object.keys(signals).length > 0) || history.ranks.some((one) => hasValues(one.running));
+    status.ranks.some(({ signals }) => Object.keys(signals).length > 0) ||
+    history.ranks.some((one) => hasValues(one.running));
   // A daemon that has only just started has less to show.
-  const seconds = Math.min(history.seconds, 60 * Math.ceil(highest([1, ...history.ranks.map(({ age }) => age[0])]) / 60));
+  const seconds = Math.min(
+    history.seconds,
+    60 * Math.ceil(highest([1, ...history.ranks.map(({ age }) => age[0])]) / 60),
+  );
   const measures = (isEngine ? OF_AN_ENGINE : OF_AN_APPLICATION).map((measure) => ({
     ...measure,
     top: highest([measure.least, ...history.ranks.map((one) => highest(one[measure.key]))]),
@@ -55,23 +59,34 @@ function rankCard({ rank, health, health_reason, health_since }, all, title = ra
   return el(
     `article.card.edged.rank.${toneOf(health)}`,
     { "data-key": rank },
-    el("h3", title, marksOf(rank, all).map((mark) => el("span.mark", { "data-key": mark }, mark)), badge(health)),
+    el(
+      "h3",
+      title,
+      marksOf(rank, all).map((mark) => el("span.mark", { "data-key": mark }, mark)),
+      badge(health),
+    ),
     el("p.reason", `${capitalised(health_reason)}.`),
     el("p.dim", `Since ${clock(health_since)}, for ${duration(all.time - health_since)}`),
-    history && el("div.measures", all.measures.map((measure) => measureTile(measure, history, all.seconds))),
+    history &&
+      el(
+        "div.measures",
+        all.measures.map((measure) => measureTile(measure, history, all.seconds)),
+      ),
   );
 }
 
 function standoutLines(all) {
   const line = (title, ranks, describe) =>
-    ranks.length > 0 && el(
+    ranks.length > 0 &&
+    el(
       "p",
       { "data-key": title },
       `${title}: `,
       ranks.map((rank) => [rankLink(rank), ", "]),
       describe(all.histories.get(ranks[0])),
     );
-  const load = ({ running, queued }) => `${amount(running.at(-1) ?? 0)} running and ${amount(queued.at(-1) ?? 0)} queued`;
+  const load = ({ running, queued }) =>
+    `${amount(running.at(-1) ?? 0)} running and ${amount(queued.at(-1) ?? 0)} queued`;
   return [
     line("Busiest", all.busiest, load),
     line("Slowest", all.slowest, (history) => `${amount(speedOf(history))} tokens a second for each request`),
@@ -84,7 +99,11 @@ function overview(ranks, all) {
     const words = toneOf(health) === "good" ? marksOf(rank, all) : [health];
     return el(
       `a.cell.${toneOf(health)}${words.length > 0 ? ".notable" : ""}`,
-      { href: rankAddress(rank), "data-key": rank, "aria-label": `${rankName(rank)}: ${[health, ...marksOf(rank, all)]}` },
+      {
+        href: rankAddress(rank),
+        "data-key": rank,
+        "aria-label": `${rankName(rank)}: ${[health, ...marksOf(rank, all)]}`,
+      },
       [rank, ...words].join(" "),
     );
   };
@@ -100,13 +119,19 @@ export function rankSection(status, history) {
     [isAlone ? "Service " : "Ranks ", el("span.dim", `over the last ${duration(all.seconds)}`)],
     ranks.length > FEW_RANKS && overview(ranks, all),
     standoutLines(all),
-    el(`div.ranks${isAlone ? ".large" : ""}`, { "data-key": "cards" }, ranks.map((rank) => rankCard(rank, all))),
+    el(
+      `div.ranks${isAlone ? ".large" : ""}`,
+      { "data-key": "cards" },
+      ranks.map((rank) => rankCard(rank, all)),
+    ),
   );
 }
 
 function rankTerms(rank, now) {
   const routeLink = (route) => link(route.slice(1), route);
-  const signals = Object.entries(rank.signals).map(([name, value]) => el("div", `${name}: ${value === null ? "–" : number(value, 3)}`));
+  const signals = Object.entries(rank.signals).map(([name, value]) =>
+    el("div", `${name}: ${value === null ? "–" : number(value, 3)}`),
+  );
   return terms([
     ["Metrics", rank.state === "up" ? routeLink(rank.route) : `${rank.route} gives 503 while it is ${rank.state}`],
     rank.listen && ["Own port", rank.listen],
@@ -129,7 +154,10 @@ export function renderRank(wanted, status, history) {
   const findings = status.findings.filter(isAboutIt);
   const all = survey(status, history);
   return [
-    el("div.ranks.large", rankCard(rank, all, [rankName(rank.rank), el("span.dim", `over the last ${duration(all.seconds)}`)])),
+    el(
+      "div.ranks.large",
+      rankCard(rank, all, [rankName(rank.rank), el("span.dim", `over the last ${duration(all.seconds)}`)]),
+    ),
     findings.length > 0 && section("findings", "Findings", findings.map(findingCard)),
     section("details", "Details", el("div.card", rankTerms(rank, status.time))),
   ];

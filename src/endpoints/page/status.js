@@ -21,11 +21,14 @@ export function banner(status, inFull) {
 
 function findingSection({ findings, finding_counts }) {
   const unlisted = sum(Object.values(finding_counts)) - findings.length;
-  return findings.length > 0 && section(
-    "findings",
-    "Findings",
-    findings.map(findingCard),
-    unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these; doctor --json lists more of them.`),
+  return (
+    findings.length > 0 &&
+    section(
+      "findings",
+      "Findings",
+      findings.map(findingCard),
+      unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these; doctor --json lists more of them.`),
+    )
   );
 }
 
@@ -39,7 +42,12 @@ function layoutTerms({ root, layout }) {
     ["Expected", layout.expected_ranks.join(", ") || "whichever appear"],
     ["Labels", el("code", [layout.label, ...Object.entries(layout.labels).map((pair) => pair.join("="))].join(", "))],
     ["/metrics", `the ${layout.view} view`],
-    ["Views", links(["ranks", "combined", ...layout.named_views.map((name) => `view/${name}`)].map((view) => `metrics/${view}`))],
+    [
+      "Views",
+      links(
+        ["ranks", "combined", ...layout.named_views.map((name) => `view/${name}`)].map((view) => `metrics/${view}`),
+      ),
+    ],
     ["Other routes", links(["sd", "-/metrics", "api/status"])],
     ["Profile", layout.profile + (layout.profile_is_picked ? " (picked by auto)" : "")],
     ["Liveness", layout.liveness],

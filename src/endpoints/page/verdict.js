@@ -15,7 +15,9 @@ function named(items) {
 function subjectOf(some, all) {
   if (all.length === 1 && all[0].rank === null) return "the service is";
   if (some.length === 1) return `rank ${some[0].rank} is`;
-  return some.length === all.length ? `all ${all.length} ranks are` : `ranks ${named(some.map(({ rank }) => rank))} are`;
+  return some.length === all.length
+    ? `all ${all.length} ranks are`
+    : `ranks ${named(some.map(({ rank }) => rank))} are`;
 }
 
 /** The headline, which names what is wrong, and its tone. It is good only if every rank is known to be well. */
@@ -29,10 +31,14 @@ export function headline({ root, ranks, shards, findings, finding_counts }) {
   const healthy = `${subjectOf(ranks, ranks)} healthy`;
   const clauses = isEmpty ? ["there are no shards"] : troubles.length > 0 ? troubles : [healthy];
   const codes = Object.keys(finding_counts).filter((code) => troubles.length === 0 || !OF_HEALTH.includes(code));
-  if (codes.length > 0) clauses.push(`${counted(sum(codes.map((code) => finding_counts[code])), "finding")}: ${named(codes)}`);
+  if (codes.length > 0)
+    clauses.push(`${counted(sum(codes.map((code) => finding_counts[code])), "finding")}: ${named(codes)}`);
   const tones = [...ranks.map(({ health }) => health), ...findings.map(({ severity }) => severity)].map(toneOf);
   if (isEmpty) tones.push("warning");
-  return { tone: ["error", "warning"].find((tone) => tones.includes(tone)) ?? "good", text: capitalised(clauses.join("; ")) };
+  return {
+    tone: ["error", "warning"].find((tone) => tones.includes(tone)) ?? "good",
+    text: capitalised(clauses.join("; ")),
+  };
 }
 
 const median = (values) => values.toSorted((a, b) => a - b)[Math.floor((values.length - 1) / 2)];

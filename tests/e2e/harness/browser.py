@@ -50,7 +50,7 @@ class Browser:
         """The first match, all of it."""
         box = self.each(selector, "node.getBoundingClientRect().toJSON()")[0]
         width, height = self.evaluate("[innerWidth, innerHeight]")
-        return box["height"] > 0 and 0 <= min(box["left"], box["top"]) and box["right"] <= width and box["bottom"] <= height
+        return 0 <= box["left"] < box["right"] <= width and 0 <= box["top"] < box["bottom"] <= height
 
 
 @contextlib.contextmanager
