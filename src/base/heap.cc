@@ -23,12 +23,21 @@ std::int64_t SizeOf(void* block) {
   return static_cast<std::int64_t>(::malloc_usable_size(block) + sizeof(std::size_t));
 }
 
-void Count(std::int64_t bytes) {
-  constexpr std::int64_t kBatch = 64 << 10;
-  uncounted += bytes;
-  if (std::abs(uncounted) < kBatch) return;
+void Flush() {
   const std::int64_t now = in_use += std::exchange(uncounted, 0);
   if (now > peak) peak = now;
+}
+
+/// Or the count would drift by what each thread had not added when it ended.
+struct FlushAtExit {
+  ~FlushAtExit() { Flush(); }
+};
+
+void Count(std::int64_t bytes) {
+  constexpr std::int64_t kBatch = 64 << 10;
+  static thread_local const FlushAtExit flush_at_exit;
+  uncounted += bytes;
+  if (std::abs(uncounted) >= kBatch) Flush();
 }
 
 void* Allocate(std::size_t size) noexcept {

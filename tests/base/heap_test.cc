@@ -1,6 +1,7 @@
 #include "multiproc/base/heap.h"
 
 #include <future>
+#include <thread>
 #include <vector>
 
 #include <gtest/gtest.h>
@@ -19,6 +20,14 @@ TEST(Heap, ACeilingCountsWhatIsHeldAndBindsOnlyItsOwnThread) {
   EXPECT_EQ(std::async(std::launch::async, take).get().size(), 3 * kMebibyte);
   held = std::vector<char>();
   EXPECT_NO_THROW(take());
+}
+
+TEST(Heap, WhatEndedThreadsHaveTakenIsCounted) {
+  constexpr std::size_t kBlock = 32 << 10;
+  std::vector<std::vector<char>> held(100);
+  const std::size_t before = heap::InUse();
+  for (std::vector<char>& block : held) std::thread([&] { block.resize(kBlock); }).join();
+  EXPECT_NEAR(static_cast<double>(heap::InUse() - before), 100.0 * kBlock, 8.0 * kBlock);
 }
 
 TEST(DistinctCount, IsNearTheTruthHoweverOftenEachIsSeen) {
