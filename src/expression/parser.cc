@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t kMostBytes = 4096;
 constexpr int kMostDepth = 32;
 constexpr int kMostSelectors = 32;
+/// How much of the text an error repeats.
+constexpr std::size_t kShown = 24;
 
 enum class Shape { kNumber, kVector };
 
@@ -77,8 +79,8 @@ class Parser {
     } else if (name == "timestamp" && Rest().starts_with('(')) {
       Timestamp();
     } else if (!name.empty() && word != "or" && Rest().starts_with('(')) {
-      Fail(
-          fmt::format("there is no {}(); the only functions are sum(), avg(), topk(), timestamp() and vector()", name));
+      Fail(fmt::format("there is no {}(); the only functions are sum(), avg(), topk(), timestamp() and vector()",
+                       name.substr(0, kShown)));
     } else if (word == "or") {
       Fail("\"or\" needs something on its left");
     } else {
@@ -225,7 +227,6 @@ class Parser {
   }
 
   void Expected(std::string_view what) {
-    constexpr std::size_t kShown = 24;
     Fail(fmt::format("expected {} at {}", what, Rest().empty() ? "its end" : Quoted(text_.substr(0, kShown))));
   }
 
