@@ -1,12 +1,10 @@
 #include "multiproc/store/index.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <ranges>
 
-#include <boost/container_hash/hash.hpp>
-
+#include "bucket_layouts.h"
 #include "multiproc/base/check.h"
 #include "multiproc/base/shrink.h"
 #include "multiproc/shard/archive.h"
@@ -19,13 +17,6 @@ void AddValues(const snapshot::Shard& shard, std::size_t first, std::vector<Exac
   const std::span slots = shard.entries.slots;
   const std::span values = shard.entries.values;
   for (std::size_t i = first; i < slots.size(); ++i) totals[slots[i]].Add(values[i]);
-}
-
-void NoteBucket(Metric& metric, snapshot::Holding& holding, double bound) {
-  if (holding.buckets_complete) return;
-  boost::hash_combine(holding.bucket_hash, std::bit_cast<std::uint64_t>(bound));
-  holding.buckets_complete = bound == INFINITY;
-  if (holding.buckets_complete) ++metric.bucket_layouts[holding.bucket_hash];
 }
 
 /// Tells the gauges of the shard's entries, from `first` on, that those or the shard have changed.
@@ -161,7 +152,7 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction.any();
     }
     holding->entries.push_back(static_cast<std::uint32_t>(i));
-    if (key.form->part == Part::kBucket) NoteBucket(*metric, *holding, key.form->bound);
+    if (key.form->part == Part::kBucket) NoteBucket(shard, key, *holding);
   }
   AddToRanks(shard, first);
   if (shard.in_cached_sum) AddToCachedSum(shard, first);
@@ -201,9 +192,7 @@ void Index::RemoveHoldings(TrackedShard& shard) {
     if (std::exchange(done, &metric) == &metric) continue;
     const auto holder = metric.holders.find(&shard);
     if (holder == metric.holders.end()) continue;
-    if (holder->second.buckets_complete && --metric.bucket_layouts[holder->second.bucket_hash] == 0) {
-      metric.bucket_layouts.erase(holder->second.bucket_hash);
-    }
+    ForgetBuckets(metric, holder->second);
     if (shard.is_gauge() && --metric.modes[shard.name.mode] == 0) metric.modes.erase(shard.name.mode);
     metric.holders.erase(holder);
     ShrinkIfSparse(metric.holders);

@@ -174,3 +174,17 @@ def test_the_daemon_compacts_only_when_told_to(writer, serve, configure, root):
         assert daemon.reload()
         wait_for(lambda: daemon.own("compacted_shards_total") == 20)
     assert names(root) == ["counter_archive.db"] and daemon.own("compaction_failures_total") == 0
+
+
+@pytest.mark.parametrize("lengths", [(4, 2), (2, 4)])
+def test_a_writer_killed_while_making_its_buckets_is_no_mismatch(writer, serve, root, lengths):
+    entries = [(shards.key("h", "h_sum"), 0), *(shards.bucket("h", le, 0) for le in ("1.0", "10.0", "+Inf"))]
+    for number, length in enumerate(lengths):
+        shards.write(root / f"histogram_99999999{number}.db", *entries[:length])
+        shards.next_file_time()
+    assert compact(root)["folded"] == 2
+    writer().observe("h", 5)
+    daemon = serve()
+    daemon.expect_findings()
+    writer().observe("h", 5, buckets=(2, 10))
+    daemon.expect_findings("bucket_mismatch")
