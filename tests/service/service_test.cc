@@ -64,7 +64,7 @@ class Scene {
     Save(file);
   }
 
-  static void Save(File& file) {
+  void Save(File& file) {
     constexpr std::size_t kSize = 1 << 16;
     if (!file.writer) {
       const UniqueFd fd(::open(file.path().c_str(), O_RDWR | O_CREAT, 0600));
@@ -73,7 +73,9 @@ class Scene {
                      [](void* data) { ::munmap(data, kSize); }};
     }
     shard::Builder builder(shard::Width::kTimestamped);
-    for (const auto& [key, value] : file.entries) builder.Add(key, value, value);
+    // A value that a new writer has not set is left over, which only a service that saw the old writer can know.
+    ++time_;
+    for (const auto& [key, value] : file.entries) builder.Add(key, value, time_);
     std::ranges::copy(builder.bytes(), static_cast<char*>(file.writer.get()));
   }
 
@@ -81,6 +83,7 @@ class Scene {
   testing::TemporaryDirectory root_;
   std::vector<File> files_;
   std::size_t created_ = 0;
+  double time_ = 0;
 };
 
 std::string Scrape(Service& service, Views& views, exposition::Encoder& encoder, const merge::Selector& selector) {
