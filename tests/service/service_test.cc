@@ -73,9 +73,10 @@ class Scene {
                      [](void* data) { ::munmap(data, kSize); }};
     }
     shard::Builder builder(shard::Width::kTimestamped);
-    // A value that a new writer has not set is left over, which only a service that saw the old writer can know.
-    ++time_;
-    for (const auto& [key, value] : file.entries) builder.Add(key, value, time_);
+    // As in the client, only this mode has times. They rise, or a service that saw a file's last writer would take the
+    // values for left over.
+    const double time = file.name.starts_with("gauge_mostrecent") ? ++time_ : 0;
+    for (const auto& [key, value] : file.entries) builder.Add(key, value, time);
     std::ranges::copy(builder.bytes(), static_cast<char*>(file.writer.get()));
   }
 
