@@ -81,7 +81,7 @@ def test_a_watch_that_the_kernel_removes(writer, serve, root):
     doomed = writer().count("c", 1).set("g", 1)
     daemon = serve()
     assert daemon.scrape() == {"c_total": 1, "g": 1}
-    [number] = [path.name for path in daemon.proc("fd").iterdir() if os.path.realpath(path).endswith(":inotify")]
+    [number] = [number for number, target in daemon.descriptors().items() if target.endswith(":inotify")]
     watch = re.search(rf"wd:(\w+) ino:{root.stat().st_ino:x} ", daemon.proc(f"fdinfo/{number}").read_text())[1]
     libc, process = ctypes.CDLL(None), os.pidfd_open(daemon.pid)
     inotify = libc.syscall(PIDFD_GETFD, process, int(number), 0)

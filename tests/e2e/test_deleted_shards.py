@@ -43,7 +43,7 @@ def test_a_wipe_under_a_live_writer(writer, serve, root, setting, clear, sees_pr
     old.count("c", 100).kill()
     wait_for(lambda: "g" not in daemon.scrape())
     assert daemon.scrape()["c_total"] == 113
-    wait_for(lambda: not [fd for fd in daemon.proc("fd").iterdir() if fd.resolve().name.endswith(".db (deleted)")])
+    wait_for(lambda: not any(target.endswith(".db (deleted)") for target in daemon.descriptors().values()))
 
 
 @KEEP_OR_DROP
@@ -216,7 +216,7 @@ def test_a_reused_id_is_held_without_a_scrape(writer, serve, root):
     daemon = serve(deleted_shards="keep")
     daemon.scrape()
     heir = writer(id="w").count("c", 100)
-    wait_for(lambda: root / "counter_w.db" in [fd.resolve() for fd in daemon.proc("fd").iterdir()])
+    wait_for(lambda: str(root / "counter_w.db") in daemon.descriptors().values())
     (root / "counter_w.db").unlink()
     heir.count("c", 1000)
     assert daemon.scrape() == {"c_total": 1111}

@@ -47,11 +47,7 @@ def read_all(client):
 
 
 def sockets(daemon):
-    count = 0
-    for path in daemon.proc("fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += str(path.readlink()).startswith("socket:")
-    return count
+    return sum(target.startswith("socket:") for target in daemon.descriptors().values())
 
 
 def test_keep_alive_head_and_gzip(writer, serve):

@@ -1,5 +1,6 @@
 """The real program, as a daemon and as commands."""
 
+import contextlib
 import functools
 import http.client
 import json
@@ -124,6 +125,14 @@ class Server:
 
     def proc(self, name):
         return Path(f"/proc/{self.pid}/{name}")
+
+    def descriptors(self):
+        """What each leads to, by its number. One may be closed while they are listed."""
+        targets = {}
+        for path in self.proc("fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                targets[path.name] = os.readlink(path)
+        return targets
 
     def pause(self):
         self.signal(signal.SIGSTOP)
