@@ -8,6 +8,7 @@ namespace {
 /// The client's modes of gauges, and then `more`.
 std::string ReadModeName(const Node& node, const Words& more = {}) {
   std::vector<std::string> names;
+  names.reserve(kModes.size() + more.size());
   for (const Mode mode : kModes) names.push_back(ToString(mode));
   names.insert(names.end(), more.begin(), more.end());
   return names[node.OneOf({names.begin(), names.end()})];

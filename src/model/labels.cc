@@ -53,8 +53,7 @@ bool Labels::RepeatsName() const {
 Labels Labels::With(const Labels& more) const {
   if (empty() || more.empty()) return empty() ? more : *this;
   List all;
-  std::set_union(begin(), end(), more.begin(), more.end(), std::back_inserter(all),
-                 [](Label a, Label b) { return a.name < b.name; });
+  std::ranges::set_union(*this, more, std::back_inserter(all), [](Label a, Label b) { return a.name < b.name; });
   return Labels(all);
 }
 
