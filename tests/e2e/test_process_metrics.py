@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 
 import pytest
-from harness.exporter import Repeating, dump
+from harness.exporter import Repeating, output
+from harness.exposition import parse
 from harness.host import OWN_PIDS, require_root, wait_for
 
 CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
@@ -35,15 +36,15 @@ def test_every_view_has_each_ranks_writers_and_their_descendants(writer, serve, 
                 "views": {"size": {"metrics": {"size_bytes": {"expr": MEMORY}}}}}
     daemon = serve(**settings)
 
-    for ranks in daemon.scrape(), daemon.scrape("/metrics"), dump(configure(**settings)):
+    for ranks in daemon.everything(), daemon.everything("/metrics"), parse(output("dump", configure(**settings))):
         assert ranks[MEMORY + '{dp="0",site="a"}'] == resident(first, engine)
         assert ranks[MEMORY + '{dp="1",site="a"}'] == resident(second)
         assert ranks[MEMORY + '{site="a"}'] == resident(launcher) and MEMORY not in ranks
-    assert daemon.scrape("/metrics/rank/1")[MEMORY] == resident(second)
+    assert daemon.everything("/metrics/rank/1")[MEMORY] == resident(second)
     everything = resident(launcher, first, engine, second)
-    assert daemon.combined()[MEMORY + '{site="a"}'] == everything
-    assert daemon.scrape("/metrics/view/size") == {'size_bytes{site="a"}': everything}
-    own = daemon.scrape("/-/metrics")[MEMORY]
+    assert daemon.everything("/metrics/combined")[MEMORY + '{site="a"}'] == everything
+    assert daemon.everything("/metrics/view/size") == {'size_bytes{site="a"}': everything}
+    own = daemon.everything("/-/metrics")[MEMORY]
     assert own == pytest.approx(daemon.memory_kib("VmRSS") * 1024, rel=0.5)
 
 
@@ -51,7 +52,7 @@ def test_descriptors_and_start_time(writer, serve):
     older = writer().count("c")
     newer = writer().count("c")
     newer.run("import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))")
-    scrape = serve(process_metrics="application").scrape()
+    scrape = serve(process_metrics="application").everything()
     assert scrape["process_open_fds"] == sum(len(os.listdir(f"/proc/{one.pid}/fd")) for one in (older, newer))
     assert scrape["process_max_fds"] == 100
     theirs = older.run("result = prometheus_client.REGISTRY.get_sample_value('process_start_time_seconds')")
@@ -61,7 +62,7 @@ def test_descriptors_and_start_time(writer, serve):
 def test_ranks_from_a_label(writer, serve):
     front = writer().count("c", labels={"engine": "0"}).count("c", labels={"engine": "1"})
     back = grow(writer().count("c", labels={"engine": "1"}), 30)
-    scrape = serve(process_metrics="application", profile="none", layout={"ranks_from_label": "engine"}).scrape()
+    scrape = serve(process_metrics="application", profile="none", layout={"ranks_from_label": "engine"}).everything()
     assert {series: value for series, value in scrape.items() if series.startswith(MEMORY)} == {
         MEMORY: resident(front), MEMORY + '{engine="1"}': resident(back)}
 
@@ -72,7 +73,7 @@ def test_cpu_time_outlasts_workers_and_counts_a_waited_for_child_once(writer, se
     leaving.run(burn(0.5))
     daemon = serve(process_metrics="application")
     seen = []
-    with Repeating(lambda: seen.append(daemon.scrape()[CPU])):
+    with Repeating(lambda: seen.append(daemon.everything()[CPU])):
         leaving.kill()
         steady.run(f"""
 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -81,7 +82,7 @@ if declared.setdefault("child", os.fork()) == 0:
     signal.pause()""")
         wait_for(lambda: seen[-1] >= 0.95)
         steady.run("os.kill(declared['child'], signal.SIGKILL); os.waitpid(declared['child'], 0)")
-        wait_for(lambda: daemon.scrape()[MEMORY] == resident(steady))
+        wait_for(lambda: daemon.everything()[MEMORY] == resident(steady))
     assert seen == sorted(seen) and seen[-1] == pytest.approx(1, abs=0.3)
 
 
@@ -91,7 +92,7 @@ def test_a_writer_whose_id_is_not_its_pid(writer, serve, where):
         require_root()
     one = (writer(id="web") if where == "other_id" else writer(prefix=OWN_PIDS)).count("c")
     daemon = serve(process_metrics="application")
-    assert daemon.scrape()[MEMORY] == resident(one)
+    assert daemon.everything()[MEMORY] == resident(one)
     daemon.expect_findings()
 
 
@@ -99,23 +100,23 @@ def test_absent_with_a_finding_where_processes_are_hidden(writer, serve):
     require_root()
     writer().count("c")
     daemon = serve(process_metrics="application", prefix=OWN_PIDS)
-    assert not [series for series in daemon.scrape("/metrics") if series.startswith("process_")]
+    assert not [series for series in daemon.everything("/metrics") if series.startswith("process_")]
     daemon.expect_findings("processes_unseen")
 
 
 def test_off_by_default_and_switched_by_a_reload(writer, serve, configure):
     one = writer().count("c")
     daemon = serve()
-    assert daemon.scrape() == {"c_total": 1}
+    assert daemon.everything() == {"c_total": 1}
     configure(process_metrics="application")
     assert daemon.reload()
-    wait_for(lambda: daemon.scrape().get(MEMORY) == resident(one))
+    wait_for(lambda: daemon.everything().get(MEMORY) == resident(one))
     configure()
     assert daemon.reload()
-    wait_for(lambda: daemon.scrape() == {"c_total": 1})
+    wait_for(lambda: daemon.everything() == {"c_total": 1})
 
 
 def test_a_family_in_the_shards_keeps_its_name(writer, serve):
     writer().set(MEMORY, 7)
-    scrape = serve(process_metrics="application").scrape("/metrics")
+    scrape = serve(process_metrics="application").everything("/metrics")
     assert scrape[MEMORY] == 7 and CPU in scrape

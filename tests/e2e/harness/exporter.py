@@ -14,6 +14,8 @@ from .exposition import parse
 from .host import EXPORTER, children, wait_for
 
 OPENMETRICS = "application/openmetrics-text; version=1.0.0"
+USAGE = {f"process_{name}" for name in ("cpu_seconds_total", "max_fds", "open_fds", "resident_memory_bytes",
+                                        "start_time_seconds", "virtual_memory_bytes")}
 
 
 def command(*arguments, prefix=(), program=EXPORTER, env=None, **options):
@@ -28,8 +30,13 @@ def output(*arguments, **options):
     return done.stdout
 
 
+def of_shards(series):
+    """Without the application's process_*, whose values no test can foretell."""
+    return {key: value for key, value in series.items() if key.partition("{")[0] not in USAGE}
+
+
 def dump(*arguments, **options):
-    return parse(output("dump", *arguments, **options))
+    return of_shards(parse(output("dump", *arguments, **options)))
 
 
 def fetch(connection, path, method="GET", **headers):
@@ -80,8 +87,11 @@ class Server:
         assert response.status == 200, response.body
         return response.body.decode()
 
-    def scrape(self, path="/metrics/ranks", **options):
+    def everything(self, path="/metrics/ranks", **options):
         return parse(self.text(path, **options))
+
+    def scrape(self, path="/metrics/ranks", **options):
+        return of_shards(self.everything(path, **options))
 
     def combined(self):
         return self.scrape("/metrics/combined")

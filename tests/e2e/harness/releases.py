@@ -102,6 +102,38 @@ def commands(configured, folder):
     yield f"status a missing root {command('dump', folder / 'absent').returncode}"
 
 
+def observe_ranks_from_a_label(writer, serve, configure, folder):
+    """The keys, routes and commands for a server whose ranks share a directory."""
+    root = folder / "labelled"
+    server = writer(root, NEWEST, prefix=["sh", "-c", '"$@"; exit', str(root)])
+    for engine, running in enumerate((5, 40)):
+        labels = {"engine": engine, "model_name": "m"}
+        server.set("vllm:num_requests_running", running, "mostrecent", labels).count("vllm:generation_tokens", 7, labels)
+        server.set("copied", 3, "livesum", labels | {"tp": 0}).set("copied", 3, "livesum", labels | {"tp": 1})
+    settings = {
+        "root": None, "discover": {"process": f"*{root}*"}, "profile": "auto", "deleted_shards": "drop",
+        "process_metrics": "exporter", "layout": {"ranks_from_label": "engine", "ranks": 2},
+        "health": {"stall_after": "1h", "gate_rank_ports": False}, "signals": {"mine": "sum(copied)"},
+        "compaction": {"follow_rules": True},
+        "limits": {"ranks": 8, "families_per_shard": 99, "families": 99, "buckets": 99, "memory": "64MiB"},
+        "rules": [{"match": "copied", "replicas": ["tp"]}, {"written_as": "all", "within_rank": "liveall"}],
+        "views": {"load": {"listen": "127.0.0.1:0", "listen_insecure": True, "labels": {"pool": "east"},
+                           "metrics": {"busy": {"expr": "sum(vllm:num_requests_running)", "default": 0}}}},
+    }
+    daemon = serve("--web.disable-exporter-metrics", **settings)
+    for route in ["/health", "/health/rank/1", "/health/rank/9", "/api/history", "/api/families", "/metrics/view/no"]:
+        reply = daemon.get(route)
+        yield f"route labelled {route} {reply.status} {reply.getheader('Content-Type')}"
+    for route in VIEWS[:4] + ["/metrics/view/gateway", "/metrics/view/gateway/rank/1", "/metrics/view/load"]:
+        yield from (f"series labelled {route} {series} {value}" for series, value in daemon.scrape(route).items())
+    for route in "/api/status", "/api/history", "/api/families":
+        yield from fields(f"labelled {route}", json.loads(daemon.text(route)))
+    yield from fields("discover", json.loads(output("discover", "--json", configure(**settings))))
+    saved = daemon.text("/metrics/ranks")
+    yield from fields("compare", json.loads(output("compare", "--json", "-", configure(**settings), input=saved)))
+    yield f"status reload {command('reload', daemon.pid).returncode}"
+
+
 def observe_interface(writer, serve, configure, folder):
     """Uses every key and nearly every flag. A later release may add lines, and must keep these."""
     write_scene(writer, folder)
@@ -109,4 +141,5 @@ def observe_interface(writer, serve, configure, folder):
     (folder / "web.yaml").write_text("http_server_config: {headers: {X-Frame-Options: deny}}\n")
     daemon = serve("--web.enable-lifecycle", "--web.disable-exporter-metrics", "--web.config.file", folder / "web.yaml",
                    *COMMON_FLAGS, **settings)
-    return {*flags(), *routes(daemon), *commands(configure(**settings), folder)}
+    return {*flags(), *routes(daemon), *commands(configure(**settings), folder),
+            *observe_ranks_from_a_label(writer, serve, configure, folder)}

@@ -1,0 +1,101 @@
+# Each of SGLang's schedulers writes its own shards, and those of one data-parallel rank repeat each other. The
+# tokenizer's metrics have no rank. This file is compiled into the program. To change it, copy it and name the copy in
+# `profile`.
+
+ranks_from_label: dp_rank
+# Every scheduler sets it once its model is loaded.
+engine_marker: "sglang:max_total_num_tokens"
+startup_metric: "sglang:process_cpu_seconds_total"
+
+# A scheduler's metrics appear only when they are first set, so "0 * the marker" stands in until then.
+signals:
+  running: sum(sglang:num_running_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
+  queued: sum(sglang:num_queue_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
+  # token_usage is rounded to two places.
+  cache_usage: &cache_usage >-
+    sum(sglang:kv_used_tokens) / sum(sglang:max_total_num_tokens)
+    or avg(sglang:full_token_usage) or avg(sglang:token_usage) or 0 * sum(sglang:max_total_num_tokens)
+  # It moves on every decode step and every chunk of a prefill. generation_tokens_total counts only finished requests.
+  progress: sum(sglang:realtime_tokens_total)
+  tokens: sum(sglang:realtime_tokens_total{mode="decode"}) or 0 * sum(sglang:max_total_num_tokens)
+
+views:
+  gateway:
+    labels:
+      model_name: {label_of: "sglang:max_total_num_tokens or sglang:num_running_reqs", default: undefined}
+    metrics:
+      vllm:num_requests_running:
+        help: Requests that are being worked on.
+        expr: sum(sglang:num_running_reqs{priority=""})
+        default: 0
+      vllm:num_requests_waiting:
+        help: Requests that wait to be worked on.
+        expr: >-
+          (sum(sglang:num_queue_reqs{priority=""}) or 0)
+          + (sum(sglang:num_grammar_queue_reqs{priority=""}) or 0)
+          + (sum(sglang:num_prefill_bootstrap_queue_reqs{priority=""}) or 0)
+          + (sum(sglang:num_decode_prealloc_queue_reqs{priority=""}) or 0)
+          + (sum(sglang:num_decode_transfer_queue_reqs{priority=""}) or 0)
+        default: 0
+      vllm:kv_cache_usage_perc: &usage
+        help: The share of the KV cache that is in use, from 0 to 1.
+        expr: *cache_usage
+        default: 0
+      vllm:gpu_cache_usage_perc: *usage
+      vllm:cache_config_info:
+        help: Always 1, with the size of the KV cache as labels.
+        expr: 1
+        labels:
+          block_size: {value_of: "avg(sglang:page_size)"}
+          num_gpu_blocks: {value_of: "sum(sglang:num_pages)"}
+
+rules:
+  # These are each GPU's own, and no replica of another's.
+  - {match: "sglang:*forward_execution_seconds_total", replicas: []}
+  - {match: "sglang:estimated_*_per_gpu_total", replicas: []}
+  - {match: "sglang:kv_transfer_*", replicas: []}
+  - {match: "sglang:*_gb", replicas: []}
+  - {match: "sglang:fwd_occupancy", replicas: []}
+  - {match: "sglang:weight_load_duration_seconds", replicas: []}
+
+  # These two have the mode `all`.
+  - {match: "sglang:num_retracted_reqs", replicas: &with_pid [tp_rank, pp_rank, moe_ep_rank, pid]}
+  - {match: "sglang:num_paused_reqs", replicas: *with_pid}
+
+  # On a scheduler's gauges, priority="" is the total and the other values are its parts.
+  - {match: 'sglang:num_*_reqs{priority!=""}', across_ranks: omit}
+
+  # Amounts add up.
+  - {match: "sglang:num_*_reqs", across_ranks: sum}
+  - {match: "sglang:*_used_tokens", across_ranks: sum}
+  - {match: "sglang:*_available_tokens", across_ranks: sum}
+  - {match: "sglang:*_evictable_tokens", across_ranks: sum}
+  - {match: "sglang:max_total_num_tokens*", across_ranks: sum}
+  - {match: "sglang:num_pages", across_ranks: sum}
+  - {match: "sglang:gen_throughput", across_ranks: sum}
+  - {match: "sglang:decode_sum_seq_lens", across_ranks: sum}
+  - {match: "sglang:hicache_host_total_tokens", across_ranks: sum}
+  - {match: "sglang:num_streaming_sessions", across_ranks: sum}
+  - {match: "sglang:streaming_session_held_tokens", across_ranks: sum}
+
+  # Shares of the cache.
+  - {match: "sglang:swa_token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens_swa"]}}
+  - {match: "sglang:*token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens"]}}
+
+  # Settings, which are the same in every rank.
+  - {match: "sglang:page_size", across_ranks: max}
+  - {match: "sglang:context_len", across_ranks: max}
+
+  - {match: "sglang:*", replicas: [tp_rank, pp_rank, moe_ep_rank]}
+  - {match: "*", within_rank: live}
+
+inexact:
+  - metric: "sglang:num_running_reqs"
+    with_replicas: [pp_rank]
+    why: with pipeline stages it is one micro-batch, and so less than the requests that are running
+    hint: Route and scale by the queue or by cache usage. The signal running and the gateway view are as low.
+  - metric: "sglang:evicted_tokens_total"
+    with_replicas: &every_scheduler [tp_rank, pp_rank]
+    why: &unlabelled every scheduler of a rank counts it, with no label to tell them apart
+    hint: &divide Divide it by the number of schedulers in a rank, or leave it out with a drop rule.
+  - {metric: "sglang:load_back_tokens_total", with_replicas: *every_scheduler, why: *unlabelled, hint: *divide}

@@ -1,0 +1,55 @@
+# vLLM's API servers write the metrics of all its engines. Each step's gauges go to one of them, so the others hold
+# stale values. This file is compiled into the program. To change it, copy it and name the copy in `profile`.
+
+ranks_from_label: engine
+
+signals:
+  running: sum(vllm:num_requests_running)
+  queued: sum(vllm:num_requests_waiting)
+  cache_usage: &cache_usage avg(vllm:kv_cache_usage_perc) or avg(vllm:gpu_cache_usage_perc)
+  progress: (sum(vllm:generation_tokens_total) or 0) + (sum(vllm:prompt_tokens_total) or 0)
+  # No counter moves during a long prefill, but every step sets this gauge.
+  other_progress: sum(timestamp(vllm:num_requests_running))
+  tokens: sum(vllm:generation_tokens_total)
+
+views:
+  gateway:
+    labels:
+      model_name: {label_of: "vllm:num_requests_running", default: undefined}
+    metrics:
+      vllm:num_requests_running:
+        help: Requests that are being worked on.
+        expr: sum(vllm:num_requests_running)
+        default: 0
+      vllm:num_requests_waiting:
+        help: Requests that wait to be worked on.
+        expr: sum(vllm:num_requests_waiting)
+        default: 0
+      vllm:kv_cache_usage_perc: &usage
+        help: The share of the KV cache that is in use, from 0 to 1.
+        expr: *cache_usage
+        default: 0
+      vllm:gpu_cache_usage_perc: *usage
+      vllm:cache_config_info:
+        help: Always 1, with the size of the KV cache as labels.
+        expr: 1
+        labels:
+          block_size: {label_of: "vllm:cache_config_info"}
+          # It is the sum over all engines, or "None".
+          num_gpu_blocks: {label_of: 'vllm:cache_config_info{num_gpu_blocks=~"[0-9]+"}', service_only: true}
+      vllm:lora_requests_info:
+        help: When the LoRA adapters in the labels were last seen running or waiting.
+        expr: topk(1, vllm:lora_requests_info)
+
+rules:
+  # An engine that has had no request yet has set none of these.
+  - {match: "vllm:num_requests_*", across_ranks: sum, unset_is_zero: true}
+  # The shards do not have the size of each engine's cache, so the mean is a plain one.
+  - {match: "vllm:*_cache_usage_perc", across_ranks: mean, unset_is_zero: true}
+  # Version 0.10.2 writes it as `all`, with no times. It is set in the same step as the gauge that lends them.
+  - {match: "vllm:kv_cache_usage_perc", within_rank: livemostrecent, times_from: "vllm:num_requests_running"}
+  # It holds a time, which vLLM adds up over its API servers.
+  - {match: "vllm:lora_requests_info", within_rank: livemax}
+  - {match: "vllm:cache_config_info", across_ranks: max}
+
+  - {match: "*", within_rank: live}
