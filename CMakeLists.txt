@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(multiproc-exporter VERSION 0.2.0 LANGUAGES CXX
+project(multiproc-exporter VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Prometheus exporter for Python's multiprocess metric files")
 
 option(BUILD_TESTING "Build the tests" ON)

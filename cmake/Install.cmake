@@ -28,4 +28,4 @@ install(FILES packaging/completion.bash
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME multiproc-exporter)
 install(DIRECTORY config/ systemd/drop-ins DESTINATION ${CMAKE_INSTALL_DATADIR}/multiproc-exporter)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES README.md CHANGELOG.md DESTINATION ${CMAKE_INSTALL_DOCDIR})

@@ -10,29 +10,9 @@ layout:
   # port over ours, and register the ranks by hand. Remove this line if you have no router.
   rank_listen_base: "0.0.0.0:10200"
 
-health:
-  # A rank that has had work and made no token for this long is stalled. Allow for the longest prefill.
-  stall_after: 2m
-  # The routers' ports give 503 while their rank is starting or stalled. Prometheus's routes go on serving it.
-  gate_rank_ports: true
-
-# process_* is the server's CPU and memory, and not the exporter's.
-process_metrics: application
-# Totals do not fall when something deletes a shard.
-deleted_shards: keep
-# `compact` also removes the shards that the rules leave without effect.
-compaction: {follow_rules: true}
-
-web:
-  listen: ["127.0.0.1:10190"]
-  # /metrics shows every rank with its dp label. The merged service is always at /metrics/combined.
-  view: ranks
-
 # Tells this service from others in the same Prometheus.
 labels:
   model: ernie
-
-profile: fastdeploy
 
 rules:
   # FastDeploy labels its HTTP metrics with the raw request path, so any client can make them grow.

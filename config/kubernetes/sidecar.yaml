@@ -17,6 +17,8 @@ spec:
       volumes:
         - name: metrics
           emptyDir: {medium: Memory, sizeLimit: 256Mi}
+        - name: state
+          emptyDir: {sizeLimit: 256Mi}
         - name: config
           configMap: {name: multiproc-exporter}
       # FastDeploy needs its root to exist, and makes each rank's directory beside it. So the root is a folder in
@@ -37,6 +39,7 @@ spec:
           volumeMounts:
             - {name: metrics, mountPath: /metrics, readOnly: true}
             - {name: config, mountPath: /config, readOnly: true}
+            - {name: state, mountPath: /var/lib/state}
           # These two ask about the exporter alone. The server does not start until the first has passed.
           startupProbe:
             httpGet: {path: /-/healthy, port: metrics}

@@ -47,5 +47,6 @@ fi
 /usr/share/%{name}
 %dir /usr/share/doc/%{name}
 %doc /usr/share/doc/%{name}/README.md
+%doc /usr/share/doc/%{name}/CHANGELOG.md
 %doc /usr/share/doc/%{name}/docs
 %license /usr/share/doc/%{name}/licenses

@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <algorithm>
 #include <array>
@@ -21,9 +22,28 @@ std::int64_t Nanoseconds(const statx_timestamp& time) {
   return static_cast<std::int64_t>((static_cast<std::uint64_t>(time.tv_sec) * 1'000'000'000) + time.tv_nsec);
 }
 
+/// For where a seccomp filter that is older than `statx` refuses it. There are no birth times then.
+bool StatWithoutStatx(int directory, const std::string& path, int flags, struct statx& raw) {
+  struct stat old{};
+  if (::fstatat(directory, path.c_str(), &old, flags) != 0) return false;
+  raw = {.stx_nlink = static_cast<std::uint32_t>(old.st_nlink),
+         .stx_uid = old.st_uid,
+         .stx_gid = old.st_gid,
+         .stx_mode = static_cast<std::uint16_t>(old.st_mode),
+         .stx_ino = old.st_ino,
+         .stx_size = static_cast<std::uint64_t>(old.st_size),
+         .stx_blocks = static_cast<std::uint64_t>(old.st_blocks),
+         .stx_mtime = {old.st_mtim.tv_sec, static_cast<std::uint32_t>(old.st_mtim.tv_nsec)},
+         .stx_dev_major = major(old.st_dev),
+         .stx_dev_minor = minor(old.st_dev)};
+  return true;
+}
+
 Result<FileStatus> StatWith(int directory, const std::string& path, int flags) {
   struct statx raw{};
-  if (::statx(directory, path.c_str(), flags, STATX_BASIC_STATS | STATX_BTIME, &raw) != 0) return SystemError(path);
+  if (::statx(directory, path.c_str(), flags, STATX_BASIC_STATS | STATX_BTIME, &raw) != 0 &&
+      (errno != EPERM || !StatWithoutStatx(directory, path, flags, raw)))
+    return SystemError(path);
   return FileStatus{.id = {.device = (std::uint64_t{raw.stx_dev_major} << 20) | raw.stx_dev_minor,
                            .inode = raw.stx_ino,
                            .birth_ns = (raw.stx_mask & STATX_BTIME) != 0 ? Nanoseconds(raw.stx_btime) : 0},

@@ -92,6 +92,34 @@ bool GlobMatches(const std::string& pattern, const std::string& text) {
   return ::fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
+std::string WithoutSecrets(std::string_view command_line) {
+  const auto names_secret = [](std::string_view name) {
+    std::string plain = Lowercase(name);
+    std::erase_if(plain, [](char c) { return c == '"' || c == '\''; });
+    // `--max-tokens` and `--tokenizer` are no secrets.
+    return plain.ends_with("token") ||
+           std::ranges::any_of(std::array{"key", "secret", "pass", "auth", "credential"},
+                               [&](const char* word) { return plain.find(word) != std::string::npos; });
+  };
+  std::vector<std::string> words;
+  bool in_secret = false;  // A flag may take several values, and a value may have spaces.
+  for (const std::string_view word : Split(command_line, ' ')) {
+    if (in_secret && !word.starts_with("--")) {
+      if (!words.back().ends_with("***")) words.emplace_back("***");
+      continue;
+    }
+    std::string& shown = words.emplace_back(word);
+    if (const std::size_t host = shown.rfind('@'), user = shown.find("://"); user < host && host != std::string::npos)
+      shown.replace(user + 3, host - user - 3, "***");
+    std::size_t end = shown.find_first_of("=:");
+    while (end != std::string::npos && !names_secret(std::string_view(shown).substr(0, end)))
+      end = shown.find_first_of("=:", end + 1);
+    in_secret = end != std::string::npos || (word.starts_with('-') && names_secret(word));
+    if (end != std::string::npos) shown.replace(end + 1, std::string::npos, "***");
+  }
+  return Join(words, " ");
+}
+
 std::string Counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -15,12 +15,12 @@ using config::Command;
 using config::ExitStatus;
 
 ExitStatus CheckConfig(const config::Invocation& invocation) {
-  const auto config = config::LoadWithoutRoot(invocation.sources);
+  const auto config = config::Load(invocation.sources);
   const Status checked = config ? config::WebConfig(invocation.web_config_file).Load() : config.error();
   if (!checked) return Fail(config::kBadUsage, checked.error().message);
   const std::string root = config->layout.RootsText();
   return Print(Printable(fmt::format("{} is valid: {}, {} expected, profile {}, {}", invocation.sources.file,
-                                     root.empty() ? "no root" : (config->layout.discover ? "root by " : "root ") + root,
+                                     (config->layout.discover ? "root by " : "root ") + root,
                                      Counted(config->layout.expected.size(), "rank"), config->profile,
                                      Counted(config->rules.rules.size(), "rule"))) +
                '\n');
@@ -59,9 +59,16 @@ ExitStatus Run(const config::Invocation& invocation) {
   if (invocation.command == Command::kReload)
     return Conclude(daemon::RequestReload(invocation.daemon, invocation.timeout));
   const process::RaisedDescriptorLimit raised;
+  process::AllowThreads();
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
   if (invocation.command == Command::kDiscover) return Discover(invocation);
-  const auto config = config::Load(invocation.sources);
+  // What changes files does not guess which.
+  const bool needs_root = invocation.command == Command::kCompact;
+  const auto config = needs_root ? config::LoadWithoutRoot(invocation.sources) : config::Load(invocation.sources);
+  if (config && !config->layout.has_root())
+    return Fail(
+        config::kBadUsage,
+        "no root: give ROOT or --discover, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR");
   if (!config) return Fail(config::kBadUsage, config.error().message);
   switch (invocation.command) {
     case Command::kDump:

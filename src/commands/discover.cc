@@ -27,8 +27,7 @@ json::object Describe(const store::FoundService& found, const config::Config& co
   const std::string root = watch::LiteralRoot(found.root);
   json::object described = {
       {"root", report::Text(found.root)}, {"kind", "other"}, {"ranks", json::array()}, {"error", nullptr}};
-  std::string profile = "auto";
-  const auto config = config::Load({.root = root, .profile = profile, .probe_liveness = configured.probe_liveness});
+  const auto config = config::Load({.root = root, .probe_liveness = configured.probe_liveness});
   Status read = config ? Status() : config.error();
   if (config) {
     service::Service service(*config);
@@ -36,7 +35,7 @@ json::object Describe(const store::FoundService& found, const config::Config& co
       const service::Reading reading = service.Read({.depth = store::Depth::kNamed});
       read = reading.status();
       if (!read) return;
-      if (reading.config->profile != "none") described["kind"] = profile = reading.config->profile;
+      if (reading.config->profile != "none") described["kind"] = reading.config->profile;
       for (const auto& [rank, health] : reading.health) {
         described["ranks"].as_array().push_back(
             json::object{{"rank", report::ToJson(rank)}, {"health", ToString(health.verdict.health)}});
@@ -52,8 +51,8 @@ json::object Describe(const store::FoundService& found, const config::Config& co
   described["owner"] = report::Text(UserName(found.owner));
   described["trusted"] = IsTrusted(found.owner, owners) && watch::OpenTrusted(found.root, owners);
   described["pids"] = std::move(pids);
-  described["process"] = report::Text(process::CommandLineOf(found.writers.front().pid));
-  described["command"] = report::Text(fmt::format("multiproc-exporter --profile {} {}", profile, ShellWord(root)));
+  described["process"] = report::Text(WithoutSecrets(process::CommandLineOf(found.writers.front().pid)));
+  described["command"] = report::Text("multiproc-exporter " + ShellWord(root));
   return described;
 }
 
@@ -65,14 +64,22 @@ config::ExitStatus Discover(const config::Invocation& invocation) {
   const process::HostScan scan = process::ScanHost();
   std::vector<std::string> passed_over;
   json::array services;
-  for (const store::FoundService& found :
-       store::FindServices(scan, config->layout.discover.value_or("*"), watch::AnyOwner(), passed_over))
+  const std::string glob = config->layout.discover.value_or("*");
+  for (const store::FoundService& found : store::FindServices(scan, {.glob = glob}, passed_over))
     services.push_back(Describe(found, *config));
+  const std::size_t all = glob == "*" ? 0 : store::FindServices(scan, {}, passed_over).size();
+  const std::string flag = services.size() > 1 ? "--discover.process GLOB"
+                           : glob == "*"       ? "--discover"
+                                               : "--discover.process " + ShellWord(glob);
+  const std::size_t left_out = all - std::min(all, services.size());
   json::array hidden;
   for (const uid_t user : scan.hidden_owners) hidden.push_back(report::Text(UserName(user)));
-  return PrintReport(
-      json::object{{"services", std::move(services)}, {"hidden_users", std::move(hidden)}, {"alone", scan.alone}},
-      report::RenderDiscovery, invocation.json, true);
+  return PrintReport(json::object{{"services", std::move(services)},
+                                  {"hidden_users", std::move(hidden)},
+                                  {"alone", scan.alone},
+                                  {"left_out", left_out},
+                                  {"follow", report::Text("multiproc-exporter " + flag)}},
+                     report::RenderDiscovery, invocation.json, true);
 }
 
 }  // namespace multiproc::commands

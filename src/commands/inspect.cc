@@ -21,11 +21,6 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   return std::nullopt;
 }
 
-bool MayHaveView(const config::Config& config, const std::string& name) {
-  return config.views.contains(name) ||
-         std::ranges::any_of(config.choices, [&](const auto& choice) { return choice->views.contains(name); });
-}
-
 Result<Tables> ScrapeNamed(service::Service& service, service::Views& views, const config::Invocation& invocation,
                            const std::string& name) {
   const service::Reading reading = service.Read(
@@ -50,7 +45,7 @@ ExitStatus RunWithinMemory(const config::Config& config,
 }  // namespace
 
 ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
-  if (invocation.named_view && !MayHaveView(config, *invocation.named_view))
+  if (invocation.named_view && !config.views.contains(*invocation.named_view))
     return Fail(config::kBadUsage,
                 "--view: " + Quoted(*invocation.named_view) + " is not ranks, combined or a name under views");
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {

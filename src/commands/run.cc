@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstring>
-#include <filesystem>
 #include <thread>
 
 #include <fmt/core.h>
@@ -24,18 +23,6 @@ Result<config::Config> LoadForExporter(const config::Sources& sources) {
   return config::Load(sources);
 }
 
-Status MakeNamedRoot(const std::string& root) {
-  std::error_code error;
-  std::filesystem::create_directories(root, error);
-  if (error) return SystemError(root, error.value());
-  const std::string pattern = watch::EscapeGlob(root);
-  if (!ExpandGlob(pattern + "/*.db").empty() || !ExpandGlob(pattern + "/*/*.db").empty()) {
-    log::Warn("the directory already has shards, whose values will be served with the command's",
-              {{"path", root}, {"remedy", "If they are an earlier run's, clear it first, or name no directory."}});
-  }
-  return {};
-}
-
 /// The exporter of a run that has just ended may need a moment to give up the port.
 Status ServeOncePortIsFree(const config::Invocation& invocation, const config::Config& config,
                            const std::function<void()>& on_listening) {
@@ -56,9 +43,7 @@ config::ExitStatus ServeBesideServer(const config::Invocation& invocation, const
 }
 
 /// Returns only if it fails, with the status that a shell would give.
-config::ExitStatus BecomeServer(std::span<char* const> words, const std::string& root) {
-  ::setenv("PROMETHEUS_MULTIPROC_DIR", root.c_str(), 1);
-  if (std::getenv("prometheus_multiproc_dir") != nullptr) ::setenv("prometheus_multiproc_dir", root.c_str(), 1);
+config::ExitStatus BecomeServer(std::span<char* const> words) {
   std::vector<char*> arguments(words.begin(), words.end());
   arguments.push_back(nullptr);
   ::execvp(arguments.front(), arguments.data());
@@ -69,25 +54,32 @@ config::ExitStatus BecomeServer(std::span<char* const> words, const std::string&
 }  // namespace
 
 config::ExitStatus RunServer(config::Invocation invocation) {
-  launcher::RunDirectory directory;
-  const std::string fresh = watch::LiteralRoot(directory.root());
-  invocation.sources.fresh_root = fresh;
-  const auto config = LoadForExporter(invocation.sources);
-  if (!config) return Fail(config::kBadUsage, config.error().message);
-  const bool is_fresh = config->layout.roots == std::vector{fresh};
-  if (!is_fresh && config->layout.has_choice()) {
-    return Fail(config::kBadUsage, fmt::format("run needs one directory for the command, or none, and not {}",
-                                               config->layout.RootsText()));
+  config::Sources& sources = invocation.sources;
+  sources.command = ::getpid();
+  const auto named = config::LoadWithoutRoot(sources);
+  if (!named) return Fail(config::kBadUsage, named.error().message);
+  const watch::Layout& layout = named->layout;
+  if (layout.has_choice()) {
+    return Fail(config::kBadUsage,
+                fmt::format("run needs one directory for the command, or none, and not {}", layout.RootsText()));
   }
-  const std::string root = is_fresh ? directory.root() : config->layout.roots.front();
-  invocation.sources.fixed_root = config->layout.roots.front();
-
+  auto made = layout.has_root() ? launcher::RunDirectory::MakeNamed(layout.roots.front(), layout.root_owner)
+                                : launcher::RunDirectory::MakeTemporary();
+  if (!made && layout.has_root()) return Fail(config::kFailure, "cannot make the directory " + made.error().message);
+  if (!made) {
+    log::Error("there is no place for the metrics, so the command starts without the exporter",
+               {{"error", made.error().message}, {"remedy", "Set TMPDIR to a local directory that has room."}});
+    return BecomeServer(invocation.server);
+  }
+  launcher::RunDirectory& directory = *made;
+  sources.fixed_root = directory.root();
+  if (!layout.has_root()) sources.fresh_root = sources.fixed_root;
   const auto fail = [&](config::ExitStatus status) {
     directory.Remove();
     return status;
   };
-  if (const Status made = is_fresh ? directory.Create() : MakeNamedRoot(root); !made)
-    return fail(Fail(config::kFailure, "cannot make the directory " + made.error().message));
+  const auto config = LoadForExporter(sources);
+  if (!config) return fail(Fail(config::kBadUsage, config.error().message));
   const auto started = launcher::StartSupervisor({
       // The server's words leave our own arguments, or a search for its command line would find us too.
       .prepare =
@@ -98,12 +90,16 @@ config::ExitStatus RunServer(config::Invocation invocation) {
           [&](bool first, const auto& ready) {
             return ServeBesideServer(invocation, first ? config : LoadForExporter(invocation.sources), ready);
           },
+      .tick = [&] { directory.Guard(sources.command); },
       .clean_up = [&] { directory.Remove(); },
       .kept_descriptor = directory.lock(),
   });
   if (!started) return fail(Fail(config::kFailure, started.error().message));
   if (*started != 0) return fail(static_cast<config::ExitStatus>(*started));
-  return BecomeServer(invocation.server, root);
+  const std::string& root = directory.root_for_command();
+  ::setenv("PROMETHEUS_MULTIPROC_DIR", root.c_str(), 1);
+  if (std::getenv("prometheus_multiproc_dir") != nullptr) ::setenv("prometheus_multiproc_dir", root.c_str(), 1);
+  return BecomeServer(invocation.server);
 }
 
 }  // namespace multiproc::commands

@@ -164,8 +164,7 @@ bool CompactOnce(const config::Config& config, const Options& options, Summary& 
   Limits limits = config.limits;
   limits.memory = (limits.memory - std::min(limits.memory, heap::InUse())) / 4 * 3;
   {
-    service::Service service(WithoutExtras(config));
-    service.store().memory().SetLimit(limits.memory);
+    service::Service service(WithoutExtras(config), {}, limits.memory);
     Succeeded(service.WithinMemory([&] {
       workspaces.clear();
       summary.left_alone.clear();

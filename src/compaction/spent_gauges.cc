@@ -5,6 +5,8 @@
 #include <map>
 #include <ranges>
 
+#include "multiproc/merge/last_dead_writers.h"
+
 namespace multiproc::compaction {
 namespace {
 
@@ -28,12 +30,14 @@ std::optional<Fold> FoldOfDead(const rules::Policy& policy, Mode written) {
 
 class Judge {
  public:
-  explicit Judge(const merge::RankFamily& family) : family_(family) {}
+  Judge(const snapshot::Metric& metric, const merge::RankFamily& family) : family_(family), last_dead_(metric) {}
 
   void Add(const Shard& shard, std::uint32_t entry) {
     const rules::Policy policy = family_.policy.For(shard.entries.labels(entry));
     const std::optional<Fold> fold = FoldOfDead(policy, shard.name.mode);
-    if (!fold) return;
+    const bool is_thinned =
+        shard.name.mode.fold == Fold::kAll && policy.thins_dead_writers() && !policy.DropsWithWriters("pid");
+    if (!fold || (is_thinned && shard.dead() && !last_dead_.Has(shard, entry))) return;
     const double value = shard.entries.values[entry];
     Series& series = series_[shard.entries.slots[entry]];
     const bool can_be_beaten = fold == Fold::kMin || fold == Fold::kMax || (fold == Fold::kSum && value == 0);
@@ -56,6 +60,7 @@ class Judge {
 
  private:
   const merge::RankFamily& family_;
+  merge::LastDeadWriters last_dead_;
   std::map<std::uint32_t, Series> series_;  ///< By slot.
   snapshot::Shards needed_;
 };
@@ -74,7 +79,7 @@ snapshot::Shards FindSpentHolders(const snapshot::Metric& metric, const merge::R
     const bool ignores_dead = family.policy.by_series.empty() && !FoldOfDead(family.policy, family.leader.name.mode);
     return ignores_dead ? snapshot::Shards(holders.begin(), holders.end()) : snapshot::Shards();
   }
-  Judge judge(family);
+  Judge judge(metric, family);
   for (const Shard* shard : holders) {
     for (const std::uint32_t entry : metric.holders.at(shard).entries) judge.Add(*shard, entry);
   }

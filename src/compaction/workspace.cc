@@ -1,5 +1,6 @@
 #include "multiproc/compaction/workspace.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -40,9 +41,15 @@ bool IsBelow(const watch::DirectoryInfo& directory, const FileId& top) {
 Result<Workspace> Workspace::Lock(const watch::DirectoryInfo& directory, WipeWatch& wipes) {
   UniqueFd opened(::openat(directory.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!opened) return SystemError(directory.path);
-  if (::flock(opened.get(), LOCK_EX | LOCK_NB) == 0) return Workspace(std::move(opened), directory.path, wipes);
-  if (errno == EWOULDBLOCK) return Error{"another compaction is at work in " + directory.path};
-  return SystemError("cannot lock " + directory.path);
+  // Readers hold `flock`, and a directory takes no write lock. So each compactor takes a read lock and then looks for
+  // another's. `flock` fails while someone has the directory to themselves.
+  struct flock ours{.l_type = F_RDLCK};
+  struct flock others{.l_type = F_WRLCK};
+  const bool asked = ::flock(opened.get(), LOCK_SH | LOCK_NB) == 0 && ::fcntl(opened.get(), F_OFD_SETLK, &ours) == 0 &&
+                     ::fcntl(opened.get(), F_OFD_GETLK, &others) == 0;
+  if (!asked && errno != EWOULDBLOCK) return SystemError("cannot lock " + directory.path);
+  if (!asked || others.l_type != F_UNLCK) return Error{"another compaction is at work in " + directory.path};
+  return Workspace(std::move(opened), directory.path, wipes);
 }
 
 Error Workspace::Failure(std::string_view action, const std::string& name) const {

@@ -60,11 +60,10 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
   return app.add_option_function<std::string>(name, read, help)->type_name("N");
 }
 
-void AddCommonOptions(CLI::App& app, Command command, Invocation& out) {
+void AddCommonOptions(CLI::App& app, Invocation& out) {
   app.add_option(
          "--profile", out.sources.profile,
-         fmt::format("The server's rules: {}, auto, none, or a file (default {})", fmt::join(rules::kServers, ", "),
-                     command == Command::kRun ? "auto" : std::string(rules::kDefaultProfile) + "; auto with discovery"))
+         fmt::format("The server's rules: auto (the default), {}, none, or a file", fmt::join(rules::kServers, ", ")))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });
@@ -97,12 +96,14 @@ void AddSourceOptions(CLI::App& app, Command command, Sources& out) {
     app.add_option("ROOT", out.root, "A directory to use and keep, in place of a temporary one")->type_name("");
     return;
   }
-  CLI::Option* process =
-      app.add_option("--discover.process", out.discover_process,
-                     "Discover only a service that has a writer, or an ancestor of one, with such a command line")
-          ->type_name("GLOB");
+  CLI::Option* process = app.add_option("--discover.process", out.discover_process,
+                                        "Discover only a service that has a process with such a command line")
+                             ->type_name("GLOB");
   if (command == Command::kDiscover) return;
-  CLI::Option* discover = app.add_flag("--discover", out.discover, "Find the running service, in place of ROOT");
+  CLI::Option* discover =
+      app.add_flag("--discover", out.discover,
+                   command == Command::kCompact ? "Find the running service, in place of ROOT"
+                                                : "Find the running service (the default, where nothing names a root)");
   app.add_option("ROOT", out.root, "The application's PROMETHEUS_MULTIPROC_DIR, or a glob")
       ->type_name("")
       ->excludes(discover, process);
@@ -171,7 +172,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kExplain || command == Command::kDoctor || command == Command::kCompare ||
       command == Command::kCompact || command == Command::kDiscover)
     app.add_flag("--json", out.json, "Print JSON");
-  AddCommonOptions(app, command, out);
+  AddCommonOptions(app, out);
 }
 
 bool IsHelpFlag(const std::string& word) { return word == "-h" || word == "--help"; }

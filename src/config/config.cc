@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
-#include <set>
 
 #include <fmt/format.h>
 
@@ -13,7 +11,6 @@
 #include "multiproc/base/text.h"
 #include "multiproc/base/users.h"
 #include "multiproc/process/resources.h"
-#include "multiproc/shard/name.h"
 #include "profile_reader.h"
 #include "rule_reader.h"
 
@@ -43,7 +40,7 @@ std::optional<std::string> ReadDiscover(const Node& node) {
 }
 
 void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
-  if (!sources.fresh_root.empty()) layout.roots = {sources.fresh_root};
+  layout.command = sources.command;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
     if (value != nullptr && *value != '\0') layout.roots = {RootPath(value, AbsolutePath("."))};
@@ -62,8 +59,20 @@ void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
 uid_t ReadUser(const Node& node) {
   if (const auto uid = ParseNumber<uid_t>(node.Text())) return *uid;
   const auto user = FindUser(node.Text());
-  if (!user) node.Refuse("there is no user " + Quoted(node.Text()));
+  if (!user) node.Refuse(user.error().message);
   return *user;
+}
+
+std::string ReadStateDir(const Node& node) {
+  if (node) return node.is_blank() ? "" : node.Path();
+  for (const auto& [variable, below] : {std::pair("STATE_DIRECTORY", ""),
+                                        {"XDG_STATE_HOME", "/multiproc-exporter"},
+                                        {"HOME", "/.local/state/multiproc-exporter"}}) {
+    const char* value = std::getenv(variable);
+    // systemd gives a list.
+    if (value != nullptr && *value == '/') return AbsolutePath(std::string(Split(value, ':').front()) + below);
+  }
+  return "/var/lib/multiproc-exporter";
 }
 
 void ReadWeb(const Node& node, Config& config) {
@@ -123,9 +132,12 @@ void FitToProcess(Limits& limits) {
 Config Read(const Sources& sources) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
   top.Keys({"root", "discover", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals",
-            "views", "health", "limits", "compaction", "deleted_shards", "process_metrics"});
+            "views", "health", "limits", "compaction", "deleted_shards", "process_metrics", "state_dir"});
   Config config;
   ReadPlace(sources, top, config.layout);
+  config.layout.is_private = !config.layout.has_root() && !sources.fresh_root.empty();
+  if (config.layout.is_private) config.layout.roots = {sources.fresh_root};
+  config.state_dir = ReadStateDir(top["state_dir"]);
   if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
 
   ReadWeb(top["web"], config);
@@ -137,10 +149,6 @@ Config Read(const Sources& sources) {
 
   if (const Node liveness = top["liveness"]) config.probe_liveness = liveness.OneOf({"auto", "none"}) == 0;
   config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
-
-  if (const Node value = top["deleted_shards"]) config.keep_deleted = value.OneOf({"drop", "keep"}) == 1;
-  if (const Node value = top["process_metrics"])
-    config.application_usage = value.OneOf({"exporter", "application"}) == 1;
 
   const Node compaction = top["compaction"].Keys({"enabled", "interval", "follow_rules"});
   if (const Node value = compaction["follow_rules"]) config.compaction.follow_rules = value.Flag();
@@ -155,21 +163,6 @@ Config Read(const Sources& sources) {
   ReadHealth(top["health"], config.health);
   ReadProfile(sources, top, config);
   return config;
-}
-
-/// The directories in the usual places that hold shards, themselves or in their first rank.
-std::vector<std::string> LikelyRoots() {
-  std::set<std::string> roots;
-  for (const std::string place : {"/tmp/*/", "/dev/shm/*/", "/run/*/", "/run/*/*/"}) {
-    for (const std::string below : {"", "dp0/"}) {
-      for (const std::filesystem::path file : ExpandGlob(place + below + "*.db")) {
-        if (!shard::ParseName(file.filename().string())) continue;
-        roots.insert(watch::RootOfRank(file.parent_path()));
-      }
-    }
-  }
-  constexpr std::ptrdiff_t kMostNamed = 10;
-  return {roots.begin(), std::next(roots.begin(), std::min(std::ssize(roots), kMostNamed))};
 }
 
 }  // namespace
@@ -187,10 +180,9 @@ Result<Config> Load(const Sources& sources) {
   if (config && !sources.fixed_root.empty() && config->layout.roots != std::vector{sources.fixed_root})
     return Error{"the root cannot change under run, since the command writes to " + sources.fixed_root};
   if (!config || config->layout.has_root()) return config;
-  std::string message =
-      "no root: give ROOT or --discover, set root in the configuration file, or set PROMETHEUS_MULTIPROC_DIR";
-  if (const auto likely = LikelyRoots(); !likely.empty()) message += "; there are shards in " + Join(likely, ", ");
-  return Error{message};
+  Sources discovering = sources;
+  discovering.discover = true;
+  return LoadWithoutRoot(discovering);
 }
 
 }  // namespace multiproc::config

@@ -71,8 +71,8 @@ std::string Node::Origin() const { return fmt::format("{}:{}", document_->file, 
 std::string Node::Folder() const { return std::filesystem::path(AbsolutePath(document_->file)).parent_path(); }
 
 void Node::Refuse(std::string_view why) const {
-  throw Refusal(FindFalseSpace(document_->text, document_->file)
-                    .value_or(fmt::format("{}: {}{}", Origin(), key_.empty() ? "" : key_ + ": ", why)));
+  throw Refusal(WithFalseSpace(fmt::format("{}: {}{}", Origin(), key_.empty() ? "" : key_ + ": ", why), document_->text,
+                               document_->file));
 }
 
 std::vector<std::pair<std::string, Node>> Node::Pairs() const {
@@ -123,6 +123,10 @@ std::string Node::Text() const {
   if (node_->Scalar().find('\0') != std::string::npos) Refuse("a value cannot hold a NUL");
   if (node_->Scalar().starts_with("“") || node_->Scalar().starts_with("‘"))
     Refuse("curly quotes; YAML needs straight ones");
+  const bool is_quoted = node_->Tag() == "!";
+  if (!is_quoted &&
+      (node_->Scalar().find("\u00A0#") != std::string::npos || node_->Scalar().find("\u3000#") != std::string::npos))
+    Refuse("a no-break or wide space before #; a comment needs a plain space");
   if (ValidUtf8(node_->Scalar()) != node_->Scalar()) Refuse(kNotUtf8);
   return node_->Scalar();
 }

@@ -17,12 +17,12 @@ std::string NoSuchProfile(const std::string& path) {
   return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(rules::kServers, ", "));
 }
 
-std::string NameOfProfile(const Sources& sources, const Node& node, const watch::Layout& layout) {
+std::string NameOfProfile(const Sources& sources, const Node& node) {
   if (!sources.profile.empty()) {
     if (IsBuiltInProfile(sources.profile) || Stat(sources.profile)) return sources.profile;
     throw Refusal("--profile: " + NoSuchProfile(sources.profile));
   }
-  if (!node) return layout.discover || !sources.fresh_root.empty() ? "auto" : std::string(rules::kDefaultProfile);
+  if (!node) return "auto";
   if (IsBuiltInProfile(node.Text())) return node.Text();
   if (!Stat(node.Path())) node.Refuse(NoSuchProfile(node.Path()));
   return node.Path();
@@ -80,8 +80,20 @@ void CheckRulesKeepRanks(const Config& config) {
   }
 }
 
+/// What is served beyond what Python's collector would give. The profile `none` adds none of it by itself.
+void ReadAdditions(const Node& top, Config& config) {
+  const bool as_python = config.profile == "none" && !config.profile_is_picked;
+  config.rules.keeps_dead_writers = as_python;
+  const Node deleted = top["deleted_shards"];
+  config.keep_deleted = deleted ? deleted.OneOf({"drop", "keep"}) == 1 : !as_python;
+  const Node usage = top["process_metrics"];
+  config.names_usage = static_cast<bool>(usage);
+  config.application_usage = usage ? usage.OneOf({"exporter", "application"}) == 1 : !as_python;
+}
+
 Config WithProfile(Config config, std::string_view profile, const Node& top) {
   config.profile = profile;
+  ReadAdditions(top, config);
   AddProfile(config);
   ReadRanksFromLabel(top["layout"]["ranks_from_label"], config);
   ReadSignals(top["signals"], config.health.signals);
@@ -104,19 +116,28 @@ bool IsBuiltInProfile(const std::string& profile) {
 }
 
 void ReadProfile(const Sources& sources, const Node& top, Config& config) {
-  const std::string name = NameOfProfile(sources, top["profile"], config.layout);
+  const std::string name = NameOfProfile(sources, top["profile"]);
   const bool has_engines = config.layout.engines > 0;
   std::vector<Config> variants;
   config.profile_is_picked = name == "auto";
   variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, top));
   for (const std::string_view server : rules::kServers) {
-    if (config.profile_is_picked) variants.push_back(WithProfile(config, server, top));
+    try {
+      if (config.profile_is_picked) variants.push_back(WithProfile(config, server, top));
+    } catch (const Refusal&) {
+      // A file that names no profile need not suit every server. `profile_mismatch` tells if that one turns up.
+      if (top["profile"] || !sources.profile.empty()) throw;
+    }
   }
   if (has_engines && std::ranges::all_of(variants, [](const Config& one) { return one.layout.engines == 0; }))
     top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");
   for (const auto& [view, definition] : variants.front().views) {
     if (std::ranges::all_of(variants, [&view = view](const Config& one) { return one.views.at(view).metrics.empty(); }))
       top["views"][view].Refuse(fmt::format("it has no metrics, and the profile {} has no view of this name", name));
+  }
+  // Until a server is found, its views are known by name and have no metrics.
+  for (const Config& variant : variants) {
+    for (const auto& [view, definition] : variant.views) variants.front().views.try_emplace(view);
   }
   config = variants.front();
   if (!config.profile_is_picked) return;

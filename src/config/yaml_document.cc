@@ -59,19 +59,19 @@ YAML::Node LoadDocument(std::string text, const std::string& file) {
     return YAML::Load(text);
   } catch (const YAML::Exception& error) {
     throw Refusal(
-        FindFalseSpace(text, file)
-            .value_or(fmt::format("{}:{}: not valid YAML ({}); a value that starts with {{, [, * or & needs quotes",
-                                  file, std::max(error.mark.line, 0) + 1, error.msg)));
+        WithFalseSpace(fmt::format("{}:{}: not valid YAML ({}); a value that starts with {{, [, * or & needs quotes",
+                                   file, std::max(error.mark.line, 0) + 1, error.msg),
+                       text, file));
   }
 }
 
-std::optional<std::string> FindFalseSpace(const std::string& text, const std::string& file) {
+std::string WithFalseSpace(const std::string& error, const std::string& text, const std::string& file) {
   int number = 0;
   for (const std::string_view line : Split(text, '\n')) {
     ++number;
-    const std::string_view content = Trim(line);
+    const std::string_view content = Trim(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
     if (content.empty() || content.starts_with('#')) continue;
-    const auto at = [&](std::string_view why) { return fmt::format("{}:{}: {}", file, number, why); };
+    const auto at = [&](std::string_view why) { return fmt::format("{}:{}: {}. {}", file, number, why, error); };
     if (std::string_view(line.begin(), content.begin()).find('\t') != std::string_view::npos)
       return at("a tab in the indentation; YAML needs spaces");
     if (content.starts_with("\u00A0") || content.starts_with("\u3000"))
@@ -79,7 +79,7 @@ std::optional<std::string> FindFalseSpace(const std::string& text, const std::st
     if (content.find(":\u00A0") != std::string_view::npos || content.find(":\u3000") != std::string_view::npos)
       return at("a no-break or wide space after a colon; YAML needs a plain space");
   }
-  return std::nullopt;
+  return error;
 }
 
 }  // namespace multiproc::config

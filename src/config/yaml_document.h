@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include <yaml-cpp/yaml.h>
@@ -10,7 +9,8 @@ namespace multiproc::config {
 /// The one document in `text`. Throws a `Refusal` that names `file` and the line.
 YAML::Node LoadDocument(std::string text, const std::string& file);
 
-/// For a text that has been refused: a character that looks like a space, is not one, and so is the likely cause.
-std::optional<std::string> FindFalseSpace(const std::string& text, const std::string& file);
+/// The `error` for which `text` was refused. If a character looks like a space and is not one, that is the likely
+/// cause, and comes first.
+std::string WithFalseSpace(const std::string& error, const std::string& text, const std::string& file);
 
 }  // namespace multiproc::config

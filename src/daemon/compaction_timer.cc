@@ -8,7 +8,7 @@ namespace multiproc::daemon {
 
 void CompactionTimer::Configure(const config::Config& config) {
   const std::lock_guard lock(mutex_);
-  config_ = config;
+  settings_ = config.compaction;
   std::exchange(current_run_, {}).request_stop();
   wake_.notify_one();
   if (config.compaction.enabled && !thread_.joinable())
@@ -20,17 +20,18 @@ void CompactionTimer::Run(const std::stop_token& stop) {
   auto last = Clock::now();
   std::vector<std::string> last_errors;
   while (!stop.stop_requested()) {
-    const config::Config config = config_;
+    const config::Compaction settings = settings_;
     std::stop_source run = current_run_;
     const auto reconfigured = [&] { return run.stop_requested(); };
-    const bool woken = config.compaction.enabled
-                           ? wake_.wait_until(lock, stop, last + config.compaction.interval, reconfigured)
-                           : wake_.wait(lock, stop, reconfigured);
+    const bool woken = settings.enabled ? wake_.wait_until(lock, stop, last + settings.interval, reconfigured)
+                                        : wake_.wait(lock, stop, reconfigured);
     if (woken || stop.stop_requested()) continue;
 
     lock.unlock();
     const std::stop_callback pass_on(stop, [&] { run.request_stop(); });
-    const compaction::Summary summary = compaction::Compact(config, {.stop = run.get_token()});
+    const std::optional<config::Config> served = served_();
+    const compaction::Summary summary =
+        served ? compaction::Compact(*served, {.stop = run.get_token()}) : compaction::Summary();
     if (summary.folded + summary.removed > 0) {
       log::Info("compacted", {{"folded", std::to_string(summary.folded)},
                               {"removed", std::to_string(summary.removed)},

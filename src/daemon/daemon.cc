@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
 
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/log.h"
@@ -35,7 +36,8 @@ class Daemon {
                 [first = true](const std::string& status) mutable {
                   Notify((std::exchange(first, false) ? "READY=1\nSTATUS=" : "STATUS=") + status);
                 }),
-        compaction_(std::bind_front(&MergeWorker::RecordCompaction, &worker_)) {}
+        compaction_(std::bind_front(&MergeWorker::Served, &worker_),
+                    std::bind_front(&MergeWorker::RecordCompaction, &worker_)) {}
 
   Status Run(const config::Config& config, const std::function<void()>& on_listening) {
     if (const Status loaded = web_config_.Load(); !loaded)
@@ -93,11 +95,10 @@ class Daemon {
   }
 
   /// All of the new configuration applies, or none of it.
-  Status Apply() {
-    const auto config = config::Load(invocation_.sources);
+  Status Apply(const Result<config::Config>& config, config::WebConfig web_config, const Status& web_loaded) {
     if (!config) return config.error();
-    config::WebConfig web_config = web_config_;
-    if (Status loaded = web_config.Load(); !loaded) return loaded;
+    if (!web_loaded) return web_loaded;
+    if (is_stopping_) return Error{"the daemon is stopping"};
     if (Status listening = server_.Listen(Listeners(*config), config->limits); !listening) return listening;
     web_config_ = std::move(web_config);
     worker_.Reconfigure(*config);
@@ -108,7 +109,19 @@ class Daemon {
   /// `done` is called once scrapes see the outcome.
   void Reload(std::function<void(const Status&)> done) {
     Notify("RELOADING=1");
-    worker_.Post([outcome = Apply(), done = std::move(done)](telemetry::Telemetry& telemetry) {
+    // Files and directory services may be slow, so the network's thread does not wait for them.
+    asio::post(loader_, [this, web_config = web_config_, done = std::move(done)]() mutable {
+      auto config = config::Load(invocation_.sources);
+      Status web_loaded = config ? web_config.Load() : Status();
+      asio::post(io_, [this, config = std::move(config), web_config = std::move(web_config),
+                       web_loaded = std::move(web_loaded), done = std::move(done)]() mutable {
+        Announce(Apply(config, std::move(web_config), web_loaded), std::move(done));
+      });
+    });
+  }
+
+  void Announce(Status outcome, std::function<void(const Status&)> done) {
+    worker_.Post([outcome = std::move(outcome), done = std::move(done)](telemetry::Telemetry& telemetry) {
       telemetry.RecordReload(static_cast<bool>(outcome));
       if (outcome) {
         log::Info("configuration reloaded");
@@ -121,6 +134,7 @@ class Daemon {
   }
 
   void Stop() {
+    is_stopping_ = true;
     log::Info("stopping");
     Notify("STOPPING=1");
     shutdown_deadline_ = ExitUnlessStoppedWithin(kShutdownDeadline);
@@ -130,6 +144,7 @@ class Daemon {
   // Destroyed from the bottom up: each thread stops before what it calls into.
   std::jthread shutdown_deadline_;
   const config::Invocation& invocation_;
+  bool is_stopping_ = false;
   const std::vector<int> inherited_ = systemd::ListeningSockets();
   asio::io_context io_{1};
   Relay relay_{io_};
@@ -145,6 +160,7 @@ class Daemon {
   http::Server server_;
   MergeWorker worker_;
   CompactionTimer compaction_;
+  asio::thread_pool loader_{1};
 };
 
 }  // namespace
@@ -152,6 +168,7 @@ class Daemon {
 Status Serve(const config::Invocation& invocation, const config::Config& config,
              const std::function<void()>& on_listening) {
   std::signal(SIGPIPE, SIG_IGN);
+  log::NeverBlock();
   return Daemon(invocation, config).Run(config, on_listening);
 }
 

@@ -40,10 +40,11 @@ Clock::duration IntervalWithSignals(Clock::duration stall_after, Clock::duration
 
 }  // namespace
 
-MergeWorker::MergeWorker(config::Config config, bool exporter_metrics, Relay& relay,
+MergeWorker::MergeWorker(const config::Config& config, bool exporter_metrics, Relay& relay,
                          std::function<void(const std::string&)> on_status)
-    : service_(std::move(config), std::bind_front(&MergeWorker::OnReading, this)),
+    : service_(config, std::bind_front(&MergeWorker::OnReading, this)),
       on_status_(std::move(on_status)),
+      state_(service_, config),
       service_lane_(std::make_shared<Lane>(
           [this](std::function<void()> work) { boost::asio::post(io_, std::move(work)); },
           endpoints::RequestHandler(service_, telemetry_, store::Scope(), exporter_metrics),
@@ -53,19 +54,20 @@ MergeWorker::MergeWorker(config::Config config, bool exporter_metrics, Relay& re
 MergeWorker::~MergeWorker() {
   io_.stop();
   if (thread_.joinable()) thread_.join();
-  events_.release();
 }
 
 void MergeWorker::Start() {
   thread_ = std::thread([this] {
     ::pthread_setname_np(::pthread_self(), "merge");
+    state_.Start();
     // Only the first reading waits for a scan of the processes, so that the first scrape knows as much as a command.
     Diagnose();
     service_.store().StopAwaitingScans();
     // A second one soon after logs what the first look for shared shards has found.
     DiagnoseWithin(kDiagnosisAfterChange);
     rank_lanes_.Open();
-    if (service_.store().event_fd() >= 0) AwaitEvents();
+    state_.Wake();
+    events_.Start();
     io_.run();
   });
 }
@@ -80,6 +82,7 @@ void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) 
 
 void MergeWorker::Reconfigure(config::Config config) {
   boost::asio::post(io_, [this, config = std::move(config)]() mutable {
+    state_.Configure(config);
     service_.Configure(std::move(config));
     Diagnose();
   });
@@ -90,7 +93,11 @@ void MergeWorker::RecordCompaction(const compaction::Summary& summary) {
     telemetry_.RecordCompaction(summary.folded + summary.removed, summary.errors.empty());
     std::string failure = summary.errors.empty() ? "" : summary.errors.front();
     if (summary.errors.size() > 1) failure += ", and " + Counted(summary.errors.size() - 1, "more error");
-    service_.NoteCompaction(std::move(failure));
+    service_.NoteUpkeep([&](findings::Upkeep& upkeep) {
+      upkeep.compaction_failure = std::move(failure);
+      upkeep.left_uncompacted = 0;
+      for (const auto& [reason, shards] : summary.left_alone) upkeep.left_uncompacted += shards;
+    });
     DiagnoseWithin(kDiagnosisAfterChange);
   });
 }
@@ -105,35 +112,30 @@ void MergeWorker::Post(std::function<void(telemetry::Telemetry&)> work) {
   boost::asio::post(io_, [this, work = std::move(work)] { work(telemetry_); });
 }
 
+std::optional<config::Config> MergeWorker::Served() const {
+  const std::lock_guard lock(served_mutex_);
+  if (!ready_ || !served_config_) return std::nullopt;
+  config::Config config = *served_config_;
+  config.layout.chosen = served_root_;
+  return config;
+}
+
 void MergeWorker::OnReading(const service::Reading& reading) {
   const store::Refreshed& refreshed = reading.refreshed;
-  ready_ = static_cast<bool>(reading.status());
+  const std::string& root = refreshed.overview->root;
+  const watch::Layout& layout = refreshed.overview->options->layout;
+  {
+    const std::lock_guard lock(served_mutex_);
+    ready_ = static_cast<bool>(reading.status());
+    served_config_ = reading.config;
+    served_root_ = root;
+  }
   // This line is what explains a reset of every counter.
-  if (refreshed.root_changed && !refreshed.overview->root.empty() && refreshed.overview->options->layout.has_choice())
-    log::Info(refreshed.overview->options->layout.discover ? "discovered" : "the glob matches",
-              {{"directory", refreshed.overview->root}});
+  if (refreshed.root_changed && !root.empty() && root != layout.RootsText())
+    log::Info(layout.discover || layout.command != 0 ? "discovered" : "the glob matches", {{"directory", root}});
   if (changes_.exchange(refreshed.changes) == refreshed.changes) return;
+  state_.Wake();
   boost::asio::dispatch(io_, [this] { DiagnoseWithin(kDiagnosisAfterChange); });
-}
-
-void MergeWorker::AwaitEvents() {
-  events_.assign(service_.store().event_fd());
-  events_.async_wait(boost::asio::posix::stream_descriptor::wait_read, [this](error_code cancelled) {
-    if (!cancelled) OnEvents();
-  });
-}
-
-// An application's own collector opens thousands of shards a second. So after each look we leave the
-// events to pile up for a while, with the descriptor out of the loop so that they do not even wake us.
-void MergeWorker::OnEvents() {
-  events_.release();
-  const auto start = Clock::now();
-  const std::uint64_t before = changes_;
-  const bool changed = service_.Read({.depth = store::Depth::kEvents, .now = start}).refreshed.changes != before;
-  event_pause_.expires_after(std::clamp<Clock::duration>(2 * (Clock::now() - start), changed ? 2ms : 20ms, 200ms));
-  event_pause_.async_wait([this](error_code cancelled) {
-    if (!cancelled) AwaitEvents();
-  });
 }
 
 void MergeWorker::DiagnoseWithin(Clock::duration delay) {
@@ -159,8 +161,10 @@ void MergeWorker::Diagnose() {
         const Clock::duration cost = Clock::now() - start;
         const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
         if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
+        const watch::Layout& layout = reading.config->layout;
         const bool awaits_service =
-            reading.config->layout.discover && std::ranges::none_of(diagnosis.ranks, &findings::RankStatus::is_up);
+            (layout.discover && std::ranges::none_of(diagnosis.ranks, &findings::RankStatus::is_up)) ||
+            (layout.follows_command() && diagnosis.writers.MostAlive() == Liveness::kDead);
         if (!reading.status() || awaits_service) interval = std::min<Clock::duration>(interval, kDiagnosisWithoutRoot);
         if (reading.status()) rank_lanes_.Prune(reading.ranks);
         const config::Config& config = *reading.config;
@@ -173,6 +177,7 @@ void MergeWorker::Diagnose() {
     on_status_(status);
   }
   service_.Tidy(Clock::now());
+  log::Flush();
   diagnosis_.expires_at(Clock::time_point::max());
   DiagnoseWithin(interval);
 }

@@ -95,7 +95,9 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
   });
   while (next != waiting.end()) {
     const Error& failure = answered.error();
-    reply((*next)->first.kind == Kind::kHealth ? UnknownHealth(failure) : Response::Line(503, failure.message));
+    Response refusal = Response::Line(503, failure.message);
+    if (failure.cause == Cause::kInUse) refusal.headers.emplace_back("Retry-After", "1");
+    reply((*next)->first.kind == Kind::kHealth ? UnknownHealth(failure) : refusal);
   }
   return has_rank;
 }
@@ -119,7 +121,11 @@ findings::Diagnosis RequestHandler::UpdateFindings(const Turn& turn) {
   CHECK(!scope_);
   findings::Diagnosis diagnosis = turn.cache.views.Diagnose(turn.reading);
   has_signals_ = diagnosis.has_signals;
-  log_.Update(diagnosis.findings);
+  if (turn.reading.config->layout.command != 0) {
+    log_.UpdateBesideCommand(diagnosis.findings, Clock::now());
+  } else {
+    log_.Update(diagnosis.findings);
+  }
   telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
   telemetry_.RecordRefresh(turn.reading.refreshed);
   return diagnosis;
@@ -178,7 +184,8 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   Response response;
   if (is_default && exporter_metrics_) {
     UpdateFindings(turn);
-    response = Expose(telemetry_.AppendTo(*tables, !reading.config->application_usage), request, turn);
+    const bool with_own_usage = reading.config->names_usage && !reading.config->application_usage;
+    response = Expose(telemetry_.AppendTo(*tables, with_own_usage), request, turn);
   } else {
     response = Expose(*tables, request, turn);
   }

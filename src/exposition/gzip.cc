@@ -14,7 +14,8 @@ Buffer Gzip(std::string_view bytes) {
   Buffer buffer(capacity);
   buffer.EndAt(buffer.data() +
                libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(), buffer.data(), capacity));
-  return buffer;
+  // The room for the worst case would stay taken for as long as the client reads.
+  return Buffer::Copy(buffer.view());
 }
 
 }  // namespace multiproc::exposition

@@ -10,6 +10,8 @@ void CheckFailure(const store::Refreshed& refreshed, Findings& out);
 /// The choice of root, the directories that are not read, their watches, and the number of shards.
 void CheckTree(const Observation& observation, Findings& out);
 void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out);
+/// Folders of shards below the root that are no rank's. It lists the root.
+void CheckFolders(const store::Overview& overview, Findings& out);
 /// Whether it is there, and its health.
 void CheckRank(const RankStatus& status, const store::Overview& overview, bool from_label, Findings& out);
 /// The root of a directory that is split by its rank label.
@@ -23,6 +25,8 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
 
 Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::DirectoryInfo& directory,
                       const process::HostScan& scan);
+/// Whether separate servers set the same gauge of a rank, in a directory whose ranks come from a label.
+Findings FindRivalServers(const snapshot::Snapshot& snapshot, const std::string& directory);
 /// `seen` are those that the store saw go, and `held` those that `CheckHolders` found.
 void CheckDeletions(const snapshot::Deletions& seen, const snapshot::Deletions& held, const std::string& directory,
                     Findings& out);

@@ -39,17 +39,25 @@ void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refre
 }
 
 void CheckUsage(const Observation& observation, Findings& out) {
-  if (!observation.usage) return;
+  if (!observation.usage || !observation.insists_on_usage) return;
   for (const auto& [rank, usage] : *observation.usage) {
     if (usage.is_unseen) out.push_back({Code::kProcessesUnseen, RankName(rank), "/proc does not show all its writers"});
   }
 }
 
+void CheckUpkeep(const Upkeep& upkeep, const std::string& root, std::size_t dead_shards, Findings& out) {
+  constexpr std::size_t kPileOfShards = 500;
+  if (!upkeep.state_trouble.empty()) out.push_back({Code::kStateUnusable, "state_dir", upkeep.state_trouble});
+  if (upkeep.compacts && !upkeep.compaction_failure.empty())
+    out.push_back({Code::kCompactionFailing, root, upkeep.compaction_failure});
+  const std::size_t staying = upkeep.compacts ? std::min(dead_shards, upkeep.left_uncompacted) : dead_shards;
+  if (staying >= kPileOfShards)
+    out.push_back({Code::kShardsPilingUp, root, fmt::format("{} shards are of writers that have ended", dead_shards)});
+}
+
 void CheckProfile(const Observation& observation, Findings& out) {
   for (const std::string& server : observation.servers) {
-    // Someone who has turned the default off knows of it.
-    const bool declined = observation.profile == "none" && server == rules::kDefaultProfile;
-    if (observation.profile.empty() || server == observation.profile || declined) continue;
+    if (observation.profile.empty() || server == observation.profile) continue;
     out.push_back(
         {Code::kProfileMismatch, server,
          fmt::format("the shards have {}:* metrics, and the profile is {}", server, observation.profile), "",
@@ -116,11 +124,17 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
   }
   Append(findings, of_families_);
   Append(findings, of_disk_);
+  if (now >= next_folder_check_ || folders_checked_for_.lock() != refreshed.overview) {
+    const Clock::duration before = ThreadCpuTime();
+    of_folders_.clear();
+    CheckFolders(overview, of_folders_);
+    folders_checked_for_ = refreshed.overview;
+    next_folder_check_ = now + std::max<Clock::duration>(std::chrono::seconds(1), 10'000 * (ThreadCpuTime() - before));
+  }
+  Append(findings, of_folders_);
   diagnosis.series = ranks_view.series();
 
   CheckTree(observation, findings);
-  if (!observation.compaction_failure.empty())
-    findings.push_back({Code::kCompactionFailing, overview.root, observation.compaction_failure});
   CheckProfile(observation, findings);
   CheckUsage(observation, findings);
   for (const auto& [path, deleted] : refreshed.deleted) CheckDeletions(deleted, {}, path, findings);
@@ -150,6 +164,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
     diagnosis.writers += report.writers;
     diagnosis.shard_bytes += report.used_bytes;
   }
+  CheckUpkeep(observation.upkeep, overview.root, diagnosis.shards[Liveness::kDead], findings);
   std::ranges::stable_sort(findings, {},
                            [](const Finding& finding) { return std::tie(finding.code, finding.subject); });
   return diagnosis;

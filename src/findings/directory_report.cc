@@ -110,11 +110,15 @@ void CheckReplicas(const merge::MergedRank& rank, DirectoryReport& report) {
 
 }  // namespace
 
-void Examiner::JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan) {
+void Examiner::JudgeGaugesAndRules(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank) {
+  const merge::RankPlan& plan = *rank.plan;
   if (plan.serial == plan_serial_ && snapshot.writes == writes_) return;
   const Clock::time_point start = Clock::now();
   if (start < next_judgement_) return;
-  if (plan.serial != plan_serial_) rule_uses_ = std::make_shared<const RuleUses>(FindRuleUses(snapshot, plan));
+  if (plan.serial != plan_serial_) {
+    rule_uses_ = std::make_shared<const RuleUses>(FindRuleUses(snapshot, plan));
+    rival_servers_ = FindRivalServers(snapshot, rank.origin);
+  }
   suspect_gauges_ = FindSuspectGauges(snapshot, plan);
   plan_serial_ = plan.serial;
   writes_ = snapshot.writes;
@@ -141,7 +145,8 @@ DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merg
   CheckLiveness(snapshot, rank.origin, report.findings);
   CheckExpectations(snapshot, rank, report);
   CheckReplicas(rank, report);
-  if (!in_haste || !rule_uses_) JudgeModesAndRules(snapshot, *rank.plan);
+  if (!in_haste || !rule_uses_) JudgeGaugesAndRules(snapshot, rank);
+  report.findings.insert(report.findings.end(), rival_servers_.begin(), rival_servers_.end());
   report.suspect_gauges = suspect_gauges_;
   report.rule_uses = rule_uses_;
   return report;

@@ -100,7 +100,7 @@ constexpr auto kKinds = std::to_array<Kind>({
      "Unless the counts are kept, totals fall, which Prometheus reads as a reset and then a spike, and what a live "
      "writer counts in a deleted shard is not served.",
      "Delete shards only once all their writers have ended, and use `multiproc-exporter compact` to free space. "
-     "deleted_shards: keep goes on counting them."},
+     "Under deleted_shards: keep, the default, a daemon that has read them goes on counting them."},
     {Code::kShardShared, "shard_shared", Severity::kWarning, true,
      "They overwrite each other's values and series, so counts are lost.",
      "Give each process an id of its own in MultiProcessValue, and each container a directory of its own."},
@@ -112,6 +112,19 @@ constexpr auto kKinds = std::to_array<Kind>({
     {Code::kProcessesUnseen, "processes_unseen", Severity::kWarning, false,
      "The process_* metrics of the rank are left out.",
      "Run as the application's user or grant CAP_SYS_PTRACE, and share its pid namespace. Or remove process_metrics."},
+    {Code::kSeveralServers, "several_servers", Severity::kWarning, true,
+     "Their gauges overwrite each other, so the load is one server's or the other's, and one's work hides the other's "
+     "stall.",
+     "Give each server its own PROMETHEUS_MULTIPROC_DIR and its own exporter, as a `multiproc-exporter run` for each "
+     "does."},
+    {Code::kShardsPilingUp, "shards_piling_up", Severity::kWarning, false,
+     "The numbers are right, but the files take more and more space. On a tmpfs that is memory.",
+     "Set compaction: {enabled: true, follow_rules: true}, and scrape this exporter instead of the application. "
+     "`multiproc-exporter compact --dry-run` says what would stay."},
+    {Code::kStateUnusable, "state_unusable", Severity::kWarning, false,
+     "After a restart of the exporter, CPU time and deleted shards' counts may be lower, which Prometheus reads as a "
+     "reset.",
+     "Set state_dir to a directory that the exporter may write to, or to \"\" to do without."},
 });
 
 }  // namespace
@@ -124,9 +137,26 @@ const Kind& KindOf(Code code) {
   return *kind;
 }
 
+void FindingLog::UpdateBesideCommand(std::span<const Finding> findings, Clock::time_point now) {
+  const auto is_gone = [](const Finding& finding) {
+    return finding.code == Code::kRankDown || finding.code == Code::kEngineMissing ||
+           finding.code == Code::kRootMissing;
+  };
+  beside_command_ = true;
+  gone_since_ = std::ranges::any_of(findings, is_gone) ? std::optional(gone_since_.value_or(now)) : std::nullopt;
+  if (!gone_since_ || now - *gone_since_ >= std::chrono::seconds(15)) {
+    Update(findings);
+    return;
+  }
+  Findings others;
+  std::ranges::remove_copy_if(findings, std::back_inserter(others), is_gone);
+  Update(others);
+}
+
 void FindingLog::Update(std::span<const Finding> findings) {
   constexpr std::size_t kLoggedPerCode = 20;
-  const auto level = [](Code code) {
+  const auto level = [this](Code code) {
+    if (beside_command_ && (code == Code::kNoShards || code == Code::kRankMissing)) return log::Level::kInfo;
     return KindOf(code).severity == Severity::kError ? log::Level::kError : log::Level::kWarn;
   };
   const auto name = [](Code code) { return std::string(KindOf(code).name); };

@@ -162,6 +162,7 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
     const Mode written = family.mode.in_force;
     Mode mode = written;
     if (mode.fold == Fold::kAll && policy.DropsWithWriters("pid")) mode.fold = Fold::kMax;
+    if (mode.fold == Fold::kAll && policy.thins_dead_writers()) continue;
     if (mode.fold == Fold::kMostRecent || (mode.fold != Fold::kMin && (mode.live || !has_dead))) continue;
 
     for (const auto& [slot, writers] : WritersBySlot(family.MetricIn(snapshot), policy)) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -62,6 +63,30 @@ Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::Directory
   return holdings;
 }
 
+Findings FindRivalServers(const snapshot::Snapshot& snapshot, const std::string& directory) {
+  if (snapshot.rank_label.name.empty()) return {};
+  std::map<process::Identity, pid_t> programs;
+  const auto program_of = [&](const process::Identity& writer) {
+    const auto [known, is_new] = programs.try_emplace(writer);
+    if (is_new) known->second = process::ProgramOf(writer).pid;
+    return known->second;
+  };
+  boost::unordered_flat_map<std::uint32_t, process::Identity> first_writers;  // By slot.
+  for (const snapshot::Shard* shard : snapshot.unfixed) {
+    if (!shard->process || !shard->is_gauge() || shard->name.mode.fold != Fold::kMostRecent) continue;
+    for (const snapshot::Key* key : shard->entries.keys) {
+      if (key->is_stub() || key->labels().empty()) continue;
+      const process::Identity& first = first_writers.try_emplace(key->slot, *shard->process).first->second;
+      if (first == *shard->process || program_of(first) == program_of(*shard->process)) continue;
+      const auto [one, other] = std::minmax({program_of(first), program_of(*shard->process)});
+      return {
+          {Code::kSeveralServers, directory,
+           fmt::format("the programs {} and {} both write the same series of {}", one, other, key->metric()->name)}};
+    }
+  }
+  return {};
+}
+
 void CheckDeletions(const snapshot::Deletions& seen, const snapshot::Deletions& held, const std::string& directory,
                     Findings& out) {
   const snapshot::Deletions& worst = held.count > 0 && (seen.count == 0 || seen.all_kept) ? held : seen;
@@ -71,9 +96,8 @@ void CheckDeletions(const snapshot::Deletions& seen, const snapshot::Deletions& 
   if (worst.in_use > 0) text += worst.count == 1 ? ", and its writer runs on" : ", whose writer runs on";
   Finding& finding = out.emplace_back(Code::kShardDeleted, directory, std::move(text));
   if (!worst.all_kept) return;
-  finding.seen += "; the counts are kept, but only until the exporter stops";
-  finding.special_remedy =
-      "Delete shards only once all their writers have ended, and use `multiproc-exporter compact` to free space.";
+  finding.seen += "; the counts are kept, but live gauges are not";
+  finding.special_remedy = "Find what clears the directory while it is in use, and give each service its own.";
 }
 
 }  // namespace multiproc::findings

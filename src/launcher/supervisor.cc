@@ -9,11 +9,14 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <thread>
 
 #include <fmt/core.h>
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
+#include "multiproc/process/process.h"
+#include "multiproc/process/resources.h"
 
 namespace multiproc::launcher {
 namespace {
@@ -49,28 +52,45 @@ void Detach(std::initializer_list<int> kept) {
   ::closefrom(last + 1);
 }
 
+/// Tells when the server has ended.
+class ServerWatch {
+ public:
+  explicit ServerWatch(pid_t server)
+      : pid_(server),
+        process_(process::Find(server)),
+        handle_(static_cast<int>(::syscall(SYS_pidfd_open, server, 0))) {}
+
+  bool EndsWithin(milliseconds wait) const {
+    pollfd handle{.fd = handle_.get(), .events = POLLIN};
+    if (::poll(&handle, 1, static_cast<int>(wait.count())) > 0) return true;
+    // Before Linux 5.3 there is no handle, and that only waited. A zombie still takes signals.
+    return !handle_ && (process_ ? process::HasEnded(*process_) : ::kill(pid_, 0) != 0 && errno == ESRCH);
+  }
+
+ private:
+  pid_t pid_;
+  std::optional<process::Identity> process_;
+  UniqueFd handle_;
+};
+
 class Supervisor {
  public:
-  Supervisor(const Companion& companion, pid_t server)
-      : companion_(companion),
-        server_(server),
-        server_handle_(static_cast<int>(::syscall(SYS_pidfd_open, server, 0))) {}
+  Supervisor(const Companion& companion, pid_t server) : companion_(companion), server_(server) {}
 
   /// `report` gets one byte: how the first start went.
   [[noreturn]] void Run(UniqueFd report) {
     ::prctl(PR_GET_NAME, companion_name_.data());
-    ::prctl(PR_SET_NAME, "multiproc-run");
+    ::prctl(PR_SET_NAME, process::kSupervisorName);
+    process::AllowThreads();
+    log::NeverBlock();
     companion_.prepare();
     Start(std::move(report));
-    while (!ServerEndsWithin(kTick)) {
+    while (!server_.EndsWithin(kTick)) {
+      companion_.tick();
       NoteExit();
       if (restart_at_ && Clock::now() >= *restart_at_) Start({});
     }
-    if (child_ > 0) {
-      ::kill(child_, SIGTERM);
-      ::kill(child_, SIGCONT);
-      ::waitpid(child_, nullptr, 0);
-    }
+    if (child_ > 0) StopCompanion();
     companion_.clean_up();
     std::_Exit(0);
   }
@@ -86,7 +106,11 @@ class Supervisor {
 
   [[noreturn]] void RunCompanion(UniqueFd report) const noexcept {
     ::prctl(PR_SET_NAME, companion_name_.data());
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
+    std::thread([this] {
+      while (!server_.EndsWithin(10 * kTick)) {
+      }
+      ::kill(::getpid(), SIGTERM);
+    }).detach();
     // When memory runs out, the kernel should take this process before the server.
     std::ignore = WriteAll(UniqueFd(::open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC)).get(), "1000");
     const auto tell = [&](int status) {
@@ -98,10 +122,15 @@ class Supervisor {
     std::_Exit(status);
   }
 
-  bool ServerEndsWithin(milliseconds wait) const {
-    pollfd handle{.fd = server_handle_.get(), .events = POLLIN};
-    // Before Linux 5.3 there is no handle, and this only waits.
-    return ::poll(&handle, 1, static_cast<int>(wait.count())) > 0 || (::kill(server_, 0) != 0 && errno == ESRCH);
+  /// It has a deadline of its own, unless it is stuck before it has started.
+  void StopCompanion() const {
+    const auto deadline = Clock::now() + std::chrono::seconds(10);
+    ::kill(child_, SIGTERM);
+    ::kill(child_, SIGCONT);
+    while (::waitpid(child_, nullptr, WNOHANG) == 0) {
+      if (Clock::now() > deadline) ::kill(child_, SIGKILL);
+      std::this_thread::sleep_for(milliseconds(5));
+    }
   }
 
   void NoteExit() {
@@ -124,8 +153,7 @@ class Supervisor {
 
   const Companion& companion_;
   std::array<char, 16> companion_name_{};  ///< The supervisor takes another, so that `ps` tells the two apart.
-  pid_t server_;
-  UniqueFd server_handle_;
+  ServerWatch server_;
   pid_t child_ = 0;
   Clock::time_point started_;
   std::optional<Clock::time_point> restart_at_;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "multiproc/base/check.h"
+#include "multiproc/merge/last_dead_writers.h"
 #include "multiproc/merge/row_labels.h"
 
 namespace multiproc::merge {
@@ -17,11 +18,26 @@ struct Holder {
   std::optional<std::size_t> engine;
 };
 
-Role RoleOf(const snapshot::Shard& shard, const Treatment& treatment, const Engines& engines) {
-  if (treatment.dropped) return Role::kDropped;
-  if (shard.dead() && (treatment.by_engine || treatment.mode.live)) return Role::kDeadWriter;
-  return treatment.by_engine && engines.down ? Role::kRankDown : Role::kCounted;
-}
+/// What can be said of each entry before any live value is read.
+class Roles {
+ public:
+  Roles(const GaugeSource& source, const Treatments& treatments) : engines_(source.engines) {
+    if (std::ranges::any_of(treatments.all(), &Treatment::thins_dead_writers))
+      last_dead_ = LastDeadWriters(source.metric);
+  }
+
+  Role Of(const snapshot::Shard& shard, std::uint32_t entry, const Treatment& treatment) const {
+    if (treatment.dropped) return Role::kDropped;
+    if (shard.dead() &&
+        (treatment.by_engine || treatment.mode.live || (treatment.thins_dead_writers && !last_dead_.Has(shard, entry))))
+      return Role::kDeadWriter;
+    return treatment.by_engine && engines_.down ? Role::kRankDown : Role::kCounted;
+  }
+
+ private:
+  const Engines& engines_;
+  LastDeadWriters last_dead_;
+};
 
 bool MakesRow(Role role, const Treatment& treatment) {
   return role == Role::kCounted || (treatment.zero_if_empty && !treatment.dropped);
@@ -119,7 +135,7 @@ class RowAdder {
 /// For each row that a rule with matchers treats. Series with different rules may meet in one, once a label is dropped.
 /// Then a rule with matchers beats the family's, and of two such, that of the series whose labels sort first.
 std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> holders, const Treatments& treatments,
-                                                        const Engines& engines, std::span<const std::uint32_t> row_of,
+                                                        const Roles& roles, std::span<const std::uint32_t> row_of,
                                                         std::span<const std::uint32_t> additions) {
   std::map<std::uint32_t, std::uint32_t> places;
   std::map<std::uint32_t, const Labels*> chosen_for;
@@ -129,7 +145,7 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
       const Labels& labels = holder.shard->entries.labels(entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(labels));
       const Treatment& treatment = treatments.all()[place];
-      if (!MakesRow(RoleOf(*holder.shard, treatment, engines), treatment)) continue;
+      if (!MakesRow(roles.Of(*holder.shard, entry, treatment), treatment)) continue;
       const std::uint32_t row = row_of[*addition++];
       if (place == 0) continue;
       const Labels*& first = chosen_for[row];
@@ -142,13 +158,13 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
 }
 
 /// What `rows` returns for each entry that makes a row, in order.
-std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatments& treatments,
-                                   const Engines& engines, RowAdder& rows) {
+std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatments& treatments, const Roles& roles,
+                                   RowAdder& rows) {
   std::vector<std::uint32_t> additions;
   for (const auto& [shard, holding, engine] : holders) {
     for (const std::uint32_t entry : holding->entries) {
       const Treatment& treatment = treatments.all()[treatments.PlaceOf(shard->entries.labels(entry))];
-      if (MakesRow(RoleOf(*shard, treatment, engines), treatment))
+      if (MakesRow(roles.Of(*shard, entry, treatment), treatment))
         additions.push_back(rows.Add(*shard, entry, treatment));
     }
   }
@@ -169,7 +185,8 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       HoldersOf(source, treatments, traced_ || (!folds_fixed && DeadWritersMakeRows(treatments)));
 
   RowAdder rows(source);
-  std::vector<std::uint32_t> additions = AddRows(holders, treatments, source.engines, rows);
+  const Roles roles(source, treatments);
+  std::vector<std::uint32_t> additions = AddRows(holders, treatments, roles, rows);
   for (const FixedValues::Series& series : folded)
     additions.push_back(rows.Add(*series.shard, series.entry, treatments_.front()));
   const TableBuilder::Built built = rows.builder.Build(std::move(header), previous);
@@ -177,7 +194,7 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
 
   recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
   if (treatments_.size() > 1) {
-    for (const auto& [row, place] : ChooseTreatments(holders, treatments, source.engines, built.row_of, additions))
+    for (const auto& [row, place] : ChooseTreatments(holders, treatments, roles, built.row_of, additions))
       RecipeFor(row, place);
   }
   BorrowedTimes borrowed(source.snapshot);
@@ -189,7 +206,7 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       const Labels& stored = shard->entries.labels(entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(stored));
       const Treatment& treatment = treatments_[place];
-      Input input{shard, entry, RoleOf(*shard, treatment, source.engines), entry, shard};
+      Input input{shard, entry, roles.Of(*shard, entry, treatment), entry, shard};
       if (treatment.clock != nullptr)
         std::tie(input.timed_by, input.time_entry) = borrowed.Find(*treatment.clock, *shard, stored);
       if (!MakesRow(input.role, treatment)) {
@@ -202,6 +219,23 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
   }
   for (const FixedValues::Series& series : folded)
     RecipeFor(built.row_of[*addition++], 0).others.fixed.Add(series.folding);
+  FindSuccessors(source);
+}
+
+void GaugePlan::FindSuccessors(const Source& source) {
+  boost::unordered_flat_map<std::uint32_t, std::size_t> row_of_slot;
+  for (std::size_t row = 0; row < recipes_.size(); ++row) {
+    const Recipe& recipe = recipes_[row];
+    if (recipe.is_live || !treatments_[recipe.treatment].thins_dead_writers) continue;
+    for (const Input& input : recipe.others.inputs) row_of_slot[input.shard->entries.slots[input.entry]] = row;
+  }
+  if (row_of_slot.empty()) return;
+  source.snapshot.ForEachHolderNotDead(source.metric, [&](const snapshot::Shard& shard, const auto& holding) {
+    for (const std::uint32_t entry : holding.entries) {
+      if (const auto row = row_of_slot.find(shard.entries.slots[entry]); row != row_of_slot.end())
+        successors_[row->second].push_back({&shard, entry});
+    }
+  });
 }
 
 /// The first treatment that a row is given stays.
@@ -222,7 +256,8 @@ std::size_t GaugePlan::RowsByWriter(const Source& source) {
   const Treatments treatments(source);
   if (std::ranges::none_of(treatments.all(), &Treatment::keeps_writers_apart)) return 0;
   std::size_t rows = 0;
-  const bool with_dead = DeadWritersMakeRows(treatments);
+  const auto is_unbounded = [](const Treatment& one) { return !one.thins_dead_writers && !one.mode.live; };
+  const bool with_dead = DeadWritersMakeRows(treatments) && std::ranges::any_of(treatments.all(), is_unbounded);
   for (const Holder& holder : HoldersOf(source, treatments, with_dead)) {
     if (with_dead || !holder.shard->dead()) rows += std::min(holder.holding->entries.size(), source.metric.cells);
   }
@@ -238,7 +273,7 @@ Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Re
     recipe.engines.push_back({.fixed = Folding(treatment.mode.fold), .engine = *engine});
   Pool& pool = engine ? recipe.engines.back() : recipe.others;
   recipe.is_live = recipe.is_live || !input.shard->dead();
-  if (IsFixed(input.shard->state) && !traced_ && treatment.clock == nullptr) {
+  if (IsFixed(input.shard->state) && !traced_ && treatment.clock == nullptr && !treatment.thins_dead_writers) {
     pool.fixed.Add(input.value(), input.timestamp());
   } else {
     pool.inputs.push_back(input);
@@ -293,6 +328,14 @@ GaugePlan::Sample GaugePlan::EvaluateRow(std::size_t row, const Moment& moment, 
   const Recipe& recipe = recipes_[row];
   const Treatment& treatment = treatments_[recipe.treatment];
   if (recipe.engines.size() > 1) return CombineEngines(row, moment, trace);
+  if (const auto live = successors_.find(row);
+      live != successors_.end() &&
+      std::ranges::any_of(live->second, [](const Input& one) { return one.value() != 0; })) {
+    for (const Input& input : recipe.others.inputs) {
+      if (trace != nullptr) trace->push_back({input.shard, input.value(), input.timestamp(), Role::kDeadWriter});
+    }
+    return {};
+  }
   const Pool& pool = recipe.engines.empty() ? recipe.others : recipe.engines.front();
   return pool.empty() && treatment.zero_if_empty ? Sample{0} : FoldPool(pool, treatment, moment.now, trace);
 }

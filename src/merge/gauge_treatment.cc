@@ -40,6 +40,7 @@ Treatment Treatments::Choose(const GaugeSource& source, const rules::Policy& pol
   }
   treatment.keeps_writers_apart =
       !treatment.by_engine && treatment.mode.fold == Fold::kAll && !policy.DropsWithWriters("pid");
+  treatment.thins_dead_writers = treatment.keeps_writers_apart && !treatment.mode.live && policy.thins_dead_writers();
   treatment.zero_if_empty = treatment.by_engine && !source.engines.down && source.engines.ids.empty();
   treatment.zero_if_unset = treatment.by_engine || (policy.unset_is_zero && *policy.unset_is_zero);
   if (policy.max_age) treatment.max_age = Seconds(*policy.max_age);

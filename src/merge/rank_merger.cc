@@ -145,7 +145,7 @@ void RankMerger::FindChangedGauges(const Snapshot& snapshot, const Engines& engi
 
 /// A gauge that keeps its writers apart has more rows than the store has cells, so the store's limits do not bound it.
 void RankMerger::LimitRowsByWriter(const Snapshot& snapshot) {
-  constexpr std::size_t kBytesPerRow = 1'200;
+  constexpr std::size_t kBytesPerRow = 600;
   std::vector<std::pair<std::size_t, Recipe*>> gauges;
   for (auto& [id, recipe] : recipes_) {
     recipe.overflow = recipe.metric->overflow;

@@ -125,6 +125,7 @@ HostScan ScanHost() {
     if (!task && task.error().cause != Cause::kNotFound) scan.complete = false;
     if (!task || task->kernel_thread || task->is_zombie()) continue;
     tasks.emplace(pid, *task);
+    if (task->forked) scan.forks.emplace(task->parent, pid);
     AddProcess(task->IdentityOf(pid), scan);
   }
   for (const auto& [pid, task] : tasks) {

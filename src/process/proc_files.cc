@@ -41,6 +41,7 @@ Result<TaskStatus> ReadTask(const std::string& directory) {
   return TaskStatus{.state = fields[0][0],
                     .kernel_thread = (field(9) & kKernelThreadFlag) != 0,
                     .forked = (field(9) & kForkedFlag) != 0,
+                    .is_supervisor = name == kSupervisorName,
                     .parent = static_cast<pid_t>(field(4)),
                     .cpu_ticks = field(14) + field(15),
                     .reaped_cpu_ticks = field(16) + field(17),

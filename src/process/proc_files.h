@@ -17,6 +17,7 @@ struct TaskStatus {
   char state = '?';
   bool kernel_thread = false;
   bool forked = false;  ///< It has run no program since its fork.
+  bool is_supervisor = false;
   pid_t parent = 0;
   std::uint64_t cpu_ticks = 0;
   std::uint64_t reaped_cpu_ticks = 0;  ///< Of the children that it has waited for.
@@ -29,7 +30,7 @@ struct TaskStatus {
 
   /// A leader whose other threads run on also shows as a zombie.
   bool is_zombie() const { return (state == 'Z' || state == 'X') && threads <= 1; }
-  Identity IdentityOf(pid_t pid) const { return {pid, start_ticks, stack_start, command_hash, forked}; }
+  Identity IdentityOf(pid_t pid) const { return {pid, start_ticks, stack_start, command_hash, forked, parent}; }
 };
 
 /// A `.db` file that a process has open for writing.
@@ -64,9 +65,6 @@ Result<std::vector<MappedShard>> MappedShards(pid_t pid);
 /// Whether the process has no page of the mapping in its page tables, which a fork does not copy. Nothing
 /// where /proc does not say.
 std::optional<bool> IsUntouched(pid_t pid, const MappedShard& shard);
-/// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
-/// may hide it.
-std::optional<uid_t> OwnerOf(pid_t pid);
 /// Whether /proc shows every process on the host.
 bool SeesAllProcesses();
 

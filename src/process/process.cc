@@ -1,5 +1,7 @@
 #include "multiproc/process/process.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <ctime>
 #include <filesystem>
@@ -91,6 +93,32 @@ std::vector<pid_t> AncestorsOf(pid_t pid) {
   return ancestors;
 }
 
+std::vector<pid_t> FamilyOf(pid_t pid) {
+  constexpr std::size_t kMostProcesses = 4096;
+  std::vector<pid_t> family = {pid};
+  for (std::size_t i = 0; i < family.size() && i < kMostProcesses; ++i) {
+    const auto children = ReadFile(fmt::format("/proc/{0}/task/{0}/children", family[i]));
+    if (!children) continue;
+    for (const std::string_view word : Split(*children, ' ')) {
+      if (const auto child = ParseIndex(word)) family.push_back(*child);
+    }
+  }
+  return family;
+}
+
+Identity ProgramOf(Identity process) {
+  for (const pid_t ancestor : AncestorsOf(process.pid)) {
+    const std::string arguments = ReadArguments(process.pid);
+    std::vector<std::string_view> words = Split(arguments, '\0');
+    std::erase(words, "");
+    const bool is_helper = process.forked || words.size() < 2 || words.back() == "--multiprocessing-fork";
+    const auto parent = is_helper ? Find(ancestor) : std::nullopt;
+    if (!parent) break;
+    process = *parent;
+  }
+  return process;
+}
+
 std::string CommandLineOf(pid_t pid) {
   std::string line = ReadArguments(pid);
   std::ranges::replace(line, '\0', ' ');
@@ -129,6 +157,18 @@ bool FoundEmpty(pid_t pid, const FileId& shard) {
 bool HoldsDeletedShard(const Identity& process) {
   const auto is_deleted = [](const OpenShard& held) { return held.file.links == 0; };
   return !HasEnded(process) && AnyWrittenShard(process.pid, is_deleted).value_or(false);
+}
+
+UniqueFd OpenShardOf(const Identity& process, const FileId& shard) {
+  UniqueFd file;
+  std::ignore = ForEachWrittenShard(process.pid, [&](const OpenShard& held) {
+    if (held.file.id != shard) return true;
+    const std::string path = fmt::format("{}/fd/{}", ProcPath(process.pid), held.descriptor);
+    file = UniqueFd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    return false;
+  });
+  const auto status = file ? Stat(file) : Error{};
+  return status && status->id == shard ? std::move(file) : UniqueFd();
 }
 
 bool Maps(pid_t pid, std::uint64_t inode) {

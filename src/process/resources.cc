@@ -1,8 +1,14 @@
 #include "multiproc/process/resources.h"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <cstdint>
 
 #include <fmt/core.h>
@@ -27,6 +33,18 @@ RaisedDescriptorLimit::RaisedDescriptorLimit() {
 }
 
 RaisedDescriptorLimit::~RaisedDescriptorLimit() { ::setrlimit(RLIMIT_NOFILE, &before_); }
+
+void AllowThreads() {
+  if (::syscall(SYS_clone3, nullptr, 0) == 0 || errno != EPERM) return;
+  // Of two filters that give an error, the later one's counts.
+  auto steps = std::to_array<sock_filter>({{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                           {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_clone3},
+                                           {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | ENOSYS},
+                                           {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}});
+  const sock_fprog filter{steps.size(), steps.data()};
+  ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+}
 
 std::size_t DescriptorLimit() { return SoftLimit(RLIMIT_NOFILE); }
 

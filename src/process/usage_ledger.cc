@@ -43,7 +43,7 @@ std::optional<RankId> UsageLedger::RankOf(const Task& task, const Writers& write
   for (int depth = 0; next != nullptr && depth < kMostAncestors; ++depth, next = ParentOf(*next, tasks)) {
     if (const auto writer = writers.ranks.find(next->process); writer != writers.ranks.end())
       return std::optional<RankId>(std::in_place, OnlyRankOf(writer->second));
-    if (const auto member = members_.find(next->process); !earlier && member != members_.end())
+    if (const auto member = accounts_.members.find(next->process); !earlier && member != accounts_.members.end())
       earlier.emplace(member->second.rank);
   }
   return earlier;
@@ -55,33 +55,34 @@ void UsageLedger::SettleEnded(const Tasks& tasks) {
     const auto task = tasks.find(member.first.pid);
     return task == tasks.end() || task->second.process != member.first;
   };
-  for (const auto& ended : members_) {
+  for (const auto& ended : accounts_.members) {
     if (!has_ended(ended)) continue;
-    auto heir = members_.find(ended.first);
-    for (std::size_t steps = 0; heir != members_.end() && has_ended(*heir) && steps < members_.size(); ++steps)
-      heir = members_.find(heir->second.parent.value_or(Identity()));
-    if (heir != members_.end() && !has_ended(*heir))
+    auto heir = accounts_.members.find(ended.first);
+    for (std::size_t steps = 0; heir != accounts_.members.end() && has_ended(*heir) && steps < accounts_.members.size();
+         ++steps)
+      heir = accounts_.members.find(heir->second.parent.value_or(Identity()));
+    if (heir != accounts_.members.end() && !has_ended(*heir))
       heir->second.reaped_seconds += ended.second.own_seconds + ended.second.reaped_seconds;
   }
-  std::erase_if(members_, has_ended);
+  std::erase_if(accounts_.members, has_ended);
 }
 
 UsageByRank UsageLedger::Update(const Writers& writers, const Tasks& tasks,
                                 const std::function<void(Task&)>& count_descriptors) {
   SettleEnded(tasks);
-  std::erase_if(parents_, [&](const Identity& parent) { return !tasks.contains(parent.pid); });
-  const std::set<Identity> parents = parents_;
+  std::erase_if(accounts_.parents, [&](const Identity& parent) { return !tasks.contains(parent.pid); });
+  const std::set<Identity> parents = accounts_.parents;
   UsageByRank usage;
   for (auto [pid, task] : tasks) {
     const std::optional<RankId> rank = RankOf(task, writers, tasks);
     if (!rank) continue;
     // A master that starts to write has waited for workers that are counted already.
     const double counted = parents.contains(task.process) ? task.reaped_cpu_seconds : 0;
-    Member& member = members_.try_emplace(task.process, Member{.reaped_seconds = counted}).first->second;
+    Member& member = accounts_.members.try_emplace(task.process, Member{.reaped_seconds = counted}).first->second;
     member.rank = *rank;
-    if (const Task* parent = ParentOf(task, tasks)) member.parent = *parents_.insert(parent->process).first;
+    if (const Task* parent = ParentOf(task, tasks)) member.parent = *accounts_.parents.insert(parent->process).first;
     const auto take = [&](double& accounted, double now) {
-      cpu_seconds_[*rank] += std::max(now - accounted, 0.0);
+      accounts_.seconds[*rank] += std::max(now - accounted, 0.0);
       accounted = std::max(accounted, now);
     };
     take(member.own_seconds, task.usage.cpu_seconds);
@@ -90,7 +91,7 @@ UsageByRank UsageLedger::Update(const Writers& writers, const Tasks& tasks,
     count_descriptors(task);
     usage[*rank] += {.processes = 1, .sum = task.usage, .start_time = task.start_time};
   }
-  for (const auto& [rank, seconds] : cpu_seconds_) usage[rank].sum.cpu_seconds = seconds;
+  for (const auto& [rank, seconds] : accounts_.seconds) usage[rank].sum.cpu_seconds = seconds;
   for (const RankId rank : writers.unseen) usage[rank].is_unseen = true;
   return usage;
 }

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <ctime>
 
 #include "proc_files.h"
 
@@ -24,7 +23,7 @@ Tasks ReadTasks() {
   Tasks tasks;
   for (const pid_t pid : ListIds("/proc")) {
     const auto status = pid != ::getpid() ? ReadTask(ProcPath(pid)) : Error{};
-    if (!status || status->kernel_thread) continue;
+    if (!status || status->kernel_thread || status->is_supervisor) continue;
     tasks[pid] = {.process = status->IdentityOf(pid),
                   .parent = status->parent,
                   .usage = {.cpu_seconds = seconds(status->cpu_ticks),
@@ -34,12 +33,6 @@ Tasks ReadTasks() {
                   .reaped_cpu_seconds = seconds(status->reaped_cpu_ticks)};
   }
   return tasks;
-}
-
-double ThreadCpuSeconds() {
-  timespec used{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-  return static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) / 1e9);
 }
 
 void CountDescriptors(Task& task) {
@@ -63,10 +56,19 @@ void UsageMeter::Follow(Writers writers, bool at_once) {
   ::pthread_setname_np(thread_.native_handle(), "usage");
 }
 
-void UsageMeter::Stop() {
+void UsageMeter::Resume(CpuAccounts accounts) {
+  const std::lock_guard measuring(measuring_);
+  ledger_ = UsageLedger(std::move(accounts));
+}
+
+CpuAccounts UsageMeter::accounts() const {
+  const std::lock_guard measuring(measuring_);
+  return ledger_.accounts();
+}
+
+void UsageMeter::OnMeasured(std::function<void()> listener) {
   const std::lock_guard lock(mutex_);
-  writers_.reset();
-  latest_.reset();
+  listener_ = std::move(listener);
 }
 
 void UsageMeter::Want(Clock::time_point now) {
@@ -97,7 +99,8 @@ void UsageMeter::Measure(Clock::time_point since) {
   UsageByRank usage = ledger_.Update(writers, ReadTasks(), CountDescriptors);
   lock.lock();
   for (auto& [rank, group] : usage) group.measured = measured_;
-  if (writers_) latest_ = std::make_shared<const UsageByRank>(std::move(usage));
+  latest_ = std::make_shared<const UsageByRank>(std::move(usage));
+  if (listener_) listener_();
 }
 
 void UsageMeter::Run(const std::stop_token& stop) {
@@ -105,9 +108,9 @@ void UsageMeter::Run(const std::stop_token& stop) {
   while (wake_.wait(lock, stop, [this] { return writers_.has_value(); }) && !stop.stop_requested()) {
     const std::optional<Writers> measured = writers_;
     lock.unlock();
-    const double before = ThreadCpuSeconds();
+    const Clock::duration before = ThreadCpuTime();
     Measure();
-    const std::chrono::duration<double> pause(std::max(1.0, 100 * (ThreadCpuSeconds() - before)));
+    const auto pause = std::max<Clock::duration>(std::chrono::seconds(1), 100 * (ThreadCpuTime() - before));
     lock.lock();
     wake_.wait_for(lock, stop, pause, [] { return false; });
     wake_.wait_for(lock, stop, 39 * pause, [&] { return Clock::now() < wanted_until_ || writers_ != measured; });

@@ -287,14 +287,16 @@ void RenderDiscovery(const json::value& discovery, Terminal& out) {
         2);
     out.Line();
   }
-  if (services.empty()) {
+  if (const auto left_out = discovery.at("left_out").to_number<std::size_t>(); services.empty() && left_out > 0) {
+    out.Line({"The glob matches no process of a service, and leaves out ", Counted(left_out, "running service"),
+              ". Without --discover.process, all are listed."});
+  } else if (services.empty()) {
     out.Line({"No running process has a shard open."});
     out.Line(
         {{"vLLM with one API server needs PROMETHEUS_MULTIPROC_DIR, and SGLang needs --enable-metrics.", Style::kDim}});
   } else {
     out.Line({Counted(services.size(), "service"), ". To follow ", services.size() > 1 ? "one" : "it",
-              " across restarts, run multiproc-exporter ",
-              services.size() > 1 ? "--discover.process GLOB" : "--discover"});
+              " across restarts, run ", Field(discovery, "follow")});
   }
   if (const json::array& hidden = List(discovery, "hidden_users"); !hidden.empty())
     out.Line({{"Some processes of " + Joined(hidden) + " cannot be looked into. Run this as root to see them.",

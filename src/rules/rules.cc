@@ -38,7 +38,7 @@ std::string Rule::MatchAsWritten() const {
 
 Policy Policy::For(const Labels& labels) const {
   if (by_series.empty()) return *this;
-  Policy policy{.is_gauge = is_gauge};
+  Policy policy{.is_gauge = is_gauge, .keeps_dead_writers = keeps_dead_writers};
   for (const Rule* rule : by_series) {
     if (!rule->series || rule->series->Match(labels)) Apply(*rule, policy);
   }
@@ -63,7 +63,7 @@ LabelNames Policy::DroppedOnReading() const {
 }
 
 Policy RuleSet::For(const std::string& exposed_name, Type type, Mode written) const {
-  Policy policy{.is_gauge = type == Type::kGauge};
+  Policy policy{.is_gauge = type == Type::kGauge, .keeps_dead_writers = keeps_dead_writers};
   std::vector<const Rule*> matching;
   for (const Rule& rule : rules) {
     if (!rule.FitsMode(policy.is_gauge ? std::optional(written) : std::nullopt) ||

@@ -60,11 +60,6 @@ bool HasUnrankedEngine(const snapshot::Snapshot& snapshot, const std::string& ma
   return found;
 }
 
-/// The status page shows CPU and memory where there are no signals.
-bool IsMeasured(const merge::MergedRank& rank, const config::Config& config) {
-  return config.application_usage || !health::HasSignals(config.health.signals, *rank.plan);
-}
-
 }  // namespace
 
 snapshot::Names NamedMetrics(const config::Config& config) {
@@ -107,7 +102,7 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   if (!only && !is_named)
     reading.report = kept.examiner.Examine(snapshot, reading.whole, directory, asked.store.scanner().latest_holders(),
                                            config.limits, asked.request.is_scrape);
-  if (asked.finds_writers && IsMeasured(reading.whole, config))
+  if (asked.finds_writers)
     reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked)
     std::ranges::transform(rules::kServers, reading.servers.begin(), std::bind_front(FindServer, std::cref(snapshot)));

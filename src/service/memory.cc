@@ -1,5 +1,6 @@
 // The part of `Service` that keeps it within `limits.memory`.
 
+#include "multiproc/base/buffer.h"
 #include "multiproc/base/heap.h"
 #include "multiproc/base/text.h"
 #include "multiproc/service/service.h"
@@ -15,7 +16,11 @@ Status Service::WithinMemory(const std::function<void()>& work) {
     } catch (const std::bad_alloc&) {
       DropCaches();
     }
-    if (!first && !LowerBudget(budget))
+    if (first) continue;
+    // No family is given up for memory that is only lent to readers.
+    if (Buffer::InUse() > config()->limits.memory / 32)
+      return Error{"replies that are still being read take the memory for this one; try again", Cause::kInUse};
+    if (!LowerBudget(budget))
       return Error{"there is not enough memory within limits.memory (" + HumanBytes(config()->limits.memory) + ")",
                    Cause::kExhausted};
     // Every directory gives up what is over its share, and its merge with it.
@@ -27,7 +32,7 @@ Status Service::WithinMemory(const std::function<void()>& work) {
 bool Service::LowerBudget(std::size_t tried) {
   const std::lock_guard lock(mutex_);
   if (store_.memory().limit() != tried) return true;  // Another thread has done it.
-  if (tried < config_->limits.memory / 8) return false;
+  if (tried < FullBudget() / 8) return false;
   store_.memory().SetLimit(tried / 10 * 7);
   budget_lowered_ = Clock::now();
   return true;
@@ -59,11 +64,11 @@ void Service::Tidy(Clock::time_point now) {
   }
   heap::Trim();
 
-  // Whatever else took the memory, such as slow readers or a compaction, may have let go of it.
+  // Whatever else took the memory, such as a compaction, may have let go of it.
   const std::lock_guard lock(mutex_);
   if (budget_lowered_ && now - *budget_lowered_ > std::chrono::minutes(5)) {
     budget_lowered_.reset();
-    store_.memory().SetLimit(config_->limits.memory);
+    store_.memory().SetLimit(FullBudget());
   }
 }
 

@@ -20,7 +20,7 @@ snapshot::Reduction ReductionFor(const config::Config& config, const std::string
   return {.of_all = policy.dropped() && !is_input, .names = policy.DroppedOnReading()};
 }
 
-store::Options StoreOptions(const std::shared_ptr<const config::Config>& config) {
+store::Options StoreOptions(const std::shared_ptr<const config::Config>& config, std::size_t budget) {
   // A gauge's mode may change with any new shard, so its labels go only if no mode has a use for them.
   const auto reducer = [config](const std::string& name, Type type) {
     const snapshot::Reduction reduction = ReductionFor(*config, name, type, {});
@@ -36,7 +36,8 @@ store::Options StoreOptions(const std::shared_ptr<const config::Config>& config)
           config->rules.engine_marker,
           {config->ranks_from_label, config->limits.ranks},
           NamedMetrics(*config),
-          config->keep_deleted};
+          config->keep_deleted,
+          budget};
 }
 
 /// Ranks that have directories come before those of a label.
@@ -89,6 +90,8 @@ bool FindsWriters(const config::Config& config, const store::Store::Request& req
   return !request.only && (request.in_background || store.awaits_scans());
 }
 
+bool AwaitsServer(const config::Config& config) { return config.profile_is_picked && config.profile == "none"; }
+
 bool MayServeUsage(const store::Store::Request& request, const store::Refreshed& refreshed) {
   if (request.depth != store::Depth::kNamed) return request.is_scrape;
   const snapshot::Names& named = refreshed.overview->options->named;
@@ -109,7 +112,8 @@ health::RankMonitor::Context HealthContext(const config::Config& config, store::
 
 }  // namespace
 
-Service::Service(config::Config config, Listener listener) : listener_(std::move(listener)) {
+Service::Service(config::Config config, Listener listener, std::size_t budget)
+    : listener_(std::move(listener)), budget_(budget) {
   Configure(std::move(config));
 }
 
@@ -126,9 +130,13 @@ void Service::Configure(config::Config config) {
 }
 
 void Service::PutInForce(std::shared_ptr<const config::Config> config) {
-  if (!config_ || !config_->application_usage || !config->application_usage) meter_.Stop();
   config_ = std::move(config);
-  store_.Configure(StoreOptions(config_));
+  store::Options options = StoreOptions(config_, budget_);
+  for (const auto& choice : choices_) {
+    const std::string& marker = choice->rules.engine_marker;
+    if (AwaitsServer(*config_) && !marker.empty()) options.possible_markers.push_back(marker);
+  }
+  store_.Configure(std::move(options));
 }
 
 /// While there are no shards, as between two runs, the profile stays.
@@ -137,21 +145,37 @@ void Service::PickProfile(const Reading& reading) {
   const bool has_shards = std::ranges::any_of(reading.ranks, [](const auto& rank) { return rank.shards.total() > 0; });
   if (reading.servers.empty() && !has_shards) return;
   const std::string wanted = reading.servers.empty() ? "none" : reading.servers.front();
-  if (wanted != config_->profile)
-    PutInForce(*std::ranges::find_if(choices_, [&](const auto& one) { return one->profile == wanted; }));
+  const auto found = std::ranges::find_if(choices_, [&](const auto& one) { return one->profile == wanted; });
+  const auto& picked = found != choices_.end() ? *found : choices_.front();
+  if (picked != config_) PutInForce(picked);
 }
 
-void Service::FollowWriters(process::Writers writers, const config::Config& config) {
-  if (config.application_usage || !writers.ranks.empty()) {
-    meter_.Follow(std::move(writers), store_.awaits_scans());
-  } else {
-    meter_.Stop();
+void Service::AddUsage(const store::Store::Request& request, std::optional<process::Writers> writers,
+                       Reading& reading) {
+  if (request.in_background && reading.status() && !has_resumed_) {
+    std::unique_lock lock(mutex_);
+    std::optional<process::CpuAccounts> cpu = std::exchange(saved_cpu_, std::nullopt);
+    lock.unlock();
+    if (cpu && reading.refreshed.resumed) meter_.Resume(std::move(*cpu));
+    store_.Resume({});
+    has_resumed_ = true;
   }
+  if (writers) meter_.Follow(std::move(*writers), store_.awaits_scans());
+  if (reading.config->application_usage && MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
+  reading.insists_on_usage = reading.config->names_usage;
+  reading.measured_usage = meter_.latest();
+  if (reading.config->application_usage) reading.usage = reading.measured_usage;
 }
 
-void Service::NoteCompaction(std::string failure) {
+void Service::NoteUpkeep(const std::function<void(findings::Upkeep&)>& change) {
   const std::lock_guard lock(mutex_);
-  compaction_failure_ = std::move(failure);
+  change(upkeep_);
+}
+
+void Service::Resume(store::SavedCounts counts, process::CpuAccounts cpu) {
+  store_.Resume(std::move(counts));
+  const std::lock_guard lock(mutex_);
+  saved_cpu_ = std::move(cpu);
 }
 
 std::shared_ptr<const config::Config> Service::config() const {
@@ -163,22 +187,32 @@ Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
   // A profile's marker may lead to another run, and that to another profile.
   constexpr int kMostPicks = 2;
   for (int round = 0;; ++round) {
-    std::optional<Reading> taken = ReadUnder(config(), request, inspect);
+    std::optional<process::Writers> writers;
+    std::optional<Reading> taken = ReadUnder(config(), request, inspect, writers);
     if (!taken) {
       request.depth = store::Depth::kValues;
       continue;
     }
     Reading& reading = *taken;
     if (listener_) listener_(reading);
-    const std::lock_guard lock(mutex_);
-    if (config_->compaction.enabled) reading.compaction_failure = compaction_failure_;
+    // Picking a profile takes every directory. One rank's scrape pays for that only if it finds a server's metrics.
+    if (request.only && AwaitsServer(*reading.config) && !reading.servers.empty() && round == 0 &&
+        Read({.depth = store::Depth::kGauges, .now = request.now}).config != reading.config)
+      continue;
+    std::unique_lock lock(mutex_);
+    reading.upkeep = upkeep_;
+    reading.upkeep.compacts = config_->compaction.enabled;
     if (reading.config == config_ && round < kMostPicks) PickProfile(reading);
-    if (reading.config == config_) return std::move(reading);
+    if (reading.config != config_) continue;
+    lock.unlock();
+    if (request.depth != store::Depth::kEvents) AddUsage(request, std::move(writers), reading);
+    return std::move(reading);
   }
 }
 
 std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> config,
-                                          const store::Store::Request& request, const Inspector& inspect) {
+                                          const store::Store::Request& request, const Inspector& inspect,
+                                          std::optional<process::Writers>& writers) {
   DirectoryReadings directories;
   bool out_of_memory = false;
   const bool finds_writers = FindsWriters(*config, request, store_);
@@ -193,20 +227,17 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
       out_of_memory = true;
     }
   };
-  // A rank from a label is in the root, and picking a profile takes every directory.
+  // A rank from a label is in the root, and until a profile is picked any rank may be one.
   store::Store::Request widened = request;
-  if (!config->ranks_from_label.empty() || (config->profile_is_picked && config->profile == "none"))
-    widened.only.reset();
+  if (!config->ranks_from_label.empty() || (AwaitsServer(*config) && !has_rank_directories_)) widened.only.reset();
   Reading reading;
   reading.refreshed = store_.Refresh(widened, std::cref(visit));
   if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
+  const auto& listed = reading.refreshed.overview->directories;
+  has_rank_directories_ = !listed.empty() && listed.back().rank.has_value();
   if (request.depth == store::Depth::kEvents) return reading;
-
-  if (finds_writers) FollowWriters(WritersOf(directories, reading.refreshed), *reading.config);
-  if (reading.config->application_usage && MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
-  reading.measured_usage = meter_.latest();
-  if (reading.config->application_usage) reading.usage = reading.measured_usage;
+  if (finds_writers) writers = WritersOf(directories, reading.refreshed);
 
   health::ServedRanks served;
   if (reading.status()) {

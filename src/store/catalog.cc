@@ -182,7 +182,7 @@ Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) c
 
 const Key* Catalog::Insert(Metric& metric, shard::Key key, const Hashed& hashed) {
   const auto label_set = LabelSetOf(metric, std::move(key.labels));
-  if (label_set->second.empty()) Charge(metric, Signed(cost::OfLabelSet(label_set->first)));
+  if (label_set->second.empty()) Charge(metric, Signed(cost::OfLabelSet(label_set->first, metric.type)));
   auto cell = FindCell(label_set->second, key.part, key.bound);
   if (cell == label_set->second.end() || cell->part != key.part || cell->bound != key.bound) {
     cell = label_set->second.insert(cell, Cell{.bound = key.bound, .slot = TakeSlot(), .part = key.part});
@@ -263,7 +263,7 @@ void Catalog::Erase(const Key& key) {
     free_slots_.push_back(cell->slot);
     own.erase(cell);
     if (own.empty()) {
-      Charge(metric, -Signed(cost::OfLabelSet(key.labels())));
+      Charge(metric, -Signed(cost::OfLabelSet(key.labels(), metric.type)));
       metric.label_sets.erase(key.label_set);
     }
     --metric.cells;

@@ -53,9 +53,13 @@ void DeletionLog::NoteArchive(const TrackedShard& archive, Clock::time_point now
   }
 }
 
+void DeletionLog::NoteInUse(const TrackedShard& shard, const process::Identity& writer) {
+  losses_[shard.file.id] = {shard.file_name, shard.name, {.unlinked = true}, writer, true, true, Clock::now()};
+}
+
 void DeletionLog::NoteDropped() {
-  has_dropped_ = true;
-  summary_.all_kept = false;
+  losses_[FileId()] = {.file_name = "a shard whose counts are not all kept", .since = Clock::now()};
+  next_check_ = {};
 }
 
 bool DeletionLog::Keeps(const FileId& file) const {
@@ -118,13 +122,15 @@ bool DeletionLog::JudgeDepartures(const Index& index, Clock::time_point now, std
   return any;
 }
 
-std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& kept, Clock::time_point now) {
+std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& kept, const Masters& masters,
+                                               Clock::time_point now) {
   std::vector<TrackedShard*> unwanted;
   const bool has_successor = JudgeDepartures(index, now, unwanted);
   newly_sealed_.clear();
   has_started_ = true;
   const bool has_departures = std::exchange(has_departures_, false);
-  if (!has_departures && (now < next_check_ || (losses_.empty() && summary_.count == 0))) return unwanted;
+  const bool is_due = now >= next_check_ && (!losses_.empty() || summary_.count > 0);
+  if (!has_departures && !awaits_master_ && !is_due) return unwanted;
   next_check_ = now + 500ms;
   CheckWriters(index);
 
@@ -133,11 +139,13 @@ std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const Tracked
     emptied_ = !has_successor && !HasOlderShards(index);
   }
   // A server that clears up as it stops leaves a plain reset too. What is being kept of it stays.
-  if (emptied_ && !AnyInUse() && (has_departures || kept.empty())) {
+  const bool may_be_wiped = emptied_ && !AnyInUse() && (has_departures || awaits_master_ || kept.empty());
+  awaits_master_ = may_be_wiped && !masters.running().empty();
+  if (may_be_wiped && !awaits_master_) {
     losses_.clear();
-    has_dropped_ = false;
     unwanted.assign(kept.begin(), kept.end());
   }
+  if (awaits_master_ && index.shards().size() > kept.size()) awaits_master_ = emptied_ = false;
   Summarise(index, now);
   return unwanted;
 }
@@ -159,14 +167,16 @@ bool DeletionLog::AnyInUse() const { return std::ranges::any_of(losses_ | std::v
 void DeletionLog::Summarise(const Index& index, Clock::time_point now) {
   std::erase_if(losses_, [&](const auto& entry) {
     const Loss& loss = entry.second;
-    return now > loss.since + kLossRemembered && !(loss.in_use && (loss.process || loss.kept));
+    if (loss.kept) return !loss.in_use && now > loss.since + kWipeUnderWay;
+    return now > loss.since + kLossRemembered && !(loss.in_use && loss.process);
   });
-  summary_ = {.all_kept = !has_dropped_};
+  summary_ = {.all_kept = true};
   if (now < last_departure_ + kWipeUnderWay && !AnyInUse() && index.shard_tally()[Liveness::kAlive] == 0) return;
   for (const Loss& loss : losses_ | std::views::values) Count(loss, summary_);
 }
 
 void DeletionLog::Count(const Loss& loss, snapshot::Deletions& deletions) {
+  if (loss.kept && !loss.in_use) return;  // Nothing is amiss.
   if (deletions.in_use == 0) deletions.example = loss.file_name;
   ++deletions.count;
   deletions.in_use += loss.in_use ? 1 : 0;

@@ -111,7 +111,10 @@ void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const livene
       shard.held = {};
     }
   }
-  if (writer.process != shard.writer.process) writers_.NoteTurnover();
+  if (writer.process != shard.writer.process) {
+    writers_.NoteTurnover();
+    if (writer.process && options_->keep_deleted) masters_.NoteWriter(*writer.process);
+  }
   index_.SetState(shard, state, writer);
   writers_.Note(shard);
 }
@@ -138,13 +141,16 @@ DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) 
   pass.outcome.may_have_new_writers = !to_read_.empty() || !request.touches.empty();
   ApplyScan(request);
   VisitAll(to_read_, pass);
+  if (request.saved != nullptr) pass.outcome.resumed = Resume(*request.saved, pass);
   // The application's own collector opens every shard, so these probes wait until someone wants the result. But a
-  // shard that is to outlast its name must be held at once.
-  if (to_be_served || options_->keep_deleted) VisitAll(to_probe_, pass);
+  // writer that takes over an id opens only a few, and they must be held at once if they are to outlast their names.
+  constexpr std::size_t kShardsOfAWriter = 16;
+  if (to_be_served || (options_->keep_deleted && to_probe_.size() <= kShardsOfAWriter)) VisitAll(to_probe_, pass);
   if (to_be_served) {
     if (options_->probe_liveness) CheckWriters(pass);
     ReadUnfixed(pass);
   }
+  masters_.Examine(request.directory.file);
   FoldKept();
   KeepWithinLimits(pass);
   ApplySeals(pass);
@@ -164,7 +170,10 @@ snapshot::Snapshot DirectoryRefresher::TakeSnapshot(Depth depth) {
 }
 
 bool DirectoryRefresher::HasEngines() {
-  return index_.catalog().metrics().contains({options_->engine_marker, Type::kGauge});
+  const auto has = [this](const std::string& marker) {
+    return index_.catalog().metrics().contains({marker, Type::kGauge});
+  };
+  return has(options_->engine_marker) || std::ranges::any_of(options_->possible_markers, has);
 }
 
 bool DirectoryRefresher::ForksGoOn(const process::Identity& ended) {
@@ -178,6 +187,7 @@ void DirectoryRefresher::ApplyTouches(const Request& request) {
     TrackedShard* shard = index_.Find(file);
     if (shard == nullptr) continue;
     if (touch.changed) Send(*shard, touch.unlinked ? ShardEvent::kUnlinked : ShardEvent::kChanged);
+    if (touch.closed) writers_.NoteClose(*shard, request.now);
     if (!touch.opened) continue;
     Send(*shard, liveness::Opened{});
     // Another open changes nothing for a shard that is read on every scrape, unless it puts a copy in its place.
@@ -260,7 +270,9 @@ Loader::Outcome DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) 
 
 void DirectoryRefresher::CheckWriters(Pass& pass) {
   const WriterWatch::Due due = writers_.TakeDue(Unfixed(), pass.request.directory.watched(), pass.request.now);
-  for (TrackedShard* shard : due.to_probe) Visit(*shard, Purpose::kProbe, pass);
+  for (TrackedShard* shard : due.to_probe) {
+    if (!IsFixed(shard->state)) Visit(*shard, Purpose::kProbe, pass);
+  }
   for (TrackedShard* shard : due.to_doubt) Send(*shard, liveness::Doubted{});
 }
 

@@ -1,6 +1,7 @@
 #include "multiproc/store/discovery.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -54,37 +55,46 @@ std::string RootOf(const std::string& directory) {
   return status && S_ISDIR(status->mode) ? root : directory;
 }
 
+bool DescendsFrom(pid_t pid, pid_t ancestor) {
+  return pid == ancestor || std::ranges::count(process::AncestorsOf(pid), ancestor) > 0;
+}
+
 class CommandMatcher {
  public:
-  explicit CommandMatcher(const std::string& glob) : glob_(glob) {}
+  CommandMatcher(const process::HostScan& scan, const Search& search) : scan_(scan), search_(search) {}
 
-  bool MatchesLineage(pid_t pid) {
-    return glob_ == "*" || Matches(pid) ||
-           std::ranges::any_of(process::AncestorsOf(pid), [this](pid_t ancestor) { return Matches(ancestor); });
+  bool MatchesLineage(const process::Identity& writer) {
+    if (search_.glob == "*" || search_.matched.contains(writer) || Matches(writer.pid)) return true;
+    // A server that gives itself a title leaves its command line with the children that it forked before.
+    const auto [first, last] = scan_.forks.equal_range(writer.pid);
+    return std::any_of(first, last, [this](const auto& fork) { return Matches(fork.second); }) ||
+           std::ranges::any_of(process::AncestorsOf(writer.pid), [this](pid_t ancestor) { return Matches(ancestor); });
   }
 
  private:
   bool Matches(pid_t pid) {
     const auto [known, is_new] = known_.try_emplace(pid);
-    if (is_new) known->second = GlobMatches(glob_, process::CommandLineOf(pid));
+    if (is_new) known->second = GlobMatches(search_.glob, process::CommandLineOf(pid));
     return known->second;
   }
 
-  const std::string& glob_;
+  const process::HostScan& scan_;
+  const Search& search_;
   std::map<pid_t, bool> known_;
 };
 
 }  // namespace
 
-std::vector<FoundService> FindServices(const process::HostScan& scan, const std::string& glob,
-                                       const watch::Owners& owners, std::vector<std::string>& passed_over) {
-  CommandMatcher matcher(glob);
+std::vector<FoundService> FindServices(const process::HostScan& scan, const Search& search,
+                                       std::vector<std::string>& passed_over) {
+  CommandMatcher matcher(scan, search);
   std::map<FileId, FoundService> by_root;
   std::set<std::string> untrusted;
   for (const auto& [holder, shard] : FindWriting(scan)) {
-    if (!IsTrusted(holder->file_owner, owners)) {
+    if (search.ancestor != 0 && !DescendsFrom(holder->process.pid, search.ancestor)) continue;
+    if (!IsTrusted(holder->file_owner, search.owners)) {
       const std::string root = watch::RootOfRank(std::filesystem::path(holder->path).parent_path());
-      if (matcher.MatchesLineage(holder->process.pid))
+      if (matcher.MatchesLineage(holder->process))
         untrusted.insert(fmt::format("{} ({})", root, UserName(holder->file_owner)));
       continue;
     }
@@ -100,15 +110,30 @@ std::vector<FoundService> FindServices(const process::HostScan& scan, const std:
   passed_over.assign(untrusted.begin(), untrusted.end());
   std::vector<FoundService> services;
   for (auto& [id, service] : by_root) {
-    if (std::ranges::any_of(service.writers, [&](const auto& writer) { return matcher.MatchesLineage(writer.pid); }))
+    if (std::ranges::any_of(service.writers, [&](const auto& writer) { return matcher.MatchesLineage(writer); }))
       services.push_back(std::move(service));
   }
   std::ranges::sort(services, {}, &FoundService::root);
   return services;
 }
 
+/// A path through /proc/PID/root ends with that process, though others go on. One through our own descriptor does not.
+std::string Discovery::KeepWayTo(const std::string& root) {
+  if (!is_daemon_ || !GlobMatches("/proc/*/root/*", root)) return root;
+  for (const auto& [way, top] : ways_) {
+    if (std::error_code gone; std::filesystem::equivalent(way, root, gone)) return way;
+  }
+  const std::size_t inner = root.find("/root/") + std::string_view("/root").size();
+  auto top = OpenDirectory(root.substr(0, inner));
+  if (!top) return root;
+  std::string way = fmt::format("/proc/{}/fd/{}{}", ::getpid(), top->get(), root.substr(inner));
+  ways_[way] = std::move(*top);
+  return way;
+}
+
 Discovered Discovery::Update(const Request& request) {
   const std::lock_guard lock(mutex_);
+  is_daemon_ = is_daemon_ || request.in_background;
   // No event tells of a new service. While one is followed, a scan can only find it a rival.
   const Clock::duration cost = request.scanner.cost();
   const auto pause = request.has_service ? std::clamp<Clock::duration>(1000 * cost, 4s, 60s)
@@ -123,11 +148,22 @@ Discovered Discovery::Update(const Request& request) {
   const auto scan = request.scanner.latest();
   if (!scan || (scan->number == scan_ && request.layout == layout_)) return found_;
   scan_ = scan->number;
+  if (request.layout.discover != layout_.discover) matched_.clear();
   layout_ = request.layout;
   const watch::Owners owners = watch::OwnersOfSibling(layout_, std::nullopt);
   found_ = {};
-  for (FoundService& service : FindServices(*scan, layout_.discover.value_or("*"), owners, found_.untrusted))
-    found_.roots.push_back(std::move(service.root));
+  const Search search{layout_.discover.value_or("*"), std::exchange(matched_, {}), layout_.command,
+                      layout_.command != 0 ? watch::AnyOwner() : owners};
+  for (const FoundService& service : FindServices(*scan, search, found_.untrusted)) {
+    found_.roots.push_back(KeepWayTo(service.root));
+    matched_.insert(service.writers.begin(), service.writers.end());
+  }
+  std::erase_if(ways_, [&](const auto& way) {
+    return way.first != request.followed && std::ranges::count(found_.roots, way.first) == 0;
+  });
+  for (const process::Interpreter& python : scan->interpreters) {
+    if (python.directory && python.has_client) found_.named.insert(*python.directory);
+  }
   for (const uid_t user : scan->hidden_owners) {
     if (IsTrusted(user, owners)) found_.hidden_users.push_back(UserName(user));
   }

@@ -83,7 +83,7 @@ void DirectoryRefresher::SettleDeletions(Pass& pass) {
   }
   if (!pass.outcome.misplaced.empty()) return;
 
-  for (TrackedShard* shard : deletions_.Settle(index_, kept_, pass.request.now)) Release(*shard);
+  for (TrackedShard* shard : deletions_.Settle(index_, kept_, masters_, pass.request.now)) Release(*shard);
   if (options_->keep_deleted || kept_.empty()) return;
   for (TrackedShard* shard : TrackedShards(kept_)) Release(*shard);
   deletions_.NoteDropped();
@@ -122,12 +122,13 @@ TrackedShard& DirectoryRefresher::SumOfKept(Type type) {
   if (index_.Find(IdOfSum(type)) == nullptr) {
     auto sum = std::make_unique<TrackedShard>();
     sum->file.id = IdOfSum(type);
-    sum->file_name = fmt::format("deleted {} shards", ToString(type));
     sum->name = {.type = type, .id = "deleted"};
     sum->deleted = true;
     Adopt(std::move(sum), {});
   }
-  return *index_.Find(IdOfSum(type));
+  TrackedShard& sum = *index_.Find(IdOfSum(type));
+  sum.file_name = fmt::format("deleted {} shards", ToString(type));
+  return sum;
 }
 
 }  // namespace multiproc::store

@@ -14,7 +14,7 @@ void LeftOut::Note(const Labels& labels, Part part, double bound, std::size_t ke
   cells.Add(hash);
   ++keys_seen;
   const bool starts_label_set = part == Part::kValue || part == Part::kSum;
-  bytes_seen += key_cost + (starts_label_set ? cost::OfLabelSet(labels) : 0);
+  bytes_seen += key_cost + (starts_label_set ? cost::OfLabelSet(labels, form.metric->type) : 0);
 }
 
 void LeftOut::Forget() {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "multiproc/watch/site_finder.h"
@@ -10,7 +11,9 @@
 namespace multiproc::store {
 
 void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
-  if (!layout.has_choice()) choice_ = {.path = layout.RootsText()};
+  const bool goes_on_following = layout.follows_command() && layout.roots == layout_.roots;
+  if (!layout.has_choice() && !goes_on_following)
+    choice_ = {.path = layout.chosen.empty() ? layout.roots.empty() ? "" : layout.roots.front() : layout.chosen};
   if (marker != marker_ || use_leases != use_leases_) runs_.clear();
   if (layout.discover != layout_.discover) {
     discovered_ = {};
@@ -157,7 +160,9 @@ std::string RootChooser::PickDiscovered(const std::vector<std::string>& newest_f
   // The way to a service changes when the process that it led through ends.
   const auto same = std::ranges::find(newest_first, chosen_id_, [this](const auto& path) { return runs_.at(path).id; });
   const std::string followed = same != newest_first.end() ? *same : "";
-  const bool goes_on = std::ranges::count(running, followed) > 0;
+  // The client opens no shard until a metric is first used, so an application that was just reloaded may have none.
+  const bool goes_on =
+      std::ranges::count(running, followed) > 0 || (!followed.empty() && discovered_.named.contains(chosen_id_));
   std::string chosen = followed;
   if (!goes_on && !running.empty()) chosen = running.size() == 1 ? running.front() : "";
   // A dead engine's other processes may outlive it, beside its restart.
@@ -173,6 +178,24 @@ std::string RootChooser::PickDiscovered(const std::vector<std::string>& newest_f
   }
   chosen_id_ = chosen.empty() ? FileId() : runs_.at(chosen).id;
   return chosen;
+}
+
+const RootChoice& RootChooser::ChooseForCommand(const Discovered& discovered) {
+  const std::string& given = layout_.roots.front();
+  std::error_code missing;
+  const std::string real = std::filesystem::canonical(given, missing);
+  std::vector<std::string> others = discovered.roots;
+  const bool writes_there = std::erase_if(others, [&](const std::string& root) {
+                              return !missing && (root + '/').starts_with(real + '/');
+                            }) > 0;
+  if (writes_there) {
+    choice_.path = given;
+  } else if (!others.empty() && std::ranges::count(others, choice_.path) == 0) {
+    choice_.path = others.front();
+  }
+  std::erase(others, choice_.path);
+  choice_.also_live = std::move(others);
+  return choice_;
 }
 
 const RootChoice& RootChooser::Choose(const Activity& served, Clock::time_point now) {

@@ -63,11 +63,34 @@ void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> mov
 void Store::Configure(Options options) {
   const std::lock_guard lock(tree_mutex_);
   options_ = std::make_shared<const Options>(std::move(options));
-  discovers_ = options_->layout.discover.has_value();
-  memory_.SetLimit(options_->limits.memory);
-  chooser_.Configure(options_->layout, options_->engine_marker, options_->probe_liveness);
+  const watch::Layout& layout = options_->layout;
+  discovers_ = (layout.discover && layout.has_choice()) || layout.follows_command();
+  memory_.SetLimit(std::min(options_->budget, options_->limits.memory));
+  chooser_.Configure(options_->layout, options_->run_marker(), options_->probe_liveness);
   choice_ = std::make_shared<const RootChoice>(chooser_.choice());
   tree_.Aim(options_->layout, choice_->path, options_->limits);
+}
+
+void Store::Resume(SavedCounts saved) {
+  const std::lock_guard lock(tree_mutex_);
+  saved_ = std::move(saved);
+}
+
+SavedCounts Store::Save(SavingRoom& room) {
+  const std::shared_lock arrangement(arrangement_mutex_);
+  std::unique_lock tree(tree_mutex_);
+  const std::shared_ptr<const Overview> overview = overview_;
+  SavedCounts saved;
+  for (const DirectoryInfo& directory : overview->directories) {
+    Entry& entry = *entries_.at(directory.id);
+    tree.unlock();
+    {
+      const std::lock_guard lock(entry.mutex);
+      saved.push_back(entry.refresher.Save(directory.file, room));
+    }
+    tree.lock();
+  }
+  return saved;
 }
 
 void Store::Rescan() {
@@ -139,11 +162,22 @@ bool Store::ScanFor(const Progress& progress, const Request& request, std::uint6
 void Store::Discover(const Request& request) {
   std::unique_lock tree(tree_mutex_);
   const std::shared_ptr<const Options> options = options_;
-  const bool has_service = chooser_.has_service();
+  const bool for_command = options->layout.follows_command();
+  if (for_command && !request.in_background) return;
+  const bool has_service = for_command ? ServedActivity().writer != Liveness::kDead : chooser_.has_service();
+  const std::string followed = choice_->path;
   tree.unlock();
-  Discovered found = discovery_.Update({options->layout, scanner_, request.now, await_scans_, has_service});
+  Discovered found = discovery_.Update(
+      {options->layout, scanner_, request.now, followed, await_scans_, request.in_background, has_service});
+  // An inference server has shards open for as long as it runs, and may leave orphans that name its directory.
+  if (!options->engine_marker.empty() || !options->rank_label.name.empty()) found.named.clear();
   tree.lock();
-  if (options_->layout == options->layout && options->layout.discover) chooser_.SetDiscovered(std::move(found));
+  if (options_->layout != options->layout) return;
+  if (for_command) {
+    Follow(chooser_.ChooseForCommand(found));
+  } else if (options->layout.discover) {
+    chooser_.SetDiscovered(std::move(found));
+  }
 }
 
 // A shard that crosses to another directory would be counted twice, or not at all, by a refresh that had read one of
@@ -167,21 +201,24 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
   }
 }
 
-void Store::FollowRoot(Clock::time_point now) {
-  // Until the tree has caught up with the last choice, what we know is of another run.
-  if (!options_->layout.has_choice() || choice_->path != overview_->root) return;
+Activity Store::ServedActivity() {
   Activity served;
   for (const DirectoryInfo& directory : overview_->directories) {
     const std::optional<Candidate>& candidate = EntryOf(directory.id).candidate;
-    if (!candidate) {
-      served = {};  // The chooser checks a dead run for itself.
-      break;
-    }
+    if (!candidate) return {};  // The chooser checks a dead run for itself.
     served += candidate->activity;
   }
-  const RootChoice& choice = chooser_.Choose(served, now);
+  return served;
+}
+
+void Store::Follow(const RootChoice& choice) {
   if (choice.path != choice_->path) tree_.Aim(options_->layout, choice.path, options_->limits);
   if (choice != *choice_) choice_ = std::make_shared<const RootChoice>(choice);
+}
+
+void Store::FollowRoot(Clock::time_point now) {
+  // Until the tree has caught up with the last choice, what we know is of another run.
+  if (options_->layout.has_choice() && choice_->path == overview_->root) Follow(chooser_.Choose(ServedActivity(), now));
 }
 
 Store::Entry& Store::EntryOf(watch::DirectoryId id) {
@@ -267,6 +304,12 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   const std::vector<watch::Move> moves = std::exchange(entry.moves, {});
   if (progress.status) progress.status = latest->status;
   watch::Touches touches = progress.status ? std::exchange(entry.touches, {}) : watch::Touches();
+  std::optional<SavedDirectory> saved;
+  if (const auto its = std::ranges::find(saved_, present.file, &SavedDirectory::file);
+      its != saved_.end() && progress.status) {
+    saved = std::move(*its);
+    saved_.erase(its);
+  }
   tree.unlock();
 
   entry.refresher.Configure(latest->options);
@@ -281,8 +324,13 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
     const std::lock_guard asking(tree_mutex_);
     return tree_.HasChanged(file) || TouchOf(entry.touches, file).changed;
   };
-  const DirectoryRefresher::Outcome outcome = entry.refresher.Refresh(
-      {present, std::move(touches), request.depth, request.now, scanner_, forget_opens, has_changed});
+  const auto is_in_tree = [this](const FileId& file) {
+    const std::lock_guard asking(tree_mutex_);
+    return tree_.Has(file);
+  };
+  const DirectoryRefresher::Outcome outcome =
+      entry.refresher.Refresh({present, std::move(touches), request.depth, request.now, scanner_, forget_opens,
+                               has_changed, saved ? &*saved : nullptr, is_in_tree});
   if (outcome.may_have_new_writers && !await_scans_) scanner_.ScanAtLeisure();
   if (outcome.exhaustion) progress.status = *outcome.exhaustion;
   progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
@@ -291,11 +339,12 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   const bool to_be_shown = visit && progress.status && !progress.misplaced && request.depth != Depth::kEvents;
   const snapshot::Snapshot snapshot = entry.refresher.TakeSnapshot(to_be_shown ? request.depth : Depth::kEvents);
   const bool has_rival = DirectoriesOf(overview, Only(directory.rank)).size() > 1;
-  Candidate candidate{ActivityOf(snapshot, latest->options->engine_marker), has_rival ? NewestBirth(snapshot) : 0};
+  Candidate candidate{ActivityOf(snapshot, latest->options->run_marker()), has_rival ? NewestBirth(snapshot) : 0};
 
   tree.lock();
   for (const std::string& name : outcome.misplaced) tree_.Doubt(directory.id, name);
   probes_ += outcome.probes;
+  resumed_ = resumed_ || outcome.resumed;
   if (const auto closed = closed_.find(directory.rank); closed != closed_.end() && snapshot.shards.empty())
     closed->second.is_over = closed->second.is_over || closed->second.info.id == directory.id;
   if (std::exchange(entry.serial, snapshot.serial) != snapshot.serial) ++changes_;
@@ -311,6 +360,7 @@ Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Reques
   Refreshed refreshed{.status = std::move(status),
                       .choice = choice_,
                       .root_changed = overview->root == choice_->path && overview->root != last_root_,
+                      .resumed = resumed_,
                       .memory_used = memory_.used(),
                       .changes = changes_,
                       .probes = probes_,

@@ -29,11 +29,16 @@ void WriterWatch::Note(TrackedShard& shard) {
 }
 
 WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now) {
-  if (events && now < next_check_) return {};
+  Due due;
+  for (const auto& [shard, closed] : std::exchange(closing_, {})) {
+    if (shard->state != snapshot::ShardState::kActive) continue;
+    due.to_probe.push_back(shard);
+    if (now < closed + kCheckInterval) closing_[shard] = closed;
+  }
+  if (events && now < next_check_) return due;
   next_check_ = now + kCheckInterval;
   const bool slow_scan_is_due = now >= next_slow_scan_;
   const bool turnover = slow_scan_is_due && std::exchange(turnover_, false);
-  Due due;
   std::map<process::Identity, bool> ended;
   for (TrackedShard* shard : unfixed) {
     const liveness::Writer& writer = shard->writer;

@@ -1,5 +1,6 @@
 #include "multiproc/watch/directory_set.h"
 
+#include <sys/file.h>
 #include <sys/inotify.h>
 
 #include <algorithm>
@@ -216,6 +217,8 @@ std::optional<FileStatus> DirectorySet::Open(const Site& site) {
     directory->needs_listing = true;
     directory->in_step = false;
   }
+  // systemd-tmpfiles spares a directory that is locked. Neither the writers' mappings nor ours move a file's times.
+  if (!directory->remote) ::flock(directory->fd->get(), LOCK_SH | LOCK_NB);
   directory->in_layout = true;
   directory->rank = site.rank;
   directory->path = site.path;

@@ -6,7 +6,15 @@
 
 namespace multiproc::watch {
 
-bool Layout::has_choice() const { return discover || roots.size() > 1 || std::ranges::any_of(roots, IsGlob); }
+bool Layout::has_choice() const {
+  return chosen.empty() && !is_private && (discover || roots.size() > 1 || std::ranges::any_of(roots, IsGlob));
+}
+
+bool Layout::follows_command() const {
+  // Ranks in places of their own would be taken for such directories.
+  const auto is_placed = [](const auto& rank) { return !rank.second.empty(); };
+  return command != 0 && chosen.empty() && !rank_dir && std::ranges::none_of(expected, is_placed);
+}
 
 std::string Layout::RootsText() const {
   if (!discover) return Join(roots, ", ");

@@ -85,8 +85,10 @@ Owners SiteFinder::OwnersUnder(std::string_view pattern, const std::string& root
 std::vector<Site> SiteFinder::FindInUsualPlaces(const std::string& root, const std::optional<FileStatus>& status) {
   std::vector<Site> sites = Match(kNestedRanks, root, OwnersUnder(kNestedRanks, root, status));
   if (!status) return sites;
+  const bool is_private = layout_.is_private && root == layout_.roots.front();
+  const Owners owners = is_private ? AnyOwner() : OwnersOfSibling(layout_, status);
   for (const std::string& name : NamesOfRoot(root))
-    std::ranges::move(Match(kSiblingRanks, name, OwnersOfSibling(layout_, status)), std::back_inserter(sites));
+    std::ranges::move(Match(kSiblingRanks, name, owners), std::back_inserter(sites));
   return sites;
 }
 

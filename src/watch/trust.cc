@@ -85,7 +85,7 @@ class PathWalk {
 
 Owners OwnersOfRoot(const Layout& layout, const std::string& root) {
   const bool named = !IsGlob(root) && std::ranges::count(layout.roots, root) > 0;
-  return named ? AnyOwner() : OwnersOfSibling(layout, std::nullopt);
+  return named || layout.command != 0 ? AnyOwner() : OwnersOfSibling(layout, std::nullopt);
 }
 
 Owners OwnersOfSibling(const Layout& layout, const std::optional<FileStatus>& root) {

@@ -14,6 +14,17 @@ TEST(Text, InvalidUtf8BecomesTheReplacementCharacter) {
 
 TEST(Text, QuotedIsOneHarmlessLine) { EXPECT_EQ(Quoted("\x1B[0m\"\\\xC2\x9B"), R"("\u001b[0m\"\\\u009b")"); }
 
+TEST(Text, ACommandLineLosesItsSecretsAndNothingElse) {
+  for (const auto& [line, shown] : std::vector<std::pair<std::string, std::string>>{
+           {"vllm serve M --api-key sk-1 sk-2 --port 80", "vllm serve M --api-key *** --port 80"},
+           {"app --hf-token=hf_1 --max-tokens 8 --tokenizer t", "app --hf-token=*** --max-tokens 8 --tokenizer t"},
+           {"sh -c HF_TOKEN=hf_1 app --x", "sh -c HF_TOKEN=*** --x"},
+           {"app --password 'a b' --db postgres://me:pw@host/db", "app --password *** --db postgres://***@host/db"},
+           {R"(app --extra {"n":1,"secret": "s"} --y)", R"(app --extra {"n":1,"secret":*** --y)"},
+           {"gunicorn: master [app]", "gunicorn: master [app]"}})
+    EXPECT_EQ(WithoutSecrets(line), shown);
+}
+
 TEST(Text, AnIndexHasOneSpelling) {
   EXPECT_EQ(ParseIndex("0"), 0);
   EXPECT_EQ(ParseIndex("17"), 17);

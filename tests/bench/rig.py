@@ -14,13 +14,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 COMBINED = "/metrics/combined"
-# As the shipped examples have them.
-SETTINGS = """
-process_metrics: application
-deleted_shards: keep
-compaction: {follow_rules: true}
-rules: [{written_as: all, within_rank: liveall}]
-"""
+SETTINGS = "compaction: {follow_rules: true}\n"
 REPORT_IN_LUA = """
 done = function(summary, latency)
   local e = summary.errors

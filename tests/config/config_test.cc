@@ -41,9 +41,10 @@ rules:
   - {match: b, drop_labels: [x, y]}
 )");
   ASSERT_TRUE(config) << config.error().message;
-  EXPECT_EQ(
-      config->layout,
-      (watch::Layout{{PathOf("here"), "/run/app*"}, {}, 0, "{root}/r{rank}", {{0, ""}, {2, "{root}/x"}, {3, ""}}}));
+  EXPECT_EQ(config->layout, (watch::Layout{.roots = {PathOf("here"), "/run/app*"},
+                                           .root_owner = 0,
+                                           .rank_dir = "{root}/r{rank}",
+                                           .expected = {{0, ""}, {2, "{root}/x"}, {3, ""}}}));
   EXPECT_EQ(config->labels, (Labels{{"site", "a"}, {"zone", "b"}}));
   EXPECT_THAT(config->listen, ElementsAre(http::Address{"::1", 1}, http::Address{"", 2}));
   EXPECT_EQ(config->view, View::kCombined);

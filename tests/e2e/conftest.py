@@ -1,5 +1,6 @@
 import contextlib
 import ctypes
+import fcntl
 import itertools
 import os
 import shutil
@@ -26,6 +27,23 @@ def cleanup():
 def make_folder(cleanup):
     path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="multiproc-test-")))
     path.chmod(0o755)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def state(cleanup, monkeypatch):
+    """The state directory of every daemon that the test starts, whoever it runs as."""
+    path = make_folder(cleanup)
+    path.chmod(0o1777)
+    monkeypatch.setenv("STATE_DIRECTORY", str(path))
+
+    @cleanup.callback
+    def await_exporters():
+        """Those of `run` end just after their commands."""
+        for held in filter(Path.is_dir, path.iterdir()):
+            fcntl.flock(descriptor := os.open(held, os.O_RDONLY), fcntl.LOCK_EX)
+            os.close(descriptor)
+
     return path
 
 

@@ -54,6 +54,8 @@ def test_an_empty_file_gives_the_defaults(writer, root, folder, text):
     ("root: /a\nroot: /b", ":2: root: this key is repeated"),
     ("layout:\n\tranks: 2", ":2: a tab"),
     ("root:\u00a0/a", ":1: a no-break or wide space"),
+    ("root: /a  # note:\u00a0this\nlayuot: {}", ':2: layuot: unknown key; did you mean "layout"?'),
+    ("root: /a\u00a0# note", ":1: root: a no-break or wide space before #"),
     ("layout:\n  ranks: 010", ":2: layout.ranks: 010 could be octal"),
     ("layout:\n  ranks: many", ':2: layout.ranks: "many" is not a whole number'),
     ("layout:\n  ranks: [1, 1]", ":2: layout.ranks[1]: rank 1 is listed twice"),
@@ -109,12 +111,6 @@ def test_the_command_line_beats_the_file_which_beats_the_environment(writer, fol
     assert dump(env=env) == {"environment_total": 1}
     assert dump(configure(root="file"), env=env) == {"file_total": 1}
     assert dump(configure(root="file"), "line", env=env, cwd=folder) == {"line_total": 1}
-
-
-def test_with_no_root_it_names_likely_ones(writer, folder):
-    writer(folder / "dp0").count("c")
-    done = command()
-    assert done.returncode == 2 and "no root" in done.stderr and "there are shards in /" in done.stderr
 
 
 def test_start_up_errors_are_one_line(root, folder):

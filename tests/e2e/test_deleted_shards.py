@@ -1,4 +1,4 @@
-"""The finding shard_deleted, and deleted_shards: keep."""
+"""Deleted shards' counts are kept, or under deleted_shards: drop they give a finding."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ import signal
 import pytest
 from harness import shards
 from harness.exporter import command, output
-from harness.host import OWN_PIDS, require_root, wait_for
+from harness.host import OWN_PIDS, hold_merge_thread, require_root, wait_for
 
 KEEP_OR_DROP = pytest.mark.parametrize("setting", ["keep", "drop"])
 
@@ -62,7 +62,7 @@ def test_an_exit_hook_deletes_each_dead_workers_shards(writer, serve, root, sett
         daemon.signal(signal.SIGCONT)
         scrape = daemon.scrape()
         assert (scrape["c_total"], scrape.get("h_count")) == ((1 + 30 * turn, turn) if setting == "keep" else (1, None))
-    daemon.expect_findings("shard_deleted")
+    daemon.expect_findings(*(["shard_deleted"] if setting == "drop" else []))
     # What is kept is one sum for each type.
     wait_for(lambda: daemon.status()["shards"]["dead"] == (2 if setting == "keep" else 0))
 
@@ -108,7 +108,7 @@ def test_a_deletion_and_a_compaction_that_are_seen_together(writer, serve, root)
     output("compact", root)
     daemon.signal(signal.SIGCONT)
     assert daemon.scrape() == {"c_total": 161}
-    assert f"counter_{deleted.pid}.db was deleted" in daemon.findings()["shard_deleted"]["seen"]
+    daemon.expect_findings()
 
 
 @KEEP_OR_DROP
@@ -120,7 +120,7 @@ def test_a_wipe_after_the_writers_have_gone_is_a_reset(writer, serve, root, sett
     daemon = serve(deleted_shards=setting)
     daemon.scrape()
     (root / f"counter_{hooked.pid}.db").unlink()
-    daemon.expect_findings("shard_deleted")
+    daemon.expect_findings(*(["shard_deleted"] if setting == "drop" else []))
     last.kill()
     clear(root)
     writer().count("c", 1)
@@ -152,7 +152,7 @@ def test_what_is_kept_follows_a_reload(writer, serve, configure, root):
     configure(deleted_shards="keep", rules=[{"match": "c_total", "drop_labels": ["path"]}])
     assert daemon.reload()
     wait_for(lambda: daemon.scrape() == {"c_total": 11})
-    configure()
+    configure(deleted_shards="drop")
     assert daemon.reload()
     wait_for(lambda: daemon.scrape() == {'c_total{path="a"}': 1})
 
@@ -207,7 +207,37 @@ def test_only_a_foreign_archive_that_has_changed_explains_a_deletion(writer, ser
     shards.overwrite(archive, 0, shards.shard(shards.counter("c", 110)))
     folded.unlink()
     assert daemon.scrape() == {"c_total": 121}
-    assert daemon.findings()["shard_deleted"]["seen"].startswith("counter_a.db was deleted")
+    daemon.expect_findings()
+
+
+def test_a_worker_that_comes_and_goes_while_a_reply_is_being_made(writer, serve, root):
+    require_root()
+    writer().count("c", 1)
+    daemon = serve(state_dir="")
+    daemon.scrape()
+    busy = writer()
+    busy.run(hold_merge_thread(daemon.pid))
+    worker = writer().count("c", 10)
+    shard = root / f"counter_{worker.pid}.db"
+    wait_for(lambda: str(shard) in daemon.descriptors().values())
+    worker.count("c", 100).kill()
+    shard.unlink()
+    busy.kill()
+    assert daemon.scrape() == {"c_total": 111}
+
+
+def test_an_exit_hook_that_empties_the_directory_is_no_wipe_while_the_master_runs(writer, serve, root):
+    master = writer(prefix=[])
+    daemon = serve()
+    for turn in 1, 2, 3:
+        worker = master.fork().count("c", 10)
+        assert daemon.scrape() == {"c_total": 10 * turn}
+        worker.kill()
+        wipe(root)
+        assert daemon.scrape() == {"c_total": 10 * turn}
+    master.kill()
+    writer().count("c", 1)
+    assert daemon.scrape() == {"c_total": 1}
 
 
 def test_a_reused_id_is_held_without_a_scrape(writer, serve, root):

@@ -56,7 +56,8 @@ def test_the_text_is_spelled_as_the_newest_client_spells_it(writer, serve, root)
     one = writer(client=NEWEST).count("c", 2, {"b": 'x"\n\\', "a": "é"}, help='Say "hi"\n\\')
     one.observe("h", 0.25, [1e-7, 0.1, 100000, 1e6, 1234567, 1.5e10, 1e16, 1e100], {"z": "1", "a": "2"})
     one.set("g", "-inf", "min").set("n", "nan", "sum").summarise("s", 1e-5)
-    assert sorted(serve().text().splitlines()) == sorted(one.run(f"result = collect({str(root)!r})").splitlines())
+    ours = serve(profile="none").text()
+    assert sorted(ours.splitlines()) == sorted(one.run(f"result = collect({str(root)!r})").splitlines())
 
 
 def test_format_generations_mix(writer, serve):

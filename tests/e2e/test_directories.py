@@ -33,7 +33,7 @@ def test_a_root_that_comes_late_goes_and_comes_again(writer, serve, folder):
 
 def test_ranks_renamed_replaced_and_removed(writer, serve, root):
     one = writer(0).count("c", 1)
-    daemon = serve()
+    daemon = serve(deleted_shards="drop")
     assert daemon.scrape() == {'c_total{dp="0"}': 1}
     (root / "dp0").rename(root / "dp5")
     one.count("c", 1)
@@ -73,7 +73,7 @@ def test_a_symlink_pointed_elsewhere(writer, serve, folder, name, series):
 def test_shards_deleted_replaced_and_linked(serve, root, folder):
     first = shards.write(root / "counter_1.db", shards.counter("c", 1), shards.counter("d", 5))
     second = shards.write(root / "counter_2.db", shards.counter("c", 2))
-    daemon = serve()
+    daemon = serve(deleted_shards="drop")
     assert daemon.scrape() == {"c_total": 3, "d_total": 5}
     shards.write(folder / "new", shards.counter("c", 10)).rename(first)
     assert daemon.scrape() == {"c_total": 12}
@@ -125,7 +125,7 @@ def test_an_overflow_loses_nothing(writer, serve, root):
     doomed.kill()
     gone.unlink()
     daemon.signal(signal.SIGCONT)
-    assert daemon.combined() == {"c_total": 7}
+    assert daemon.combined() == {"c_total": 1007}
     assert daemon.own("inotify_overflows_total") >= 1
 
 

@@ -67,10 +67,11 @@ def test_each_kind_is_listed_with_a_command_that_serves_it(spawn, folder, ours):
 
 
 def test_a_service_that_has_ended_is_not_listed(vllm, ours):
+    require_root()
     server = vllm("a", 1)
     assert [one["pids"] for one in discover(ours)] == [[server.pid]]
     server.kill()
-    assert discover(ours) == [] and "No running process" in output("discover", "--discover.process", ours)
+    assert discover(ours) == [] and "No running process" in output("discover", prefix=OWN_PIDS)
 
 
 @pytest.mark.concurrent
@@ -140,3 +141,67 @@ def test_it_takes_the_place_of_a_root(root, configure):
     for arguments in (["--discover", root], [configure(discover=True)]):
         done = command("dump", *arguments)
         assert done.returncode == 2 and "discover" in done.stderr
+
+
+RETITLE = """
+import ctypes
+start, end = map(int, open("/proc/self/stat").read().rsplit(")", 1)[1].split()[45:47])
+ctypes.memset(start, 0, end - start)
+ctypes.memmove(start, b"gunicorn: master", 16)"""
+
+
+def tagged(folder, *words):
+    """A writer's prefix that adds words to its own command line."""
+    return ["sh", "-c", 'exec "$@" ' + shlex.join([folder.name, *words]), "-"]
+
+
+def test_a_server_that_has_changed_its_title_is_found_by_its_forks(writer, folder, root, ours):
+    server = writer(prefix=tagged(folder))
+    server.fork()
+    server.count("c").run(RETITLE)
+    assert [one["root"] for one in discover(ours)] == [str(root)]
+    assert f"--discover.process '{ours}'\n" in output("discover", "--discover.process", ours)
+
+
+def test_a_server_that_is_followed_is_kept_when_it_changes_its_title(writer, folder, follow):
+    server = writer(prefix=tagged(folder)).count("c", 5)
+    daemon = follow()
+    daemon.scrape()
+    server.run(RETITLE)
+    writer(folder / "job", prefix=tagged(folder)).count("c", 1)
+    wait_for(lambda: "root_ambiguous" in daemon.findings(), seconds=90)
+    assert daemon.scrape() == {"c_total": 5}
+
+
+def test_an_application_with_no_shard_open_does_not_give_way_to_a_passing_job(writer, folder, follow):
+    old = writer(prefix=tagged(folder)).count("c", 5)
+    daemon = follow()
+    daemon.scrape()
+    writer(prefix=tagged(folder))
+    old.kill()
+    writer(folder / "job", prefix=tagged(folder)).count("c", 1)
+    wait_for(lambda: "root_ambiguous" in daemon.findings(), seconds=90)
+    assert daemon.scrape() == {"c_total": 5}
+
+
+def test_a_containers_service_outlasts_the_process_that_led_to_it(writer, folder, root, follow):
+    require_root()
+    own_disk = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {root} && exec "$@"', "-"]
+    first = writer(prefix=[*own_disk, *tagged(folder)]).count("c", 9)
+    writer(prefix=["nsenter", "--mount", f"--target={first.pid}", *tagged(folder)]).count("c", 1)
+    daemon = follow()
+    assert daemon.scrape() == {"c_total": 10}
+    first.kill()
+    assert daemon.scrape() == {"c_total": 10}
+
+
+def test_secrets_are_not_shown(writer, folder, ours):
+    writer(prefix=tagged(folder, "--port=80", "--api-key", "CANARY", "--hf-token=CANARY")).count("c")
+    for flags in [], ["--json"]:
+        shown = output("discover", "--discover.process", ours, *flags)
+        assert "CANARY" not in shown and "--api-key ***" in shown
+
+
+def test_a_glob_that_matches_nothing_is_not_taken_for_an_empty_host(vllm, ours):
+    vllm("a", 1)
+    assert "The glob matches no process" in output("discover", "--discover.process", f"{ours}vlm*")

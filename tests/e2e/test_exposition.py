@@ -25,7 +25,7 @@ def test_openmetrics_passes_the_strict_parser_with_the_same_samples(writer, serv
     for rank in range(2):
         one = writer(rank).engine(spec_decode_num_emitted_tokens_total=4).set("nan", "nan").summarise("app:s", 2)
         one.count("app:c", 2, {"l": AWKWARD}, help=AWKWARD).observe("app:h", 3, [1, 1e6], {"z": "1"})
-    daemon = serve(labels={"model": "m"})
+    daemon = serve(labels={"model": "m"}, process_metrics="exporter")
     for path in ("/metrics", "/-/metrics", "/metrics/combined", "/metrics/rank/1", "/metrics/ranks"):
         response = daemon.get(path, Accept=OPENMETRICS)
         assert response.headers["Content-Type"].startswith(OPENMETRICS)
@@ -53,7 +53,7 @@ def test_what_openmetrics_cannot_hold_is_served_as_text(writer, serve, write):
 @pytest.mark.parametrize("escaping", ["underscores", "allow-utf-8", "dots", "values"])
 def test_names_are_escaped_as_the_client_escapes_them(writer, serve, read_by_client, media, escaping):
     one = writer(client=NEWEST).set("my.app:g_é", 1, labels={"a.b_c": "x.y"})
-    response = serve().get("/metrics/ranks", Accept=f"{media}; escaping={escaping}")
+    response = serve(profile="none").get("/metrics/ranks", Accept=f"{media}; escaping={escaping}")
     assert response.headers["Content-Type"] == f"{media}; charset=utf-8; escaping={escaping}"
     name, label = one.run(
         "from prometheus_client.openmetrics.exposition import escape_label_name as label, escape_metric_name as name\n"
@@ -99,8 +99,8 @@ def test_name_filters(writer, serve):
 def test_own_metrics_count_what_is_there_and_give_way_to_the_applications(writer, serve, root):
     writer().set("process_open_fds", 12345)
     shards.write(root / "counter_old.db", shards.counter("c", 1), shards.counter("d", 1))
-    daemon = serve()
-    series = daemon.scrape("/metrics")
+    daemon = serve(process_metrics="exporter")
+    series = daemon.everything("/metrics")
     assert series["process_open_fds"] == 12345 and series["process_resident_memory_bytes"] > 0
     used = sum(int.from_bytes(path.read_bytes()[:4], "little") for path in root.iterdir())
     for name, value in {"rank_up": 1, 'shards{state="alive"}': 1, 'writers{state="dead"}': 1, "series": 3,

@@ -26,8 +26,7 @@ def application(request, start_response):
         if request["PATH_INFO"] == "/hang":
             signal.pause()
 """
-SETTINGS = example("gunicorn")
-SETTINGS["rules"].insert(0, {"match": "myapp_requests_in_progress", "within_rank": "livesum"})
+SETTINGS = example("web") | {"rules": [{"match": "myapp_requests_in_progress", "within_rank": "livesum"}]}
 
 
 def served(daemon):

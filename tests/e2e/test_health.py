@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness.exporter import command, output
-from harness.host import NOBODY, OWN_PIDS, PROJECT, as_user, require, require_root, wait_for
+from harness.host import NOBODY, OWN_PIDS, as_user, require, require_root, wait_for
 from harness.rank import ARRIVALS, QUICK, STALL_AFTER, TOKENS, Rank, verdicts_for_two_windows
 
 
@@ -142,16 +142,19 @@ def test_a_counter_that_is_reset_while_the_engine_works(rank, serve, root):
     assert verdicts_for_two_windows(daemon) == {"busy"}
 
 
-@pytest.mark.parametrize("pattern", ["dp0/counter_{pid}.db", "dp0/*_{pid}.db", "dp0/*", "dp0"])
-def test_a_working_engine_whose_shards_are_deleted_is_not_failed(rank, serve, root, pattern):
+@pytest.mark.parametrize("pattern, if_kept", [("dp0/counter_{pid}.db", set()), ("dp0/*_{pid}.db", {"unknown"}),
+                                              ("dp0/*", {"alive"}), ("dp0", {"alive"})])
+@pytest.mark.parametrize("setting", ["keep", "drop"])
+def test_a_working_engine_whose_shards_are_deleted_is_not_failed(rank, serve, root, pattern, if_kept, setting):
+    """Its counts can be kept, but not its live gauges."""
     rank.load().work(2).generate()
-    daemon = serve(health=QUICK, layout={"ranks": 1})
+    daemon = serve(health=QUICK, layout={"ranks": 1}, deleted_shards=setting)
     assert daemon.health(0) == "busy"
     for path in root.glob(pattern.format(pid=rank.engine.pid)):
         for file in path.iterdir() if path.is_dir() else []:
             file.unlink()
         path.rmdir() if path.is_dir() else path.unlink()
-    assert verdicts_for_two_windows(daemon) - {"busy"} == {"unknown"}
+    assert verdicts_for_two_windows(daemon) - {"busy"} == (if_kept if setting == "keep" else {"unknown"})
     rank.engine.kill()
     await_health(daemon, "down")
 
@@ -208,7 +211,6 @@ def test_a_routers_port(rank, serve, gated):
         assert daemon.get("/metrics", port=port).status == (503 if gated and health != "idle" else 200)
         assert all(daemon.scrape(route) for route in ("/metrics", "/metrics/rank/0", "/metrics/combined"))
     assert daemon.health(0, port=port) == "stalled" and daemon.get("/health/rank/1", port=port).status == 404
-    assert "gate_rank_ports: true" in (PROJECT / "config/fastdeploy.yaml").read_text()
 
 
 def test_a_reload_keeps_a_stall_and_takes_new_signals(rank, serve, configure):

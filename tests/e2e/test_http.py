@@ -10,7 +10,7 @@ import time
 
 import pytest
 from harness import shards
-from harness.exporter import Repeating, fetch
+from harness.exporter import Repeating, fetch, of_shards
 from harness.exposition import parse
 from harness.host import free_ports, hold_merge_thread, require_root, wait_for
 
@@ -62,7 +62,7 @@ def test_keep_alive_head_and_gzip(writer, serve):
     one.count("c")
     packed = fetch(connection, "/metrics/ranks", Accept_Encoding="br, gzip")
     assert packed.headers["Content-Encoding"] == "gzip"
-    assert parse(gzip.decompress(packed.body).decode()) == {"c_total": 2}
+    assert of_shards(parse(gzip.decompress(packed.body).decode())) == {"c_total": 2}
     assert connection.sock is first_socket
     connection.close()
 
@@ -71,7 +71,7 @@ def test_http_1_0_and_pipelining(writer, serve, dial):
     writer().count("c")
     daemon = serve()
     reply = read_all(dial(daemon, b"GET /metrics/ranks HTTP/1.0\r\n\r\n"))
-    assert reply.startswith(b"HTTP/1.0 200") and reply.endswith(b"c_total 1.0\n")
+    assert reply.startswith(b"HTTP/1.0 200") and b"\nc_total 1.0\n" in reply
     replies = read_all(dial(daemon, GET * 50 + b"GET /-/healthy HTTP/1.1\r\nConnection: close\r\n\r\n"))
     assert replies.count(b"c_total 1.0\n") == 50 and replies.endswith(b"Healthy\n")
 
@@ -184,7 +184,7 @@ def test_with_no_descriptors_left_a_scrape_is_right_or_fails(writer, serve, dial
     assert response.status == 503 and b"Too many open files" in response.body
     waiting = dial(daemon, GET.replace(b"1.1", b"1.0"))
     resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (soft, hard))
-    assert read_all(waiting).endswith(b'c_total{dp="0"} 2.0\n')
+    assert b'c_total{dp="0"} 2.0\n' in read_all(waiting)
     connection.close()
 
 
@@ -198,7 +198,7 @@ def test_health_does_not_wait_on_a_merge(writer, serve, dial):
     waiting = dial(daemon, GET.replace(b"1.1", b"1.0"))
     assert daemon.get("/-/healthy").status == daemon.get("/-/ready").status == 200
     holder.kill()
-    assert read_all(waiting).endswith(b"c_total 1.0\n")
+    assert b"c_total 1.0\n" in read_all(waiting)
 
 
 def test_a_stuck_merge_fails_the_health_check_and_does_not_outlast_sigterm(writer, serve):

@@ -13,7 +13,7 @@ NESTED, SIBLING = "metrics/dp0", "metrics_dp0"
 
 
 def test_siblings_come_and_go(writer, serve, folder):
-    daemon = serve()
+    daemon = serve(deleted_shards="drop")
     assert daemon.scrape() == {}
     writer(folder / "metrics_dp0").count("c", 1)
     writer(folder / "metrics_dp11").count("c", 2)

@@ -5,7 +5,7 @@ import random
 import struct
 
 import pytest
-from harness.exporter import command
+from harness.exporter import command, of_shards
 from harness.exposition import parse
 from harness.shards import bucket, counter, gauge, key, overwrite, shard, write
 
@@ -60,7 +60,7 @@ def test_a_label_that_explodes_under_caps(writer, root, configure):
     writer().count("good")
     write(root / "counter_1.db", *((b'["c", "c_total", {"path": "%d"}, ""]' % n, 1) for n in range(1_000_000)))
     done = command("dump", configure(limits={"series_per_family": 10000}), prefix=CAPPED)
-    assert parse(done.stdout) == {"good_total": 1}
+    assert of_shards(parse(done.stdout)) == {"good_total": 1}
     assert "limit_exceeded" in done.stderr and "path" in done.stderr
 
 
@@ -150,7 +150,7 @@ def test_no_shard_costs_the_square_of_its_size(writer, root, case):
     writer().count("good")
     write(root / f"{kind}_1.db", *entries())
     done = command("dump", root, prefix=CAPPED)
-    assert len(parse(done.stdout)) == 1 + series and ("limits.buckets" in done.stderr) == (series == 0)
+    assert len(of_shards(parse(done.stdout))) == 1 + series and ("limits.buckets" in done.stderr) == (series == 0)
 
 
 @pytest.mark.plain_build

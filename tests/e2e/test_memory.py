@@ -3,12 +3,13 @@
 import os
 import random
 import re
+import socket
 import struct
 from pathlib import Path
 
 import pytest
 from harness import shards
-from harness.exporter import OPENMETRICS, command, dump, output
+from harness.exporter import OPENMETRICS, command, dump, of_shards, output
 from harness.exposition import parse
 from harness.host import require_root, wait_for
 
@@ -69,17 +70,54 @@ def test_near_a_cgroups_limit_the_largest_families_go(small_cgroup, writer, serv
     writer(1).count("good")
     write_many(root / "dp1/counter_a.db", 10)
     daemon = serve(prefix=small_cgroup)
-    for count in (30_000, 50_000, 300_000):
+    for count in (30_000, 80_000, 300_000):
         write_many(root / "dp0/counter_b.db", count)
         for view in VIEWS:
             for accept in ("text/plain", OPENMETRICS, "text/plain; version=1.0.0"):
                 text = daemon.text(view, Accept=accept)
                 assert "\ngood_total" in text and text.count("\nsmall_total") == 2000
-                assert text.count("\nhttp_total") in (count, count + 10, *([0] if count > 30_000 else []))
+                whole = count + 10 if view == "/metrics" else count
+                assert text.count("\nhttp_total") == (0 if count > 80_000 else whole)
     assert "http_total" not in daemon.text() and daemon.scrape("/metrics/rank/1")
     assert "limits.memory (77.3 MiB)" in daemon.findings()["limit_exceeded"]["seen"]
     (root / "dp0/counter_b.db").unlink()
     assert len(daemon.combined()) == 2011
+
+
+@pytest.mark.plain_build
+def test_what_fits_is_served(writer, serve, root):
+    """These take about 48 MiB."""
+    writer(0).count("good")
+    write_many(root / "dp0/counter_web.db", 100_000)
+    daemon = serve(limits={"memory": "100MiB"})
+    for view in VIEWS * 2:
+        assert daemon.text(view).count("\nhttp_total") == 100_000
+    daemon.expect_findings()
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("encoding", ["gzip", "identity"])
+def test_slow_readers_cost_no_family_and_no_kept_count(writer, serve, root, cleanup, encoding):
+    chance = random.Random(1)
+    entries = [shards.counter("big", 1, {"u": f"{chance.getrandbits(1200):0300x}"}) for _ in range(19_000)]
+    shards.write(root / "dp0/counter_a.db", *entries)
+    deleted = shards.write(root / "dp0/counter_b.db", entries[0])
+    live = writer(0).count("c")
+    daemon = serve(limits={"memory": "64MiB"})
+    daemon.text()
+    deleted.unlink()
+    readers = [cleanup.enter_context(socket.socket()) for _ in range(12)]
+    for reader, view in zip(readers, VIEWS * 4):
+        live.count("c")
+        reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        reader.connect((daemon.host, daemon.port))
+        reader.sendall(f"GET {view} HTTP/1.1\r\nHost: x\r\nAccept-Encoding: {encoding}\r\n\r\n".encode())
+        head = reader.recv(1024)
+        assert head.startswith(b"HTTP/1.1 200") or b"Retry-After" in head
+    for reader in readers:
+        reader.close()
+    wait_for(lambda: daemon.get("/metrics/combined").status == 200)
+    assert sum(value for key, value in daemon.combined().items() if key.startswith("big")) == 19_001
 
 
 @pytest.mark.plain_build
@@ -104,7 +142,8 @@ def test_a_gauge_with_a_row_for_each_dead_writer_is_bounded_too(writer, root):
     writer().count("good").set("few", 1, "all")
     for number in range(300):
         write_many(root / f"gauge_all_w{number}.db", 500, b'["g", "g", {"n": "%07d"}, ""]')
-    done = command("dump", root, prefix=CAPPED)
+    assert len(dump(root, prefix=CAPPED)) == 502
+    done = command("dump", root, "--profile=none", prefix=CAPPED)
     assert {key.split("{")[0] for key in parse(done.stdout)} == {"good_total", "few"}
     assert r'the label \"pid\" has 300 values' in done.stderr
 
@@ -115,16 +154,16 @@ def test_200_000_families_cost_their_shard_and_a_few_lines_of_log(writer, root, 
     writer().count("a_good")
     roomy = ["prlimit", f"--as={256 << 20}", "--cpu=20"]
     done = command("dump", root, prefix=roomy)
-    assert len(parse(done.stdout)) == 25_001 and "limits.families_per_shard" in done.stderr
+    assert len(of_shards(parse(done.stdout))) == 25_001 and "limits.families_per_shard" in done.stderr
     done = command("dump", configure(limits={"series": 100}), prefix=roomy)
-    assert len(parse(done.stdout)) == 100 and done.stderr.count("code=limit_exceeded") == 21
+    assert len(of_shards(parse(done.stdout))) == 100 and done.stderr.count("code=limit_exceeded") == 21
     assert "count=24882" in done.stderr
 
 
 @pytest.mark.plain_build
 def test_memory_comes_back_when_the_series_go(writer, serve, root):
     writer(0).count("good")
-    daemon = serve()
+    daemon = serve(deleted_shards="drop")
     start = daemon.memory_kib()
     wide = write_many(root / "dp0/counter_web.db", 100_000)
     for view in VIEWS:
@@ -136,7 +175,7 @@ def test_memory_comes_back_when_the_series_go(writer, serve, root):
 
 def test_families_that_are_crowded_out_come_back(serve, root):
     first = shards.write(root / "counter_a.db", *(shards.counter(f"a{n}", 1) for n in range(10)))
-    daemon = serve(limits={"families": 10}, liveness="none")
+    daemon = serve(limits={"families": 10}, liveness="none", deleted_shards="drop")
     daemon.expect_findings("limit_near")
     shards.write(root / "counter_b.db", shards.counter("a0", 2), shards.counter("b", 1))
     assert daemon.scrape() == {f"a{n}_total": 1 for n in range(10)} | {"a0_total": 3}
@@ -177,16 +216,16 @@ def left_out(served, expected):
 @pytest.mark.plain_build
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_comes_and_goes_a_family_is_whole_or_has_a_finding(serve, root, seed):
-    """With room for about 5,000 series. Families of under 100 must always be served."""
+    """With room for about 12,000 series. Families of under 100 must always be served."""
     chance, files = random.Random(seed), {}
-    daemon = serve(limits={"memory": "8MiB"}, liveness="none")
+    daemon = serve(limits={"memory": "8MiB"}, liveness="none", deleted_shards="drop")
     for _ in range(30):
         path = root / f"dp{chance.randrange(2)}/counter_{chance.randrange(3)}.db"
         if files.pop(path, None):
             path.unlink()
         if chance.random() < 0.75:
             files[path] = [(f"f{family}", chance.randrange(10**family)) for family in range(1, 6)
-                           for _ in range(chance.choice([1, 50, 2500]))]
+                           for _ in range(chance.choice([1, 50, 6000]))]
             files[path] = sorted(set(files[path]), key=lambda _: chance.random())
             shards.write(path, *(shards.counter(name, 1, {"n": str(n)}) for name, n in files[path]))
         expected = {}

@@ -39,7 +39,7 @@ def test_what_is_no_shard_is_ignored(writer, serve, root, folder):
     (root / "counter_4.db").symlink_to(write(folder / "outside.db", counter("c", 100)))
     daemon = serve()
     assert daemon.scrape() == dump(root) == {"c_total": 1}
-    daemon.expect_findings()
+    assert {one["subject"] for one in daemon.status()["findings"]} == {f"{root}/sub", f"{root}/dp01"}
 
 
 GOOD = [counter("a", 1), counter("b", 2), counter("z", 4)]
@@ -103,7 +103,8 @@ def test_ids_are_whole(root):
         write(root / name, gauge("g", 1))
     write(root / "counter.db", counter("c", 2))
     write(root / "gauge_max.db", gauge("m", 3))
-    assert dump(root) == {'g{pid="worker_11"}': 1, 'g{pid="a.b"}': 1, 'g{pid="\\"\\n"}': 1, "c_total": 2, "m": 3}
+    assert dump(root, "--profile=none") == {
+        'g{pid="worker_11"}': 1, 'g{pid="a.b"}': 1, 'g{pid="\\"\\n"}': 1, "c_total": 2, "m": 3}
 
 
 def test_of_two_types_the_newest_live_one_wins(writer, serve):

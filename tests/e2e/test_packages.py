@@ -203,6 +203,8 @@ def test_the_image_has_no_base(writer, folder):
     (folder / "built").mkdir()
     unpack_tarball(folder / "built/unpacked")
     shutil.copytree(PROJECT / "config", folder / "built/src/config")
+    (folder / "built/writable/state").mkdir(parents=True)
+    (folder / "built/writable/state").chmod(0o1777)
     buildah = [tool("buildah"), "--root", folder / "store", "--runroot", folder / "state", "--storage-driver=vfs"]
     shell(*buildah, "build", "--pull-never", f"--build-context=build={folder}/built", "--tag=exporter", "--file",
           PROJECT / "packaging/Dockerfile", folder / "built")
@@ -211,6 +213,7 @@ def test_the_image_has_no_base(writer, folder):
     programs = [path for path in top.glob("**/*") if path.is_file() and os.access(path, os.X_OK)]
     assert programs == [top / "usr/bin/multiproc-exporter"]
     check_licences(top / "usr/share/doc/multiproc-exporter/licenses")
+    assert (top / "var/lib/state").stat().st_mode & 0o7777 == 0o1777
     writer(folder / "metrics").count("c", 2)
     inside = [*buildah, "run", "--isolation=chroot", f"--volume={folder}/metrics:/metrics", container, "--"]
     assert dump("/metrics", prefix=inside, program="multiproc-exporter") == {"c_total": 2}

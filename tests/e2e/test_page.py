@@ -108,7 +108,7 @@ def test_a_web_application_shows_its_workers_cpu_and_memory(writer, serve, page,
     shown = measures(page, "null")
     resident = sum(int(open(f"/proc/{one.pid}/statm").read().split()[1]) for one in workers) * os.sysconf("SC_PAGESIZE")
     assert shown["Workers"] == "3" and float(shown["Memory"].split()[0]) == pytest.approx(resident / 2**20, rel=0.05)
-    assert "process_" not in daemon.text("/metrics/combined")
+    assert daemon.everything()["process_resident_memory_bytes"] == pytest.approx(resident, rel=0.05)
     screenshot("application")
 
 

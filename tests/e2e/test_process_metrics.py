@@ -1,4 +1,4 @@
-"""process_metrics: application."""
+"""The application's process_* metrics."""
 
 import os
 from pathlib import Path
@@ -104,16 +104,22 @@ def test_absent_with_a_finding_where_processes_are_hidden(writer, serve):
     daemon.expect_findings("processes_unseen")
 
 
-def test_off_by_default_and_switched_by_a_reload(writer, serve, configure):
-    one = writer().count("c")
+def test_on_by_default_and_switched_by_a_reload(writer, serve, configure):
+    one = grow(writer().count("c"), 300)
     daemon = serve()
-    assert daemon.everything() == {"c_total": 1}
-    configure(process_metrics="application")
+    assert daemon.everything("/metrics")[MEMORY] == resident(one)
+    configure(process_metrics="exporter")
     assert daemon.reload()
-    wait_for(lambda: daemon.everything().get(MEMORY) == resident(one))
+    assert daemon.everything() == {"c_total": 1}
+    assert daemon.everything("/metrics")[MEMORY] == pytest.approx(daemon.memory_kib("VmRSS") * 1024, rel=0.5)
     configure()
     assert daemon.reload()
-    wait_for(lambda: daemon.everything() == {"c_total": 1})
+    wait_for(lambda: daemon.everything().get(MEMORY) == resident(one))
+
+
+def test_cpu_time_goes_to_the_rank_that_the_picked_profile_gives(writer, root):
+    writer().set("vllm:num_requests_running", 1, labels={"engine": 0}).run(burn(0.2))
+    assert [series for series in parse(output("dump", root)) if series.startswith(CPU)] == [CPU + '{engine="0"}']
 
 
 def test_a_family_in_the_shards_keeps_its_name(writer, serve):

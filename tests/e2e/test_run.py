@@ -13,9 +13,20 @@ from pathlib import Path
 
 import pytest
 from harness.exporter import Server, command
-from harness.host import EXPORTER, OWN_PIDS, children, free_ports, is_free, require_root, wait_for
+from harness.host import (EXPORTER, NOBODY, OWN_PIDS, as_user, children, free_ports, is_free, require_root, tool,
+                          wait_for)
 
 ANY_PORT = "--web.listen-address=127.0.0.1:0"
+STRANGER = 4242
+# Runs a command under a seccomp filter that gives EPERM for one system call.
+REFUSE = """
+import ctypes, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+rules = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+assert seccomp.seccomp_rule_add(rules, 0x50001, seccomp.seccomp_syscall_resolve_name(sys.argv[1].encode()), 0) == 0
+assert seccomp.seccomp_load(rules) == 0
+os.execv(sys.argv[2], sys.argv[2:])"""
 # All that a process inherits, as it sees it.
 INHERITANCE = """
 import os, re, resource
@@ -46,6 +57,7 @@ def run(temporary, writer, folder):
                                 "sh", "-c", 'exec "$@" 2>"$0"', log, *prefix,
                                 EXPORTER, "run", "--log.format=json", ANY_PORT, *flags, "--"])
         server.root = Path(server.run("result = os.environ['PROMETHEUS_MULTIPROC_DIR']"))
+        server.top = next((path for path in server.root.parents if path.name.startswith("multiproc-run-")), None)
         return server, Server(log)
 
     return start
@@ -68,8 +80,8 @@ def test_a_private_directory_with_room_for_siblings_goes_with_the_command(run, t
     assert server.pid == server.process.pid
     assert Path(f"/proc/{supervisor}/comm").read_text() == "multiproc-run\n"
     assert exporter.proc("comm").read_text() == "multiproc-expor\n"
-    assert server.root.parent.parent == temporary and not os.listdir(server.root)
-    assert server.root.parent.stat().st_mode & 0o777 == 0o700
+    assert server.top.parent == temporary and not os.listdir(server.root)
+    assert server.top.stat().st_mode & 0o777 == (0o711 if os.geteuid() == 0 else 0o700)
     server.count("c", 2)
     server.fork(Path(f"{server.root}_dp1")).count("c", 3).kill()
     assert exporter.scrape() == {"c_total": 2, 'c_total{dp="1"}': 3}
@@ -159,21 +171,22 @@ def test_a_writer_that_outlives_the_command_keeps_its_directory(run, for_long):
     if for_long:
         assert "outlived the command" in exporter.log_path.read_text()
         run()
-    wait_for(lambda: not server.root.parent.exists())
+    wait_for(lambda: not server.top.exists())
 
 
 def test_a_killed_supervisor_leaves_the_directory_to_a_run_after_the_commands_end(run):
     server, exporter = run()
     os.kill(supervisor_of(exporter), signal.SIGKILL)
-    wait_for(lambda: has_ended(exporter.pid))
     run()[0].kill()
     worker = server.fork().count("c")
+    assert exporter.scrape() == {"c_total": 1}
     server.kill()
+    wait_for(lambda: has_ended(exporter.pid))
     run()[0].kill()
     assert worker.count("d") and os.listdir(server.root)
     worker.kill()
     run()
-    assert not server.root.parent.exists()
+    assert not server.top.exists()
 
 
 def test_as_the_first_process_of_a_container(run, temporary):
@@ -195,9 +208,9 @@ except OSError as error: result = repr(error)""")
     assert server.process.wait(30) == 7
     # The kernel ends a container's processes with its first, so the next run has to do the removing.
     again, _ = run(prefix=OWN_PIDS)
-    assert os.listdir(temporary) == [again.root.parent.name]
+    assert os.listdir(temporary) == [again.top.name]
     again.kill()
-    shutil.rmtree(again.root.parent)
+    shutil.rmtree(again.top)
 
 
 @pytest.mark.parametrize("by", ["argument", "configuration", "PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"])
@@ -251,3 +264,96 @@ def test_a_reload_keeps_the_directory(run, folder):
         (folder / "run.yaml").write_text(elsewhere)
         assert command("reload", exporter.pid).returncode == 2 and exporter.scrape() == {'c_total{v="new"}': 1}
     assert "the root cannot change" in exporter.log_path.read_text()
+
+
+def can_enter(user, path):
+    return subprocess.run([*as_user(user), "ls", path], capture_output=True).returncode == 0
+
+
+def test_a_command_that_changes_user_gets_in_at_once_and_no_other_user_does(run, temporary):
+    require_root()
+    server, exporter = run()
+    shown = exporter.status()["root"]["path"]
+    assert not any(can_enter(STRANGER, path) for path in (shown, *temporary.iterdir()))
+    worker = server.fork()
+    worker.run(f"os.setuid({NOBODY}); metric('Counter', 'c').inc(2); os.mkdir({f'{server.root}_dp1'!r})")
+    worker.fork(Path(f"{server.root}_dp1")).count("c", 3)
+    assert exporter.combined() == {"c_total": 5}
+    assert server.root.parent.name not in exporter.text("/api/status") + exporter.log_path.read_text()
+    wait_for(lambda: not can_enter(STRANGER, server.root))
+    assert can_enter(NOBODY, server.root)
+    second = server.fork()
+    second.run(f"os.setuid({STRANGER})")
+    wait_for(lambda: can_enter(STRANGER, server.root))
+
+
+def test_a_named_directory_is_made_for_root_owner(run, folder, configure):
+    require_root()
+    server, exporter = run(configure(root=str(folder / "new"), root_owner="nobody"))
+    server.run(f"os.setuid({NOBODY})")
+    assert server.count("c") and exporter.scrape() == {"c_total": 1}
+
+
+def test_a_command_that_picks_its_own_directory_is_served_there(run, writer, folder):
+    writer(folder / "unrelated").count("c", 100)
+    server, exporter = run()
+    server.fork(folder / "own").count("c", 7)
+    wait_for(lambda: exporter.scrape() == {"c_total": 7})
+    exporter.expect_findings()
+    server.count("c", 1)
+    assert f"{folder}/own" in wait_for(exporter.findings, seconds=90)["root_ambiguous"]["seen"]
+
+
+@pytest.mark.parametrize("spoil", ['mount -t tmpfs -o size=64k none "$TMPDIR"', 'chmod 700 "$TMPDIR"',
+                                   'bindfs "$TMPDIR" "$TMPDIR"', 'TMPDIR=/missing'])
+def test_a_tmpdir_that_will_not_do_is_passed_over(run, temporary, spoil):
+    require_root()
+    tool("bindfs")
+    server, exporter = run(prefix=[*OWN_PIDS, "sh", "-c", f'{spoil} && mount -t tmpfs none /dev/shm && '
+                                   'mount --bind /tmp /tmp && mount -o remount,bind,ro /tmp && exec "$@"', "-"])
+    assert server.count("c").root.is_relative_to("/dev/shm") and exporter.scrape() == {"c_total": 1}
+
+
+def test_with_no_place_at_all_the_command_runs_alone(temporary):
+    require_root()
+    full = 'for place in "$TMPDIR" /tmp /dev/shm /var/tmp; do mount -t tmpfs -o size=64k none "$place"; done'
+    with open(EXPORTER, "rb") as program:
+        done = command("run", "--", "sh", "-c", 'echo "[$PROMETHEUS_MULTIPROC_DIR]"', program="/proc/self/fd/0",
+                       stdin=program, prefix=["unshare", "--mount", "sh", "-c", f'{full}; exec "$@"', "-"])
+    assert (done.returncode, done.stdout) == (0, "[]\n") and "TMPDIR" in done.stderr
+
+
+def test_a_command_that_goes_into_the_background_keeps_its_directory(run):
+    server, exporter = run()
+    worker = server.fork()
+    server.kill()
+    wait_for(lambda: has_ended(exporter.pid))
+    assert worker.count("c") and os.listdir(server.root)
+    worker.kill()
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("call", ["pidfd_open", "clone3", "statx"])
+def test_under_a_seccomp_filter_that_is_older_than_a_call(run, call):
+    server, exporter = run(prefix=[sys.executable, "-c", REFUSE, call])
+    assert server.count("c") and exporter.scrape() == {"c_total": 1}
+    server.kill(reap=False)
+    wait_for(lambda: has_ended(exporter.pid))
+
+
+def test_the_supervisor_is_no_part_of_the_application(run):
+    require_root()
+    server, exporter = run(prefix=OWN_PIDS)
+    server.count("c")
+    descriptors = wait_for(lambda: exporter.everything().get("process_open_fds"))
+    assert descriptors == len(os.listdir(f"/proc/{server.pid}/fd"))
+    server.kill()
+    shutil.rmtree(server.top)
+
+
+def test_a_stop_logs_no_warning_and_a_lasting_death_does(run):
+    server, exporter = run()
+    server.fork().engine().kill()
+    assert exporter.findings().keys() == {"rank_down"} and not exporter.log("finding", level="error")
+    wait_for(lambda: exporter.log("finding", level="error", code="rank_down"))
+    assert not exporter.log("finding", level="warn")

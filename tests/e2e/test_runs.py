@@ -1,6 +1,7 @@
 """Which run is served, when the root is a glob or a list."""
 
 import json
+import re
 import os
 
 import pytest
@@ -167,8 +168,8 @@ def test_a_list_that_names_nothing(configure, folder):
 
 
 @pytest.mark.parametrize("default", ["prom_main", "fd_prom"])
-def test_the_packaged_configuration_covers_both_default_names(start, configure, folder, default):
-    packaged = yaml.safe_load((PROJECT / "config/config.yaml").read_text())["root"]
+def test_the_manuals_globs_cover_both_default_names(start, configure, folder, default):
+    globs = yaml.safe_load(re.search(r"`root: (\[.*?\])`", (PROJECT / "docs/fastdeploy.md").read_text())[1])
     start(f"tmp/{default}_0f8fad5b")
     start(f"tmp/{default}_0f8fad5b_dp0").engine().count(TOKENS, 3)
-    assert dump(configure(root=[f"{folder}{glob}" for glob in packaged]))[f'{TOKENS}_total{{dp="0"}}'] == 3
+    assert dump(configure(root=[f"{folder}{glob}" for glob in globs]))[f'{TOKENS}_total{{dp="0"}}'] == 3

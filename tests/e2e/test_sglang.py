@@ -58,7 +58,7 @@ def test_the_ranks_view_has_only_the_servers_own_series(recording, root):
     assert ours.keys() < theirs.keys()
     assert all("tp_rank" in labels_of(series) for series in theirs.keys() - ours.keys())
     assert {series.partition("{")[0] for series in ours} == {series.partition("{")[0] for series in theirs}
-    assert dump(root) == pytest.approx(theirs, rel=1e-12, nan_ok=True)
+    assert dump(root, "--profile=none") == pytest.approx(theirs, rel=1e-12, nan_ok=True)
     done = command("compare", "-", root, "--profile=sglang", input=recording.builtin_text("0"))
     assert done.returncode == 0, done.stdout
 

@@ -1,4 +1,4 @@
-"""Django and django-prometheus under a real uWSGI, with the configurations that we ship for them."""
+"""Django and django-prometheus under a real uWSGI, with the configuration that we ship and with none."""
 
 import os
 import signal
@@ -56,26 +56,27 @@ def start_site(root, folder, spawn, cleanup):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             master = spawn(tool("uwsgi"), "--plugin=python3", "--module=mysite", "--master", "--processes=2",
                            "--need-app", "--disable-logging", f"--http-socket=fd://{listener.fileno()}", *options,
-                           pass_fds=[listener.fileno()], cwd=folder,
+                           pass_fds=[listener.fileno()], cwd=folder, start_new_session=True,
                            env=client_environment(NEWEST) | {"PROMETHEUS_MULTIPROC_DIR": str(root)})
             cleanup.callback(master.wait)
-            cleanup.callback(master.send_signal, signal.SIGINT)
+            # On SIGINT, a master that is about to replace a worker waits for that one for ever.
+            cleanup.callback(os.killpg, master.pid, signal.SIGKILL)
             return Site(master, listener.getsockname()[1])
 
     return start
 
 
-@pytest.mark.parametrize("name, options, preamble", [("django", [], ""), ("uwsgi", ["--lazy-apps"], ""),
-                                                     ("uwsgi", [], BY_WORKER_ID)], ids=["prefork", "lazy", "worker_id"])
-def test_recycled_workers_lose_no_request_and_leave_no_pile(serve, start_site, root, name, options, preamble):
+@pytest.mark.parametrize("options, preamble", [([], ""), (["--lazy-apps"], ""), ([], BY_WORKER_ID)],
+                         ids=["prefork", "lazy", "worker_id"])
+def test_recycled_workers_lose_no_request_and_leave_no_pile(serve, start_site, root, options, preamble):
     site = start_site(*options, preamble=preamble)
     site.get()
-    settings = example(name)
+    settings = example("web")
     daemon = serve(**settings | {"compaction": settings["compaction"] | {"enabled": True, "interval": "200ms"}})
     seen = []
 
     def look():
-        scrape = daemon.scrape()
+        scrape = daemon.everything()
         seen.append((scrape[RESPONSES], scrape["process_cpu_seconds_total"]))
 
     with Repeating(look):
@@ -98,5 +99,5 @@ def test_recycled_workers_lose_no_request_and_leave_no_pile(serve, start_site, r
 def test_process_metrics_are_those_of_the_workers(serve, start_site, preamble):
     site = start_site(preamble=preamble)
     site.get(200_000_000)
-    daemon = serve(**example("uwsgi"))
-    assert daemon.scrape("/metrics")["process_resident_memory_bytes"] > 200_000_000
+    daemon = serve()
+    assert daemon.everything("/metrics")["process_resident_memory_bytes"] > 200_000_000

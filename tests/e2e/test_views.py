@@ -143,7 +143,7 @@ def test_a_default_never_stands_in_for_what_cannot_be_read(writer, serve, rule):
 
 def test_the_wrong_profile_gives_no_zeros(spawn, folder, root):
     Recording("vllm-0.10.2-dp2").replay(spawn, folder)
-    done = command("dump", "--view", "gateway", root)
+    done = command("dump", "--view", "gateway", root, "--profile=fastdeploy")
     assert (done.returncode, done.stdout) == (1, "") and "profile" in done.stderr
 
 

@@ -44,7 +44,7 @@ def test_the_ranks_view_is_the_servers_own_but_for_its_faults(name, spawn, folde
                  if ours.get(series) != pytest.approx(theirs.get(series), rel=1e-12)}
     assert differing == {"vllm-0.10.2-dp2": {USAGE}, "vllm-2026-06-dp4": {"vllm:lora_requests_info"},
                          "vllm-0.10.2-restarted": {USAGE, "vllm:cache_config_info"}}[name]
-    assert dump(root) == pytest.approx(theirs, rel=1e-12)
+    assert dump(root, "--profile=none") == pytest.approx(theirs, rel=1e-12)
     done = command("compare", "-", root, "--profile=vllm", input=recording.builtin_text("0"))
     assert done.returncode == 0, done.stdout
 
@@ -127,9 +127,9 @@ def test_while_the_model_loads_nothing_passes_for_an_idle_server(writer, serve):
     assert plain.get("/metrics/view/gateway").status == 200 and counted.health() == "idle"
 
 
-def test_the_default_profile_suggests_this_one(spawn, folder, root):
+def test_another_profile_suggests_this_one(spawn, folder, root):
     Recording("vllm-0.10.2-dp2").replay(spawn, folder)
-    done = command("doctor", "--json", root)
+    done = command("doctor", "--json", root, "--profile=fastdeploy")
     [finding] = json.loads(done.stdout)["findings"]
     assert (done.returncode, finding["code"]) == (0, "profile_mismatch") and "--profile vllm" in finding["remedy"]
 

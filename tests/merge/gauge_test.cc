@@ -35,6 +35,18 @@ MemoryTree WithEngines(const rules::Across& across = {}) {
                      .engine_marker = "marker"});
 }
 
+TEST(Gauge, WithoutAModeADeadWriterCountsOnlyUntilALiveOneHasSetIt) {
+  for (const double live : {0, 7}) {
+    MemoryTree tree({.keeps_dead_writers = false});
+    tree.Add(kRoot, "gauge_all_dead.db", {Gauge("g", 5)}, Liveness::kDead);
+    tree.Add(kRoot, "gauge_all_fork.db", {Gauge("g", 0)}, Liveness::kDead);
+    tree.Add(kRoot, "gauge_all_live.db", {Gauge("g", live)});
+    Samples expected = {{R"(g{pid="live"})", live}};
+    if (live == 0) expected[R"(g{pid="dead"})"] = 5;
+    EXPECT_EQ(SamplesOf(tree.Merge()), expected);
+  }
+}
+
 TEST(Gauge, EachMode) {
   const std::map<std::string, Samples> modes = {
       {"sum", {{"g", 15}}},

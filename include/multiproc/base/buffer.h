@@ -24,8 +24,16 @@ class Buffer {
   void EndAt(const char* end) { size_ = static_cast<std::size_t>(end - data_.get()); }
   std::string_view view() const { return {data_.get(), size_}; }
 
+  /// The room of all the buffers that exist. It is nearly all in replies, and comes back once those have been read.
+  static std::size_t InUse();
+
  private:
-  std::unique_ptr<char[]> data_;  // NOLINT(modernize-avoid-c-arrays)
+  struct Free {
+    std::size_t capacity;
+    void operator()(const char* data) const;
+  };
+
+  std::unique_ptr<char, Free> data_;
   std::size_t size_ = 0;
 };
 

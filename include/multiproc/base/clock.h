@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 
 namespace multiproc {
 
@@ -13,6 +14,13 @@ inline std::int64_t WallNanoseconds() {
 }
 
 inline double WallSeconds() { return static_cast<double>(WallNanoseconds()) / 1e9; }
+
+/// What the calling thread has used of the CPU. Unlike the clock, it leaves out waits for locks and disks.
+inline Clock::duration ThreadCpuTime() {
+  timespec used{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
 
 inline double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 

@@ -18,6 +18,12 @@ struct Field {
 /// Call before starting threads. Lines carry a journal priority when standard error is the journal.
 void Configure(Level threshold, Format format);
 
+/// From now on, a reader that has stopped holds up one line for a quarter of a second, and no other. Lines are kept
+/// for it up to 256 KiB, and the rest are counted. Call before starting threads.
+void NeverBlock();
+/// Writes the lines that are being kept, if the reader is back.
+void Flush();
+
 void Write(Level level, std::string_view message, std::initializer_list<Field> fields = {});
 
 inline void Debug(std::string_view message, std::initializer_list<Field> fields = {}) {

@@ -29,6 +29,10 @@ std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);
 bool GlobMatches(const std::string& pattern, const std::string& text);
 
+/// A command line with `***` for whatever may be a secret: the values of flags and variables that are named like one,
+/// and a URL's user and password.
+std::string WithoutSecrets(std::string_view command_line);
+
 /// "1 shard", "2 shards".
 std::string Counted(std::size_t count, std::string_view noun);
 /// "512 B", "1.5 MiB".

@@ -2,14 +2,15 @@
 
 #include <sys/types.h>
 
-#include <optional>
 #include <string>
+
+#include "multiproc/base/result.h"
 
 namespace multiproc {
 
-/// Such as "uid 1000", for one that has no name.
+/// Such as "uid 1000", for one that is not in /etc/passwd. It never waits for a directory service.
 std::string UserName(uid_t user);
-/// It may wait for a directory service.
-std::optional<uid_t> FindUser(const std::string& name);
+/// It waits up to 5 s for a directory service.
+Result<uid_t> FindUser(const std::string& name);
 
 }  // namespace multiproc

@@ -50,8 +50,10 @@ struct Config {
   /// Under `auto`: the same configuration with each profile that may be picked, `none` first.
   std::vector<std::shared_ptr<const Config>> choices;
   bool probe_liveness = true;
-  bool keep_deleted = false;
-  bool application_usage = false;  ///< The `process_*` metrics are the application's.
+  bool keep_deleted = true;
+  bool application_usage = true;  ///< The `process_*` metrics are the application's.
+  bool names_usage = false;       ///< The file says whose they are.
+  std::string state_dir;          ///< Empty for none.
   rules::RuleSet rules;
   health::Settings health;
   named_view::Definitions views;
@@ -64,7 +66,8 @@ struct Config {
 struct Sources {
   std::string file;
   std::string root;
-  std::string fresh_root;  ///< Under `run`, which also makes `auto` the default profile: the root if none is named.
+  pid_t command = 0;       ///< Under `run`: the process that it becomes.
+  std::string fresh_root;  ///< Under `run`: the root if none is named.
   std::string fixed_root;  ///< Under `run`, once the command has been told where to write: no other root is accepted.
   bool discover = false;
   std::string discover_process;
@@ -77,7 +80,7 @@ bool IsBuiltInProfile(const std::string& profile);
 
 /// There are no roots if nothing names one.
 Result<Config> LoadWithoutRoot(const Sources& sources);
-/// With no root, fails with a message that names the likely directories on this host.
+/// If nothing names a root, the service is discovered.
 Result<Config> Load(const Sources& sources);
 
 }  // namespace multiproc::config

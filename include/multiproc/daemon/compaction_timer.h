@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "multiproc/compaction/compactor.h"
@@ -13,7 +14,10 @@ namespace multiproc::daemon {
 /// daemon it is no different from the `compact` command.
 class CompactionTimer {
  public:
-  explicit CompactionTimer(std::function<void(const compaction::Summary&)> on_done) : on_done_(std::move(on_done)) {}
+  /// `served` gives what to compact, if there is anything.
+  CompactionTimer(std::function<std::optional<config::Config>()> served,
+                  std::function<void(const compaction::Summary&)> on_done)
+      : served_(std::move(served)), on_done_(std::move(on_done)) {}
 
   /// A run under the old configuration is asked to stop.
   void Configure(const config::Config& config);
@@ -21,10 +25,11 @@ class CompactionTimer {
  private:
   void Run(const std::stop_token& stop);
 
+  std::function<std::optional<config::Config>()> served_;
   std::function<void(const compaction::Summary&)> on_done_;
   std::mutex mutex_;
   std::condition_variable_any wake_;
-  config::Config config_;
+  config::Compaction settings_;
   std::stop_source current_run_;
   std::jthread thread_;
 };

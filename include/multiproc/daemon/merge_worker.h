@@ -7,21 +7,22 @@
 #include <thread>
 
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
 #include "multiproc/compaction/compactor.h"
+#include "multiproc/daemon/event_follower.h"
 #include "multiproc/daemon/rank_lanes.h"
+#include "multiproc/daemon/state_keeper.h"
 
 namespace multiproc::daemon {
 
-/// Owns the service. Its own thread follows inotify, keeps findings current and answers what concerns all ranks; what
+/// Owns the service. Its own thread keeps findings current and answers what concerns all ranks; what
 /// routers and probes ask for goes to `RankLanes`. Every method is safe from any thread.
 class MergeWorker {
  public:
   /// `on_status` is called on the worker's thread with a one-line summary, first once the root has been
   /// tried and then whenever the summary changes.
-  MergeWorker(config::Config config, bool exporter_metrics, Relay& relay,
+  MergeWorker(const config::Config& config, bool exporter_metrics, Relay& relay,
               std::function<void(const std::string&)> on_status);
   ~MergeWorker();
   MergeWorker(const MergeWorker&) = delete;
@@ -38,11 +39,11 @@ class MergeWorker {
 
   /// Whether the root could be read at the last attempt.
   bool ready() const { return ready_; }
+  /// The configuration in force, with the run that is served as its only one. Nothing while none is.
+  std::optional<config::Config> Served() const;
 
  private:
   void OnReading(const service::Reading& reading);
-  void AwaitEvents();
-  void OnEvents();
   void DiagnoseWithin(Clock::duration delay);
   void Diagnose();
 
@@ -57,11 +58,14 @@ class MergeWorker {
   // Written by whichever thread has taken a reading.
   std::atomic<bool> ready_ = false;
   std::atomic<std::uint64_t> changes_ = 0;
+  mutable std::mutex served_mutex_;
+  std::shared_ptr<const config::Config> served_config_;
+  std::string served_root_;
 
   boost::asio::io_context io_{1};
-  boost::asio::posix::stream_descriptor events_{io_};
-  boost::asio::steady_timer event_pause_{io_};
   boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
+  StateKeeper state_;
+  EventFollower events_{service_};
   std::shared_ptr<Lane> service_lane_;
   RankLanes rank_lanes_;
   std::thread thread_;

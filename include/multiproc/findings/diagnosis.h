@@ -14,6 +14,14 @@
 
 namespace multiproc::findings {
 
+/// How the daemon's work beside serving has gone.
+struct Upkeep {
+  bool compacts = false;
+  std::string compaction_failure;  ///< Why its last compaction failed, if it did.
+  std::size_t left_uncompacted = 0;
+  std::string state_trouble;  ///< Why totals would not outlast a restart, or did not.
+};
+
 /// What one refresh saw. After a failure it has neither ranks nor reports.
 struct Observation {
   store::Refreshed refreshed;
@@ -23,10 +31,10 @@ struct Observation {
   health::HealthByRank health;       ///< Of the known ranks that it covered, even after a failure.
   std::string profile;               ///< The built-in one in force. Empty for a file.
   std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
-  std::string compaction_failure;    ///< Why the daemon's last compaction failed, if it did.
-  /// For the status page: of the ranks that have no signals, or of all under `process_metrics: application`.
-  std::shared_ptr<const process::UsageByRank> measured_usage;
-  std::shared_ptr<const process::UsageByRank> usage;  ///< The same, if it is to be served.
+  Upkeep upkeep;
+  bool insists_on_usage = false;                               ///< The configuration asks for it.
+  std::shared_ptr<const process::UsageByRank> measured_usage;  ///< For the status page.
+  std::shared_ptr<const process::UsageByRank> usage;           ///< The same, if it is to be served.
 };
 
 /// It points into an observation.
@@ -69,6 +77,9 @@ class Diagnoser {
   Findings of_families_;
   Clock::time_point next_disk_check_;
   Findings of_disk_;
+  Clock::time_point next_folder_check_;
+  std::weak_ptr<const store::Overview> folders_checked_for_;
+  Findings of_folders_;
 };
 
 }  // namespace multiproc::findings

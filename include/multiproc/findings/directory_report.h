@@ -38,7 +38,7 @@ class Examiner {
 
  private:
   /// What is judged here costs as much as a plan, so it gets a twentieth of the time at most.
-  void JudgeModesAndRules(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan);
+  void JudgeGaugesAndRules(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank);
 
   Clock::time_point next_judgement_;
   std::uint64_t plan_serial_ = 0;
@@ -46,6 +46,7 @@ class Examiner {
   Findings suspect_gauges_;
   std::shared_ptr<const RuleUses> rule_uses_;
 
+  Findings rival_servers_;
   std::shared_ptr<const process::HostScan> scan_;
   Clock::time_point holdings_until_;
   Holdings holdings_;

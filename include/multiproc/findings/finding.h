@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "multiproc/base/clock.h"
+
 namespace multiproc::findings {
 
 /// In the order in which findings are listed.
@@ -48,6 +50,9 @@ enum class Code : std::uint8_t {
   kGaugeModeSuspect,
   kRuleUnused,
   kProcessesUnseen,
+  kSeveralServers,
+  kShardsPilingUp,
+  kStateUnusable,
 };
 
 /// With an error, numbers are missing or wrong, or a rank does not serve.
@@ -85,8 +90,13 @@ using Findings = std::vector<Finding>;
 class FindingLog {
  public:
   void Update(std::span<const Finding> findings);
+  /// The same under `run`, where the exporter sees every start and stop of its command. What is not there yet is only
+  /// mentioned, and what has gone is logged once it has been gone for longer than a stop takes.
+  void UpdateBesideCommand(std::span<const Finding> findings, Clock::time_point now);
 
  private:
+  bool beside_command_ = false;
+  std::optional<Clock::time_point> gone_since_;
   std::map<Code, std::set<std::string>> logged_;  ///< The subjects of those present.
   std::map<Code, std::size_t> folded_;            ///< How many more the log last said that there were.
 };

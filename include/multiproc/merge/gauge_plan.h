@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <vector>
@@ -82,6 +83,7 @@ class GaugePlan {
   Recipe& RecipeFor(std::uint32_t row, std::uint32_t treatment);
 
   void AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment);
+  void FindSuccessors(const Source& source);
   Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;
   Sample EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
   Sample CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
@@ -92,6 +94,8 @@ class GaugePlan {
   std::vector<Treatment> treatments_;
   SharedLayout layout_;
   std::vector<Recipe> recipes_;
+  /// For each row that is a dead writer's: the live writers' entries, any of which overrules it once set.
+  std::map<std::size_t, std::vector<Input>> successors_;
   std::vector<std::pair<Labels, Input>> left_out_;  ///< Only if the plan is traced.
 };
 

@@ -30,7 +30,8 @@ struct Treatment {
   bool by_engine = false;
   bool dropped = false;
   bool keeps_writers_apart = false;
-  bool zero_if_empty = false;  ///< No engine has started yet.
+  bool thins_dead_writers = false;  ///< Of the dead, only `LastDeadWriters` count.
+  bool zero_if_empty = false;       ///< No engine has started yet.
   bool zero_if_unset = false;
   std::optional<double> max_age;
   const snapshot::Metric* clock = nullptr;  ///< The gauge that lends its times.

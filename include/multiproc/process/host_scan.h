@@ -31,6 +31,7 @@ struct HostScan {
 
   boost::unordered_flat_map<FileId, std::vector<Holder>, FileIdHash> holders;
   std::map<std::uint64_t, Lineage> lineages;  ///< By `Identity::image`.
+  std::multimap<pid_t, pid_t> forks;          ///< By parent: the children that have run no program of their own.
   /// Without the idle children that hold only another's shards.
   std::vector<Interpreter> interpreters;
   std::set<uid_t> hidden_owners;  ///< Of the processes that are listed, but cannot be looked into.

@@ -22,12 +22,16 @@ struct Identity {
   std::uint64_t image = 0;  ///< The same for a program and all that fork from it.
   std::size_t command = 0;  ///< The same for each run of one command line, and seldom for another.
   bool forked = false;      ///< It has run no program since its fork.
+  pid_t parent = 0;         ///< When it was looked at.
 
   auto operator<=>(const Identity& other) const {
     return std::pair(pid, start_ticks) <=> std::pair(other.pid, other.start_ticks);
   }
   bool operator==(const Identity& other) const { return std::is_eq(*this <=> other); }
 };
+
+/// What `ps` calls the process that `run` leaves beside a server. It may be the server's child, and is no part of it.
+inline constexpr const char* kSupervisorName = "multiproc-run";
 
 /// Nothing for a zombie.
 std::optional<Identity> Find(pid_t pid);
@@ -45,6 +49,14 @@ bool StartedBefore(const Identity& process, std::int64_t time_ns);
 std::chrono::duration<double> StartGap(const Identity& first, const Identity& other);
 /// Its parent, its parent's, and so on, as far as /proc shows them.
 std::vector<pid_t> AncestorsOf(pid_t pid);
+/// Itself, and the descendants that were started by main threads.
+std::vector<pid_t> FamilyOf(pid_t pid);
+/// The program that it works for: itself, unless it is a fork, a child of Python's `multiprocessing` or a process that
+/// has given itself a title.
+Identity ProgramOf(Identity process);
+/// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
+/// may hide it.
+std::optional<uid_t> OwnerOf(pid_t pid);
 /// Its arguments, with spaces between them. Empty if they cannot be read.
 std::string CommandLineOf(pid_t pid);
 /// The ways in which we may reach a path that /proc gives for one of its descriptors. A way through a process ends with
@@ -55,6 +67,8 @@ std::optional<bool> Holds(pid_t pid, const FileId& shard);
 /// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.
 bool FoundEmpty(pid_t pid, const FileId& shard);
 bool HoldsDeletedShard(const Identity& process);
+/// Opens for reading a shard that the process writes, even one that has no name. Empty if there is no way to it.
+UniqueFd OpenShardOf(const Identity& process, const FileId& shard);
 /// Whether the process has a shard of this inode number mapped for writing.
 bool Maps(pid_t pid, std::uint64_t inode);
 

@@ -20,6 +20,10 @@ class RaisedDescriptorLimit {
   rlimit before_{};
 };
 
+/// Old seccomp filters, as in Docker before 20.10.10, refuse `clone3` in a way that the C library takes as final. This
+/// has it fall back on `clone`. There, the process and its children can gain no privileges afterwards.
+void AllowThreads();
+
 std::size_t DescriptorLimit();
 /// On its address space or its data, whichever is lower.
 std::size_t AddressLimit();

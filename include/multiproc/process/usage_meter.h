@@ -45,13 +45,8 @@ struct Task {
 };
 using Tasks = std::map<pid_t, Task>;
 
-/// Gives each writer and each of its descendants to one rank, and keeps each rank's CPU time. It does no I/O.
-class UsageLedger {
- public:
-  /// `count_descriptors` completes the usage of those that belong to a rank.
-  UsageByRank Update(const Writers& writers, const Tasks& tasks, const std::function<void(Task&)>& count_descriptors);
-
- private:
+/// Each rank's CPU time, and how much of each process's is in it.
+struct CpuAccounts {
   struct Member {
     RankId rank;
     std::optional<Identity> parent;
@@ -59,13 +54,28 @@ class UsageLedger {
     double reaped_seconds = 0;  ///< As much of `Task::reaped_cpu_seconds` as is accounted for.
   };
 
+  std::map<RankId, double> seconds;
+  std::map<Identity, Member> members;
+  std::set<Identity> parents;  ///< Of members, past and present.
+};
+
+/// Gives each writer and each of its descendants to one rank, and keeps each rank's CPU time. It does no I/O.
+class UsageLedger {
+ public:
+  explicit UsageLedger(CpuAccounts accounts = {}) : accounts_(std::move(accounts)) {}
+
+  /// `count_descriptors` completes the usage of those that belong to a rank.
+  UsageByRank Update(const Writers& writers, const Tasks& tasks, const std::function<void(Task&)>& count_descriptors);
+  const CpuAccounts& accounts() const { return accounts_; }
+
+ private:
+  using Member = CpuAccounts::Member;
+
   /// Nothing for a process that is not the application's.
   std::optional<RankId> RankOf(const Task& task, const Writers& writers, const Tasks& tasks) const;
   void SettleEnded(const Tasks& tasks);
 
-  std::map<Identity, Member> members_;
-  std::map<RankId, double> cpu_seconds_;
-  std::set<Identity> parents_;  ///< Of members, past and present.
+  CpuAccounts accounts_;
 };
 
 /// Measures the writers and their descendants, on a thread of its own: once a second, or so seldom as to take a
@@ -75,7 +85,11 @@ class UsageMeter {
  public:
   /// Measures before it returns if `at_once`. Otherwise it does so from now on.
   void Follow(Writers writers, bool at_once);
-  void Stop();
+  /// Goes on from what an earlier daemon had counted.
+  void Resume(CpuAccounts accounts);
+  CpuAccounts accounts() const;
+  /// `listener` is called after each measurement, on whichever thread took it.
+  void OnMeasured(std::function<void()> listener);
   /// Keeps it from dozing for some minutes. If it was, this measures before it returns.
   void Want(Clock::time_point now);
   /// Null before the first measurement.
@@ -86,10 +100,11 @@ class UsageMeter {
   void Measure(Clock::time_point since = Clock::now());
   void Run(const std::stop_token& stop);
 
-  std::mutex measuring_;  ///< Guards the ledger, and is taken first.
+  mutable std::mutex measuring_;  ///< Guards the ledger, and is taken first.
   UsageLedger ledger_;
   mutable std::mutex mutex_;
   std::condition_variable_any wake_;
+  std::function<void()> listener_;
   std::optional<Writers> writers_;
   std::shared_ptr<const UsageByRank> latest_;
   Clock::time_point measured_;

@@ -7,6 +7,5 @@ namespace multiproc::rules {
 
 /// The servers that have a profile in config/profiles. The names of each one's metrics start with its own, and a colon.
 inline constexpr std::array<std::string_view, 3> kServers = {"fastdeploy", "vllm", "sglang"};
-inline constexpr std::string_view kDefaultProfile = kServers.front();
 
 }  // namespace multiproc::rules

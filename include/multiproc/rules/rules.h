@@ -98,6 +98,7 @@ struct Policy {
   /// All the rules for the family, if any has label matchers. The settings above are from those that have none.
   std::vector<const Rule*> by_series;
   bool is_gauge = false;
+  bool keeps_dead_writers = true;  ///< As in `RuleSet`.
 
   /// The policy for one series of the family.
   Policy For(const Labels& labels) const;
@@ -109,6 +110,8 @@ struct Policy {
 
   /// Whether no series is left.
   bool dropped() const;
+  /// Whether a gauge of mode `all` keeps, of its dead writers' series, only those that no live writer stands for.
+  bool thins_dead_writers() const { return !keeps_dead_writers && !within_rank; }
   bool by_engine() const { return within_rank && within_rank->engine; }
   bool IsReplicaLabel(std::string_view label) const { return replicas && std::ranges::count(*replicas, label) > 0; }
   bool Drops(std::string_view label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
@@ -122,6 +125,8 @@ struct Policy {
 struct RuleSet {
   std::vector<Rule> rules;
   std::size_t own_count = 0;  ///< How many of them are the configuration's.
+  /// As in Python, a gauge of mode `all` that has no rule keeps a series for every writer that has ever run.
+  bool keeps_dead_writers = true;
   std::string engine_marker;
   std::string startup_metric;  ///< It is there before the server has anything that a signal reads.
   std::vector<Expectation> expect;

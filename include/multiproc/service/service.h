@@ -47,8 +47,9 @@ class Service {
   using Inspector = std::function<void(const Inspection&)>;
   using Listener = std::function<void(const Reading&)>;
 
-  /// `listener` is shown every reading, on the thread that took it.
-  explicit Service(config::Config config, Listener listener = {});
+  /// `listener` is shown every reading, on the thread that took it. `budget` is the part of `limits.memory` that this
+  /// service may plan for, if another has the rest.
+  explicit Service(config::Config config, Listener listener = {}, std::size_t budget = SIZE_MAX);
 
   /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
@@ -68,8 +69,14 @@ class Service {
   /// Has the readings of the next minutes carry a `measured_usage` that is about a second old at most.
   void WantUsage() { meter_.Want(Clock::now()); }
 
-  /// For later readings to carry. Empty after a success.
-  void NoteCompaction(std::string failure);
+  /// Changes what later readings carry.
+  void NoteUpkeep(const std::function<void(findings::Upkeep&)>& change);
+
+  /// Goes on from an earlier daemon's totals, if the first run that is served turns out to be the same.
+  void Resume(store::SavedCounts counts, process::CpuAccounts cpu);
+  /// Whether that is decided. Until then, what the earlier daemon saved is still needed.
+  bool has_resumed() const { return has_resumed_; }
+  process::UsageMeter& meter() { return meter_; }
 
   store::Store& store() { return store_; }
 
@@ -77,23 +84,28 @@ class Service {
   std::shared_ptr<const config::Config> config() const;
   /// Nothing if a reading at `kNamed` cannot tell whether a rank has an engine.
   std::optional<Reading> ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
-                                   const Inspector& inspect);
-
-  void FollowWriters(process::Writers writers, const config::Config& config);
+                                   const Inspector& inspect, std::optional<process::Writers>& writers);
+  /// For a reading whose profile is settled, since that decides which rank a process's CPU time goes to.
+  void AddUsage(const store::Store::Request& request, std::optional<process::Writers> writers, Reading& reading);
 
   // These need `mutex_`.
   void PutInForce(std::shared_ptr<const config::Config> config);
   void PickProfile(const Reading& reading);
 
+  std::size_t FullBudget() const { return std::min(budget_, config_->limits.memory); }
   void DropCaches();
   /// `tried` is the budget that proved too high. False if it can go no lower.
   bool LowerBudget(std::size_t tried);
 
   Listener listener_;
+  std::size_t budget_;
+  std::atomic<bool> has_resumed_ = false;
+  std::atomic<bool> has_rank_directories_ = false;  ///< At the last reading.
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
   std::vector<std::shared_ptr<const config::Config>> choices_;
-  std::string compaction_failure_;
+  findings::Upkeep upkeep_;
+  std::optional<process::CpuAccounts> saved_cpu_;
   std::vector<std::weak_ptr<Cache>> caches_;
   std::optional<Clock::time_point> budget_lowered_;
   std::size_t most_memory_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.

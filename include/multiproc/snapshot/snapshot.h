@@ -28,7 +28,7 @@ struct EngineHistory {
   bool restarted = false;  ///< Every writer is new since the last engine died.
 };
 
-/// The shards that were deleted lately, or whose writers run on, where that has cost something or would have.
+/// The shards that were deleted lately and whose counts are lost, and those whose writers run on.
 struct Deletions {
   std::size_t count = 0;
   std::size_t in_use = 0;  ///< Those whose writers are alive.

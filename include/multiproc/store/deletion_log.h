@@ -8,6 +8,7 @@
 #include "multiproc/base/clock.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/index.h"
+#include "multiproc/store/masters.h"
 #include "multiproc/watch/changes.h"
 
 namespace multiproc::store {
@@ -29,6 +30,8 @@ class DeletionLog {
   /// Returns whether the shard is to stay in the index, marked as `deleted`.
   bool NoteDeparture(const TrackedShard& shard, const watch::Touch& last, bool keep);
   void NoteArrival(const FileId& file) { losses_.erase(file); }
+  /// An earlier daemon kept the shard, and its writer runs on.
+  void NoteInUse(const TrackedShard& shard, const process::Identity& writer);
   /// The archive has just been read, for it is new or may have changed.
   void NoteArchive(const TrackedShard& archive, Clock::time_point now);
   /// Some of the counts that were kept are not any longer.
@@ -42,8 +45,10 @@ class DeletionLog {
 
   /// Judges the departures since the last call, before the shards that came with them are read, archives aside.
   /// Returns which of the `kept` shards must not be counted any longer.
-  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& kept, Clock::time_point now);
+  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& kept, const Masters& masters,
+                                    Clock::time_point now);
   bool is_settled() const { return unsettled_.empty(); }
+  bool is_settled(const FileId& file) const { return !unsettled_.contains(file); }
   const snapshot::Deletions& summary() const { return summary_; }
 
  private:
@@ -70,9 +75,9 @@ class DeletionLog {
   std::set<Type> newly_sealed_;                       ///< Of our archives, since the last `Settle`.
   std::map<Type, Clock::time_point> foreign_writes_;  ///< When another tool's archive last changed.
   bool has_started_ = false;
-  bool has_dropped_ = false;
   bool has_departures_ = false;
-  bool emptied_ = false;  ///< The last departures left no shard from before them.
+  bool emptied_ = false;        ///< The last departures left no shard from before them.
+  bool awaits_master_ = false;  ///< They are no wipe, unless the master ends before it has new workers.
   Clock::time_point last_departure_;
   Clock::time_point next_check_;
   snapshot::Deletions summary_;

@@ -13,6 +13,7 @@
 #include "multiproc/store/loader.h"
 #include "multiproc/store/memory_budget.h"
 #include "multiproc/store/options.h"
+#include "multiproc/store/saved_counts.h"
 #include "multiproc/store/seals.h"
 #include "multiproc/store/writer_watch.h"
 #include "multiproc/watch/changes.h"
@@ -32,6 +33,9 @@ class DirectoryRefresher {
     /// As `watch::Tree::ForgetOpens` and `HasChanged`, for what has happened since `touches` were taken.
     std::function<bool(const FileId&)> forget_opens;
     std::function<bool(const FileId&)> has_changed;
+    /// What an earlier daemon saved of the directory, for its first refresh, and a way to ask after those shards.
+    const SavedDirectory* saved = nullptr;
+    std::function<bool(const FileId&)> is_in_tree;
   };
 
   struct Outcome {
@@ -42,6 +46,7 @@ class DirectoryRefresher {
     std::size_t probes = 0;
     bool wants_scan = false;  ///< Some shard awaits a scan that has not started.
     bool may_have_new_writers = false;
+    bool resumed = false;  ///< What was saved is of this run.
   };
 
   explicit DirectoryRefresher(MemoryBudget& budget) : memory_(budget) {}
@@ -62,6 +67,7 @@ class DirectoryRefresher {
 
   /// It has the totals that a refresh to `depth` makes current, and lasts until the next call to anything else.
   snapshot::Snapshot TakeSnapshot(Depth depth);
+  SavedDirectory Save(const FileId& directory, SavingRoom& room) const;
 
  private:
   /// The state of one `Refresh`.
@@ -87,6 +93,8 @@ class DirectoryRefresher {
   void SettleDeletions(Pass& pass);
   void FoldKept();
   TrackedShard& SumOfKept(Type type);
+  /// In saved_shards.cc. False if `saved` is of another run.
+  bool Resume(const SavedDirectory& saved, Pass& pass);
 
   void ApplyTouches(const Request& request);
   void ApplyScan(const Request& request);
@@ -115,6 +123,7 @@ class DirectoryRefresher {
   WriterWatch writers_;
   EngineLog engines_;
   DeletionLog deletions_;
+  Masters masters_;
   TrackedShards kept_;      ///< Those that are `deleted`.
   TrackedShards to_read_;   ///< Those whose state `NeedsReading`.
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.

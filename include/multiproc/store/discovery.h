@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,16 +19,28 @@ struct FoundService {
   std::vector<process::Identity> writers;  ///< The oldest first.
 };
 
-/// The services that have a writer or an ancestor of one whose command line matches `glob`, by root. No path is touched
-/// for shards that do not belong to `owners`: those are named in `passed_over`, as "path (owner)".
-std::vector<FoundService> FindServices(const process::HostScan& scan, const std::string& glob,
-                                       const watch::Owners& owners, std::vector<std::string>& passed_over);
+/// Which services are looked for.
+struct Search {
+  /// For the command line of a writer, of an ancestor of one, or of a fork of one.
+  std::string glob = "*";
+  /// Writers that count as matching, though they may have changed their titles since they did.
+  std::set<process::Identity> matched;
+  pid_t ancestor = 0;  ///< If it is not 0, only this process and its descendants count.
+  watch::Owners owners = watch::AnyOwner();
+};
+
+/// By root. No path is touched for shards that do not belong to the `owners`: those are named in `passed_over`, as
+/// "path (owner)".
+std::vector<FoundService> FindServices(const process::HostScan& scan, const Search& search,
+                                       std::vector<std::string>& passed_over);
 
 /// What the latest scan shows to a layout that discovers its root.
 struct Discovered {
   std::vector<std::string> roots;
   std::vector<std::string> untrusted;
   std::vector<std::string> hidden_users;  ///< Trusted ones, whose processes cannot be looked into.
+
+  std::set<FileId> named;  ///< The directories that processes which have loaded the client were started with.
 
   bool operator==(const Discovered&) const = default;
 };
@@ -38,18 +52,25 @@ class Discovery {
     const watch::Layout& layout;
     process::Scanner& scanner;
     Clock::time_point now;
-    bool may_wait = false;     ///< For the first scan.
+    const std::string& followed;  ///< The root being served, if any.
+    bool may_wait = false;        ///< For the first scan.
+    bool in_background = false;
     bool has_service = false;  ///< A live one is being followed.
   };
 
   Discovered Update(const Request& request);
 
  private:
+  std::string KeepWayTo(const std::string& root);
+
   std::mutex mutex_;
   watch::Layout layout_;
   std::uint64_t scan_ = 0;
   Clock::time_point asked_;
   Discovered found_;
+  std::set<process::Identity> matched_;
+  bool is_daemon_ = false;
+  std::map<std::string, UniqueFd> ways_;  ///< For each root that is reached through /proc, the top of its file tree.
 };
 
 }  // namespace multiproc::store

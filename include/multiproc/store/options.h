@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "multiproc/base/limits.h"
 #include "multiproc/snapshot/snapshot.h"
@@ -18,6 +19,11 @@ struct Options {
   RankLabel rank_label;
   snapshot::Names named;  ///< The metrics that `Depth::kNamed` covers.
   bool keep_deleted = false;
+  std::size_t budget = SIZE_MAX;              ///< The part of `limits.memory` that the store may plan for.
+  std::vector<std::string> possible_markers;  ///< While no profile is picked: those of the ones that may be.
+
+  /// What tells a server's run or directory from a script's.
+  const std::string& run_marker() const { return possible_markers.empty() ? engine_marker : possible_markers.front(); }
 };
 
 /// How much of a directory to bring up to date.

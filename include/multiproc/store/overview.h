@@ -37,6 +37,7 @@ struct Refreshed {
   /// By path: the directories that were deleted under their writers, and are not served.
   std::map<std::string, snapshot::Deletions> deleted;
   bool root_changed = false;    ///< This is the first refresh to end with this root.
+  bool resumed = false;         ///< What an earlier daemon saved has turned out to be of this run.
   std::size_t memory_used = 0;  ///< As the `MemoryBudget` reckons it.
 
   // Counts since the store was made.

@@ -36,6 +36,8 @@ class RootChooser {
 
   /// `served` is what the store knows of the present choice. Cheap while nothing changes.
   const RootChoice& Choose(const Activity& served, Clock::time_point now);
+  /// Under `run`: the directory that the command was given, unless it writes only elsewhere.
+  const RootChoice& ChooseForCommand(const Discovered& discovered);
   const RootChoice& choice() const { return choice_; }
 
  private:

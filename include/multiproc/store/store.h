@@ -40,6 +40,11 @@ class Store {
   /// `visit` must not throw.
   Refreshed Refresh(const Request& request, const Visitor& visit = {});
 
+  /// Each directory takes up its part of `saved` at its first refresh, if that is of the same run. This replaces what
+  /// is left of an earlier call's.
+  void Resume(SavedCounts saved);
+  SavedCounts Save(SavingRoom& room);
+
   /// Makes the next refresh list every directory, in case events went missing.
   void Rescan();
   /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
@@ -90,6 +95,8 @@ class Store {
 
   // These need `tree_mutex_`.
   Entry& EntryOf(watch::DirectoryId id);
+  Activity ServedActivity();
+  void Follow(const RootChoice& choice);
   void FollowRoot(Clock::time_point now);
   void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
   void MoveTouch(watch::Move& move);
@@ -115,6 +122,8 @@ class Store {
   std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
   std::map<watch::DirectoryId, std::unique_ptr<Entry>> entries_;
   std::map<RankId, Closed> closed_;  ///< Their entries are still in `entries_`.
+  SavedCounts saved_;
+  bool resumed_ = false;
   std::string last_root_;
   bool last_succeeded_ = false;
   std::uint64_t changes_ = 0;

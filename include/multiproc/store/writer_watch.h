@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <utility>
 #include <vector>
@@ -25,7 +26,13 @@ class WriterWatch {
   void Note(TrackedShard& shard);
   /// Call when a writer's process has come or gone, which may show that a server has become a daemon.
   void NoteTurnover() { turnover_ = true; }
-  void Remove(TrackedShard& shard) { needing_scan_.erase(&shard); }
+  /// The kernel announces a close just before it gives up the file, so a prompt probe may still find a writer, and no
+  /// other event will come. Such a shard is due until it has been probed a while later.
+  void NoteClose(TrackedShard& shard, Clock::time_point now) { closing_[&shard] = now; }
+  void Remove(TrackedShard& shard) {
+    needing_scan_.erase(&shard);
+    closing_.erase(&shard);
+  }
 
   /// Empty until some time has passed, unless the directory has no `events` to go by.
   Due TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now);
@@ -39,6 +46,7 @@ class WriterWatch {
 
  private:
   TrackedShards needing_scan_;
+  std::map<TrackedShard*, Clock::time_point> closing_;
   /// Some shard here is, or was, held by the process that its id names. Until then /proc never overrules a lease.
   bool ids_are_pids_ = false;
   bool turnover_ = false;

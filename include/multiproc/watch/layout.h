@@ -21,6 +21,9 @@ struct Layout {
   std::vector<std::string> roots;  ///< Absolute paths and globs. One of the directories that they name is served.
   /// In place of `roots`: the running service whose processes match this glob.
   std::optional<std::string> discover;
+  std::string chosen;       ///< If it is not empty: the root, which the daemon has chosen from those already.
+  pid_t command = 0;        ///< Under `run`: the process that was given the root.
+  bool is_private = false;  ///< `run` made the root, and only its command can reach the directory that holds it.
   std::optional<uid_t> root_owner;
   std::optional<std::string> rank_dir;
   /// The ranks that should exist, each with its own directory if `rank_dir` does not give it.
@@ -30,6 +33,8 @@ struct Layout {
   bool has_root() const { return discover || !roots.empty(); }
   /// Whether the root has to be chosen from several directories.
   bool has_choice() const;
+  /// Whether to look for a directory that `run`'s command has picked in place of the root.
+  bool follows_command() const;
   /// The roots as one text, for messages.
   std::string RootsText() const;
 

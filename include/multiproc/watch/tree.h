@@ -43,6 +43,7 @@ class Tree {
   /// Makes the next `Sync` list every directory. A watch that turns out to have missed a change is not trusted again.
   void Rescan();
 
+  bool Has(const FileId& file) const { return files_.contains(file); }
   const DirectorySet& directory_set() const { return directories_; }
   int event_fd() const { return inotify_.fd(); }
   std::size_t overflows() const { return overflows_; }

@@ -41,7 +41,7 @@ def strace(folder, step, fault, nth):
 def example(name):
     """The settings of a configuration that we ship, without its root."""
     settings = yaml.safe_load((PROJECT / f"config/{name}.yaml").read_text())
-    del settings["root"]
+    settings.pop("root", None)
     return settings
 
 

@@ -108,7 +108,8 @@ def observe_ranks_from_a_label(writer, serve, configure, folder):
     server = writer(root, NEWEST, prefix=["sh", "-c", '"$@"; exit', str(root)])
     for engine, running in enumerate((5, 40)):
         labels = {"engine": engine, "model_name": "m"}
-        server.set("vllm:num_requests_running", running, "mostrecent", labels).count("vllm:generation_tokens", 7, labels)
+        server.set("vllm:num_requests_running", running, "mostrecent", labels)
+        server.count("vllm:generation_tokens", 7, labels)
         server.set("copied", 3, "livesum", labels | {"tp": 0}).set("copied", 3, "livesum", labels | {"tp": 1})
     settings = {
         "root": None, "discover": {"process": f"*{root}*"}, "profile": "auto", "deleted_shards": "drop",

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "multiproc/base/result.h"
+#include "multiproc/process/usage_meter.h"
+#include "multiproc/store/saved_counts.h"
+
+namespace multiproc::state {
+
+/// The files of the state, version 1. docs/architecture.md gives the format.
+///
+/// Pids and inodes mean nothing after a reboot, so each file names its `boot`, and one of another decodes as empty.
+
+std::string Encode(const store::SavedCounts& counts, std::string_view boot);
+std::string Encode(const process::CpuAccounts& cpu, std::string_view boot);
+
+Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view boot);
+Result<process::CpuAccounts> DecodeCpu(std::string_view bytes, std::string_view boot);
+
+}  // namespace multiproc::state
