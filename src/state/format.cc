@@ -1,6 +1,6 @@
 #include "multiproc/state/format.h"
 
-#include <cstring>
+#include <algorithm>
 #include <stdexcept>
 
 #include <boost/crc.hpp>
@@ -85,7 +85,7 @@ class Reader {
   template <typename T>
   void Get(T& value) {
     if constexpr (Scalar<T>) {
-      std::memcpy(&value, Take(sizeof value).data(), sizeof value);
+      Take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     } else if constexpr (std::same_as<T, std::string>) {
       value = Take(Next<std::uint64_t>());
     } else if constexpr (requires { value.has_value(); }) {
