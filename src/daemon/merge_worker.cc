@@ -114,22 +114,23 @@ void MergeWorker::Post(std::function<void(telemetry::Telemetry&)> work) {
 
 std::optional<config::Config> MergeWorker::Served() const {
   const std::lock_guard lock(served_mutex_);
-  if (!ready_ || !served_config_) return std::nullopt;
+  if (!served_config_) return std::nullopt;
   config::Config config = *served_config_;
   config.layout.chosen = served_root_;
   return config;
+}
+
+void MergeWorker::NoteServed(const service::Reading& reading) {
+  const std::lock_guard lock(served_mutex_);
+  served_config_ = reading.status() ? reading.config : nullptr;
+  served_root_ = reading.refreshed.overview->root;
 }
 
 void MergeWorker::OnReading(const service::Reading& reading) {
   const store::Refreshed& refreshed = reading.refreshed;
   const std::string& root = refreshed.overview->root;
   const watch::Layout& layout = refreshed.overview->options->layout;
-  {
-    const std::lock_guard lock(served_mutex_);
-    ready_ = static_cast<bool>(reading.status());
-    served_config_ = reading.config;
-    served_root_ = root;
-  }
+  ready_ = static_cast<bool>(reading.status());
   // This line is what explains a reset of every counter.
   if (refreshed.root_changed && !root.empty() && root != layout.RootsText())
     log::Info(layout.discover || layout.command != 0 ? "discovered" : "the glob matches", {{"directory", root}});
@@ -167,6 +168,7 @@ void MergeWorker::Diagnose() {
             (layout.follows_command() && diagnosis.writers.MostAlive() == Liveness::kDead);
         if (!reading.status() || awaits_service) interval = std::min<Clock::duration>(interval, kDiagnosisWithoutRoot);
         if (reading.status()) rank_lanes_.Prune(reading.ranks);
+        NoteServed(reading);
         const config::Config& config = *reading.config;
         if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
           log::Info("the profile is picked", {{"profile", config.profile}});

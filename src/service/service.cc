@@ -195,8 +195,10 @@ Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
     }
     Reading& reading = *taken;
     if (listener_) listener_(reading);
-    // Picking a profile takes every directory. One rank's scrape pays for that only if it finds a server's metrics.
-    if (request.only && AwaitsServer(*reading.config) && !reading.servers.empty() && round == 0 &&
+    // Picking a profile takes every directory. One rank's scrape pays for that only if it finds a server's metrics, or
+    // no directory, as the rank may then be a label's.
+    if (request.only && AwaitsServer(*reading.config) && round == 0 &&
+        (!reading.servers.empty() || reading.ranks.empty()) &&
         Read({.depth = store::Depth::kGauges, .now = request.now}).config != reading.config)
       continue;
     std::unique_lock lock(mutex_);
@@ -227,15 +229,13 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
       out_of_memory = true;
     }
   };
-  // A rank from a label is in the root, and until a profile is picked any rank may be one.
+  // A rank from a label is in the root.
   store::Store::Request widened = request;
-  if (!config->ranks_from_label.empty() || (AwaitsServer(*config) && !has_rank_directories_)) widened.only.reset();
+  if (!config->ranks_from_label.empty()) widened.only.reset();
   Reading reading;
   reading.refreshed = store_.Refresh(widened, std::cref(visit));
   if (out_of_memory) throw std::bad_alloc();
   reading.config = std::move(config);
-  const auto& listed = reading.refreshed.overview->directories;
-  has_rank_directories_ = !listed.empty() && listed.back().rank.has_value();
   if (request.depth == store::Depth::kEvents) return reading;
   if (finds_writers) writers = WritersOf(directories, reading.refreshed);
 

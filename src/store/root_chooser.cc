@@ -13,7 +13,7 @@ namespace multiproc::store {
 void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
   const bool goes_on_following = layout.follows_command() && layout.roots == layout_.roots;
   if (!layout.has_choice() && !goes_on_following)
-    choice_ = {.path = layout.chosen.empty() ? layout.roots.empty() ? "" : layout.roots.front() : layout.chosen};
+    choice_ = {.path = layout.chosen.empty() ? layout.RootsText() : layout.chosen};
   if (marker != marker_ || use_leases != use_leases_) runs_.clear();
   if (layout.discover != layout_.discover) {
     discovered_ = {};

@@ -39,11 +39,12 @@ class MergeWorker {
 
   /// Whether the root could be read at the last attempt.
   bool ready() const { return ready_; }
-  /// The configuration in force, with the run that is served as its only one. Nothing while none is.
+  /// As of the last diagnosis: the configuration in force, with the run that is served as its only one, if one is.
   std::optional<config::Config> Served() const;
 
  private:
   void OnReading(const service::Reading& reading);
+  void NoteServed(const service::Reading& reading);
   void DiagnoseWithin(Clock::duration delay);
   void Diagnose();
 

@@ -100,7 +100,6 @@ class Service {
   Listener listener_;
   std::size_t budget_;
   std::atomic<bool> has_resumed_ = false;
-  std::atomic<bool> has_rank_directories_ = false;  ///< At the last reading.
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
   std::vector<std::shared_ptr<const config::Config>> choices_;
