@@ -96,7 +96,10 @@ std::string Scrape(Service& service, Views& views, exposition::Encoder& encoder,
 RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool probe_liveness)) {
   using Kind = merge::Selector::Kind;
   Scene scene(seed);
-  const config::Config config{.layout = {.roots = {scene.root()}}, .probe_liveness = probe_liveness};
+  const config::Config config{.layout = {.roots = {scene.root()}},
+                              .probe_liveness = probe_liveness,
+                              .keep_deleted = false,
+                              .application_usage = false};
   Service running(config);
   Views views;
   std::map<merge::Selector, exposition::Encoder> encoders;

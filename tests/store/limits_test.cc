@@ -29,7 +29,8 @@ class KeepingWithinLimits : public testing::ServiceFixture {
 };
 
 TEST_F(KeepingWithinLimits, TheLargestGoesWhicheverWasReadFirstAndReturnsWhenItFits) {
-  SetBudget(400'000);
+  Configure("deleted_shards: drop");
+  SetBudget(150'000);
   Leave("counter_a.db", Series("large", 0, 200));
   Leave("counter_b.db", Series("large", 200, 200));
   Leave("counter_c.db", Series("small", 0, 30));
@@ -72,6 +73,7 @@ TEST_F(KeepingWithinLimits, AFamilyThatOneRankLeavesOutIsInNoTotal) {
 }
 
 TEST_F(KeepingWithinLimits, SlotsThatAreNumberedAnewKeepTheirValues) {
+  Configure("deleted_shards: drop");
   Leave("counter_a.db", Series("many", 0, 5000));
   Leave("counter_b.db", {Counter("dead", 2)});
   Write("counter_c.db", {Counter("live", 3)});

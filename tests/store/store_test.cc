@@ -40,6 +40,7 @@ TEST_F(Refreshing, AShardFreezesWithItsLastValueAndThawsForANewWriter) {
 }
 
 TEST_F(Refreshing, AFrozenShardIsProbedOnceHoweverOftenItIsOpened) {
+  Configure("deleted_shards: drop");
   Leave("counter_a.db", {Counter("c", 1)});
   const std::uint64_t before = Read().refreshed.probes;
   Advance(std::chrono::hours(1));
@@ -80,6 +81,7 @@ TEST_F(Refreshing, DamageKeepsTheLastValuesButANewFileDoesNot) {
 }
 
 TEST_F(Refreshing, ARetiredShardCountsOnlyWhileNoArchiveHasItsSeal) {
+  Configure("deleted_shards: drop");
   const std::string batch(shard::kBatchLength, 'a');
   const std::string retired = "counter_" + shard::RetiredId({batch, "a"}) + ".db";
   Leave(retired, {Counter("c", 5)});
@@ -92,6 +94,7 @@ TEST_F(Refreshing, ARetiredShardCountsOnlyWhileNoArchiveHasItsSeal) {
 }
 
 TEST_F(Refreshing, ARenamedDirectoryTakesItsShardsToItsNewRank) {
+  Configure("deleted_shards: drop");
   Write("dp0/counter_a.db", {Counter("c", 1)});
   Read();
   std::filesystem::rename(PathOf("dp0"), PathOf("dp3"));
@@ -143,6 +146,7 @@ TEST_F(Refreshing, OneRankIsReadFreshWhileAnotherIsHeld) {
 }
 
 TEST_F(Refreshing, AWriterThatReopensAShardAndLeavesDuringTheReadingIsInIt) {
+  Configure("profile: fastdeploy");  // Under auto, a rank that has no directory is looked for in the root.
   Leave("dp0/counter_a.db", {});
   Write("dp1/counter_b.db", {Counter("c", 1)});
   Close("dp1/counter_b.db");
