@@ -122,7 +122,8 @@ def test_the_wheel_in_a_new_virtual_environment(folder, spawn):
 
 
 @pytest.mark.parametrize("release", ["bullseye", pytest.param("trixie", marks=pytest.mark.release)])
-def test_the_deb_and_the_rpm_in_a_clean_debian_root(folder, check_serving, release):
+def test_the_deb_and_the_rpm_in_a_clean_debian_root(folder, check_serving, release, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/multiproc-exporter")
     top = make_debian_root(folder / "debian", release, "passwd")
     shutil.copy(package(), top / "package.deb")
     shell("chroot", top, "dpkg", "--install", "/package.deb")

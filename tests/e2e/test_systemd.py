@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness.host import EXPORTER, PROJECT, hold_merge_thread, shell, tool, wait_for
-from harness.systemd import APPLICATION, CONFIG, UNIT
+from harness.systemd import APPLICATION, CONFIG, DEFAULT_ROOT, UNIT
 
 pytestmark = pytest.mark.plain_build
 RUNNING = "fastdeploy:num_requests_running"
@@ -22,7 +22,7 @@ def system(bare_system, folder):
     shutil.copytree(stage, bare_system.top, dirs_exist_ok=True)
     shell(*bare_system.enter, "systemd-sysusers", "multiproc-exporter.conf")
     shipped = (stage / "usr/share/multiproc-exporter/config.yaml").read_text()
-    bare_system.append(CONFIG, shipped.replace("# root_owner", "root_owner"))
+    bare_system.append(CONFIG, shipped.replace("# root_owner: inference", "root_owner: fastdeploy"))
     bare_system.control("daemon-reload")
     return bare_system
 
@@ -69,6 +69,7 @@ def test_reload_fails_when_the_configuration_is_refused(system):
 def test_socket_activation_beside_an_instance_of_the_template(system):
     system.application().count("c", 1)
     system.application("/tmp/other").count("c", 2)
+    system.append(CONFIG, f"root: {DEFAULT_ROOT}\n")
     system.append("etc/multiproc-exporter/other.yaml", "root: /tmp/other\nweb: {listen: ['127.0.0.1:10191']}\n")
     system.control("start", "multiproc-exporter.socket", "multiproc-exporter@other.service")
     assert system.show("ActiveState") == "inactive"
@@ -142,8 +143,9 @@ def test_as_the_applications_user_with_no_capabilities(system):
     wait_for(lambda: system.scrape() == {})
 
 
-@pytest.mark.parametrize("unit", [UNIT, "multiproc-exporter@config.service"])
-def test_no_mount_is_writable(system, unit):
+@pytest.mark.parametrize("unit, state", [(UNIT, "/var/lib/multiproc-exporter"),
+                                         ("multiproc-exporter@config.service", "/var/lib/multiproc-exporter-config")])
+def test_only_the_state_directory_is_writable(system, unit, state):
     system.control("start", unit)
     options = {}
     for line in (system.top / f"proc/{system.show('MainPID', unit)}/mountinfo").read_text().splitlines():
@@ -151,7 +153,7 @@ def test_no_mount_is_writable(system, unit):
     assert {"/", "/run", "/dev"} <= options.keys()
     # Since version 254, systemd lets every service watch its own memory pressure.
     writable = [path for path in options if not options[path].startswith("ro") and not path.endswith("memory.pressure")]
-    assert [path for path in writable if not path.startswith("/proc")] == []
+    assert [path for path in writable if not path.startswith("/proc")] == [state]
 
 
 def test_compaction_fails_without_its_drop_in_and_works_with_it_on_a_root_that_comes_late(system):

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from .exporter import of_shards
 from .exposition import parse
 from .host import append, as_user, children, require, require_root, shell, tool, wait_for
 
@@ -47,7 +48,7 @@ class System:
         return one
 
     def scrape(self, path="/metrics/combined", port=10190):
-        return parse(self.get(path, port))
+        return of_shards(parse(self.get(path, port)))
 
     def get(self, path, port=10190):
         return self.client.run(f"""
