@@ -51,7 +51,8 @@ Ctrl-C stops it all and cleans up.
 def run(exporter: str, folder: Path) -> int:
     root = folder / "metrics"
     config = folder / "config.yaml"
-    config.write_text(f"root: metrics\nlayout: {{ranks: {RANKS}, rank_listen_base: '127.0.0.1:{FIRST_RANK_PORT}'}}\n")
+    config.write_text("root: metrics\nstate_dir: state\n"
+                      f"layout: {{ranks: {RANKS}, rank_listen_base: '127.0.0.1:{FIRST_RANK_PORT}'}}\n")
     command = [sys.executable, str(Path(__file__).with_name("demo_service.py")), str(root), str(RANKS)]
     # Leaving this block closes the service's standard input, which ends it.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as service:

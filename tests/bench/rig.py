@@ -14,7 +14,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 COMBINED = "/metrics/combined"
-SETTINGS = "compaction: {follow_rules: true}\n"
+SETTINGS = "state_dir: state\ncompaction: {follow_rules: true}\n"
 REPORT_IN_LUA = """
 done = function(summary, latency)
   local e = summary.errors

@@ -102,7 +102,7 @@ def test_the_other_architecture_under_qemu(folder, check_serving):
     assert f"manylinux2014_{machine}" in package("wheel", other).name
 
 
-def test_the_wheel_in_a_new_virtual_environment(folder, spawn):
+def test_the_wheel_in_a_new_virtual_environment(folder, spawn, state):
     wheel, environment = package("wheel"), folder / "venv"
     check_checksum(wheel)
     shell(sys.executable, "-m", "venv", "--system-site-packages", environment)
@@ -112,8 +112,8 @@ def test_the_wheel_in_a_new_virtual_environment(folder, spawn):
     application = "import prometheus_client; prometheus_client.Counter('c', '').inc(2); print(flush=True); input()"
     with open(folder / "log", "w") as log:
         server = spawn("multiproc-exporter", "run", "--log.format=json", "--web.listen-address=127.0.0.1:0", "--",
-                       "python", "-c", application, env={"PATH": str(environment / "bin"), "TMPDIR": str(folder)},
-                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
+                       "python", "-c", application, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log,
+                       env={"PATH": str(environment / "bin"), "TMPDIR": str(folder), "STATE_DIRECTORY": str(state)})
     assert server.stdout.readline() and Server(folder / "log").scrape() == {"c_total": 2}
     server.communicate(b"\n")
     wait_for(lambda: not list(folder.glob("multiproc-run-*")))
