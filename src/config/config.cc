@@ -129,7 +129,9 @@ void FitToProcess(Limits& limits) {
   limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4);
 }
 
-Config Read(const Sources& sources) {
+enum class IfNoRoot : std::uint8_t { kLeaveEmpty, kDiscover };
+
+Config Read(const Sources& sources, IfNoRoot if_no_root) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
   top.Keys({"root", "discover", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals",
             "views", "health", "limits", "compaction", "deleted_shards", "process_metrics", "state_dir"});
@@ -137,6 +139,7 @@ Config Read(const Sources& sources) {
   ReadPlace(sources, top, config.layout);
   config.layout.is_private = !config.layout.has_root() && !sources.fresh_root.empty();
   if (config.layout.is_private) config.layout.roots = {sources.fresh_root};
+  if (!config.layout.has_root() && if_no_root == IfNoRoot::kDiscover) config.layout.discover = "*";
   config.state_dir = ReadStateDir(top["state_dir"]);
   if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
 
@@ -165,24 +168,23 @@ Config Read(const Sources& sources) {
   return config;
 }
 
-}  // namespace
-
-Result<Config> LoadWithoutRoot(const Sources& sources) {
+Result<Config> TryToRead(const Sources& sources, IfNoRoot if_no_root) {
   try {
-    return Read(sources);
+    return Read(sources, if_no_root);
   } catch (const Refusal& refusal) {
     return Error{refusal.what()};
   }
 }
 
+}  // namespace
+
+Result<Config> LoadWithoutRoot(const Sources& sources) { return TryToRead(sources, IfNoRoot::kLeaveEmpty); }
+
 Result<Config> Load(const Sources& sources) {
-  Result<Config> config = LoadWithoutRoot(sources);
+  Result<Config> config = TryToRead(sources, IfNoRoot::kDiscover);
   if (config && !sources.fixed_root.empty() && config->layout.roots != std::vector{sources.fixed_root})
     return Error{"the root cannot change under run, since the command writes to " + sources.fixed_root};
-  if (!config || config->layout.has_root()) return config;
-  Sources discovering = sources;
-  discovering.discover = true;
-  return LoadWithoutRoot(discovering);
+  return config;
 }
 
 }  // namespace multiproc::config

@@ -162,6 +162,12 @@ def test_with_no_root_the_service_is_discovered(writer, root):
     assert refused.returncode == 2 and "no root" in refused.stderr
 
 
+def test_a_file_that_names_no_root_is_read_once():
+    """A pipe has nothing to give a second time."""
+    assert "root by discover, 0 ranks expected, profile vllm" in output("check-config", "/dev/stdin",
+                                                                        input="profile: vllm\n")
+
+
 def test_folders_of_shards_that_are_not_served(writer, serve, root):
     writer().count("c", 3)
     writer(root / "worker").count("c", 4)
