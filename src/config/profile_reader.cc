@@ -104,8 +104,7 @@ Config WithProfile(Config config, std::string_view profile, const Node& top) {
   }
   CheckRulesKeepRanks(config);
   // Until `auto` has found a server, a rank that should have engines is starting.
-  const bool awaits_server = config.profile_is_picked && profile == "none";
-  if (config.rules.engine_marker.empty() && !awaits_server) config.layout.engines = 0;
+  if (config.rules.engine_marker.empty() && !config.awaits_server()) config.layout.engines = 0;
   return config;
 }
 

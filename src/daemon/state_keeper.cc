@@ -89,6 +89,16 @@ void StateKeeper::Run(const std::stop_token& stop) {
   }
 }
 
+Status StateKeeper::Claim(const Place& place, Clock::time_point patience) {
+  folder_.reset();
+  written_.clear();
+  auto folder = state::Folder::Claim(place.directory, place.exporter, patience);
+  if (!folder) return folder.error();
+  folder_ = std::move(*folder);
+  claimed_for_ = {place.directory, place.exporter};
+  return {};
+}
+
 void StateKeeper::Load(const Place& place) {
   store::SavedCounts counts;
   process::CpuAccounts cpu;
@@ -100,17 +110,10 @@ void StateKeeper::Load(const Place& place) {
     load_failure_ = "started without " + decoded.error().About(folder_->path() + '/' + name).message;
     folder_->SetAside(name);
   };
-  Status claimed;
-  if (!place.directory.empty()) {
-    auto folder = state::Folder::Claim(place.directory, place.exporter, Clock::now() + (place.is_unique ? 3s : 0s));
-    if (folder) {
-      folder_ = std::move(*folder);
-      claimed_for_ = {place.directory, place.exporter};
-      load(kCountsFile, state::DecodeCounts, counts);
-      load(kCpuFile, state::DecodeCpu, cpu);
-    } else {
-      claimed = folder.error();
-    }
+  const Status claimed = place.directory.empty() ? Status() : Claim(place, Clock::now() + (place.is_unique ? 3s : 0s));
+  if (folder_) {
+    load(kCountsFile, state::DecodeCounts, counts);
+    load(kCpuFile, state::DecodeCpu, cpu);
   }
   loaded_ = Clock::now();
   std::unique_lock lock(mutex_);
@@ -124,12 +127,7 @@ void StateKeeper::Load(const Place& place) {
 
 Status StateKeeper::Save(const Place& place, bool is_last) {
   if (claimed_for_ != std::pair(place.directory, place.exporter) || !folder_ || !folder_->Touch()) {
-    folder_.reset();
-    written_.clear();
-    auto folder = state::Folder::Claim(place.directory, place.exporter, {});
-    if (!folder) return folder.error();
-    folder_ = std::move(*folder);
-    claimed_for_ = {place.directory, place.exporter};
+    if (Status claimed = Claim(place, {}); !claimed) return claimed;
   }
   if (!service_.has_resumed()) return {};
   // The counts show which run both files are of, so they come last: no other run's time is ever found beside them.

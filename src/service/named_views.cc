@@ -12,7 +12,7 @@ namespace {
 Result<const named_view::Definition*> FindDefinition(const config::Config& config, const std::string& name) {
   const auto found = config.views.find(name);
   if (found != config.views.end() && !found->second.metrics.empty()) return &found->second;
-  if (found != config.views.end() && config.profile_is_picked && config.profile == "none")
+  if (found != config.views.end() && config.awaits_server())
     return Error{fmt::format("there is no view {} until the metrics of a known server are found", Quoted(name))};
   std::vector<std::string> known;
   for (const auto& [other, view] : config.views) known.push_back(other);

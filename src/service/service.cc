@@ -90,8 +90,6 @@ bool FindsWriters(const config::Config& config, const store::Store::Request& req
   return !request.only && (request.in_background || store.awaits_scans());
 }
 
-bool AwaitsServer(const config::Config& config) { return config.profile_is_picked && config.profile == "none"; }
-
 bool MayServeUsage(const store::Store::Request& request, const store::Refreshed& refreshed) {
   if (request.depth != store::Depth::kNamed) return request.is_scrape;
   const snapshot::Names& named = refreshed.overview->options->named;
@@ -134,7 +132,7 @@ void Service::PutInForce(std::shared_ptr<const config::Config> config) {
   store::Options options = StoreOptions(config_, budget_);
   for (const auto& choice : choices_) {
     const std::string& marker = choice->rules.engine_marker;
-    if (AwaitsServer(*config_) && !marker.empty()) options.possible_markers.push_back(marker);
+    if (config_->awaits_server() && !marker.empty()) options.possible_markers.push_back(marker);
   }
   store_.Configure(std::move(options));
 }
@@ -197,7 +195,7 @@ Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
     if (listener_) listener_(reading);
     // Picking a profile takes every directory. One rank's scrape pays for that only if it finds a server's metrics, or
     // no directory, as the rank may then be a label's.
-    if (request.only && AwaitsServer(*reading.config) && round == 0 &&
+    if (request.only && reading.config->awaits_server() && round == 0 &&
         (!reading.servers.empty() || reading.ranks.empty()) &&
         Read({.depth = store::Depth::kGauges, .now = request.now}).config != reading.config)
       continue;

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <thread>
 
-#include <boost/crc.hpp>
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/state/format.h"
 #include "multiproc/watch/layout.h"
 
 namespace multiproc::state {
@@ -61,9 +61,7 @@ void RemoveUnused(const std::string& directory, std::string_view spared) {
 Result<Folder> Folder::Claim(const std::string& directory, std::string_view exporter, Clock::time_point patience) {
   constexpr int kMostAlike = 256;
   if (const Status made = MakePrivatePath(directory); !made) return made.error();
-  boost::crc_32_type hash;
-  hash.process_bytes(exporter.data(), exporter.size());
-  const std::string stem = fmt::format("{}/exporter-{:08x}-", directory, hash.checksum());
+  const std::string stem = fmt::format("{}/exporter-{:08x}-", directory, Checksum(exporter));
   RemoveUnused(directory, stem);
   for (int number = 0; number < kMostAlike;) {
     const std::string path = stem + std::to_string(number);

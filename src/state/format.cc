@@ -103,12 +103,6 @@ class Reader {
   std::string_view rest_;
 };
 
-std::uint32_t Checksum(std::string_view bytes) {
-  boost::crc_32_type crc;
-  crc.process_bytes(bytes.data(), bytes.size());
-  return crc.checksum();
-}
-
 std::string EncodeFile(const auto& content, std::string_view boot) {
   Writer writer{std::string(kName).append(kVersion)};
   writer(boot, content);
@@ -137,6 +131,12 @@ Result<T> DecodeFile(std::string_view bytes, std::string_view boot) {
 }
 
 }  // namespace
+
+std::uint32_t Checksum(std::string_view bytes) {
+  boost::crc_32_type crc;
+  crc.process_bytes(bytes.data(), bytes.size());
+  return crc.checksum();
+}
 
 std::string Encode(const store::SavedCounts& counts, std::string_view boot) { return EncodeFile(counts, boot); }
 

@@ -50,6 +50,7 @@ snapshot::Entries Import(const SavedShard& saved, const SavedDirectory& director
   return collector.Take();
 }
 
+/// Unlike `!HasEnded`, it is false where /proc does not say.
 bool StillRuns(const process::Identity& process) { return process::Find(process.pid) == process; }
 
 /// A directory that was wiped is another run's, though it is the same directory.

@@ -60,6 +60,9 @@ struct Config {
   std::map<std::string, ViewPort> view_ports;
   Limits limits;
   Compaction compaction;
+
+  /// Under `auto`, no server's metrics have been found.
+  bool awaits_server() const { return profile_is_picked && profile == "none"; }
 };
 
 /// What the command line says. It beats the file, which beats the environment.

@@ -38,6 +38,7 @@ class StateKeeper {
 
   static Place PlaceOf(const config::Config& config);
   void Run(const std::stop_token& stop);
+  Status Claim(const Place& place, Clock::time_point patience);
   void Load(const Place& place);
   Status Save(const Place& place, bool is_last);
   Status WriteIfChanged(const std::string& name, std::string_view bytes);

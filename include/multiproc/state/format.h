@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,5 +19,8 @@ std::string Encode(const process::CpuAccounts& cpu, std::string_view boot);
 
 Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view boot);
 Result<process::CpuAccounts> DecodeCpu(std::string_view bytes, std::string_view boot);
+
+/// CRC-32. It ends each file, and is in the name of each folder.
+std::uint32_t Checksum(std::string_view bytes);
 
 }  // namespace multiproc::state
