@@ -19,9 +19,9 @@
 namespace multiproc::log {
 namespace {
 
-struct Settings {
+struct LogSettings {
   Level threshold = Level::kInfo;
-  Format format = Format::kLogfmt;
+  LineFormat format = LineFormat::kLogfmt;
   bool journal = false;
   bool may_block = true;
 } settings;
@@ -50,7 +50,7 @@ std::string Timestamp() {
 
 std::string FormatField(std::string_view key, std::string_view value) {
   const std::string quoted = Quoted(value);
-  if (settings.format == Format::kJson) return fmt::format("\"{}\":{}", key, quoted);
+  if (settings.format == LineFormat::kJson) return fmt::format("\"{}\":{}", key, quoted);
   const bool bare = !value.empty() && value.find_first_of(" =") == std::string_view::npos &&
                     std::string_view(quoted).substr(1, quoted.size() - 2) == value;
   return fmt::format("{}={}", key, bare ? value : quoted);
@@ -61,7 +61,7 @@ std::string FormatLine(Level level, std::string_view message, std::initializer_l
   std::vector parts = {FormatField("time", Timestamp()), FormatField("level", kLevelNames[index]),
                        FormatField("msg", message)};
   for (const Field& field : fields) parts.push_back(FormatField(field.key, field.value));
-  const std::string body = settings.format == Format::kJson ? '{' + Join(parts, ",") + '}' : Join(parts, " ");
+  const std::string body = settings.format == LineFormat::kJson ? '{' + Join(parts, ",") + '}' : Join(parts, " ");
   return (settings.journal ? kJournalPriorities[index] : "") + body + '\n';
 }
 
@@ -96,7 +96,7 @@ void WriteBacklog() {
 
 }  // namespace
 
-void Configure(Level threshold, Format format) { settings = {threshold, format, WritesToJournal()}; }
+void Configure(Level threshold, LineFormat format) { settings = {threshold, format, WritesToJournal()}; }
 
 void NeverBlock() {
   struct sigaction interrupt{};

@@ -6,7 +6,7 @@
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/signals.h"
-#include "multiproc/process/resources.h"
+#include "multiproc/host/resources.h"
 
 namespace multiproc::commands {
 namespace {
@@ -58,8 +58,8 @@ ExitStatus Run(const config::Invocation& invocation) {
   if (invocation.command == Command::kRun) return RunServer(invocation);
   if (invocation.command == Command::kReload)
     return Conclude(daemon::RequestReload(invocation.daemon, invocation.timeout));
-  const process::RaisedDescriptorLimit raised;
-  process::AllowThreads();
+  const host::RaisedDescriptorLimit raised;
+  host::AllowThreads();
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
   if (invocation.command == Command::kDiscover) return Discover(invocation);
   // What changes files does not guess which.

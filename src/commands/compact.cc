@@ -53,7 +53,7 @@ json::value ToJson(const compaction::Summary& summary, bool dry_run) {
 }  // namespace
 
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config) {
-  compaction::Options options{.dry_run = invocation.dry_run};
+  compaction::RunOptions options{.dry_run = invocation.dry_run};
   std::optional<std::size_t> shown;
   if (::isatty(STDERR_FILENO) == 1) {
     options.progress = [&shown](std::size_t done, std::size_t steps) {

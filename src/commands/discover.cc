@@ -24,7 +24,7 @@ std::string ShellWord(const std::string& text) {
 
 /// Reads the service as the command that is shown for it would.
 json::object Describe(const store::FoundService& found, const config::Config& configured) {
-  const std::string root = watch::LiteralRoot(found.root);
+  const std::string root = locate::LiteralRoot(found.root);
   json::object described = {
       {"root", report::Text(found.root)}, {"kind", "other"}, {"ranks", json::array()}, {"error", nullptr}};
   const auto config = config::Load({.root = root, .probe_liveness = configured.probe_liveness});
@@ -45,13 +45,13 @@ json::object Describe(const store::FoundService& found, const config::Config& co
   }
   if (!read) described["error"] = report::Text(read.error().message);
 
-  const watch::Owners owners = watch::OwnersOfSibling(configured.layout, std::nullopt);
+  const locate::Owners owners = locate::OwnersOfSibling(configured.layout, std::nullopt);
   json::array pids;
-  for (const process::Identity& writer : found.writers) pids.emplace_back(writer.pid);
+  for (const host::Identity& writer : found.writers) pids.emplace_back(writer.pid);
   described["owner"] = report::Text(UserName(found.owner));
-  described["trusted"] = IsTrusted(found.owner, owners) && watch::OpenTrusted(found.root, owners);
+  described["trusted"] = IsTrusted(found.owner, owners) && locate::OpenTrusted(found.root, owners);
   described["pids"] = std::move(pids);
-  described["process"] = report::Text(WithoutSecrets(process::CommandLineOf(found.writers.front().pid)));
+  described["process"] = report::Text(WithoutSecrets(host::CommandLineOf(found.writers.front().pid)));
   described["command"] = report::Text("multiproc-exporter " + ShellWord(root));
   return described;
 }
@@ -61,7 +61,7 @@ json::object Describe(const store::FoundService& found, const config::Config& co
 config::ExitStatus Discover(const config::Invocation& invocation) {
   const auto config = config::LoadWithoutRoot(invocation.sources);
   if (!config) return Fail(config::kBadUsage, config.error().message);
-  const process::HostScan scan = process::ScanHost();
+  const host::HostScan scan = host::ScanHost();
   std::vector<std::string> passed_over;
   json::array services;
   const std::string glob = config->layout.discover.value_or("*");

@@ -78,7 +78,7 @@ ExitStatus Doctor(const config::Invocation& invocation, const config::Config& co
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
     service::Reading reading = service.Read();
     // Only a scan shows who shares a shard, or holds a deleted one.
-    process::Scanner& scanner = service.store().scanner();
+    host::Scanner& scanner = service.store().scanner();
     if (reading.status() && !scanner.latest() && scanner.ScanIfDue(Clock::now())) reading = service.Read();
     const findings::Diagnosis diagnosis = views.Diagnose(reading);
     return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
@@ -87,10 +87,10 @@ ExitStatus Doctor(const config::Invocation& invocation, const config::Config& co
 }
 
 ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {
-  const auto comparison = compare::Compare({invocation.source, invocation.timeout}, config, ChosenView(invocation));
+  const auto comparison = report::Compare({invocation.source, invocation.timeout}, config, ChosenView(invocation));
   if (!comparison) return Fail(config::kFailure, comparison.error().message);
   return PrintReport(report::ComparisonReport(*comparison), report::RenderComparison, invocation.json,
-                     comparison->Count(compare::Outcome::kUnexplained) == 0);
+                     comparison->Count(report::Agreement::kUnexplained) == 0);
 }
 
 }  // namespace multiproc::commands

@@ -8,18 +8,18 @@
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
 #include "multiproc/commands/commands.h"
+#include "multiproc/commands/run_directory.h"
+#include "multiproc/commands/supervisor.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/systemd.h"
-#include "multiproc/launcher/run_directory.h"
-#include "multiproc/launcher/supervisor.h"
-#include "multiproc/process/resources.h"
+#include "multiproc/host/resources.h"
 
 namespace multiproc::commands {
 namespace {
 
 /// Some limits depend on that on descriptors, so this loads under the raised one that the exporter will have.
 Result<config::Config> LoadForExporter(const config::Sources& sources) {
-  const process::RaisedDescriptorLimit raised;
+  const host::RaisedDescriptorLimit raised;
   return config::Load(sources);
 }
 
@@ -38,7 +38,7 @@ config::ExitStatus ServeBesideServer(const config::Invocation& invocation, const
                                      const std::function<void()>& on_listening) {
   if (!config) return Fail(config::kBadUsage, config.error().message);
   daemon::systemd::Disconnect();
-  const process::RaisedDescriptorLimit raised;
+  const host::RaisedDescriptorLimit raised;
   return Conclude(ServeOncePortIsFree(invocation, *config, on_listening));
 }
 
@@ -58,20 +58,20 @@ config::ExitStatus RunServer(config::Invocation invocation) {
   sources.command = ::getpid();
   const auto named = config::LoadWithoutRoot(sources);
   if (!named) return Fail(config::kBadUsage, named.error().message);
-  const watch::Layout& layout = named->layout;
+  const locate::Layout& layout = named->layout;
   if (layout.has_choice()) {
     return Fail(config::kBadUsage,
                 fmt::format("run needs one directory for the command, or none, and not {}", layout.RootsText()));
   }
-  auto made = layout.has_root() ? launcher::RunDirectory::MakeNamed(layout.roots.front(), layout.root_owner)
-                                : launcher::RunDirectory::MakeTemporary();
+  auto made = layout.has_root() ? RunDirectory::MakeNamed(layout.roots.front(), layout.root_owner)
+                                : RunDirectory::MakeTemporary();
   if (!made && layout.has_root()) return Fail(config::kFailure, "cannot make the directory " + made.error().message);
   if (!made) {
     log::Error("there is no place for the metrics, so the command starts without the exporter",
                {{"error", made.error().message}, {"remedy", "Set TMPDIR to a local directory that has room."}});
     return BecomeServer(invocation.server);
   }
-  launcher::RunDirectory& directory = *made;
+  RunDirectory& directory = *made;
   sources.fixed_root = directory.root();
   if (!layout.has_root()) sources.fresh_root = sources.fixed_root;
   const auto fail = [&](config::ExitStatus status) {
@@ -80,7 +80,7 @@ config::ExitStatus RunServer(config::Invocation invocation) {
   };
   const auto config = LoadForExporter(sources);
   if (!config) return fail(Fail(config::kBadUsage, config.error().message));
-  const auto started = launcher::StartSupervisor({
+  const auto started = StartSupervisor({
       // The server's words leave our own arguments, or a search for its command line would find us too.
       .prepare =
           [&] {

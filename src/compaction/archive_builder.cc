@@ -6,7 +6,7 @@
 
 namespace multiproc::compaction {
 
-bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const Source& source, shard::Width width,
+bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
                const std::function<void(const shard::Entry&)>& visit) {
   bytes.Reset(file);
   bytes.ReadAheadTo(source.used);
@@ -14,7 +14,7 @@ bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const Source& sour
          shard::Walk(bytes, {.end = source.used}, width, source.used, visit).damage.empty() && !bytes.error();
 }
 
-bool ArchiveBuilder::Add(const UniqueFd& file, const Source& source) {
+bool ArchiveBuilder::Add(const UniqueFd& file, const FoldedShard& source) {
   values_.clear();
   bool parsed = true;
   const bool whole = WalkWhole(bytes_, file, source, width_, [&](const shard::Entry& entry) {

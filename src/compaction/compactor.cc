@@ -5,13 +5,13 @@
 
 #include "multiproc/base/heap.h"
 #include "multiproc/compaction/transaction.h"
-#include "multiproc/process/quiescence.h"
+#include "multiproc/host/quiescence.h"
 #include "multiproc/service/views.h"
 
 namespace multiproc::compaction {
 namespace {
 
-using watch::DirectoryId;
+using locate::DirectoryId;
 using Workspaces = std::map<DirectoryId, Workspace>;
 using Batches = std::vector<std::pair<DirectoryId, Batch>>;
 
@@ -23,7 +23,7 @@ bool Succeeded(const Status& status, Summary& summary) {
 Status LockAll(service::Service& service, WipeWatch& wipes, Workspaces& workspaces, Summary& summary) {
   const service::Reading reading = service.Read();
   if (!reading.status()) return reading.status();
-  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
     if (reading.reports.at(directory->id).shards.total() == 0 ||
         !IsConfined(*directory, reading.refreshed.overview->root))
       continue;
@@ -76,11 +76,11 @@ Batches Prepare(service::Service& service, bool dry_run, WipeWatch& wipes, Works
   for (const auto& [rank, error] : overview.failures) summary.errors.push_back("cannot read " + error.message);
 
   summary.untrusted = reading.refreshed.choice->untrusted;
-  for (const watch::IgnoredSite& site : overview.ignored) {
-    if (site.reason == watch::IgnoredSite::Reason::kUntrusted) summary.untrusted.push_back(site.distrust);
+  for (const locate::IgnoredSite& site : overview.ignored) {
+    if (site.reason == locate::IgnoredSite::IgnoredFor::kUntrusted) summary.untrusted.push_back(site.distrust);
   }
   Batches batches;
-  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
     const std::size_t shards = reading.reports.at(directory->id).shards.total();
     if (shards == 0) continue;
     if (!workspaces.contains(directory->id) && !IsConfined(*directory, overview.root)) {
@@ -95,7 +95,8 @@ Batches Prepare(service::Service& service, bool dry_run, WipeWatch& wipes, Works
 }
 
 void Foresee(const Batch& batch, Summary& summary) {
-  for (const Source& source : batch.sources) summary.bytes_freed += static_cast<std::int64_t>(source.file.allocated);
+  for (const FoldedShard& source : batch.sources)
+    summary.bytes_freed += static_cast<std::int64_t>(source.file.allocated);
   (batch.archive_name.empty() ? summary.removed : summary.folded) += batch.sources.size();
   if (batch.archive_name.empty()) return;
   ++summary.archives_written;
@@ -114,7 +115,7 @@ config::Config WithoutExtras(config::Config config) {
 }
 
 /// Returns whether a batch failed for lack of room.
-bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limits, const Options& options,
+bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limits, const RunOptions& options,
               Summary& summary) {
   std::size_t done = 0;
   std::size_t steps = 0;
@@ -140,12 +141,12 @@ bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limit
     return true;
   });
 
-  const bool quiet = !transactions.empty() && Succeeded(process::AwaitQuiescence(options.stop), summary);
-  std::optional<process::MappingScan> scan;
+  const bool quiet = !transactions.empty() && Succeeded(host::AwaitQuiescence(options.stop), summary);
+  std::optional<host::MappingScan> scan;
   bool lacks_room = false;
   for (Transaction& transaction : transactions) {
     if (quiet && !options.stop.stop_requested()) {
-      const process::MappingScan* mappings = nullptr;
+      const host::MappingScan* mappings = nullptr;
       if (transaction.needs_mappings()) mappings = scan ? &*scan : &scan.emplace();
       const Status completed = transaction.Complete(limits, mappings);
       if (!Succeeded(completed, summary) && IsFull(completed.error())) lacks_room = true;
@@ -156,7 +157,7 @@ bool CarryOut(Batches batches, const Workspaces& workspaces, const Limits& limit
 }
 
 /// Adds to the counts in `summary`, and replaces its errors and `left_alone`. Returns whether a batch lacked room.
-bool CompactOnce(const config::Config& config, const Options& options, Summary& summary) {
+bool CompactOnce(const config::Config& config, const RunOptions& options, Summary& summary) {
   WipeWatch wipes;
   Workspaces workspaces;
   Batches batches;
@@ -180,7 +181,7 @@ bool CompactOnce(const config::Config& config, const Options& options, Summary& 
 
 }  // namespace
 
-Summary Compact(const config::Config& config, const Options& options) {
+Summary Compact(const config::Config& config, const RunOptions& options) {
   Summary summary;
   // A later batch may have made room for an earlier one.
   if (CompactOnce(config, options, summary) && summary.folded + summary.removed > 0)

@@ -15,7 +15,7 @@ bool WriteAt(const UniqueFd& file, std::uint32_t offset, std::string_view bytes)
 
 }  // namespace
 
-bool TrimTail(const UniqueFd& file, const Source& shard) {
+bool TrimTail(const UniqueFd& file, const FoldedShard& shard) {
   if (::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, shard.used,
                   static_cast<off_t>(shard.file.size)) != 0)
     return false;
@@ -23,19 +23,19 @@ bool TrimTail(const UniqueFd& file, const Source& shard) {
   return trimmed && trimmed->allocated < shard.file.allocated;
 }
 
-Status SealInPlace(const UniqueFd& file, const Source& shard, const std::string& batch) {
+Status SealInPlace(const UniqueFd& file, const FoldedShard& shard, const std::string& batch) {
   if (!WriteAt(file, shard.used, shard::Seal(batch)) || ::fdatasync(file.get()) != 0)
     return SystemError("cannot seal " + shard.file_name);
   return {};
 }
 
-Appender::Appender(UniqueFd file, Source& archive, shard::Width width)
+Appender::Appender(UniqueFd file, FoldedShard& archive, shard::Width width)
     : file_(std::move(file)), archive_(archive), width_(width) {
   if (!WalkWhole(bytes_, file_, archive_, width_, [this](const shard::Entry& entry) { keys_.emplace(entry.key); }))
     file_ = {};
 }
 
-bool Appender::Reserve(const UniqueFd& file, const Source& shard) {
+bool Appender::Reserve(const UniqueFd& file, const FoldedShard& shard) {
   shard::Builder builder(width_);
   new_keys_.clear();
   const bool whole = file_ && WalkWhole(bytes_, file, shard, width_, [&](const shard::Entry& entry) {

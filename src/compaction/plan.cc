@@ -14,7 +14,7 @@ using snapshot::Shard;
 constexpr std::string_view kUnread = "damaged, unreadable or over a limit";
 
 /// What the shards of one archive have in common.
-struct Kind {
+struct ArchiveKind {
   Type type;
   Mode mode;
   shard::Width width;
@@ -23,18 +23,18 @@ struct Kind {
   gid_t group;
   mode_t permissions;
 
-  auto operator<=>(const Kind&) const = default;
+  auto operator<=>(const ArchiveKind&) const = default;
 };
 
-Kind KindOf(const Shard& shard) {
+ArchiveKind KindOf(const Shard& shard) {
   return {shard.name.type,  shard.name.mode,  shard.width,    shard.entries.keys.front()->form->help != nullptr,
           shard.file.owner, shard.file.group, shard.file.mode};
 }
 
-Source SourceOf(const Shard& shard) { return {shard.file_name, shard.name, shard.file, shard.used}; }
+FoldedShard SourceOf(const Shard& shard) { return {shard.file_name, shard.name, shard.file, shard.used}; }
 
 /// Why a family's shard must stay as it is, if it must.
-std::string_view Objection(const merge::RankFamily& family, const Shard& shard, const snapshot::Holding& holding) {
+std::string_view Objection(const merge::RankFamily& family, const Shard& shard, const snapshot::HeldEntries& holding) {
   // Folding is the cure for totals that have few series, and are left out only for being in too many shards.
   constexpr std::size_t kFewSeries = 10'000;
   if (const auto& overflow = family.overflow;
@@ -45,7 +45,7 @@ std::string_view Objection(const merge::RankFamily& family, const Shard& shard, 
     return "one gauge is written twice";
   if (family.mode.written.size() > 1) return "in a conflict of modes";
   const Mode in_force = family.mode.in_force;
-  if (family.policy.MaySet(&rules::Rule::within_rank) || (!in_force.live && in_force != shard.name.mode))
+  if (family.policy.MaySet(&merge::Rule::within_rank) || (!in_force.live && in_force != shard.name.mode))
     return "merged by another mode than it was written with";
   return "";
 }
@@ -146,7 +146,7 @@ std::uint64_t EstimateBytes(const std::vector<const Shard*>& shards) {
 }
 
 /// The first archive name that nothing has.
-std::string TakeArchiveName(const Kind& kind, std::set<std::string>& taken) {
+std::string TakeArchiveName(const ArchiveKind& kind, std::set<std::string>& taken) {
   for (int ordinal = 1;; ++ordinal) {
     std::string name = shard::FormatName({kind.type, kind.mode, shard::ArchiveId(ordinal)});
     if (taken.insert(name).second) return name;
@@ -194,8 +194,8 @@ Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, c
 
   Plan plan;
   Batch removal;
-  std::map<Kind, std::vector<const Shard*>> foldable;
-  std::map<Kind, const Shard*> archives;
+  std::map<ArchiveKind, std::vector<const Shard*>> foldable;
+  std::map<ArchiveKind, const Shard*> archives;
   for (const Shard* shard : shards) {
     if (shard->liveness == Liveness::kAlive) continue;
     if (const auto objection = objections.find(shard); objection != objections.end()) {

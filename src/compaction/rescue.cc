@@ -13,7 +13,7 @@ bool Transaction::MakeRoom(std::uint64_t bytes, std::size_t least_shards) {
 
 bool Transaction::TrimSources() {
   bool trimmed = false;
-  for (const Source& source : retired_) {
+  for (const FoldedShard& source : retired_) {
     const UniqueFd file = workspace_.OpenToChange(RetiredName(source, id_), source.file.id);
     if (file && TrimTail(file, source)) trimmed = true;
   }
@@ -24,7 +24,7 @@ bool Transaction::TrimSources() {
 bool Transaction::PromoteSource() {
   constexpr std::uint32_t kBlock = 4096;
   const auto host =
-      std::ranges::min_element(retired_, {}, [](const Source& source) { return (source.used - 1) % kBlock; });
+      std::ranges::min_element(retired_, {}, [](const FoldedShard& source) { return (source.used - 1) % kBlock; });
   const std::string name = RetiredName(*host, id_);
   const UniqueFd file = workspace_.OpenToChange(name, host->file.id);
   if (!file || !SealInPlace(file, *host, NewBatchId()) || !workspace_.Rename(name, batch_.archive_name)) return false;
@@ -39,7 +39,7 @@ bool Transaction::PromoteSource() {
 
 /// Each shard is a batch of its own, and is removed before the next seal uncovers it.
 bool Transaction::AppendSources(std::uint64_t bytes, std::size_t least_shards) {
-  Source& archive = batch_.old_archive.value();
+  FoldedShard& archive = batch_.old_archive.value();
   // A gauge that a shard has twice has only its last value.
   if (archive.name.type == Type::kGauge) return false;
   Appender appender(workspace_.OpenToChange(archive.file_name, archive.file.id), archive, batch_.width);

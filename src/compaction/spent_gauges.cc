@@ -13,15 +13,15 @@ namespace {
 using snapshot::Shard;
 
 /// One series, among the holders that have been looked at.
-struct Series {
+struct SeriesHolders {
   const Shard* best = nullptr;  ///< The dead holder that must stay.
   double best_value = 0;
   bool outlasts_zero = false;  ///< With the value of a holder that is not dead, a 0 changes nothing.
 };
 
 /// How dead writers' values enter a series. Nothing if they do not.
-std::optional<Fold> FoldOfDead(const rules::Policy& policy, Mode written) {
-  const rules::Within within = policy.within_rank ? *policy.within_rank : rules::Within{.mode = written};
+std::optional<Fold> FoldOfDead(const merge::Policy& policy, Mode written) {
+  const merge::Within within = policy.within_rank ? *policy.within_rank : merge::Within{.mode = written};
   if (policy.dropped() || (!within.engine && within.mode.live)) return std::nullopt;
   // Where several of a writer's series become one, or an engine is chosen, no value can be judged alone.
   const bool is_plain = policy.within_rank && !within.engine && !policy.drop_labels && !policy.replicas;
@@ -33,13 +33,13 @@ class Judge {
   Judge(const snapshot::Metric& metric, const merge::RankFamily& family) : family_(family), last_dead_(metric) {}
 
   void Add(const Shard& shard, std::uint32_t entry) {
-    const rules::Policy policy = family_.policy.For(shard.entries.labels(entry));
+    const merge::Policy policy = family_.policy.For(shard.entries.labels(entry));
     const std::optional<Fold> fold = FoldOfDead(policy, shard.name.mode);
     const bool is_thinned =
         shard.name.mode.fold == Fold::kAll && policy.thins_dead_writers() && !policy.DropsWithWriters("pid");
     if (!fold || (is_thinned && shard.dead() && !last_dead_.Has(shard, entry))) return;
     const double value = shard.entries.values[entry];
-    Series& series = series_[shard.entries.slots[entry]];
+    SeriesHolders& series = series_[shard.entries.slots[entry]];
     const bool can_be_beaten = fold == Fold::kMin || fold == Fold::kMax || (fold == Fold::kSum && value == 0);
     if (shard.evidence != Evidence::kLeaseFree || !can_be_beaten || std::isnan(value)) {
       needed_.insert(&shard);
@@ -52,7 +52,7 @@ class Judge {
   }
 
   snapshot::Shards TakeNeeded() {
-    for (const Series& series : series_ | std::views::values) {
+    for (const SeriesHolders& series : series_ | std::views::values) {
       if (series.best != nullptr && (series.best_value != 0 || !series.outlasts_zero)) needed_.insert(series.best);
     }
     return std::move(needed_);
@@ -61,14 +61,14 @@ class Judge {
  private:
   const merge::RankFamily& family_;
   merge::LastDeadWriters last_dead_;
-  std::map<std::uint32_t, Series> series_;  ///< By slot.
+  std::map<std::uint32_t, SeriesHolders> series_;  ///< By slot.
   snapshot::Shards needed_;
 };
 
 }  // namespace
 
 snapshot::Shards FindSpentHolders(const snapshot::Metric& metric, const merge::RankFamily& family,
-                                  const rules::RuleSet& rules) {
+                                  const merge::RuleSet& rules) {
   if (family.name() == rules.engine_marker || rules.IsInputToOthers(family.name(), family.policy)) return {};
   std::vector<const Shard*> holders;
   for (const auto& [shard, holding] : metric.holders) holders.push_back(shard);

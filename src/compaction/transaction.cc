@@ -14,13 +14,13 @@ namespace {
 
 constexpr const char* kTakenUp = "in use or changed since the plan";
 
-std::string OriginalId(const Source& source) {
+std::string OriginalId(const FoldedShard& source) {
   const auto earlier = shard::ParseRetiredId(source.name.id);
   return earlier ? earlier->original_id : source.name.id;
 }
 
 /// A shard that was empty when the plan was made may have had a writer since.
-bool IsUnchanged(const UniqueFd& file, const Source& source) {
+bool IsUnchanged(const UniqueFd& file, const FoldedShard& source) {
   store::FileBytes bytes;
   bytes.Reset(file);
   return shard::ReadUsed(bytes) == source.used && !bytes.error();
@@ -35,7 +35,7 @@ std::string NewBatchId() {
   return fmt::format("{:08x}{:08x}", random(), random());
 }
 
-std::string RetiredName(const Source& source, const std::string& batch) {
+std::string RetiredName(const FoldedShard& source, const std::string& batch) {
   return shard::FormatName({source.name.type, source.name.mode, shard::RetiredId({batch, OriginalId(source)})});
 }
 
@@ -62,7 +62,7 @@ Result<bool> Transaction::Anchor() {
 Status Transaction::Retire() {
   // If the archive went before any rename, what is left was not meant to go with it.
   if (IsWiped()) return {};
-  for (const Source& source : batch_.sources) {
+  for (const FoldedShard& source : batch_.sources) {
     step_();
     if (!workspace_.OpenUnused(source.file_name, source.file.id)) {
       ++summary_.left_alone[kTakenUp];
@@ -83,7 +83,7 @@ Status Transaction::Retire() {
 
 /// Renames a source out of the batch, or the seal would hide it. If a new writer has its old name, it gets a batch id
 /// of its own.
-Status Transaction::GiveBack(const Source& source) {
+Status Transaction::GiveBack(const FoldedShard& source) {
   const std::string name = RetiredName(source, id_);
   Status renamed = workspace_.Rename(name, source.file_name);
   if (!renamed && renamed.error().error_number == EEXIST)
@@ -95,10 +95,10 @@ void Transaction::Abandon() {
   if (IsWiped()) std::ignore = FinishWipe();
   if (std::exchange(is_anchor_empty_, false)) std::ignore = workspace_.Remove(batch_.archive_name);
   // One that keeps its retired name is still counted, and the next run takes it up.
-  for (const Source& source : std::exchange(retired_, {})) std::ignore = GiveBack(source);
+  for (const FoldedShard& source : std::exchange(retired_, {})) std::ignore = GiveBack(source);
 }
 
-Status Transaction::Complete(const Limits& limits, const process::MappingScan* mappings) {
+Status Transaction::Complete(const Limits& limits, const host::MappingScan* mappings) {
   if (batch_.archive_name.empty()) {
     const Status checked = Recheck(mappings, IsUnchanged);
     return checked ? RemoveSources(false) : checked;
@@ -108,10 +108,10 @@ Status Transaction::Complete(const Limits& limits, const process::MappingScan* m
   return folded ? RemoveSources(true) : folded;
 }
 
-Status Transaction::Recheck(const process::MappingScan* mappings,
-                            const std::function<Result<bool>(const UniqueFd&, const Source&)>& take) {
-  std::vector<Source> taken;
-  for (const Source& source : retired_) {
+Status Transaction::Recheck(const host::MappingScan* mappings,
+                            const std::function<Result<bool>(const UniqueFd&, const FoldedShard&)>& take) {
+  std::vector<FoldedShard> taken;
+  for (const FoldedShard& source : retired_) {
     step_();
     const std::string name = RetiredName(source, id_);
     const bool mapped = mappings != nullptr && mappings->MayBeMapped(source.file, name, ParseIndex(OriginalId(source)));
@@ -129,7 +129,7 @@ Status Transaction::Recheck(const process::MappingScan* mappings,
   return {};
 }
 
-Status Transaction::Fold(const Limits& limits, const process::MappingScan* mappings) {
+Status Transaction::Fold(const Limits& limits, const host::MappingScan* mappings) {
   // Doubling keeps the rounds few where the file system shows room that a quota denies.
   for (std::size_t least_shards = 1;;) {
     const std::size_t deleted = workspace_.CountDeleted();
@@ -147,10 +147,10 @@ Status Transaction::Fold(const Limits& limits, const process::MappingScan* mappi
 }
 
 /// The bytes of the new archive.
-Result<std::string> Transaction::Gather(const Limits& limits, const process::MappingScan* mappings) {
+Result<std::string> Transaction::Gather(const Limits& limits, const host::MappingScan* mappings) {
   const std::string path = workspace_.path() + '/' + batch_.archive_name;
   ArchiveBuilder builder(batch_.sources.front().name, batch_.width, limits.memory);
-  const auto add = [&](const UniqueFd& file, const Source& source) -> Result<bool> {
+  const auto add = [&](const UniqueFd& file, const FoldedShard& source) -> Result<bool> {
     const bool added = builder.Add(file, source);
     if (builder.is_full()) return Error{path + " cannot be made within limits.memory"};
     return added;
@@ -186,7 +186,7 @@ bool Transaction::IsWiped() const { return batch_.old_archive && workspace_.WasD
 
 /// The wipe may have listed the sources by their old names, or have come just before the commit.
 Status Transaction::FinishWipe() {
-  for (const Source& source : std::exchange(retired_, {})) {
+  for (const FoldedShard& source : std::exchange(retired_, {})) {
     const std::string name = RetiredName(source, id_);
     if (!workspace_.OpenUnused(name, source.file.id)) {
       std::ignore = GiveBack(source);
@@ -198,11 +198,11 @@ Status Transaction::FinishWipe() {
 }
 
 Status Transaction::RemoveSources(bool folded) {
-  const std::vector<Source> sources = std::exchange(retired_, {});
+  const std::vector<FoldedShard> sources = std::exchange(retired_, {});
   (folded ? summary_.folded : summary_.removed) += sources.size();
   // The archive must reach the disk before its sources leave it.
   if (Status synced = folded ? workspace_.Sync() : Status(); !synced) return synced;
-  for (const Source& source : sources) {
+  for (const FoldedShard& source : sources) {
     step_();
     if (Status removed = workspace_.Remove(RetiredName(source, id_)); !removed) return removed;
     summary_.bytes_freed += static_cast<std::int64_t>(source.file.allocated);

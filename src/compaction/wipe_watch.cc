@@ -28,7 +28,7 @@ void WipeWatch::NoteOwnRemoval(int directory, const std::string& name) {
 }
 
 void WipeWatch::Drain() {
-  inotify_.Drain([this](const watch::Inotify::Event& event) {
+  inotify_.Drain([this](const locate::Inotify::Event& event) {
     const bool is_deletion = (event.mask & IN_DELETE) != 0;
     if (event.watch < 0 || (!event.name.empty() && !is_deletion)) return;
     Watched& watched = watched_[event.watch];

@@ -12,7 +12,7 @@
 
 #include <fmt/format.h>
 
-#include "multiproc/liveness/lease.h"
+#include "multiproc/roster/lease.h"
 
 namespace multiproc::compaction {
 namespace {
@@ -26,7 +26,7 @@ bool IsWithin(const std::filesystem::path& path, const std::filesystem::path& ba
 
 /// Whether the directory is `top` or lies under it. It climbs from the descriptor, because a path such as
 /// /proc/PID/root/metrics has no canonical form in our mount namespace.
-bool IsBelow(const watch::DirectoryInfo& directory, const FileId& top) {
+bool IsBelow(const locate::DirectoryInfo& directory, const FileId& top) {
   FileId reached = directory.file;
   for (std::string up = ".."; reached != top; up += "/..") {
     const auto parent = Stat(up, directory.fd->get());
@@ -38,7 +38,7 @@ bool IsBelow(const watch::DirectoryInfo& directory, const FileId& top) {
 
 }  // namespace
 
-Result<Workspace> Workspace::Lock(const watch::DirectoryInfo& directory, WipeWatch& wipes) {
+Result<Workspace> Workspace::Lock(const locate::DirectoryInfo& directory, WipeWatch& wipes) {
   UniqueFd opened(::openat(directory.fd->get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!opened) return SystemError(directory.path);
   // Readers hold `flock`, and a directory takes no write lock. So each compactor takes a read lock and then looks for
@@ -72,8 +72,7 @@ Status Workspace::Recover(const Leftovers& leftovers) const {
 UniqueFd Workspace::OpenUnused(const std::string& name, const FileId& id) const {
   auto file = OpenEntry(directory_.get(), name);
   const auto status = file ? Stat(*file) : file.error();
-  if (!status || status->id != id || status->links != 1 || liveness::ProbeLease(*file) != liveness::Lease::kFree)
-    return {};
+  if (!status || status->id != id || status->links != 1 || roster::ProbeLease(*file) != roster::Lease::kFree) return {};
   return std::move(*file);
 }
 
@@ -156,7 +155,7 @@ Result<std::uint64_t> Workspace::Commit(const Batch& batch, const std::string& b
   return published.error();
 }
 
-std::set<std::string> NamesIn(const watch::DirectoryInfo& directory) {
+std::set<std::string> NamesIn(const locate::DirectoryInfo& directory) {
   std::set<std::string> names;
   if (const auto entries = ListDirectory(*directory.fd)) {
     for (const DirectoryEntry& entry : *entries) names.insert(entry.name);
@@ -164,7 +163,7 @@ std::set<std::string> NamesIn(const watch::DirectoryInfo& directory) {
   return names;
 }
 
-bool IsConfined(const watch::DirectoryInfo& directory, const std::string& root) {
+bool IsConfined(const locate::DirectoryInfo& directory, const std::string& root) {
   const auto top = Stat(root);
   if (top && IsBelow(directory, OpenDirectoryId(top->id))) return true;
   // A rank that the layout puts outside the root must not be a link itself.

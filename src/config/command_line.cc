@@ -10,7 +10,7 @@
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/rules/built_in.h"
+#include "multiproc/merge/built_in.h"
 
 namespace multiproc::config {
 namespace {
@@ -63,14 +63,14 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
 void AddCommonOptions(CLI::App& app, Invocation& out) {
   app.add_option(
          "--profile", out.sources.profile,
-         fmt::format("The server's rules: auto (the default), {}, none, or a file", fmt::join(rules::kServers, ", ")))
+         fmt::format("The server's rules: auto (the default), {}, none, or a file", fmt::join(merge::kServers, ", ")))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });
   AddChoice(app, "--log.level", {"debug", "info", "warn", "error"}, "The least severe events to log",
             [&](int i) { out.log_level = static_cast<log::Level>(i); });
   AddChoice(app, "--log.format", {"logfmt", "json"}, "The format of the log",
-            [&](int i) { out.log_format = static_cast<log::Format>(i); });
+            [&](int i) { out.log_format = static_cast<log::LineFormat>(i); });
   app.set_version_flag("--version", fmt::format("multiproc-exporter {}", Version()), "Print the version");
 }
 
@@ -151,7 +151,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kDump) {
     const auto choose = [&out](const std::string& name) {
       if (name == "ranks" || name == "combined") {
-        out.view = name == "ranks" ? View::kRanks : View::kCombined;
+        out.view = name == "ranks" ? DefaultView::kRanks : DefaultView::kCombined;
       } else {
         out.named_view = name;
       }
@@ -164,7 +164,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   if (command == Command::kCompare) {
     CLI::Option* view =
         AddChoice(app, "--view", {"ranks", "combined"}, "The view to take (default: the one that fits the source)",
-                  [&](int i) { out.view = static_cast<View>(i); });
+                  [&](int i) { out.view = static_cast<DefaultView>(i); });
     AddNumber(app, "--rank", 0, "Take this rank alone", [&](int rank) { out.rank = rank; })->excludes(view);
   }
   if (command == Command::kCompact)

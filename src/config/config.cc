@@ -10,7 +10,7 @@
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
 #include "multiproc/base/users.h"
-#include "multiproc/process/resources.h"
+#include "multiproc/host/resources.h"
 #include "profile_reader.h"
 #include "rule_reader.h"
 
@@ -21,7 +21,7 @@ constexpr std::size_t kLeastMemory = std::size_t{8} << 20;
 
 /// Only what was written may be a glob: the folder that it starts from is taken literally.
 std::string RootPath(const std::string& written, const std::string& folder) {
-  return AbsolutePath(written, watch::LiteralRoot(folder));
+  return AbsolutePath(written, locate::LiteralRoot(folder));
 }
 
 std::vector<std::string> ReadRoots(const Node& node) {
@@ -39,7 +39,7 @@ std::optional<std::string> ReadDiscover(const Node& node) {
   return node.is_map() && node.Keys({"process"})["process"] ? node["process"].Text() : "*";
 }
 
-void ReadPlace(const Sources& sources, const Node& top, watch::Layout& layout) {
+void ReadPlace(const Sources& sources, const Node& top, locate::Layout& layout) {
   layout.command = sources.command;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
@@ -87,7 +87,7 @@ void ReadWeb(const Node& node, Config& config) {
     }
     if (config.listen.empty()) listen.Refuse("name at least one address");
   }
-  if (const Node view = node["view"]) config.view = static_cast<View>(view.OneOf({"ranks", "combined"}));
+  if (const Node view = node["view"]) config.view = static_cast<DefaultView>(view.OneOf({"ranks", "combined"}));
 }
 
 void ReadLabels(const Node& node, Config& config) {
@@ -124,9 +124,9 @@ void FitToProcess(Limits& limits) {
     return std::max((limit - std::min(limit, program)) / 3 * 2, kLeastMemory);
   };
   limits.memory =
-      std::min({limits.memory, share(process::AddressLimit(), 40 << 20), share(process::ResidentLimit(), 12 << 20)});
+      std::min({limits.memory, share(host::AddressLimit(), 40 << 20), share(host::ResidentLimit(), 12 << 20)});
   limits.shards = std::min(limits.shards, limits.memory / 2 / kBytesPerShard);
-  limits.ranks = std::min(limits.ranks, process::DescriptorLimit() / 4);
+  limits.ranks = std::min(limits.ranks, host::DescriptorLimit() / 4);
 }
 
 enum class IfNoRoot : std::uint8_t { kLeaveEmpty, kDiscover };

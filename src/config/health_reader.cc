@@ -6,9 +6,9 @@
 
 namespace multiproc::config {
 
-expression::Expression ReadExpression(const Node& node) {
+query::Expression ReadExpression(const Node& node) {
   if (node.is_map() || node.is_list()) node.Refuse("expected an expression; put it in quotes");
-  auto expression = expression::Expression::Parse(node.Text());
+  auto expression = query::Expression::Parse(node.Text());
   if (!expression) node.Refuse(expression.error().message);
   return std::move(*expression);
 }

@@ -5,7 +5,7 @@
 
 namespace multiproc::config {
 
-expression::Expression ReadExpression(const Node& node);
+query::Expression ReadExpression(const Node& node);
 /// Each replaces any of its name, and a blank one removes it.
 void ReadSignals(const Node& node, health::SignalExpressions& signals);
 void ReadHealth(const Node& node, health::Settings& settings);

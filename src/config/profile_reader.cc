@@ -6,7 +6,7 @@
 #include "layout_reader.h"
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
-#include "multiproc/rules/built_in.h"
+#include "multiproc/merge/built_in.h"
 #include "rule_reader.h"
 #include "view_reader.h"
 
@@ -14,7 +14,7 @@ namespace multiproc::config {
 namespace {
 
 std::string NoSuchProfile(const std::string& path) {
-  return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(rules::kServers, ", "));
+  return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(merge::kServers, ", "));
 }
 
 std::string NameOfProfile(const Sources& sources, const Node& node) {
@@ -47,8 +47,8 @@ void AddProfile(Config& config) {
                        ? Node::Parse(std::string(Embedded(profile + ".yaml")), "profiles/" + profile + ".yaml")
                        : Node::Read(profile);
   top.Keys({"rules", "engine_marker", "startup_metric", "ranks_from_label", "expect", "inexact", "signals", "views"});
-  rules::RuleSet& rules = config.rules;
-  for (rules::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
+  merge::RuleSet& rules = config.rules;
+  for (merge::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
   rules.engine_marker = TextOr(top["engine_marker"]);
   rules.startup_metric = TextOr(top["startup_metric"]);
   for (const Node& item : top["expect"].Items()) {
@@ -67,7 +67,7 @@ void AddProfile(Config& config) {
 
 void CheckRulesKeepRanks(const Config& config) {
   const std::string& label = config.ranks_from_label;
-  for (const rules::Rule& rule : config.rules.rules) {
+  for (const merge::Rule& rule : config.rules.rules) {
     const bool drops = rule.drop_labels && std::ranges::count(*rule.drop_labels, label) > 0;
     const bool folds = rule.replicas && std::ranges::count(*rule.replicas, label) > 0;
     const bool selects = rule.across_ranks && rule.series && rule.series->Mentions(label);
@@ -111,7 +111,7 @@ Config WithProfile(Config config, std::string_view profile, const Node& top) {
 }  // namespace
 
 bool IsBuiltInProfile(const std::string& profile) {
-  return profile == "none" || profile == "auto" || std::ranges::count(rules::kServers, profile) > 0;
+  return profile == "none" || profile == "auto" || std::ranges::count(merge::kServers, profile) > 0;
 }
 
 void ReadProfile(const Sources& sources, const Node& top, Config& config) {
@@ -120,7 +120,7 @@ void ReadProfile(const Sources& sources, const Node& top, Config& config) {
   std::vector<Config> variants;
   config.profile_is_picked = name == "auto";
   variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, top));
-  for (const std::string_view server : rules::kServers) {
+  for (const std::string_view server : merge::kServers) {
     try {
       if (config.profile_is_picked) variants.push_back(WithProfile(config, server, top));
     } catch (const Refusal&) {

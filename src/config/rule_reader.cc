@@ -14,19 +14,19 @@ std::string ReadModeName(const Node& node, const Words& more = {}) {
   return names[node.OneOf({names.begin(), names.end()})];
 }
 
-rules::Within ReadWithin(const Node& node) {
+merge::Within ReadWithin(const Node& node) {
   const std::string word = ReadModeName(node, {"engine", "live"});
   if (word == "live") return {.mode = {.live = true}, .keeps_fold = true};
   const auto mode = ParseMode(word);
   return {.engine = !mode, .mode = mode.value_or(Mode())};
 }
 
-rules::Across ReadAcross(const Node& node) {
-  using Method = rules::Across::Method;
+merge::Across ReadAcross(const Node& node) {
+  using Method = merge::Across::Method;
   if (!node.is_map())
-    return {.method = static_cast<Method>(node.OneOf({rules::kMethods.begin(), rules::kMethods.end()}))};
+    return {.method = static_cast<Method>(node.OneOf({merge::kMethods.begin(), merge::kMethods.end()}))};
   node.Keys({"weighted_by", "chained", "prefer_complete"});
-  rules::Across across{.method = Method::kWeighted, .weighted_by = node["weighted_by"].Texts()};
+  merge::Across across{.method = Method::kWeighted, .weighted_by = node["weighted_by"].Texts()};
   if (across.weighted_by.empty()) node["weighted_by"].Refuse("name at least one metric");
   if (const Node chained = node["chained"]) across.chained = chained.Flag();
   if (const Node complete = node["prefer_complete"]) across.prefer_complete = complete.Flag();
@@ -34,15 +34,14 @@ rules::Across ReadAcross(const Node& node) {
 }
 
 /// Braces with no operator in them are part of the glob.
-rules::Rule ReadMatch(const Node& node) {
+merge::Rule ReadMatch(const Node& node) {
   if (node.is_map()) node.Refuse("expected a name or a glob, with any label matchers after it; put it in quotes");
   const std::string text = node.Text();
   const std::size_t brace = text.find('{');
   if (brace == std::string::npos || text.find_first_of("=~", brace) == std::string::npos) return {.match = text};
   const std::string_view braces = Trim(std::string_view(text).substr(brace));
   if (!braces.ends_with('}')) node.Refuse("the brace is not closed");
-  auto matchers =
-      expression::Matchers::Parse(braces.substr(1, braces.size() - 2), expression::Matchers::Syntax::kAsTyped);
+  auto matchers = query::Matchers::Parse(braces.substr(1, braces.size() - 2), query::Matchers::Quoting::kAsTyped);
   if (!matchers) node.Refuse(matchers.error().message);
   const std::string_view glob = Trim(std::string_view(text).substr(0, brace));
   return {.match = glob.empty() ? "*" : std::string(glob),
@@ -50,11 +49,11 @@ rules::Rule ReadMatch(const Node& node) {
           .series_text = std::string(braces)};
 }
 
-rules::Rule ReadRule(const Node& node) {
+merge::Rule ReadRule(const Node& node) {
   node.Keys({"match", "written_as", "within_rank", "across_ranks", "max_age", "times_from", "unset_is_zero", "replicas",
              "drop_labels", "drop"});
   const Node modes = node["written_as"];
-  rules::Rule rule = modes && !node["match"] ? rules::Rule{.match = "*"} : ReadMatch(node["match"]);
+  merge::Rule rule = modes && !node["match"] ? merge::Rule{.match = "*"} : ReadMatch(node["match"]);
   for (const Node& mode : modes.Items()) rule.written_as.push_back(ParseMode(ReadModeName(mode)).value());
   if (modes && rule.written_as.empty()) modes.Refuse("name at least one mode");
   rule.origin = node.Origin();
@@ -75,8 +74,8 @@ rules::Rule ReadRule(const Node& node) {
 
 }  // namespace
 
-std::vector<rules::Rule> ReadRules(const Node& list) {
-  std::vector<rules::Rule> rules;
+std::vector<merge::Rule> ReadRules(const Node& list) {
+  std::vector<merge::Rule> rules;
   for (const Node& item : list.Items()) rules.push_back(ReadRule(item));
   return rules;
 }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "multiproc/rules/rules.h"
+#include "multiproc/merge/rules.h"
 #include "node.h"
 
 namespace multiproc::config {
 
-std::vector<rules::Rule> ReadRules(const Node& list);
+std::vector<merge::Rule> ReadRules(const Node& list);
 
 }  // namespace multiproc::config

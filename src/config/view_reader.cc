@@ -12,14 +12,14 @@
 namespace multiproc::config {
 namespace {
 
-using named_view::LabelSource;
+using query::LabelSource;
 
 constexpr std::size_t kMostViews = 16;
 constexpr std::size_t kMostMetrics = 64;
 constexpr std::size_t kMostLabels = 32;
 
-expression::Expression ReadViewExpression(const Node& node) {
-  expression::Expression expression = ReadExpression(node);
+query::Expression ReadViewExpression(const Node& node) {
+  query::Expression expression = ReadExpression(node);
   if (expression.ReadsTimes()) node.Refuse("timestamp() is only for signals");
   return expression;
 }
@@ -29,13 +29,13 @@ LabelSource ReadLabelSource(const Node& node) {
   node.Keys({"label_of", "value_of", "default", "service_only"});
   const bool by_label = static_cast<bool>(node["label_of"]);
   if (by_label == static_cast<bool>(node["value_of"])) node.Refuse("give one of label_of and value_of");
-  return {.kind = by_label ? LabelSource::Kind::kLabelOf : LabelSource::Kind::kValueOf,
+  return {.kind = by_label ? LabelSource::LabelOrigin::kLabelOf : LabelSource::LabelOrigin::kValueOf,
           .text = node["default"] ? node["default"].Text() : "",
           .expression = ReadViewExpression(node[by_label ? "label_of" : "value_of"]),
           .service_only = node["service_only"] && node["service_only"].Flag()};
 }
 
-void ReadLabelSources(const Node& node, named_view::LabelSources& sources) {
+void ReadLabelSources(const Node& node, query::LabelSources& sources) {
   for (const auto& [name, value] : node.Pairs()) {
     CheckLabelName(name, value);
     sources.erase(name);
@@ -44,9 +44,9 @@ void ReadLabelSources(const Node& node, named_view::LabelSources& sources) {
   }
 }
 
-named_view::Output ReadOutput(const std::string& name, const Node& node) {
+query::Output ReadOutput(const std::string& name, const Node& node) {
   const Node formula = node.is_map() ? node.Keys({"expr", "type", "help", "default", "labels"})["expr"] : node;
-  named_view::Output output{.expression = ReadViewExpression(formula), .help = std::string(Trim(formula.Text()))};
+  query::Output output{.expression = ReadViewExpression(formula), .help = std::string(Trim(formula.Text()))};
   if (!node.is_map()) return output;
   if (const Node help = node["help"]) output.help = help.Text();
   if (const Node type = node["type"])
@@ -61,7 +61,7 @@ named_view::Output ReadOutput(const std::string& name, const Node& node) {
   return output;
 }
 
-void ReadOutputs(const Node& node, named_view::Definition& view) {
+void ReadOutputs(const Node& node, query::ViewDefinition& view) {
   for (const auto& [name, value] : node.Pairs()) {
     if (!IsLegacyName(name, NameKind::kMetric))
       value.Refuse(Quoted(name) + " is not a metric's name; use letters, digits, _ and :, and start with a letter");
@@ -107,7 +107,7 @@ void ReadViews(const Node& node, Config& config) {
       continue;
     }
     value.Keys({"metrics", "labels", "listen", "listen_insecure"});
-    named_view::Definition& view = config.views[name];
+    query::ViewDefinition& view = config.views[name];
     if (config.views.size() > kMostViews) value.Refuse(fmt::format("there may be {} views at most", kMostViews));
     ReadOutputs(value["metrics"], view);
     ReadLabelSources(value["labels"], view.labels);

@@ -32,7 +32,7 @@ std::string ReadPem(const Node& section, const std::string& key, const NoteFile&
 }
 
 void ReadClientPolicy(const Node& node, bool has_ca, http::TlsSettings& tls) {
-  enum Policy { kNone, kRequest, kRequire, kRequireAny, kVerifyIfGiven, kRequireAndVerify };
+  enum ClientPolicy { kNone, kRequest, kRequire, kRequireAny, kVerifyIfGiven, kRequireAndVerify };
   const Node type = node["client_auth_type"];
   const std::size_t policy =
       type.is_blank() ? 0
@@ -144,7 +144,8 @@ Status WebConfig::Load(bool may_loosen) {
 }
 
 std::shared_ptr<const http::Security> WebConfig::Current() {
-  if (std::ranges::any_of(sources_, [](const Source& source) { return StatusOrBlank(source.path) != source.status; })) {
+  if (std::ranges::any_of(sources_,
+                          [](const WatchedFile& source) { return StatusOrBlank(source.path) != source.status; })) {
     if (const Status loaded = Load(false)) {
       log::Info("web configuration reloaded");
     } else {

@@ -121,7 +121,7 @@ class Daemon {
   }
 
   void Announce(Status outcome, std::function<void(const Status&)> done) {
-    worker_.Post([outcome = std::move(outcome), done = std::move(done)](telemetry::Telemetry& telemetry) {
+    worker_.Post([outcome = std::move(outcome), done = std::move(done)](endpoints::Telemetry& telemetry) {
       telemetry.RecordReload(static_cast<bool>(outcome));
       if (outcome) {
         log::Info("configuration reloaded");
@@ -148,9 +148,9 @@ class Daemon {
   const std::vector<int> inherited_ = systemd::ListeningSockets();
   asio::io_context io_{1};
   Relay relay_{io_};
-  Signals signals_{
+  SignalWatch signals_{
       io_,
-      [this](Signals::Answer answer) {
+      [this](SignalWatch::Answer answer) {
         Reload([answer = std::move(answer)](const Status& outcome) { answer(static_cast<bool>(outcome)); });
       },
       [this] { Stop(); }};

@@ -21,7 +21,7 @@ void Lane::StartTurn() {
 
 void Lane::TakeTurn() {
   std::unique_lock lock(mutex_);
-  const endpoints::RequestHandler::Batch batch = std::exchange(waiting_, {});
+  const endpoints::RequestHandler::Requests batch = std::exchange(waiting_, {});
   lock.unlock();
   turn_(*this, batch);
 

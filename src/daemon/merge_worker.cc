@@ -48,7 +48,7 @@ MergeWorker::MergeWorker(const config::Config& config, bool exporter_metrics, Re
       service_lane_(std::make_shared<Lane>(
           [this](std::function<void()> work) { boost::asio::post(io_, std::move(work)); },
           endpoints::RequestHandler(service_, telemetry_, store::Scope(), exporter_metrics),
-          [](Lane& lane, const endpoints::RequestHandler::Batch& batch) { lane.handler().Answer(batch); })),
+          [](Lane& lane, const endpoints::RequestHandler::Requests& batch) { lane.handler().Answer(batch); })),
       rank_lanes_(service_, telemetry_, relay) {}
 
 MergeWorker::~MergeWorker() {
@@ -108,7 +108,7 @@ void MergeWorker::Ping(std::function<void()> done) {
   rank_lanes_.Ping(token);
 }
 
-void MergeWorker::Post(std::function<void(telemetry::Telemetry&)> work) {
+void MergeWorker::Post(std::function<void(endpoints::Telemetry&)> work) {
   boost::asio::post(io_, [this, work = std::move(work)] { work(telemetry_); });
 }
 
@@ -129,7 +129,7 @@ void MergeWorker::NoteServed(const service::Reading& reading) {
 void MergeWorker::OnReading(const service::Reading& reading) {
   const store::Refreshed& refreshed = reading.refreshed;
   const std::string& root = refreshed.overview->root;
-  const watch::Layout& layout = refreshed.overview->options->layout;
+  const locate::Layout& layout = refreshed.overview->options->layout;
   ready_ = static_cast<bool>(reading.status());
   // This line is what explains a reset of every counter.
   if (refreshed.root_changed && !root.empty() && root != layout.RootsText())
@@ -162,7 +162,7 @@ void MergeWorker::Diagnose() {
         const Clock::duration cost = Clock::now() - start;
         const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
         if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
-        const watch::Layout& layout = reading.config->layout;
+        const locate::Layout& layout = reading.config->layout;
         const bool awaits_service =
             (layout.discover && std::ranges::none_of(diagnosis.ranks, &findings::RankStatus::is_up)) ||
             (layout.follows_command() && diagnosis.writers.MostAlive() == Liveness::kDead);

@@ -19,7 +19,7 @@ std::shared_ptr<Lane> RankLanes::LaneOf(const store::Scope& scope) {
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Lane>& lane = lanes_[scope];
   if (lane) return lane;
-  const auto turn = [this, scope](Lane& own, const endpoints::RequestHandler::Batch& batch) {
+  const auto turn = [this, scope](Lane& own, const endpoints::RequestHandler::Requests& batch) {
     opened_.wait();
     if (own.handler().Answer(batch)) return;
     // Anyone can ask for any number, so a rank that does not exist keeps nothing.

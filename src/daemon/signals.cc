@@ -27,19 +27,19 @@ sigset_t Block(std::initializer_list<int> signals) {
 
 }  // namespace
 
-Signals::Signals(boost::asio::io_context& io, std::function<void(Answer)> reload, std::function<void()> stop)
+SignalWatch::SignalWatch(boost::asio::io_context& io, std::function<void(Answer)> reload, std::function<void()> stop)
     : pending_(io), reload_(std::move(reload)), stop_(std::move(stop)) {
   const sigset_t set = Block({SIGTERM, SIGINT, SIGHUP, kMessageSignal});
   pending_.assign(::signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-void Signals::Start() {
+void SignalWatch::Start() {
   pending_.async_wait(boost::asio::posix::descriptor_base::wait_read, [this](boost::system::error_code cancelled) {
     if (!cancelled) Dispatch();
   });
 }
 
-void Signals::Dispatch() {
+void SignalWatch::Dispatch() {
   signalfd_siginfo signal{};
   while (::read(pending_.native_handle(), &signal, sizeof signal) > 0) {
     if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) {

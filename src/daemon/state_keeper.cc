@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/state/format.h"
+#include "multiproc/daemon/state_format.h"
 
 namespace multiproc::daemon {
 namespace {
@@ -23,12 +23,12 @@ std::string ContentOf(const std::string& path) {
 }  // namespace
 
 StateKeeper::Place StateKeeper::PlaceOf(const config::Config& config) {
-  const watch::Layout& layout = config.layout;
+  const locate::Layout& layout = config.layout;
   Place place{.directory = config.state_dir,
               .exporter = layout.is_private ? "run" : layout.RootsText(),
               .ends_with_run = layout.is_private,
               // It is in memory twice while it is saved.
-              .most_bytes = std::min(state::kMostBytesPerFile, config.limits.memory / 8)};
+              .most_bytes = std::min(kMostBytesPerFile, config.limits.memory / 8)};
   for (const http::Address& address : config.listen) {
     place.exporter += '\n' + ToString(address);
     place.is_unique = place.is_unique || address.port != 0;
@@ -92,7 +92,7 @@ void StateKeeper::Run(const std::stop_token& stop) {
 Status StateKeeper::Claim(const Place& place, Clock::time_point patience) {
   folder_.reset();
   written_.clear();
-  auto folder = state::Folder::Claim(place.directory, place.exporter, patience);
+  auto folder = Folder::Claim(place.directory, place.exporter, patience);
   if (!folder) return folder.error();
   folder_ = std::move(*folder);
   claimed_for_ = {place.directory, place.exporter};
@@ -101,7 +101,7 @@ Status StateKeeper::Claim(const Place& place, Clock::time_point patience) {
 
 void StateKeeper::Load(const Place& place) {
   store::SavedCounts counts;
-  process::CpuAccounts cpu;
+  host::CpuAccounts cpu;
   const auto load = [this](const std::string& name, auto decode, auto& content) {
     const auto bytes = folder_->Read(name);
     auto decoded = bytes ? decode(*bytes, boot_) : bytes.error();
@@ -112,8 +112,8 @@ void StateKeeper::Load(const Place& place) {
   };
   const Status claimed = place.directory.empty() ? Status() : Claim(place, Clock::now() + (place.is_unique ? 3s : 0s));
   if (folder_) {
-    load(kCountsFile, state::DecodeCounts, counts);
-    load(kCpuFile, state::DecodeCpu, cpu);
+    load(kCountsFile, DecodeCounts, counts);
+    load(kCpuFile, DecodeCpu, cpu);
   }
   loaded_ = Clock::now();
   std::unique_lock lock(mutex_);
@@ -131,7 +131,7 @@ Status StateKeeper::Save(const Place& place, bool is_last) {
   }
   if (!service_.has_resumed()) return {};
   // The counts show which run both files are of, so they come last: no other run's time is ever found beside them.
-  if (Status saved = WriteIfChanged(kCpuFile, state::Encode(service_.meter().accounts(), boot_)); !saved) return saved;
+  if (Status saved = WriteIfChanged(kCpuFile, Encode(service_.meter().accounts(), boot_)); !saved) return saved;
   if (is_last || Clock::now() >= counts_due_) {
     const bool is_final = is_last && !place.ends_with_run;
     if (is_final) service_.store().Refresh({});
@@ -141,7 +141,7 @@ Status StateKeeper::Save(const Place& place, bool is_last) {
     const store::SavedCounts counts = service_.store().Save(room);
     lacks_room_ = room.lacks_kept;
     // While the root is away, the last state is the best that there is.
-    Status saved = counts.empty() ? Status() : WriteIfChanged(kCountsFile, state::Encode(counts, boot_));
+    Status saved = counts.empty() ? Status() : WriteIfChanged(kCountsFile, Encode(counts, boot_));
     if (!saved) return saved;
     counts_due_ = Clock::now() + 100 * (ThreadCpuTime() - before);
   }

@@ -19,7 +19,7 @@ const http::Response* LastReply::Find(const DataRequest& request, const service:
 
 void LastReply::Keep(const DataRequest& request, const service::Reading& reading, const http::Response& response) {
   constexpr std::size_t kMostBytes = 256 << 10;
-  if (request.kind != DataRequest::Kind::kView && request.kind != DataRequest::Kind::kNamedView) return;
+  if (request.kind != DataRequest::Resource::kView && request.kind != DataRequest::Resource::kNamedView) return;
   if (response.status != 200 || response.body->view().size() > kMostBytes) {
     *this = {};
     return;

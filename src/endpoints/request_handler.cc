@@ -16,7 +16,7 @@ namespace {
 
 namespace json = boost::json;
 using http::Response;
-using Kind = DataRequest::Kind;
+using Resource = DataRequest::Resource;
 
 /// Enough to show what is wrong, and to keep the page small.
 constexpr std::size_t kFindingsPerCode = 10;
@@ -42,7 +42,7 @@ Response Finish(Response response, const DataRequest& request, const Limits& lim
 
 }  // namespace
 
-RequestHandler::RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope,
+RequestHandler::RequestHandler(service::Service& service, Telemetry& telemetry, store::Scope scope,
                                bool exporter_metrics)
     : service_(service), telemetry_(telemetry), scope_(scope), exporter_metrics_(exporter_metrics) {
   service_.AddCache(cache_);
@@ -52,13 +52,13 @@ Status RequestHandler::WithCache(const std::function<void(ViewCache::Content&)>&
   return service_.WithinMemory([&] { cache_->Use(work); });
 }
 
-bool RequestHandler::Answer(const Batch& batch) {
-  std::vector<const Batch::value_type*> waiting;
+bool RequestHandler::Answer(const Requests& batch) {
+  std::vector<const Requests::value_type*> waiting;
   for (const auto& entry : batch) waiting.push_back(&entry);
   const auto others =
       std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.needs_only_named_metrics(); });
   // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
-  std::ranges::stable_partition(others, [](const auto* entry) { return entry->first.kind != Kind::kExplanation; });
+  std::ranges::stable_partition(others, [](const auto* entry) { return entry->first.kind != Resource::kExplanation; });
   bool has_rank = true;
   for (const Waiting alike : {Waiting(waiting.begin(), others.begin()), Waiting(others)}) {
     if (!alike.empty()) has_rank = AnswerAlike(alike);
@@ -69,10 +69,10 @@ bool RequestHandler::Answer(const Batch& batch) {
 bool RequestHandler::AnswerAlike(Waiting waiting) {
   const bool named = waiting.front()->first.needs_only_named_metrics();
   const bool needs_values = named || std::ranges::any_of(waiting, [](const auto* entry) {
-                              return entry->first.kind == Kind::kView || entry->first.kind == Kind::kMetrics;
+                              return entry->first.kind == Resource::kView || entry->first.kind == Resource::kMetrics;
                             });
   const store::Depth depth = named ? store::Depth::kNamed : store::Depth::kValues;
-  if (std::ranges::any_of(waiting, [](const auto* entry) { return entry->first.kind == Kind::kHistory; }))
+  if (std::ranges::any_of(waiting, [](const auto* entry) { return entry->first.kind == Resource::kHistory; }))
     service_.WantUsage();
 
   auto next = waiting.begin();
@@ -97,7 +97,7 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
     const Error& failure = answered.error();
     Response refusal = Response::Line(503, failure.message);
     if (failure.cause == Cause::kInUse) refusal.headers.emplace_back("Retry-After", "1");
-    reply((*next)->first.kind == Kind::kHealth ? UnknownHealth(failure) : refusal);
+    reply((*next)->first.kind == Resource::kHealth ? UnknownHealth(failure) : refusal);
   }
   return has_rank;
 }
@@ -133,7 +133,7 @@ findings::Diagnosis RequestHandler::UpdateFindings(const Turn& turn) {
 
 void RequestHandler::RecordHistory(const service::Reading& reading) {
   const auto now = Clock::now();
-  history_.Record(report::History::LooksAt(reading, now), now);
+  history_.Record(report::History::LoadsOf(reading, now), now);
 }
 
 Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
@@ -148,24 +148,24 @@ Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
 
 Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   const service::Reading& reading = turn.reading;
-  if (request.kind == Kind::kHealth)
+  if (request.kind == Resource::kHealth)
     return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank) : ServiceHealth(reading);
-  if (request.kind == Kind::kOwnMetrics) {
+  if (request.kind == Resource::kOwnMetrics) {
     UpdateFindings(turn);
     return Expose(telemetry_.AppendTo({}), request, turn);
   }
-  if (request.kind == Kind::kStatus)
+  if (request.kind == Resource::kStatus)
     return Json(report::StatusReport(reading, UpdateFindings(turn), turn.cache.views, kFindingsPerCode));
-  if (request.kind == Kind::kHistory) {
+  if (request.kind == Resource::kHistory) {
     RecordHistory(reading);
     return Json(history_.Report());
   }
   // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
-  const bool listable = request.kind == Kind::kDiscovery && !reading.config->layout.expected.empty();
+  const bool listable = request.kind == Resource::kDiscovery && !reading.config->layout.expected.empty();
   if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
-  if (request.kind == Kind::kDiscovery) return Discover(request, turn);
-  if (request.kind == Kind::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
-  return request.kind == Kind::kExplanation ? Explain(request, turn) : Scrape(request, turn);
+  if (request.kind == Resource::kDiscovery) return Discover(request, turn);
+  if (request.kind == Resource::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
+  return request.kind == Resource::kExplanation ? Explain(request, turn) : Scrape(request, turn);
 }
 
 Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
@@ -175,9 +175,9 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
     const auto rank = reading.health.find(request.selector.rank);
     if (rank != reading.health.end() && Fails(rank->second.verdict.health)) return RankHealth(reading, rank->first);
   }
-  const bool is_default = request.kind == Kind::kMetrics;
+  const bool is_default = request.kind == Resource::kMetrics;
   const merge::Selector selector = is_default ? service::SelectorOf(reading.config->view) : request.selector;
-  const auto tables = request.kind == Kind::kNamedView
+  const auto tables = request.kind == Resource::kNamedView
                           ? turn.cache.views.ScrapeNamed(reading, request.argument, selector)
                           : turn.cache.views.Scrape(reading, selector);
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);

@@ -14,7 +14,7 @@ namespace {
 
 using http::Response;
 using merge::Selector;
-using Kind = DataRequest::Kind;
+using Resource = DataRequest::Resource;
 
 /// The status page, or one of its files.
 std::optional<Response> PageAt(std::string_view path) {
@@ -54,14 +54,14 @@ bool ReadParameters(std::string_view query, DataRequest& wanted) {
     const auto value = Decode(parameter.substr(equals + 1));
     if (!key || !value) return false;
     if (key == "name[]" && !value->empty()) wanted.names.push_back(*value);
-    if (key == "metric" && wanted.kind == Kind::kExplanation) wanted.argument = *value;
+    if (key == "metric" && wanted.kind == Resource::kExplanation) wanted.argument = *value;
   }
   return true;
 }
 
 /// The route of one rank: `prefix/rank/N`, or `prefix` itself on that rank's own port.
 std::optional<DataRequest> RankRequestAt(std::string_view path, const http::Request& request) {
-  for (const auto& [prefix, kind] : {std::pair("/metrics", Kind::kView), std::pair("/health", Kind::kHealth)}) {
+  for (const auto& [prefix, kind] : {std::pair("/metrics", Resource::kView), std::pair("/health", Resource::kHealth)}) {
     const std::string numbered = std::string(prefix) + "/rank/";
     RankId rank = path.starts_with(numbered) ? ParseIndex(path.substr(numbered.size())) : std::nullopt;
     if (path == prefix) rank = request.rank;
@@ -75,7 +75,7 @@ std::optional<DataRequest> RankRequestAt(std::string_view path, const http::Requ
 /// `/metrics/view/NAME`, or `/metrics` on that view's own port, each with or without `/rank/N`.
 std::optional<DataRequest> NamedViewRequestAt(std::string_view path, const http::Request& request) {
   std::vector<std::string_view> words = Split(path, '/');
-  DataRequest wanted{.kind = Kind::kNamedView, .selector = {Selector::Kind::kCombined}, .argument = request.view};
+  DataRequest wanted{.kind = Resource::kNamedView, .selector = {Selector::Kind::kCombined}, .argument = request.view};
   if (words.size() >= 4 && words[words.size() - 2] == "rank" && ParseIndex(words.back())) {
     wanted.selector = {Selector::Kind::kSingle, ParseIndex(words.back())};
     words.resize(words.size() - 2);
@@ -90,20 +90,22 @@ std::optional<DataRequest> NamedViewRequestAt(std::string_view path, const http:
 }
 
 std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Request& request) {
-  if (!request.view.empty()) return path == "/health" ? DataRequest{Kind::kHealth} : NamedViewRequestAt(path, request);
+  if (!request.view.empty())
+    return path == "/health" ? DataRequest{Resource::kHealth} : NamedViewRequestAt(path, request);
   if (auto wanted = RankRequestAt(path, request); wanted || request.rank) return wanted;
   if (path.starts_with("/metrics/view/")) return NamedViewRequestAt(path, request);
   if (path == "/metrics/root") return DataRequest{.selector = {Selector::Kind::kSingle, std::nullopt}};
-  if (path == "/health") return DataRequest{Kind::kHealth};
-  if (path == "/metrics") return DataRequest{Kind::kMetrics};
+  if (path == "/health") return DataRequest{Resource::kHealth};
+  if (path == "/metrics") return DataRequest{Resource::kMetrics};
   if (path == "/metrics/ranks") return DataRequest{.selector = {Selector::Kind::kRanks}};
   if (path == "/metrics/combined") return DataRequest{.selector = {Selector::Kind::kCombined}};
-  if (path == "/-/metrics") return DataRequest{Kind::kOwnMetrics};
-  if (path == "/sd") return DataRequest{.kind = Kind::kDiscovery, .argument = request.authority, .tls = request.tls};
-  if (path == "/api/status") return DataRequest{Kind::kStatus};
-  if (path == "/api/history") return DataRequest{Kind::kHistory};
-  if (path == "/api/families") return DataRequest{Kind::kFamilies};
-  if (path == "/api/explain") return DataRequest{Kind::kExplanation};
+  if (path == "/-/metrics") return DataRequest{Resource::kOwnMetrics};
+  if (path == "/sd")
+    return DataRequest{.kind = Resource::kDiscovery, .argument = request.authority, .tls = request.tls};
+  if (path == "/api/status") return DataRequest{Resource::kStatus};
+  if (path == "/api/history") return DataRequest{Resource::kHistory};
+  if (path == "/api/families") return DataRequest{Resource::kFamilies};
+  if (path == "/api/explain") return DataRequest{Resource::kExplanation};
   return std::nullopt;
 }
 
@@ -141,7 +143,7 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
   if (!wanted) return std::move(*response);
   if (!ReadParameters(query, *wanted)) return Response::Line(400, "the query has a bad %-escape");
   wanted->preference = exposition::Negotiate(request.accept);
-  wanted->gzip = wanted->kind != Kind::kHealth && exposition::AcceptsGzip(request.accept_encoding);
+  wanted->gzip = wanted->kind != Resource::kHealth && exposition::AcceptsGzip(request.accept_encoding);
   return std::move(*wanted);
 }
 

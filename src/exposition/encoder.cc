@@ -6,7 +6,7 @@
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "multiproc/model/name_set.h"
+#include "multiproc/base/name_set.h"
 
 namespace multiproc::exposition {
 namespace {

@@ -16,15 +16,15 @@ void CheckFolders(const store::Overview& overview, Findings& out);
 void CheckRank(const RankStatus& status, const store::Overview& overview, bool from_label, Findings& out);
 /// The root of a directory that is split by its rank label.
 void CheckRankLabel(const merge::MergedRank& root, const RankLabel& label, Findings& out);
-void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out);
+void CheckEngines(const merge::MergedRank& rank, const locate::Layout& layout, Findings& out);
 /// Conflicts and limits among a view's families.
 void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out);
 
 /// The gauges whose values suggest another mode than the one that they were written with. `plan` merges `snapshot`.
 Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan);
 
-Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::DirectoryInfo& directory,
-                      const process::HostScan& scan);
+Holdings CheckHolders(const snapshot::Snapshot& snapshot, const locate::DirectoryInfo& directory,
+                      const host::HostScan& scan);
 /// Whether separate servers set the same gauge of a rank, in a directory whose ranks come from a label.
 Findings FindRivalServers(const snapshot::Snapshot& snapshot, const std::string& directory);
 /// `seen` are those that the store saw go, and `held` those that `CheckHolders` found.

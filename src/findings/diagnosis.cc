@@ -7,7 +7,7 @@
 #include "checks.h"
 #include "multiproc/base/check.h"
 #include "multiproc/base/text.h"
-#include "multiproc/rules/built_in.h"
+#include "multiproc/merge/built_in.h"
 
 namespace multiproc::findings {
 namespace {
@@ -30,7 +30,7 @@ void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refre
   const merge::RankPlan& plan = *root.plan;
   const std::string& marker = plan.rules->engine_marker;
   if (plan.engines.marked || plan.engines.down || plan.Find(marker) == nullptr ||
-      !refreshed.choice->restart_of.empty() || !watch::IsMountPoint(*refreshed.served.front()->fd))
+      !refreshed.choice->restart_of.empty() || !locate::IsMountPoint(*refreshed.served.front()->fd))
     return;
   out.push_back(
       {Code::kEngineUnseen, root.origin,
@@ -82,7 +82,7 @@ std::optional<health::RankState> ServedState(RankId rank, const Observation& obs
 void Diagnoser::CheckModesAndRules(const Observation& observation, Findings& out) {
   std::vector<std::shared_ptr<const RuleUses>> uses;
   std::set<std::string_view> gauges;
-  for (const watch::DirectoryInfo* directory : observation.refreshed.served) {
+  for (const locate::DirectoryInfo* directory : observation.refreshed.served) {
     const DirectoryReport& report = observation.reports.at(directory->id);
     uses.push_back(report.rule_uses);
     std::ranges::copy_if(report.suspect_gauges, std::back_inserter(out),
@@ -150,7 +150,7 @@ Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View&
       ranks.contains(std::nullopt) ? CheckRootAlone(rank, refreshed, findings) : CheckRootBesideRanks(rank, diagnosis);
     }
   }
-  for (const watch::DirectoryInfo* directory : refreshed.served) {
+  for (const locate::DirectoryInfo* directory : refreshed.served) {
     const DirectoryReport& report = observation.reports.at(directory->id);
     Append(findings, report.findings);
     const auto is_its_rank = [&](const auto& rank) {

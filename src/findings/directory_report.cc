@@ -126,8 +126,8 @@ void Examiner::JudgeGaugesAndRules(const snapshot::Snapshot& snapshot, const mer
 }
 
 DirectoryReport Examiner::Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
-                                  const watch::DirectoryInfo& directory,
-                                  const std::shared_ptr<const process::HostScan>& scan, const Limits& limits,
+                                  const locate::DirectoryInfo& directory,
+                                  const std::shared_ptr<const host::HostScan>& scan, const Limits& limits,
                                   bool in_haste) {
   const bool may_have_ended =
       (!holdings_.shared.empty() || holdings_.deleted.count > 0) && Clock::now() > holdings_until_;

@@ -74,11 +74,11 @@ void CheckAgreement(const merge::ViewFamily& family, Findings& out) {
       family.members(), [](const Member& member) { return member.family->mode.lacks_times != nullptr; });
   if (untimed != family.members().end()) {
     const merge::RankFamily& gauge = *untimed->family;
-    const rules::Rule& rule = *gauge.mode.lacks_times;
+    const merge::Rule& rule = *gauge.mode.lacks_times;
     out.push_back(
         {Code::kModeConflict, name,
          fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times", rule.origin,
-                     ToString(rule.within_rank.value_or(rules::Within())), multiproc::ToString(gauge.leader.name.mode)),
+                     ToString(rule.within_rank.value_or(merge::Within())), multiproc::ToString(gauge.leader.name.mode)),
          name, "Write it as mostrecent, or choose another mode in the rule."});
   }
   if (modes.size() > 1) {

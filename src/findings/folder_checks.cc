@@ -15,8 +15,8 @@ namespace {
 class FolderSearch {
  public:
   FolderSearch(const store::Overview& overview, Findings& out) : out_(out) {
-    for (const watch::DirectoryInfo& directory : overview.directories) known_.insert(directory.file);
-    for (const watch::IgnoredSite& ignored : overview.ignored) {
+    for (const locate::DirectoryInfo& directory : overview.directories) known_.insert(directory.file);
+    for (const locate::IgnoredSite& ignored : overview.ignored) {
       if (const auto status = StatLink(ignored.site.path)) known_.insert(OpenDirectoryId(status->id));
     }
   }
@@ -56,7 +56,7 @@ class FolderSearch {
 
 void CheckFolders(const store::Overview& overview, Findings& out) {
   if (overview.directories.empty() || overview.directories.front().rank) return;
-  const watch::DirectoryInfo& root = overview.directories.front();
+  const locate::DirectoryInfo& root = overview.directories.front();
   FolderSearch(overview, out).Search(root.fd->get(), ".", root.path, 0);
 }
 

@@ -5,7 +5,7 @@
 
 #include "checks.h"
 #include "multiproc/base/text.h"
-#include "multiproc/process/process.h"
+#include "multiproc/host/process.h"
 
 namespace multiproc::findings {
 namespace {
@@ -84,7 +84,7 @@ std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold, std::s
 
 bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
   return child.process && parent.process && child.process->forked && child.process->image == parent.process->image &&
-         std::ranges::count(process::AncestorsOf(child.process->pid), parent.process->pid) > 0;
+         std::ranges::count(host::AncestorsOf(child.process->pid), parent.process->pid) > 0;
 }
 
 /// A 0 that was set looks the same on disk, so it takes more: no fork has set the gauge, and the 0 is from a live fork,
@@ -120,9 +120,9 @@ std::optional<Suspicion> Suspect(const Writers& writers, Mode mode, std::string_
 }
 
 /// The writers of each series that no rule decides.
-std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, const rules::Policy& policy) {
+std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, const merge::Policy& policy) {
   // With the times at hand, thousands of shards are sorted without a look at each.
-  std::vector<std::tuple<std::int64_t, const snapshot::Shard*, const snapshot::Holding*>> holders;
+  std::vector<std::tuple<std::int64_t, const snapshot::Shard*, const snapshot::HeldEntries*>> holders;
   for (const auto& [shard, holding] : metric.holders) holders.emplace_back(shard->file.born_ns(), shard, &holding);
   std::ranges::sort(holders, [](const auto& a, const auto& b) {
     return get<0>(a) != get<0>(b) ? get<0>(a) < get<0>(b) : IsNewer(*get<1>(b), *get<1>(a));
@@ -131,7 +131,7 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
   for (const auto& [born, shard, holding] : holders) {
     for (const std::uint32_t entry : holding->entries) {
       if (!policy.by_series.empty()) {
-        const rules::Policy own = policy.For(shard->entries.labels(entry));
+        const merge::Policy own = policy.For(shard->entries.labels(entry));
         if (own.within_rank || own.dropped()) continue;
       }
       Writers& writers = by_slot[shard->entries.slots[entry]];
@@ -142,11 +142,11 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
 }
 
 Finding Describe(const std::string& name, Mode written, const Suspicion& suspicion) {
-  return {
-      Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
-      fmt::format("Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
-                  "the mode is meant, say so with within_rank: {3}.",
-                  Quoted(watch::EscapeGlob(name)), ToString(suspicion.better), suspicion.otherwise, ToString(written))};
+  return {Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
+          fmt::format(
+              "Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
+              "the mode is meant, say so with within_rank: {3}.",
+              Quoted(locate::EscapeGlob(name)), ToString(suspicion.better), suspicion.otherwise, ToString(written))};
 }
 
 }  // namespace
@@ -155,7 +155,7 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
   Findings findings;
   const bool has_dead = snapshot.shard_tally[Liveness::kDead] > 0;
   for (const merge::RankFamily& family : plan.families) {
-    const rules::Policy& policy = family.policy;
+    const merge::Policy& policy = family.policy;
     if (!family.is_gauge() || family.overflow || policy.within_rank || policy.dropped() ||
         family.name() == plan.rules->engine_marker)
       continue;

@@ -11,12 +11,11 @@
 namespace multiproc::findings {
 namespace {
 
-using Holder = process::HostScan::Holder;
+using Holder = host::HostScan::Holder;
 
 /// The scan may be old, or have caught a child between its fork and its exec.
 bool StillWrites(const Holder& holder, const FileId& file) {
-  return holder.writes && !process::HasEnded(holder.process) &&
-         process::Holds(holder.process.pid, file).value_or(false);
+  return holder.writes && !host::HasEnded(holder.process) && host::Holds(holder.process.pid, file).value_or(false);
 }
 
 void CheckShared(const snapshot::Shard& shard, std::span<const Holder> holders, const std::string& directory,
@@ -32,8 +31,8 @@ void CheckShared(const snapshot::Shard& shard, std::span<const Holder> holders, 
 }
 
 /// Those that writers hold, and that are not kept.
-snapshot::Deletions FindDeleted(const snapshot::Snapshot& snapshot, const watch::DirectoryInfo& directory,
-                                const process::HostScan& scan) {
+snapshot::Deletions FindDeleted(const snapshot::Snapshot& snapshot, const locate::DirectoryInfo& directory,
+                                const host::HostScan& scan) {
   namespace fs = std::filesystem;
   std::error_code unreadable;
   // As /proc spells it for the writers too.
@@ -55,8 +54,8 @@ snapshot::Deletions FindDeleted(const snapshot::Snapshot& snapshot, const watch:
 
 }  // namespace
 
-Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::DirectoryInfo& directory,
-                      const process::HostScan& scan) {
+Holdings CheckHolders(const snapshot::Snapshot& snapshot, const locate::DirectoryInfo& directory,
+                      const host::HostScan& scan) {
   Holdings holdings{.deleted = FindDeleted(snapshot, directory, scan)};
   for (const snapshot::Shard* shard : snapshot.unfixed)
     CheckShared(*shard, scan.HoldersOf(shard->file.id), directory.path, holdings.shared);
@@ -65,18 +64,18 @@ Holdings CheckHolders(const snapshot::Snapshot& snapshot, const watch::Directory
 
 Findings FindRivalServers(const snapshot::Snapshot& snapshot, const std::string& directory) {
   if (snapshot.rank_label.name.empty()) return {};
-  std::map<process::Identity, pid_t> programs;
-  const auto program_of = [&](const process::Identity& writer) {
+  std::map<host::Identity, pid_t> programs;
+  const auto program_of = [&](const host::Identity& writer) {
     const auto [known, is_new] = programs.try_emplace(writer);
-    if (is_new) known->second = process::ProgramOf(writer).pid;
+    if (is_new) known->second = host::ProgramOf(writer).pid;
     return known->second;
   };
-  boost::unordered_flat_map<std::uint32_t, process::Identity> first_writers;  // By slot.
+  boost::unordered_flat_map<std::uint32_t, host::Identity> first_writers;  // By slot.
   for (const snapshot::Shard* shard : snapshot.unfixed) {
     if (!shard->process || !shard->is_gauge() || shard->name.mode.fold != Fold::kMostRecent) continue;
     for (const snapshot::Key* key : shard->entries.keys) {
       if (key->is_stub() || key->labels().empty()) continue;
-      const process::Identity& first = first_writers.try_emplace(key->slot, *shard->process).first->second;
+      const host::Identity& first = first_writers.try_emplace(key->slot, *shard->process).first->second;
       if (first == *shard->process || program_of(first) == program_of(*shard->process)) continue;
       const auto [one, other] = std::minmax({program_of(first), program_of(*shard->process)});
       return {

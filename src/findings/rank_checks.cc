@@ -23,7 +23,7 @@ void CheckPresence(const RankStatus& status, const merge::MergedRank& rank, Find
   }
 }
 
-void CheckHealth(const RankStatus& status, const watch::Layout& layout, Findings& out) {
+void CheckHealth(const RankStatus& status, const locate::Layout& layout, Findings& out) {
   const health::RankHealth& health = status.health;
   const std::string rank = RankName(status.rank);
   if (health.verdict.health == health::Health::kStalled)
@@ -45,7 +45,7 @@ void CheckHealth(const RankStatus& status, const watch::Layout& layout, Findings
 }  // namespace
 
 void CheckRank(const RankStatus& status, const store::Overview& overview, bool from_label, Findings& out) {
-  const watch::Layout& layout = overview.options->layout;
+  const locate::Layout& layout = overview.options->layout;
   if (status.merged == nullptr) {
     if (!status.rank || overview.failures.contains(status.rank)) return;
     if (from_label) {
@@ -57,9 +57,9 @@ void CheckRank(const RankStatus& status, const store::Overview& overview, bool f
            "then remove layout.ranks."});
       return;
     }
-    out.push_back(
-        {Code::kRankMissing, RankName(status.rank),
-         "there is no directory of its own at " + Join(watch::RankPaths(layout, overview.root, *status.rank), " or ")});
+    out.push_back({Code::kRankMissing, RankName(status.rank),
+                   "there is no directory of its own at " +
+                       Join(locate::RankPaths(layout, overview.root, *status.rank), " or ")});
     return;
   }
   CheckPresence(status, *status.merged, out);
@@ -80,7 +80,7 @@ void CheckRankLabel(const merge::MergedRank& root, const RankLabel& label, Findi
                  "", "Check layout.ranks_from_label, or raise limits.ranks."});
 }
 
-void CheckEngines(const merge::MergedRank& rank, const watch::Layout& layout, Findings& out) {
+void CheckEngines(const merge::MergedRank& rank, const locate::Layout& layout, Findings& out) {
   const std::vector<std::string>& engines = rank.plan->engines.ids;
   if (engines.size() <= std::max<std::size_t>(layout.engines, 1)) return;
   if (rank.plan->has_replicated_engines()) return;

@@ -12,8 +12,8 @@
 namespace multiproc::findings {
 namespace {
 
-using rules::Policy;
-using rules::Rule;
+using merge::Policy;
+using merge::Rule;
 using Reach = RuleUse::Reach;
 
 /// Such a rule is a default. It has no name to get wrong, and may well be left with nothing to do.
@@ -84,7 +84,7 @@ class RuleOnFamily {
     return true;
   }
 
-  std::string UnlessItHasAny(const std::optional<rules::LabelNames>& wanted) const {
+  std::string UnlessItHasAny(const std::optional<merge::LabelNames>& wanted) const {
     if (!wanted || wanted->empty() || !has_all_its_labels()) return "";
     const std::set<std::string> names = LabelNames();
     return std::ranges::any_of(*wanted, [&](const auto& name) { return names.contains(name); }) ? ""
@@ -92,7 +92,7 @@ class RuleOnFamily {
   }
 
   template <typename T>
-  void Note(std::string_view key, const std::optional<T>& own, const rules::Setting<T>& in_force, std::string misfit) {
+  void Note(std::string_view key, const std::optional<T>& own, const merge::Setting<T>& in_force, std::string misfit) {
     if (!own) return;
     // An earlier rule with label matchers leaves it the other series.
     const bool is_overruled = in_force && in_force.rule < &rule_ && !in_force.rule->series && !IsForAll(rule_);
@@ -127,7 +127,7 @@ std::vector<std::string> IdleParts(const Rule& rule, const RuleUse& use, std::sp
   for (const auto& [key, why] : use.keys) {
     if (!why.empty()) parts.push_back(fmt::format("{} does nothing: {}", key, why));
   }
-  for (const std::string& weight : rule.across_ranks.value_or(rules::Across()).weighted_by) {
+  for (const std::string& weight : rule.across_ranks.value_or(merge::Across()).weighted_by) {
     const auto has_it = [&](const auto& rank) { return merge::FindMeasure(*rank.plan, weight).family != nullptr; };
     if (std::ranges::none_of(ranks, has_it))
       parts.push_back(fmt::format("no rank has the weight {}{}", weight, Suggest(weight, ranks)));

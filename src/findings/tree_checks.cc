@@ -24,10 +24,10 @@ std::string FirstFew(std::vector<std::string> items) {
 
 void CheckUnusedDirectories(const Observation& observation, Findings& out) {
   const store::Refreshed& refreshed = observation.refreshed;
-  for (const watch::DirectoryInfo* unused : refreshed.unused) {
+  for (const locate::DirectoryInfo* unused : refreshed.unused) {
     const Tally& shards = observation.reports.at(unused->id).shards;
     if (shards.total() == 0) continue;
-    const auto served = std::ranges::find(refreshed.served, unused->rank, &watch::DirectoryInfo::rank);
+    const auto served = std::ranges::find(refreshed.served, unused->rank, &locate::DirectoryInfo::rank);
     out.push_back(
         {Code::kDirectoryIgnored, unused->path,
          fmt::format("{} is served from {}, but also has {} here, {} with a live writer", RankName(unused->rank),
@@ -36,7 +36,7 @@ void CheckUnusedDirectories(const Observation& observation, Findings& out) {
 }
 
 void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
-  using enum watch::IgnoredSite::Reason;
+  using enum locate::IgnoredSite::IgnoredFor;
   std::vector<std::string> over_limit;
   for (const auto& [site, reason, distrust] : overview.ignored) {
     if (reason == kOverLimit) {
@@ -72,7 +72,7 @@ Finding LapseFinding(std::string subject, std::string seen) {
           "volume of its own, and restart the exporter."};
 }
 
-void CheckWatch(const watch::DirectoryInfo& directory, Findings& out) {
+void CheckWatch(const locate::DirectoryInfo& directory, Findings& out) {
   if (directory.remote) {
     out.push_back({Code::kWatchDegraded, directory.path,
                    "a network or FUSE file system does not report other hosts' changes", "",
@@ -148,7 +148,7 @@ void CheckTree(const Observation& observation, Findings& out) {
   if (!overview.missed_rank.empty())
     out.push_back(LapseFinding(overview.missed_rank, "a listing found it, and no event had announced it"));
   std::size_t shards = 0;
-  for (const watch::DirectoryInfo* directory : observation.refreshed.served) {
+  for (const locate::DirectoryInfo* directory : observation.refreshed.served) {
     CheckWatch(*directory, out);
     shards += observation.reports.at(directory->id).shards.total();
   }
@@ -168,7 +168,7 @@ void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out) {
   constexpr std::uint64_t kPlentyOfBytes = std::uint64_t{1} << 30;
   constexpr std::uint64_t kPlentyOfFiles = 100'000;
   std::set<std::uint64_t> devices;
-  for (const watch::DirectoryInfo* directory : refreshed.served) {
+  for (const locate::DirectoryInfo* directory : refreshed.served) {
     struct statvfs disk{};
     if (!devices.insert(directory->file.device).second || ::fstatvfs(directory->fd->get(), &disk) != 0) continue;
     const std::uint64_t free_bytes = disk.f_bavail * disk.f_frsize;

@@ -4,12 +4,12 @@
 
 namespace multiproc::health {
 
-Sighting FindApplication(const process::HostScan& scan, const Traces& traces) {
+Sighting FindApplication(const host::HostScan& scan, const Traces& traces) {
   Sighting sighting;
   if ((scan.alone && traces.commands.empty()) || traces.writers_hidden || scan.hidden_owners.contains(traces.owner))
     sighting.doubt = "the application's processes may be hidden from the exporter";
-  for (const process::Interpreter& python : scan.interpreters) {
-    const bool is_new = !process::StartedBefore(python.process, traces.last_change_ns);
+  for (const host::Interpreter& python : scan.interpreters) {
+    const bool is_new = !host::StartedBefore(python.process, traces.last_change_ns);
     if (python.directory == traces.directory) {
       // One that is older than the dead writers, and has no use for metrics, may be only their supervisor.
       if (is_new || python.has_client) return {python.process};

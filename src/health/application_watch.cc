@@ -16,7 +16,7 @@ void ApplicationWatch::Note(const RankFacts& facts, const FileId& directory) {
   newest_birth_ns_ = std::max(newest_birth_ns_, facts.newest_birth_ns);
   if (facts.owner) shards_owner_ = facts.owner;
   if (facts.shards[Liveness::kAlive] > 0) traces_.writers_hidden = facts.processes.empty();
-  for (const process::Identity& writer : facts.processes) {
+  for (const host::Identity& writer : facts.processes) {
     if (traces_.commands.size() >= kMostCommands) traces_.commands.clear();
     traces_.commands.insert(writer.command);
   }
@@ -24,7 +24,7 @@ void ApplicationWatch::Note(const RankFacts& facts, const FileId& directory) {
 
 Sighting ApplicationWatch::Look(const FileStatus& directory, const ScanAccess& access, Clock::time_point now) {
   if (sighting_ && sighting_->process) {
-    if (!process::HasEnded(*sighting_->process)) return *sighting_;
+    if (!host::HasEnded(*sighting_->process)) return *sighting_;
     needed_scan_ = 0;
     sighting_.reset();
   }

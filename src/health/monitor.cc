@@ -8,7 +8,7 @@ namespace {
 std::set<RankId> KnownRanks(const store::Overview& overview, const ServedRanks& served) {
   std::set<RankId> ranks(served.labelled.begin(), served.labelled.end());
   for (const auto& [rank, path] : overview.options->layout.expected) ranks.insert(rank);
-  for (const watch::DirectoryInfo& directory : overview.directories) ranks.insert(directory.rank);
+  for (const locate::DirectoryInfo& directory : overview.directories) ranks.insert(directory.rank);
   for (const auto& [rank, error] : overview.failures) ranks.insert(rank);
   ranks.erase(std::nullopt);
   if (ranks.empty()) ranks.insert(std::nullopt);
@@ -19,7 +19,7 @@ bool IsKnown(RankId rank, const store::Overview& overview, const ServedRanks& se
   if (!rank) return KnownRanks(overview, served).contains(rank);
   return overview.options->layout.expected.contains(*rank) || overview.failures.contains(rank) ||
          served.examined.contains(rank) ||
-         std::ranges::binary_search(overview.directories, rank, {}, &watch::DirectoryInfo::rank);
+         std::ranges::binary_search(overview.directories, rank, {}, &locate::DirectoryInfo::rank);
 }
 
 Error WhyAbsent(RankId rank, const store::Refreshed& refreshed, bool from_label) {

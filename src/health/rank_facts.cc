@@ -48,7 +48,7 @@ RankFacts::Remains ExamineRemains(const Snapshot& snapshot, const snapshot::Shar
     if (!shard::IsArchive(shard->name)) last_written = std::max(last_written, LastWritten(shard));
   }
   const auto came_later = [&](const Shard* shard) {
-    return shard->dead() || (shard->process && process::StartedAfter(*shard->process, last_written));
+    return shard->dead() || (shard->process && host::StartedAfter(*shard->process, last_written));
   };
   if (snapshot.shard_tally[Liveness::kAlive] == 0 || !std::ranges::all_of(snapshot.unfixed, came_later))
     return kOfThisRun;
@@ -83,7 +83,7 @@ void ExamineWriters(const Snapshot& snapshot, RankId rank, RankFacts& facts) {
     const auto seen = std::ranges::find_if(snapshot.unfixed, [&](const Shard* shard) {
       return shard->process && (!rank || snapshot.ranks.at(*rank).contains(shard));
     });
-    if (seen != snapshot.unfixed.end()) facts.processes = {(*seen)->process.value_or(process::Identity())};
+    if (seen != snapshot.unfixed.end()) facts.processes = {(*seen)->process.value_or(host::Identity())};
   }
 }
 

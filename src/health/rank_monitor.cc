@@ -6,7 +6,7 @@
 
 namespace multiproc::health {
 
-RankHealth RankMonitor::Judge(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
+RankHealth RankMonitor::Judge(const RankFacts& facts, const locate::DirectoryInfo& directory, bool expected,
                               const Context& context) {
   const std::lock_guard lock(mutex_);
   // Two threads may finish their readings out of order.
@@ -59,11 +59,11 @@ RankHealth RankMonitor::JudgeAbsent(const Error& why) {
 
 void RankMonitor::Inherit(RankMonitor& gone) {
   const std::scoped_lock lock(mutex_, gone.mutex_);
-  std::erase_if(engines_, process::HasEnded);
-  std::ranges::copy_if(gone.engines_, std::back_inserter(engines_), process::HoldsDeletedShard);
+  std::erase_if(engines_, host::HasEnded);
+  std::ranges::copy_if(gone.engines_, std::back_inserter(engines_), host::HoldsDeletedShard);
 }
 
-Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
+Presence RankMonitor::FindPresence(const RankFacts& facts, const locate::DirectoryInfo& directory, bool expected,
                                    const Context& context) {
   if (facts.remains) return OfRemains(*facts.remains, expected);
   if (IsRunByEngines(facts, context.expected_engines)) return OfEngines(facts, context.expected_engines);
@@ -82,7 +82,7 @@ Presence RankMonitor::FindPresence(const RankFacts& facts, const watch::Director
 Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, const Context& context) {
   const auto halted = [&]() -> std::optional<bool> {
     if (!facts.engines.marked || facts.processes.empty()) return std::nullopt;
-    return std::ranges::all_of(facts.processes, process::IsHalted);
+    return std::ranges::all_of(facts.processes, host::IsHalted);
   };
   const auto doubt = [&] { return facts.doubt.empty() ? FindDeletion() : facts.doubt; };
   const bool known_alive = facts.shards[Liveness::kAlive] > 0 && facts.engines_alive;
@@ -96,7 +96,7 @@ Verdict RankMonitor::JudgeWork(const RankFacts& facts, const Signals& signals, c
 }
 
 std::string RankMonitor::FindDeletion() const {
-  for (const process::Identity& process : engines_.empty() ? writers_ : engines_) {
+  for (const host::Identity& process : engines_.empty() ? writers_ : engines_) {
     if (HoldsDeletedShard(process))
       return fmt::format("its process {} runs on with shards that were deleted", process.pid);
   }

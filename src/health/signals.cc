@@ -13,10 +13,10 @@ bool IsAmount(std::string_view name) {
                             name) > 0;
 }
 
-Signal EvaluateOne(std::string_view name, const expression::Expression& expression, const merge::MergedRank& rank) {
+Signal EvaluateOne(std::string_view name, const query::Expression& expression, const merge::MergedRank& rank) {
   Signal signal;
   std::vector<double> cumulative;
-  const expression::Vector series = expression.Evaluate([&](std::string_view wanted) -> Table {
+  const query::Vector series = expression.Evaluate([&](std::string_view wanted) -> Table {
     const merge::RankFamily* family = rank.plan->Find(wanted);
     if (family == nullptr || !expression.Reads(wanted, family->type())) return {};
     if (family->overflow || family->policy.dropped()) {
@@ -34,7 +34,7 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
     signal.fault = fmt::format("it gives {} series, where one is needed", series.size());
   if (!signal.fault.empty() || series.empty()) return signal;
   double total = 0;
-  for (const expression::Series& one : series) total += one.value;
+  for (const query::Series& one : series) total += one.value;
   if (std::isfinite(total)) {
     signal.value = total;
   } else if (IsAmount(name)) {
@@ -43,7 +43,7 @@ Signal EvaluateOne(std::string_view name, const expression::Expression& expressi
   return signal;
 }
 
-bool ReadsAnything(const expression::Expression& expression, const merge::RankPlan& plan) {
+bool ReadsAnything(const query::Expression& expression, const merge::RankPlan& plan) {
   return std::ranges::any_of(expression.Families(), [&](std::string_view name) {
     const merge::RankFamily* family = plan.Find(name);
     return family != nullptr && expression.Reads(name, family->type());

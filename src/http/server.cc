@@ -109,7 +109,7 @@ void Reopen(const Listeners& listeners) {
 
 }  // namespace
 
-struct Server::State {
+struct Server::ServerState {
   asio::io_context& io;
   Host host;
   Listeners listeners;
@@ -117,7 +117,7 @@ struct Server::State {
 };
 
 Server::Server(asio::io_context& io, Handler handler, SecuritySource security)
-    : state_(new State{io, {std::move(handler), std::move(security), ConnectionPool(io), {}}}) {}
+    : state_(new ServerState{io, {std::move(handler), std::move(security), ConnectionPool(io), {}}}) {}
 
 Server::~Server() { state_->host.authenticator.Stop(); }
 

@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <cmath>
 
+#include "multiproc/base/table.h"
 #include "multiproc/merge/fold.h"
-#include "multiproc/model/table.h"
 
 namespace multiproc::merge {
 namespace {
 
-using Method = rules::Across::Method;
+using Method = merge::Across::Method;
 
 double Usable(double weight) { return std::isfinite(weight) && weight > 0 ? weight : 0; }
 
 /// For a gauge that ends in `_i`, the product of the contributor's gauges `_0` to `_i-1`.
 double ChainFactor(const std::string& gauge, const Share& share) {
   double factor = 1;
-  for (const std::string& earlier : rules::ChainBefore(gauge)) {
+  for (const std::string& earlier : ChainBefore(gauge)) {
     if (factor > 0) factor *= Usable(share.contributor->Value(earlier, *share.identity));
   }
   return factor;
@@ -33,7 +33,7 @@ bool IsComplete(const std::vector<double>& weights, std::span<const Share> share
 }
 
 /// No values if none of the metrics is above 0 anywhere.
-Weights FindWeights(const rules::Across& across, std::span<const Share> shares) {
+Weights FindWeights(const Across& across, std::span<const Share> shares) {
   Weights first;
   for (const std::string& metric : across.weighted_by) {
     std::vector<double> weights(shares.size());
@@ -64,7 +64,7 @@ double FoldShares(Fold fold, std::span<const Share> shares, std::span<Role> role
 
 }  // namespace
 
-Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares) {
+Weights Weigh(const Across& across, const std::string& gauge, std::span<const Share> shares) {
   Weights weights = FindWeights(across, shares);
   for (std::size_t i = 0; across.chained && i < weights.values.size(); ++i)
     weights.values[i] *= ChainFactor(gauge, shares[i]);
@@ -72,8 +72,7 @@ Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<c
   return SplitWithinContributors(std::move(weights), shares);
 }
 
-double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares,
-               std::span<Role> roles) {
+double Combine(const Across& across, const std::string& gauge, std::span<const Share> shares, std::span<Role> roles) {
   if (shares.empty()) return kAbsent;
   if (shares.size() == 1) return shares.front().value;
   switch (across.method) {

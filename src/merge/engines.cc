@@ -8,11 +8,11 @@ namespace {
 Engines Find(const snapshot::Snapshot& snapshot, RankId rank, const snapshot::Metric* marker,
              std::span<const snapshot::Metric* const> engine_gauges, const Tally& shards) {
   const snapshot::EngineHistory& history = snapshot.engine_history;
-  const auto has_set = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+  const auto has_set = [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
     return HasSet(shard, holding, snapshot.rank_label, rank);
   };
   std::vector<const snapshot::Shard*> candidates;
-  const auto nominate = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+  const auto nominate = [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
     if (has_set(shard, holding) && !history.disproved.contains(&shard)) candidates.push_back(&shard);
   };
   Engines engines{.marked = !rank && !history.lost.empty()};

@@ -4,7 +4,7 @@
 
 namespace multiproc::merge {
 
-std::span<const FixedValues::Series> FixedValues::Update(const snapshot::Metric& metric, Fold fold) {
+std::span<const FixedValues::FixedSeries> FixedValues::Update(const snapshot::Metric& metric, Fold fold) {
   if (fold == fold_ && metric.fixed_serial == serial_) return series_;
   const auto is_added = [this](const auto& holder) {
     return holder.second.fixed_since != 0 && holder.second.fixed_since <= serial_;
@@ -18,7 +18,7 @@ std::span<const FixedValues::Series> FixedValues::Update(const snapshot::Metric&
   return series_;
 }
 
-void FixedValues::Add(const snapshot::Shard& shard, const snapshot::Holding& holding) {
+void FixedValues::Add(const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
   ++shards_;
   const std::vector<bool> shadowed = FindShadowed(shard.entries, holding.entries);
   for (std::size_t i = 0; i < holding.entries.size(); ++i) {

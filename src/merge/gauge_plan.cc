@@ -12,9 +12,9 @@ namespace {
 
 constexpr std::uint32_t kUntreated = UINT32_MAX;
 
-struct Holder {
+struct GaugeHolder {
   const snapshot::Shard* shard;
-  const snapshot::Holding* holding;
+  const snapshot::HeldEntries* holding;
   std::optional<std::size_t> engine;
 };
 
@@ -57,10 +57,10 @@ bool DeadWritersMakeRows(const Treatments& treatments) {
 }
 
 /// The engines come first, in their order.
-std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treatments, bool with_fixed) {
+std::vector<GaugeHolder> HoldersOf(const GaugeSource& source, const Treatments& treatments, bool with_fixed) {
   const bool by_engine = std::ranges::any_of(treatments.all(), &Treatment::by_engine);
-  std::vector<Holder> holders;
-  const auto add = [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+  std::vector<GaugeHolder> holders;
+  const auto add = [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
     holders.push_back(
         {&shard, &holding, by_engine && !shard.dead() ? source.engines.PlaceOf(shard.name.id) : std::nullopt});
   };
@@ -69,8 +69,9 @@ std::vector<Holder> HoldersOf(const GaugeSource& source, const Treatments& treat
   } else {
     source.snapshot.ForEachUnfixedHolder(source.metric, add);
   }
-  const auto others = std::ranges::partition(holders, [](const Holder& holder) { return holder.engine.has_value(); });
-  std::ranges::sort(holders.begin(), others.begin(), {}, &Holder::engine);
+  const auto others =
+      std::ranges::partition(holders, [](const GaugeHolder& holder) { return holder.engine.has_value(); });
+  std::ranges::sort(holders.begin(), others.begin(), {}, &GaugeHolder::engine);
   return holders;
 }
 
@@ -134,13 +135,14 @@ class RowAdder {
 
 /// For each row that a rule with matchers treats. Series with different rules may meet in one, once a label is dropped.
 /// Then a rule with matchers beats the family's, and of two such, that of the series whose labels sort first.
-std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> holders, const Treatments& treatments,
-                                                        const Roles& roles, std::span<const std::uint32_t> row_of,
+std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const GaugeHolder> holders,
+                                                        const Treatments& treatments, const Roles& roles,
+                                                        std::span<const std::uint32_t> row_of,
                                                         std::span<const std::uint32_t> additions) {
   std::map<std::uint32_t, std::uint32_t> places;
   std::map<std::uint32_t, const Labels*> chosen_for;
   auto addition = additions.begin();
-  for (const Holder& holder : holders) {
+  for (const GaugeHolder& holder : holders) {
     for (const std::uint32_t entry : holder.holding->entries) {
       const Labels& labels = holder.shard->entries.labels(entry);
       const auto place = static_cast<std::uint32_t>(treatments.PlaceOf(labels));
@@ -158,8 +160,8 @@ std::map<std::uint32_t, std::uint32_t> ChooseTreatments(std::span<const Holder> 
 }
 
 /// What `rows` returns for each entry that makes a row, in order.
-std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatments& treatments, const Roles& roles,
-                                   RowAdder& rows) {
+std::vector<std::uint32_t> AddRows(std::span<const GaugeHolder> holders, const Treatments& treatments,
+                                   const Roles& roles, RowAdder& rows) {
   std::vector<std::uint32_t> additions;
   for (const auto& [shard, holding, engine] : holders) {
     for (const std::uint32_t entry : holding->entries) {
@@ -173,29 +175,29 @@ std::vector<std::uint32_t> AddRows(std::span<const Holder> holders, const Treatm
 
 }  // namespace
 
-GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed)
+GaugePlan::GaugePlan(const GaugeSource& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed)
     : traced_(fixed == nullptr) {
   const Treatments treatments(source);
   mode_ = treatments.mode();
   treatments_ = treatments.all();
   const bool folds_fixed = fixed != nullptr && FoldsDeadWriters(treatments);
   const auto folded =
-      folds_fixed ? fixed->Update(source.metric, mode_.in_force.fold) : std::span<const FixedValues::Series>();
-  const std::vector<Holder> holders =
+      folds_fixed ? fixed->Update(source.metric, mode_.in_force.fold) : std::span<const FixedValues::FixedSeries>();
+  const std::vector<GaugeHolder> holders =
       HoldersOf(source, treatments, traced_ || (!folds_fixed && DeadWritersMakeRows(treatments)));
 
   RowAdder rows(source);
   const Roles roles(source, treatments);
   std::vector<std::uint32_t> additions = AddRows(holders, treatments, roles, rows);
-  for (const FixedValues::Series& series : folded)
+  for (const FixedValues::FixedSeries& series : folded)
     additions.push_back(rows.Add(*series.shard, series.entry, treatments_.front()));
   const TableBuilder::Built built = rows.builder.Build(std::move(header), previous);
   layout_ = built.layout;
 
-  recipes_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
+  rows_.assign(layout_->rows.size(), {.others = {.fixed = Folding(Fold::kSum)}, .treatment = kUntreated});
   if (treatments_.size() > 1) {
     for (const auto& [row, place] : ChooseTreatments(holders, treatments, roles, built.row_of, additions))
-      RecipeFor(row, place);
+      InputsFor(row, place);
   }
   BorrowedTimes borrowed(source.snapshot);
   auto addition = additions.begin();
@@ -217,17 +219,17 @@ GaugePlan::GaugePlan(const Source& source, TableLayout header, const SharedLayou
       AddToRow(input, engine, built.row_of[*addition++], place);
     }
   }
-  for (const FixedValues::Series& series : folded)
-    RecipeFor(built.row_of[*addition++], 0).others.fixed.Add(series.folding);
+  for (const FixedValues::FixedSeries& series : folded)
+    InputsFor(built.row_of[*addition++], 0).others.fixed.Add(series.folding);
   FindSuccessors(source);
 }
 
-void GaugePlan::FindSuccessors(const Source& source) {
+void GaugePlan::FindSuccessors(const GaugeSource& source) {
   boost::unordered_flat_map<std::uint32_t, std::size_t> row_of_slot;
-  for (std::size_t row = 0; row < recipes_.size(); ++row) {
-    const Recipe& recipe = recipes_[row];
-    if (recipe.is_live || !treatments_[recipe.treatment].thins_dead_writers) continue;
-    for (const Input& input : recipe.others.inputs) row_of_slot[input.shard->entries.slots[input.entry]] = row;
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    const RowInputs& inputs = rows_[row];
+    if (inputs.is_live || !treatments_[inputs.treatment].thins_dead_writers) continue;
+    for (const Input& input : inputs.others.inputs) row_of_slot[input.shard->entries.slots[input.entry]] = row;
   }
   if (row_of_slot.empty()) return;
   source.snapshot.ForEachHolderNotDead(source.metric, [&](const snapshot::Shard& shard, const auto& holding) {
@@ -239,40 +241,40 @@ void GaugePlan::FindSuccessors(const Source& source) {
 }
 
 /// The first treatment that a row is given stays.
-GaugePlan::Recipe& GaugePlan::RecipeFor(std::uint32_t row, std::uint32_t treatment) {
-  Recipe& recipe = recipes_[row];
-  if (recipe.treatment == kUntreated)
-    recipe = {.others = {.fixed = Folding(treatments_[treatment].mode.fold)}, .treatment = treatment};
-  return recipe;
+GaugePlan::RowInputs& GaugePlan::InputsFor(std::uint32_t row, std::uint32_t treatment) {
+  RowInputs& inputs = rows_[row];
+  if (inputs.treatment == kUntreated)
+    inputs = {.others = {.fixed = Folding(treatments_[treatment].mode.fold)}, .treatment = treatment};
+  return inputs;
 }
 
 void GaugePlan::AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment) {
-  Recipe& recipe = RecipeFor(row, treatment);
-  if (input.role == Role::kCounted) input.role = Assign(input, engine, recipe);
+  RowInputs& inputs = InputsFor(row, treatment);
+  if (input.role == Role::kCounted) input.role = Assign(input, engine, inputs);
   if (traced_ && input.role != Role::kCounted) left_out_.emplace_back(layout_->rows[row].labels, input);
 }
 
-std::size_t GaugePlan::RowsByWriter(const Source& source) {
+std::size_t GaugePlan::RowsByWriter(const GaugeSource& source) {
   const Treatments treatments(source);
   if (std::ranges::none_of(treatments.all(), &Treatment::keeps_writers_apart)) return 0;
   std::size_t rows = 0;
   const auto is_unbounded = [](const Treatment& one) { return !one.thins_dead_writers && !one.mode.live; };
   const bool with_dead = DeadWritersMakeRows(treatments) && std::ranges::any_of(treatments.all(), is_unbounded);
-  for (const Holder& holder : HoldersOf(source, treatments, with_dead)) {
+  for (const GaugeHolder& holder : HoldersOf(source, treatments, with_dead)) {
     if (with_dead || !holder.shard->dead()) rows += std::min(holder.holding->entries.size(), source.metric.cells);
   }
   return rows;
 }
 
 /// Engines' inputs must come first, and in their order.
-Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const {
-  const Treatment& treatment = treatments_[recipe.treatment];
+Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, RowInputs& inputs) const {
+  const Treatment& treatment = treatments_[inputs.treatment];
   if (!treatment.by_engine) engine.reset();
-  if (!engine && !recipe.engines.empty()) return Role::kNotTheEngine;
-  if (engine && (recipe.engines.empty() || recipe.engines.back().engine != *engine))
-    recipe.engines.push_back({.fixed = Folding(treatment.mode.fold), .engine = *engine});
-  Pool& pool = engine ? recipe.engines.back() : recipe.others;
-  recipe.is_live = recipe.is_live || !input.shard->dead();
+  if (!engine && !inputs.engines.empty()) return Role::kNotTheEngine;
+  if (engine && (inputs.engines.empty() || inputs.engines.back().engine != *engine))
+    inputs.engines.push_back({.fixed = Folding(treatment.mode.fold), .engine = *engine});
+  Pool& pool = engine ? inputs.engines.back() : inputs.others;
+  inputs.is_live = inputs.is_live || !input.shard->dead();
   if (IsFixed(input.shard->state) && !traced_ && treatment.clock == nullptr && !treatment.thins_dead_writers) {
     pool.fixed.Add(input.value(), input.timestamp());
   } else {
@@ -281,7 +283,8 @@ Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Re
   return Role::kCounted;
 }
 
-GaugePlan::Sample GaugePlan::FoldPool(const Pool& pool, const Treatment& treatment, double now, TracedInputs* trace) {
+GaugePlan::TimedValue GaugePlan::FoldPool(const Pool& pool, const Treatment& treatment, double now,
+                                          TracedInputs* trace) {
   const auto is_left_over = [&](const Input& input) { return treatment.mode.live && input.is_left_over(); };
   Folding folding = pool.fixed;
   for (const Input& input : pool.inputs) {
@@ -300,15 +303,15 @@ GaugePlan::Sample GaugePlan::FoldPool(const Pool& pool, const Treatment& treatme
     for (const Input& input : pool.inputs)
       trace->push_back({input.shard, input.value(), input.timestamp(), role_of(input)});
   }
-  return folding.empty() || never_set || too_old ? Sample() : Sample{folding.value(), folding.timestamp()};
+  return folding.empty() || never_set || too_old ? TimedValue() : TimedValue{folding.value(), folding.timestamp()};
 }
 
-GaugePlan::Sample GaugePlan::CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const {
-  const Treatment& treatment = treatments_[recipes_[row].treatment];
+GaugePlan::TimedValue GaugePlan::CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const {
+  const Treatment& treatment = treatments_[rows_[row].treatment];
   std::vector<Share> shares;
   std::vector<std::pair<std::size_t, std::size_t>> traced;  // For each share, where its inputs start, and how many.
-  Sample combined;
-  for (const Pool& pool : recipes_[row].engines) {
+  TimedValue combined;
+  for (const Pool& pool : rows_[row].engines) {
     const auto [value, time] = FoldPool(pool, treatment, moment.now, trace);
     if (IsAbsent(value)) continue;
     combined.time = std::max(combined.time, time);
@@ -324,26 +327,26 @@ GaugePlan::Sample GaugePlan::CombineEngines(std::size_t row, const Moment& momen
   return combined;
 }
 
-GaugePlan::Sample GaugePlan::EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const {
-  const Recipe& recipe = recipes_[row];
-  const Treatment& treatment = treatments_[recipe.treatment];
-  if (recipe.engines.size() > 1) return CombineEngines(row, moment, trace);
+GaugePlan::TimedValue GaugePlan::EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const {
+  const RowInputs& inputs = rows_[row];
+  const Treatment& treatment = treatments_[inputs.treatment];
+  if (inputs.engines.size() > 1) return CombineEngines(row, moment, trace);
   if (const auto live = successors_.find(row);
       live != successors_.end() &&
       std::ranges::any_of(live->second, [](const Input& one) { return one.value() != 0; })) {
-    for (const Input& input : recipe.others.inputs) {
+    for (const Input& input : inputs.others.inputs) {
       if (trace != nullptr) trace->push_back({input.shard, input.value(), input.timestamp(), Role::kDeadWriter});
     }
     return {};
   }
-  const Pool& pool = recipe.engines.empty() ? recipe.others : recipe.engines.front();
-  return pool.empty() && treatment.zero_if_empty ? Sample{0} : FoldPool(pool, treatment, moment.now, trace);
+  const Pool& pool = inputs.engines.empty() ? inputs.others : inputs.engines.front();
+  return pool.empty() && treatment.zero_if_empty ? TimedValue{0} : FoldPool(pool, treatment, moment.now, trace);
 }
 
 void GaugePlan::Evaluate(const Moment& moment, std::span<double> values, std::span<double> times) const {
-  CHECK(values.size() == recipes_.size());
-  for (std::size_t row = 0; row < recipes_.size(); ++row) {
-    const Sample sample = EvaluateRow(row, moment, nullptr);
+  CHECK(values.size() == rows_.size());
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    const TimedValue sample = EvaluateRow(row, moment, nullptr);
     values[row] = sample.value;
     if (!times.empty()) times[row] = sample.time;
   }
@@ -351,7 +354,7 @@ void GaugePlan::Evaluate(const Moment& moment, std::span<double> values, std::sp
 
 std::vector<bool> GaugePlan::FindLiveRows() const {
   std::vector<bool> live;
-  std::ranges::transform(recipes_, std::back_inserter(live), &Recipe::is_live);
+  std::ranges::transform(rows_, std::back_inserter(live), &RowInputs::is_live);
   return live;
 }
 
@@ -364,14 +367,14 @@ bool GaugePlan::goes_by_time() const {
 }
 
 double GaugePlan::EngineValue(std::size_t row, std::size_t engine, double now) const {
-  const Recipe& recipe = recipes_[row];
-  const Treatment& treatment = treatments_[recipe.treatment];
-  if (!treatment.by_engine) return FoldPool(recipe.others, treatment, now, nullptr).value;
-  const auto own = std::ranges::equal_range(recipe.engines, engine, {}, &Pool::engine);
+  const RowInputs& inputs = rows_[row];
+  const Treatment& treatment = treatments_[inputs.treatment];
+  if (!treatment.by_engine) return FoldPool(inputs.others, treatment, now, nullptr).value;
+  const auto own = std::ranges::equal_range(inputs.engines, engine, {}, &Pool::engine);
   return own.empty() ? kAbsent : FoldPool(own.front(), treatment, now, nullptr).value;
 }
 
-Trace GaugePlan::Explain(const Source& source, const TableLayout& layout, const Moment& moment,
+Trace GaugePlan::Explain(const GaugeSource& source, const TableLayout& layout, const Moment& moment,
                          const CellFilter& wants) {
   const GaugePlan plan(source, {.name = layout.name}, nullptr, nullptr);
   std::map<Labels, TracedSeries> by_labels;

@@ -11,7 +11,7 @@ Treatments::Treatments(const GaugeSource& source) {
   mode_.in_force = all_.front().mode;
   if (source.policy.by_series.empty()) return;
   for (const auto& [labels, cells] : source.metric.label_sets) {
-    const rules::Policy own = source.policy.For(labels);
+    const Policy own = source.policy.For(labels);
     Treatment treatment = Choose(source, own, leading);
     // A family that is dropped whole may still weigh another.
     treatment.dropped = own.dropped() && !source.policy.dropped();
@@ -20,7 +20,7 @@ Treatments::Treatments(const GaugeSource& source) {
   }
 }
 
-Treatment Treatments::Choose(const GaugeSource& source, const rules::Policy& policy, Mode leading) {
+Treatment Treatments::Choose(const GaugeSource& source, const Policy& policy, Mode leading) {
   Treatment treatment{.mode = leading, .by_engine = policy.by_engine()};
   if (policy.within_rank && !treatment.by_engine) {
     const Mode ruled = policy.within_rank->mode;
@@ -44,7 +44,7 @@ Treatment Treatments::Choose(const GaugeSource& source, const rules::Policy& pol
   treatment.zero_if_empty = treatment.by_engine && !source.engines.down && source.engines.ids.empty();
   treatment.zero_if_unset = treatment.by_engine || (policy.unset_is_zero && *policy.unset_is_zero);
   if (policy.max_age) treatment.max_age = Seconds(*policy.max_age);
-  treatment.across = policy.across_ranks ? *policy.across_ranks : rules::DefaultAcross(treatment.mode);
+  treatment.across = policy.across_ranks ? *policy.across_ranks : DefaultAcross(treatment.mode);
   return treatment;
 }
 

@@ -18,7 +18,7 @@ double SumOfServed(const Measure& measure, std::span<const double> values) {
 }
 
 double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure, std::optional<RankId> labelled) {
-  const rules::Policy& policy = measure.family->policy;
+  const Policy& policy = measure.family->policy;
   const bool drops_some = !policy.dropped() && !policy.by_series.empty();
   ExactSum sum;
   measure.ForEachHeld(snapshot, [&](const snapshot::Shard& shard, std::uint32_t entry) {
@@ -43,7 +43,7 @@ Measure FindMeasure(const RankPlan& plan, const std::string& name) {
 
 Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) {
   Measures measures;
-  const auto add = [&](const rules::Across& across) {
+  const auto add = [&](const Across& across) {
     for (const std::string& name : across.weighted_by) {
       Measure measure = FindMeasure(plan, name);
       if (measure.family == nullptr || measure.family->overflow) continue;
@@ -53,7 +53,7 @@ Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) 
   };
   for (const RankFamily& family : plan.families) {
     if (family.policy.across_ranks) add(*family.policy.across_ranks);
-    for (const rules::Rule* rule : family.policy.by_series) {
+    for (const Rule* rule : family.policy.by_series) {
       if (rule->across_ranks) add(*rule->across_ranks);
     }
   }

@@ -45,9 +45,9 @@ class RankMerger::EngineContributors {
   GaugePlan::Moment moment() const { return {pointers_, now_}; }
 
  private:
-  class Engine final : public Contributor {
+  class EngineContributor final : public Contributor {
    public:
-    Engine(const RankMerger& merger, std::size_t index) : merger_(merger), index_(index) {}
+    EngineContributor(const RankMerger& merger, std::size_t index) : merger_(merger), index_(index) {}
 
     double Weight(const std::string& metric) const override {
       const auto found = held.find(metric);
@@ -70,7 +70,7 @@ class RankMerger::EngineContributors {
   };
 
   double now_;
-  std::vector<Engine> engines_;
+  std::vector<EngineContributor> engines_;
   std::vector<const Contributor*> pointers_;
 };
 
@@ -106,7 +106,7 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot) {
   marker_ = snapshot.Find(rules_->engine_marker, Type::kGauge);
   const auto follow = [&](const snapshot::Metric& metric) {
     const auto [place, is_new] = recipes_.try_emplace({metric.name, metric.type});
-    Recipe& recipe = place->second;
+    FamilyPlanner& recipe = place->second;
     const Mode written = metric.type == Type::kGauge ? snapshot.LeaderOf(metric).name.mode : Mode();
     if (is_new || written != recipe.written)
       recipe = {.written = written, .policy = rules_->For(ExposedName(metric.name, metric.type), metric.type, written)};
@@ -123,7 +123,7 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot) {
 
 bool RankMerger::HoldsOnlyZeros(const Snapshot& snapshot) const {
   if (only_ == nullptr) return snapshot.HoldsOnlyZeros();
-  return std::ranges::none_of(in_order_, [](const Recipe* recipe) {
+  return std::ranges::none_of(in_order_, [](const FamilyPlanner* recipe) {
     return recipe->overflow || std::ranges::any_of(recipe->metric->holders, [](const auto& holder) {
              return HasSet(*holder.first, holder.second);
            });
@@ -135,7 +135,7 @@ void RankMerger::FindChangedGauges(const Snapshot& snapshot, const Engines& engi
   for (auto& [id, recipe] : recipes_) {
     const snapshot::Metric& metric = *recipe.metric;
     if (metric.type != Type::kGauge || metric.overflow) continue;
-    const bool borrows_times = recipe.policy.times_from || recipe.policy.MaySet(&rules::Rule::times_from);
+    const bool borrows_times = recipe.policy.times_from || recipe.policy.MaySet(&Rule::times_from);
     recipe.gauge_is_current = std::exchange(recipe.holders_serial, metric.holders_serial) == metric.holders_serial &&
                               recipe.gauge && same_engines && !borrows_times;
     if (!recipe.gauge_is_current)
@@ -146,7 +146,7 @@ void RankMerger::FindChangedGauges(const Snapshot& snapshot, const Engines& engi
 /// A gauge that keeps its writers apart has more rows than the store has cells, so the store's limits do not bound it.
 void RankMerger::LimitRowsByWriter(const Snapshot& snapshot) {
   constexpr std::size_t kBytesPerRow = 600;
-  std::vector<std::pair<std::size_t, Recipe*>> gauges;
+  std::vector<std::pair<std::size_t, FamilyPlanner*>> gauges;
   for (auto& [id, recipe] : recipes_) {
     recipe.overflow = recipe.metric->overflow;
     if (!recipe.overflow && recipe.rows_by_writer > recipe.metric->cells)
@@ -182,7 +182,7 @@ void RankMerger::Plan(const Snapshot& snapshot, Engines engines) {
   measures_ = FindMeasures(snapshot, *plan);
 }
 
-RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engines, Recipe& recipe) {
+RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engines, FamilyPlanner& recipe) {
   const snapshot::Metric& metric = *recipe.metric;
   RankFamily family{.policy = recipe.policy,
                     .overflow = recipe.overflow,
@@ -200,7 +200,7 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const Engines& engin
     if (!recipe.fixed) recipe.fixed = std::make_unique<FixedValues>();
     if (!previous || !recipe.gauge_is_current || previous->help != help) {
       recipe.gauge.reset();  // So that a large gauge is not planned twice over.
-      recipe.gauge = std::make_unique<GaugePlan>(GaugePlan::Source{snapshot, metric, recipe.policy, engines}, header(),
+      recipe.gauge = std::make_unique<GaugePlan>(GaugeSource{snapshot, metric, recipe.policy, engines}, header(),
                                                  previous, *recipe.fixed);
     }
     family.layout = recipe.gauge->layout();
@@ -240,7 +240,7 @@ void RankMerger::Evaluate(const Snapshot& snapshot, double now) {
   values_ = values;
 }
 
-void RankMerger::EvaluateFamily(const Snapshot& snapshot, const Recipe& recipe, const RankFamily& family,
+void RankMerger::EvaluateFamily(const Snapshot& snapshot, const FamilyPlanner& recipe, const RankFamily& family,
                                 const GaugePlan::Moment& moment, RankValues& values) {
   if (!recipe.gauge && !recipe.totals) return;
   const std::span own = std::span(values.cells).subspan(family.first, family.value_count());
@@ -280,7 +280,7 @@ Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, co
       served = replicas != nullptr ? replicas->RowFor(row.labels) : layout.Find(IdentityOf(row.labels));
     if (served == nullptr) return of_writers(row, offset);
     return std::ranges::binary_search(largest.cells, layout.CellLike(*served, row, offset), {},
-                                      &LargestCells::Cell::place);
+                                      &LargestCells::RowCell::place);
   });
   // Dead writers may have left thousands of series that are not served.
   std::ranges::stable_partition(trace.series, [](const TracedSeries& series) { return !IsAbsent(series.value); });
@@ -291,7 +291,7 @@ Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, co
 }
 
 Trace RankMerger::TraceAll(const Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const {
-  const Recipe& recipe = RecipeOf(family);
+  const FamilyPlanner& recipe = RecipeOf(family);
   Trace trace;
   if (recipe.totals) {
     std::vector<double> values(recipe.totals->layout()->cells);
@@ -305,7 +305,7 @@ Trace RankMerger::TraceAll(const Snapshot& snapshot, const RankFamily& family, c
   return recipe.replicas ? recipe.replicas->Fold(std::move(trace)) : trace;
 }
 
-const RankMerger::Recipe& RankMerger::RecipeOf(const RankFamily& family) const {
+const RankMerger::FamilyPlanner& RankMerger::RecipeOf(const RankFamily& family) const {
   const auto index = static_cast<std::size_t>(&family - plan_->families.data());
   CHECK(index < in_order_.size());
   return *in_order_[index];

@@ -16,17 +16,17 @@ bool IsEarlier(const Labels& a, const Labels& b) {
 
 }  // namespace
 
-bool ReplicaPlan::Applies(const rules::Policy& policy) {
-  return (policy.replicas && !policy.replicas->empty()) || policy.MaySet(&rules::Rule::replicas);
+bool ReplicaPlan::Applies(const Policy& policy) {
+  return (policy.replicas && !policy.replicas->empty()) || policy.MaySet(&Rule::replicas);
 }
 
-ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const rules::Policy& policy,
+ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const Policy& policy,
                          const SharedLayout& previous)
     : all_(std::move(all)) {
   std::map<Labels, std::vector<Replica>> found;
   for (std::size_t i = 0; i < all_->rows.size(); ++i) {
     const Row& row = all_->rows[i];
-    const rules::Policy own = policy.For(row.labels);
+    const Policy own = policy.For(row.labels);
     found[IdentityOf(row.labels.Without([&](Label label) { return own.IsReplicaLabel(label.name); }))].push_back(
         {&row, live[i]});
   }
@@ -38,7 +38,7 @@ ReplicaPlan::ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const 
       return all_->type == Type::kGauge && a.live != b.live ? a.live : IsEarlier(a.row->labels, b.row->labels);
     });
     NoteVarying(group);
-    const rules::Policy own = policy.For(group.front().row->labels);
+    const Policy own = policy.For(group.front().row->labels);
     const Labels shown = group.front().row->labels.Without(
         [&](Label label) { return own.IsReplicaLabel(label.name) && own.Drops(label.name); });
     for (const Replica& replica : group) {

@@ -15,19 +15,19 @@ std::span<const std::string> ReservedIn(Type type) {
 
 }  // namespace
 
-RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy)
+RowLabels::RowLabels(const snapshot::Metric& metric, const Policy& policy)
     : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
         for (const auto& [labels, cells] : metric.label_sets) visit(Kept(labels));
       }) {}
 
-RowLabels::RowLabels(const snapshot::Metric& metric, const rules::Policy& policy, std::size_t first)
+RowLabels::RowLabels(const snapshot::Metric& metric, const Policy& policy, std::size_t first)
     : policy_(policy), renamer_(ReservedIn(metric.type), [&](const LabelRenamer::Visit& visit) {
         for (const snapshot::Key* key : std::span(metric.new_keys).subspan(first)) visit(Kept(key->labels()));
       }) {}
 
 Labels RowLabels::Kept(Labels labels) const {
   if (!drops_) return labels;
-  const rules::Policy own = policy_.For(labels);
+  const Policy own = policy_.For(labels);
   return labels.Without([&](Label label) { return own.DropsWithWriters(label.name); });
 }
 

@@ -21,13 +21,13 @@ struct TracedRow {
   }
 };
 
-bool IsDropped(const Labels& labels, const rules::Policy& policy) {
+bool IsDropped(const Labels& labels, const Policy& policy) {
   return !policy.by_series.empty() && policy.For(labels).dropped();
 }
 
 }  // namespace
 
-TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
+TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const Policy& policy, TableLayout header,
                        const SharedLayout& previous)
     : cells_serial_(metric.cells_serial), new_keys_(metric.new_keys.size()) {
   const RowLabels row_labels(metric, policy);
@@ -55,7 +55,7 @@ TotalsPlan::TotalsPlan(const snapshot::Metric& metric, const rules::Policy& poli
   }
 }
 
-bool TotalsPlan::CatchUp(const snapshot::Metric& metric, const rules::Policy& policy) {
+bool TotalsPlan::CatchUp(const snapshot::Metric& metric, const Policy& policy) {
   if (metric.cells_serial != cells_serial_) return false;
   if (metric.new_keys.size() == new_keys_) return true;
   const RowLabels row_labels(metric, policy, new_keys_);
@@ -102,7 +102,7 @@ void TotalsPlan::Evaluate(std::span<const ExactSum> totals, std::span<double> va
 
 std::vector<bool> TotalsPlan::FindLiveRows(const snapshot::Snapshot& snapshot, const snapshot::Metric& metric) const {
   boost::unordered_flat_set<std::uint32_t> slots;
-  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+  snapshot.ForEachHolderNotDead(metric, [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
     for (const std::uint32_t entry : holding.entries) slots.insert(shard.entries.slots[entry]);
   });
   const std::vector<Row>& rows = layout_->rows;

@@ -9,14 +9,14 @@
 namespace multiproc::merge {
 namespace {
 
-rules::Across AcrossOf(std::span<const Member> members) {
+Across AcrossOf(std::span<const Member> members) {
   const RankFamily& first = *members.front().family;
-  if (!first.is_gauge()) return {.method = rules::Across::Method::kSum};
+  if (!first.is_gauge()) return {.method = Across::Method::kSum};
   if (first.policy.across_ranks) return *first.policy.across_ranks;
   const auto mode_of = [](const Member& member) { return member.family->mode.in_force; };
   const bool agreed =
       std::ranges::all_of(members, [&](const Member& member) { return mode_of(member) == first.mode.in_force; });
-  return rules::DefaultAcross(agreed ? first.mode.in_force : mode_of(Leading(members)));
+  return DefaultAcross(agreed ? first.mode.in_force : mode_of(Leading(members)));
 }
 
 const std::string& HelpOf(std::span<const Member> members) {
@@ -39,7 +39,7 @@ void ViewFamily::Plan(std::vector<Member> members, const Labelling& labelling) {
   std::vector<std::pair<std::uint64_t, RankId>> inputs;
   inputs.reserve(members_.size());
   for (const Member& member : members_) inputs.emplace_back(member.family->layout->serial, member.rank->id);
-  rules::Across across = AcrossOf(members_);
+  Across across = AcrossOf(members_);
   if (inputs != planned_for_ || labelling != labelling_ || across != across_) {
     planned_for_ = std::move(inputs);
     labelling_ = labelling;
@@ -66,13 +66,12 @@ void ViewFamily::LayOut() {
   if (!first.is_gauge()) KeepServed(old ? *old : TableLayout());
 }
 
-const rules::Across& ViewFamily::AcrossFor(const rules::Policy& policy) const {
+const Across& ViewFamily::AcrossFor(const Policy& policy) const {
   return policy.across_ranks ? *policy.across_ranks : across_;
 }
 
-Labels ViewFamily::LabelsOf(const Row& row, RankId rank, const rules::Policy& policy,
-                            const LabelRenamer& renamer) const {
-  const bool merged = labelling_.combine && AcrossFor(policy).method != rules::Across::Method::kPerRank;
+Labels ViewFamily::LabelsOf(const Row& row, RankId rank, const Policy& policy, const LabelRenamer& renamer) const {
+  const bool merged = labelling_.combine && AcrossFor(policy).method != Across::Method::kPerRank;
   // With these, the ranks would never meet. On a gauge, `pid` is always ours.
   const auto keeps_apart = [&](Label label) {
     return policy.IsReplicaLabel(label.name) || (policy.is_gauge && label.name == "pid");
@@ -96,15 +95,15 @@ void ViewFamily::BuildRows() {
   struct Added {
     std::uint32_t member;
     const Row* row;
-    const rules::Across* across;
+    const Across* across;
   };
   std::vector<Added> added;
   TableBuilder builder(first.layout->rows.size());
   for (std::uint32_t member = 0; member < members_.size(); ++member) {
     const auto& [rank, family] = members_[member];
     for (const Row& row : family->layout->rows) {
-      const rules::Policy policy = family->policy.For(row.labels);
-      if (labelling_.combine && AcrossFor(policy).method == rules::Across::Method::kOmit) continue;
+      const Policy policy = family->policy.For(row.labels);
+      if (labelling_.combine && AcrossFor(policy).method == Across::Method::kOmit) continue;
       builder.Add(LabelsOf(row, rank->id, policy, renamer), row.bounds);
       added.push_back({member, &row, &AcrossFor(policy)});
     }
@@ -114,7 +113,7 @@ void ViewFamily::BuildRows() {
 
   for (const Member& member : members_) cells_.emplace_back(first.is_gauge() ? 0 : member.family->layout->cells);
   sources_.resize(first.is_gauge() ? layout_->rows.size() : 0);
-  row_across_.resize(first.policy.MaySet(&rules::Rule::across_ranks) ? sources_.size() : 0);
+  row_across_.resize(first.policy.MaySet(&Rule::across_ranks) ? sources_.size() : 0);
   for (std::size_t i = 0; i < added.size(); ++i) {
     const auto [member, row, across] = added[i];
     const std::uint32_t target = built.row_of[i];
@@ -145,7 +144,7 @@ void ViewFamily::KeepServed(const TableLayout& old) {
 void ViewFamily::GatherShares(std::size_t row, std::vector<Share>& shares) const {
   CHECK(row < sources_.size());
   shares.clear();
-  for (const Source& source : sources_[row]) {
+  for (const MemberRow& source : sources_[row]) {
     const auto& [rank, family] = members_[source.member];
     const double value = rank->ValuesOf(*family)[source.row];
     if (!IsAbsent(value)) shares.push_back({rank, &family->layout->rows[source.row].identity, value});

@@ -3,12 +3,12 @@
 namespace multiproc::report {
 namespace {
 
-using compare::Outcome;
+using report::Agreement;
 
-json::array DescribeDifferences(const compare::Comparison& comparison, Outcome cause) {
-  const auto describe = [](compare::Value value) { return Sample(value.value_or(kAbsent)); };
+json::array DescribeDifferences(const Comparison& comparison, Agreement cause) {
+  const auto describe = [](SampleValue value) { return Sample(value.value_or(kAbsent)); };
   json::array differences;
-  for (const compare::ComparedSeries& series : comparison.series) {
+  for (const ComparedSeries& series : comparison.series) {
     if (series.verdict.outcome != cause) continue;
     differences.push_back(json::object{{"series", Text(series.key)},
                                        {"server", describe(series.theirs)},
@@ -20,7 +20,7 @@ json::array DescribeDifferences(const compare::Comparison& comparison, Outcome c
 
 }  // namespace
 
-json::value ComparisonReport(const compare::Comparison& comparison) {
+json::value ComparisonReport(const Comparison& comparison) {
   using Kind = merge::Selector::Kind;
   const Kind kind = comparison.selector.kind;
   json::array findings;
@@ -32,12 +32,12 @@ json::value ComparisonReport(const compare::Comparison& comparison) {
       {"view", kind == Kind::kSingle ? "rank" : (kind == Kind::kRanks ? "ranks" : "combined")},
       {"rank", ToJson(comparison.selector.rank)},
       {"series", comparison.series.size()},
-      {"agreed", comparison.Count(Outcome::kAgreed)},
-      {"moved", comparison.Count(Outcome::kMoved)},
-      {"differences", json::object{{"dead_writer", DescribeDifferences(comparison, Outcome::kDeadWriter)},
-                                   {"only_in_memory", DescribeDifferences(comparison, Outcome::kOnlyInMemory)},
-                                   {"rule", DescribeDifferences(comparison, Outcome::kRule)},
-                                   {"unexplained", DescribeDifferences(comparison, Outcome::kUnexplained)}}},
+      {"agreed", comparison.Count(Agreement::kAgreed)},
+      {"moved", comparison.Count(Agreement::kMoved)},
+      {"differences", json::object{{"dead_writer", DescribeDifferences(comparison, Agreement::kDeadWriter)},
+                                   {"only_in_memory", DescribeDifferences(comparison, Agreement::kOnlyInMemory)},
+                                   {"rule", DescribeDifferences(comparison, Agreement::kRule)},
+                                   {"unexplained", DescribeDifferences(comparison, Agreement::kUnexplained)}}},
       {"findings", std::move(findings)}};
 }
 

@@ -17,16 +17,16 @@ namespace {
 
 using merge::Member;
 
-json::array DescribeRules(const rules::Policy& policy) {
+json::array DescribeRules(const merge::Policy& policy) {
   json::array described;
-  const auto add = [&](std::string_view key, const rules::Rule* rule) {
+  const auto add = [&](std::string_view key, const merge::Rule* rule) {
     if (rule == nullptr) return;
     described.push_back(json::object{{"key", key},
                                      {"value", DescribeSettings(*rule).at(key)},
                                      {"match", rule->MatchAsWritten()},
                                      {"origin", Text(rule->origin)}});
   };
-  for (const rules::Rule* rule : policy.by_series) {
+  for (const merge::Rule* rule : policy.by_series) {
     if (!rule->series) continue;
     for (const auto& setting : DescribeSettings(*rule)) add(setting.key(), rule);
   }
@@ -42,9 +42,9 @@ json::array DescribeRules(const rules::Policy& policy) {
 }
 
 /// The user's rules that match the family's name, and give it no setting.
-json::array DescribeIdleRules(const rules::RuleSet& rules, const std::string& name, const json::array& in_force) {
+json::array DescribeIdleRules(const merge::RuleSet& rules, const std::string& name, const json::array& in_force) {
   json::array idle;
-  for (const rules::Rule& rule : rules.own()) {
+  for (const merge::Rule& rule : rules.own()) {
     const json::object cited{{"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}};
     const auto is_from_it = [&](const json::value& setting) {
       return setting.at("match") == cited.at("match") && setting.at("origin") == cited.at("origin");
@@ -55,7 +55,7 @@ json::array DescribeIdleRules(const rules::RuleSet& rules, const std::string& na
 }
 
 json::value DescribeWeights(const merge::ViewFamily& family, std::size_t row) {
-  if (family.layout().type != Type::kGauge || family.across(row).method != rules::Across::Method::kWeighted)
+  if (family.layout().type != Type::kGauge || family.across(row).method != merge::Across::Method::kWeighted)
     return nullptr;
   std::vector<merge::Share> shares;
   family.GatherShares(row, shares);
@@ -90,11 +90,11 @@ json::value DescribeResults(const merge::ViewFamily* family, const Selection& se
     return true;
   };
   LargestCells largest = FindLargest(family->table(), wants, selection.limit());
-  std::ranges::stable_sort(largest.cells, {}, [&](const LargestCells::Cell& cell) {
+  std::ranges::stable_sort(largest.cells, {}, [&](const LargestCells::RowCell& cell) {
     return ParseIndex(cell.row->labels.Find(rank_label).value_or(""));
   });
   json::array series;
-  for (const LargestCells::Cell& cell : largest.cells) {
+  for (const LargestCells::RowCell& cell : largest.cells) {
     series.push_back(json::object{{"series", exposition::SeriesName(table, *cell.row, cell.offset)},
                                   {"value", Sample(values[cell.place()])},
                                   {"weights", combined ? DescribeWeights(*family, cell.row->first) : nullptr}});

@@ -16,10 +16,10 @@ json::value Rounded(std::optional<double> value) {
 
 }  // namespace
 
-History::Looks History::LooksAt(const findings::Observation& observation, Clock::time_point now) {
-  Looks looks;
+History::Loads History::LoadsOf(const findings::Observation& observation, Clock::time_point now) {
+  Loads looks;
   for (const auto& [rank, health] : observation.health) {
-    Look& look = looks[rank];
+    Load& look = looks[rank];
     for (const merge::MergedRank& merged : merge::RanksWithId(observation.ranks, rank)) {
       if (merged.writers[Liveness::kUnknown] == 0) look.workers = merged.writers[Liveness::kAlive];
     }
@@ -39,12 +39,13 @@ History::Looks History::LooksAt(const findings::Observation& observation, Clock:
 }
 
 /// Nothing across a reset or a gap, or over less than a second.
-std::optional<double> History::RateOf(std::optional<Count> Look::* total, const Look& look, const Points& earlier) {
-  const std::optional<Count>& last = look.*total;
+std::optional<double> History::RateOf(std::optional<TimedTotal> Load::* total, const Load& look,
+                                      const Points& earlier) {
+  const std::optional<TimedTotal>& last = look.*total;
   if (!last) return std::nullopt;
-  Count first = *last;
+  TimedTotal first = *last;
   for (const Point& point : earlier | std::views::reverse) {
-    const std::optional<Count>& count = point.*total;
+    const std::optional<TimedTotal>& count = point.*total;
     if (last->time - first.time >= kStep || !count || count->value > first.value) break;
     first = *count;
   }
@@ -52,11 +53,11 @@ std::optional<double> History::RateOf(std::optional<Count> Look::* total, const 
   return seconds >= 1 ? std::optional((last->value - first.value) / seconds) : std::nullopt;
 }
 
-void History::Record(const Looks& looks, Clock::time_point now) {
+void History::Record(const Loads& looks, Clock::time_point now) {
   std::erase_if(ranks_, [&](const auto& rank) { return !looks.contains(rank.first); });
   for (const auto& [rank, look] : looks) {
     Points& points = ranks_[rank];
-    const Point point{look, now, RateOf(&Look::tokens, look, points), RateOf(&Look::cpu_seconds, look, points)};
+    const Point point{look, now, RateOf(&Load::tokens, look, points), RateOf(&Load::cpu_seconds, look, points)};
     if (points.size() >= 2 && points.back().time - points[points.size() - 2].time < kStep) points.pop_back();
     points.push_back(point);
     while (now - points.front().time > kSpan) points.pop_front();

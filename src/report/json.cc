@@ -2,9 +2,9 @@
 
 #include <boost/json/serialize.hpp>
 
+#include "multiproc/base/table.h"
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/number.h"
-#include "multiproc/model/table.h"
 
 namespace multiproc::report {
 

@@ -51,7 +51,7 @@ std::string ListValues(std::vector<std::string> values) {
   return Join(values, ", ") + (has_more ? " and more" : "");
 }
 
-bool MatchesSomeRow(const Query& query, const expression::Matcher& matcher, const TableLayout& table) {
+bool MatchesSomeRow(const Query& query, const query::Matcher& matcher, const TableLayout& table) {
   const Bounds* tried = nullptr;
   return std::ranges::any_of(table.rows, [&](const Row& row) {
     if (matcher.label != "le" || row.bounds.empty()) return query.Fits(matcher, row.labels);
@@ -75,7 +75,7 @@ void DescribeMatchers(const Query& query, const FamilyInViews& family, json::obj
   if (family.ranks == nullptr || query.matchers().empty()) return;
 
   const LabelValues combined = FindLabels(family.combined);
-  for (const expression::Matcher& matcher : query.matchers()) {
+  for (const query::Matcher& matcher : query.matchers()) {
     const auto note = [&](const std::string& text) { notes.push_back(Text(matcher.Text() + " " + text)); };
     const std::string name = Underscored(matcher.label, NameKind::kLabel);
     const auto label = labels.find(name);

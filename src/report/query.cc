@@ -8,7 +8,7 @@
 namespace multiproc::report {
 namespace {
 
-using Syntax = expression::Matchers::Syntax;
+using Quoting = query::Matchers::Quoting;
 
 /// What a line of a scrape is about: a sample without its value and time, or the name in a comment.
 std::string_view SubjectOf(std::string_view line) {
@@ -16,7 +16,7 @@ std::string_view SubjectOf(std::string_view line) {
     if (!line.starts_with(keyword)) continue;
     line.remove_prefix(keyword.size());
     std::string_view rest = line;
-    const bool is_quoted = rest.starts_with('"') && expression::TakeQuoted(rest, Syntax::kAsTyped);
+    const bool is_quoted = rest.starts_with('"') && query::TakeQuoted(rest, Quoting::kAsTyped);
     return line.substr(0, is_quoted ? rest.data() - line.data() : line.find(' '));
   }
   for (int numbers = 0; numbers < 2; ++numbers) {
@@ -30,7 +30,7 @@ std::string_view SubjectOf(std::string_view line) {
 /// Leaves what stood between the braces. A name that has quotes stands there first, or alone.
 Result<std::string> TakeName(std::string_view& text) {
   if (text.starts_with('"')) {
-    auto name = expression::TakeQuoted(text, Syntax::kAsTyped);
+    auto name = query::TakeQuoted(text, Quoting::kAsTyped);
     return !name || text.empty() ? name : Error{"a name in quotes belongs inside the braces"};
   }
   const std::size_t brace = std::min(text.find('{'), text.size());
@@ -40,7 +40,7 @@ Result<std::string> TakeName(std::string_view& text) {
   if (!text.ends_with('}')) return Error{"the brace is not closed"};
   text = Trim(text.substr(1, text.size() - 2));
   if (!bare.empty() || !text.starts_with('"')) return std::string(bare);
-  auto name = expression::TakeQuoted(text, Syntax::kAsTyped);
+  auto name = query::TakeQuoted(text, Quoting::kAsTyped);
   if (text.starts_with(',')) text.remove_prefix(1);
   return name;
 }
@@ -54,7 +54,7 @@ Result<Query> Query::Parse(std::string_view text) {
   if (!name) return refuse(name.error().message);
   if (name->empty()) return refuse("it needs a metric's name");
   Query query(ValidUtf8(*name));
-  auto matchers = expression::Matchers::Parse(rest, Syntax::kAsTyped);
+  auto matchers = query::Matchers::Parse(rest, Quoting::kAsTyped);
   if (!matchers) return refuse(matchers.error().message);
   query.matchers_ = std::move(*matchers);
   return query;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "multiproc/model/table.h"
+#include "multiproc/base/table.h"
 #include "multiproc/report/query.h"
 
 namespace multiproc::report {

@@ -66,10 +66,10 @@ json::array LargestFamilies(const merge::View& view) {
 /// The configured one, else the one that the ranks were found in.
 std::string_view RankDirInUse(const service::Reading& reading) {
   if (const auto& configured = reading.config->layout.rank_dir) return *configured;
-  const bool siblings = std::ranges::any_of(reading.refreshed.served, [](const watch::DirectoryInfo* directory) {
-    return directory->rank && directory->path.ends_with(watch::RankPath(watch::kSiblingRanks, "", *directory->rank));
+  const bool siblings = std::ranges::any_of(reading.refreshed.served, [](const locate::DirectoryInfo* directory) {
+    return directory->rank && directory->path.ends_with(locate::RankPath(locate::kSiblingRanks, "", *directory->rank));
   });
-  return siblings ? watch::kSiblingRanks : watch::kNestedRanks;
+  return siblings ? locate::kSiblingRanks : locate::kNestedRanks;
 }
 
 json::object DescribeLayout(const service::Reading& reading) {
@@ -88,7 +88,7 @@ json::object DescribeLayout(const service::Reading& reading) {
           {"expected_ranks", std::move(expected)},
           {"expected_engines", config.layout.engines > 0 ? json::value(config.layout.engines) : json::value()},
           {"labels", std::move(labels)},
-          {"view", config.view == config::View::kRanks ? "ranks" : "combined"},
+          {"view", config.view == config::DefaultView::kRanks ? "ranks" : "combined"},
           {"liveness", config.probe_liveness ? "auto" : "none"},
           {"profile", Text(config.profile)},
           {"profile_is_picked", config.profile_is_picked},
@@ -100,7 +100,7 @@ json::object DescribeLayout(const service::Reading& reading) {
 
 std::string RankRoute(RankId rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
 
-json::object DescribeSettings(const rules::Rule& rule) {
+json::object DescribeSettings(const merge::Rule& rule) {
   json::object settings;
   if (rule.within_rank) settings["within_rank"] = ToString(*rule.within_rank);
   if (rule.across_ranks) settings["across_ranks"] = ToString(*rule.across_ranks);
@@ -131,7 +131,7 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
   }
 
   json::array rules;
-  for (const rules::Rule& rule : config.rules.rules) {
+  for (const merge::Rule& rule : config.rules.rules) {
     rules.push_back(json::object{
         {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}, {"settings", DescribeSettings(rule)}});
   }

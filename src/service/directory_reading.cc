@@ -51,7 +51,7 @@ bool HasUnrankedEngine(const snapshot::Snapshot& snapshot, const std::string& ma
   const snapshot::Metric* metric = snapshot.Find(marker, Type::kGauge);
   if (metric == nullptr || metric->overflow) return false;
   bool found = false;
-  snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+  snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
     found = found || std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
               const Labels& labels = shard.entries.labels(entry);
               return snapshot.rank_label.ValueIn(labels).empty() && shard.HasSet(entry);
@@ -73,7 +73,7 @@ snapshot::Names NamedMetrics(const config::Config& config) {
   return config.rules.WithInputs(std::move(names));
 }
 
-DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::DirectoryInfo& directory,
+DirectoryReading ReadDirectory(const DirectoryRequest& asked, const locate::DirectoryInfo& directory,
                                const snapshot::Snapshot& snapshot, std::any& memo) {
   const config::Config& config = *asked.config;
   const store::Scope& only = asked.request.only;
@@ -105,7 +105,7 @@ DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::Direc
   if (asked.finds_writers)
     reading.writers = kept.writers.Find(snapshot, directory.rank, asked.store.scanner(), asked.store.awaits_scans());
   if (!only || config.profile_is_picked)
-    std::ranges::transform(rules::kServers, reading.servers.begin(), std::bind_front(FindServer, std::cref(snapshot)));
+    std::ranges::transform(merge::kServers, reading.servers.begin(), std::bind_front(FindServer, std::cref(snapshot)));
   if (asked.inspect) asked.inspect({config, directory, snapshot, merger, reading.whole, reading.parts});
   return reading;
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "multiproc/rules/built_in.h"
+#include "multiproc/merge/built_in.h"
 #include "multiproc/service/service.h"
 
 namespace multiproc::service {
@@ -16,9 +16,9 @@ struct DirectoryReading {
   std::set<int> labelled;
   std::map<RankId, health::RankFacts> facts;  ///< Of the parts if there are any, else of the whole.
   findings::DirectoryReport report;
-  process::Writers writers;
-  /// For each of `rules::kServers` whose metrics it has, the most alive writer of those.
-  std::array<std::optional<Liveness>, rules::kServers.size()> servers;
+  host::Writers writers;
+  /// For each of `merge::kServers` whose metrics it has, the most alive writer of those.
+  std::array<std::optional<Liveness>, merge::kServers.size()> servers;
 };
 
 struct DirectoryRequest {
@@ -30,7 +30,7 @@ struct DirectoryRequest {
 };
 
 /// `memo` keeps the directory's plans from one call to the next.
-DirectoryReading ReadDirectory(const DirectoryRequest& asked, const watch::DirectoryInfo& directory,
+DirectoryReading ReadDirectory(const DirectoryRequest& asked, const locate::DirectoryInfo& directory,
                                const snapshot::Snapshot& snapshot, std::any& memo);
 
 /// The metrics that health and the named views rest on.

@@ -9,7 +9,7 @@
 namespace multiproc::service {
 namespace {
 
-Result<const named_view::Definition*> FindDefinition(const config::Config& config, const std::string& name) {
+Result<const query::ViewDefinition*> FindDefinition(const config::Config& config, const std::string& name) {
   const auto found = config.views.find(name);
   if (found != config.views.end() && !found->second.metrics.empty()) return &found->second;
   if (found != config.views.end() && config.awaits_server())
@@ -55,7 +55,7 @@ Table Find(Tables tables, std::string_view family) {
 }
 
 /// A default must not stand in for a metric that is there and cannot be read, nor for those of another server.
-Status CheckInputs(const named_view::Definition& definition, const merge::View& view, const Reading& reading,
+Status CheckInputs(const query::ViewDefinition& definition, const merge::View& view, const Reading& reading,
                    bool is_service) {
   const std::vector<std::string_view> names = definition.Families();
   bool has_any = names.empty() || (reading.usage && std::ranges::any_of(names, UsageTables::Has));
@@ -72,7 +72,7 @@ Status CheckInputs(const named_view::Definition& definition, const merge::View& 
       if (family->policy.dropped() && is_read_here())
         return Error{fmt::format("it reads {}, which a rule drops", name)};
       const auto& across = family->policy.across_ranks;
-      if (is_service && across && across->method == rules::Across::Method::kOmit && is_read_here())
+      if (is_service && across && across->method == merge::Across::Method::kOmit && is_read_here())
         return Error{fmt::format("it reads {}, which a rule omits from the combined view", name)};
       has_any = has_any || is_read_here();
     }

@@ -9,10 +9,10 @@
 namespace multiproc::service {
 namespace {
 
-using DirectoryReadings = std::map<watch::DirectoryId, DirectoryReading>;
+using DirectoryReadings = std::map<locate::DirectoryId, DirectoryReading>;
 
 snapshot::Reduction ReductionFor(const config::Config& config, const std::string& name, Type type, Mode written) {
-  const rules::Policy policy = config.rules.For(name, type, written);
+  const merge::Policy policy = config.rules.For(name, type, written);
   // A gauge that others depend on needs its own series, even if no view has it.
   const bool marks_ranks = name == config.rules.engine_marker && !config.ranks_from_label.empty();
   const bool is_input =
@@ -25,7 +25,7 @@ store::Options StoreOptions(const std::shared_ptr<const config::Config>& config,
   const auto reducer = [config](const std::string& name, Type type) {
     const snapshot::Reduction reduction = ReductionFor(*config, name, type, {});
     const auto differs = [&](Mode mode) { return ReductionFor(*config, name, type, mode) != reduction; };
-    const auto goes_by_mode = [](const rules::Rule& rule) { return !rule.written_as.empty(); };
+    const auto goes_by_mode = [](const merge::Rule& rule) { return !rule.written_as.empty(); };
     const bool varies = std::ranges::any_of(config->rules.rules, goes_by_mode) && std::ranges::any_of(kModes, differs);
     return varies ? snapshot::Reduction() : reduction;
   };
@@ -46,7 +46,7 @@ health::ServedRanks TakeRanks(DirectoryReadings& directories, const store::Scope
   health::ServedRanks served{.from_label =
                                  !reading.config->ranks_from_label.empty() &&
                                  std::ranges::none_of(listed, [](const auto& one) { return one.rank.has_value(); })};
-  for (const watch::DirectoryInfo* directory : reading.refreshed.served) {
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
     DirectoryReading& read = directories.at(directory->id);
     if (served.from_label) {
       reading.ranks = std::move(read.parts);
@@ -65,7 +65,7 @@ health::ServedRanks TakeRanks(DirectoryReadings& directories, const store::Scope
 
 std::vector<std::string> FindServers(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
   std::map<Liveness, std::set<std::size_t>> found;
-  for (const watch::DirectoryInfo* directory : refreshed.served) {
+  for (const locate::DirectoryInfo* directory : refreshed.served) {
     const auto& servers = directories.at(directory->id).servers;
     for (std::size_t i = 0; i < servers.size(); ++i) {
       if (const std::optional<Liveness> liveness = servers.at(i)) found[*liveness].insert(i);
@@ -73,14 +73,14 @@ std::vector<std::string> FindServers(const DirectoryReadings& directories, const
   }
   std::vector<std::string> names;
   if (found.empty()) return names;
-  for (const std::size_t i : found.begin()->second) names.emplace_back(rules::kServers.at(i));
+  for (const std::size_t i : found.begin()->second) names.emplace_back(merge::kServers.at(i));
   return names;
 }
 
-process::Writers WritersOf(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
-  process::Writers writers;
+host::Writers WritersOf(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
+  host::Writers writers;
   if (!refreshed.status) return writers;
-  for (const watch::DirectoryInfo* directory : refreshed.served) writers += directories.at(directory->id).writers;
+  for (const locate::DirectoryInfo* directory : refreshed.served) writers += directories.at(directory->id).writers;
   return writers;
 }
 
@@ -110,7 +110,7 @@ health::RankMonitor::Context HealthContext(const config::Config& config, store::
 
 }  // namespace
 
-Service::Service(config::Config config, Listener listener, std::size_t budget)
+Service::Service(config::Config config, ReadingListener listener, std::size_t budget)
     : listener_(std::move(listener)), budget_(budget) {
   Configure(std::move(config));
 }
@@ -148,11 +148,10 @@ void Service::PickProfile(const Reading& reading) {
   if (picked != config_) PutInForce(picked);
 }
 
-void Service::AddUsage(const store::Store::Request& request, std::optional<process::Writers> writers,
-                       Reading& reading) {
+void Service::AddUsage(const store::Store::Request& request, std::optional<host::Writers> writers, Reading& reading) {
   if (request.in_background && reading.status() && !has_resumed_) {
     std::unique_lock lock(mutex_);
-    std::optional<process::CpuAccounts> cpu = std::exchange(saved_cpu_, std::nullopt);
+    std::optional<host::CpuAccounts> cpu = std::exchange(saved_cpu_, std::nullopt);
     lock.unlock();
     if (cpu && reading.refreshed.resumed) meter_.Resume(std::move(*cpu));
     store_.Resume({});
@@ -170,7 +169,7 @@ void Service::NoteUpkeep(const std::function<void(findings::Upkeep&)>& change) {
   change(upkeep_);
 }
 
-void Service::Resume(store::SavedCounts counts, process::CpuAccounts cpu) {
+void Service::Resume(store::SavedCounts counts, host::CpuAccounts cpu) {
   store_.Resume(std::move(counts));
   const std::lock_guard lock(mutex_);
   saved_cpu_ = std::move(cpu);
@@ -185,7 +184,7 @@ Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
   // A profile's marker may lead to another run, and that to another profile.
   constexpr int kMostPicks = 2;
   for (int round = 0;; ++round) {
-    std::optional<process::Writers> writers;
+    std::optional<host::Writers> writers;
     std::optional<Reading> taken = ReadUnder(config(), request, inspect, writers);
     if (!taken) {
       request.depth = store::Depth::kValues;
@@ -212,11 +211,11 @@ Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
 
 std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> config,
                                           const store::Store::Request& request, const Inspector& inspect,
-                                          std::optional<process::Writers>& writers) {
+                                          std::optional<host::Writers>& writers) {
   DirectoryReadings directories;
   bool out_of_memory = false;
   const bool finds_writers = FindsWriters(*config, request, store_);
-  const auto visit = [&](const watch::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
+  const auto visit = [&](const locate::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
     if (out_of_memory) return;
     try {
       const heap::Ceiling ceiling(config->limits.memory);
@@ -249,7 +248,7 @@ std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> 
   reading.health =
       monitor_.Judge(reading.refreshed, request.only, served, HealthContext(*reading.config, store_, request));
   if (!reading.status() || request.only || request.depth == store::Depth::kNamed) return reading;
-  for (const watch::DirectoryInfo& directory : reading.refreshed.overview->directories)
+  for (const locate::DirectoryInfo& directory : reading.refreshed.overview->directories)
     reading.reports.emplace(directory.id, std::move(directories.at(directory.id).report));
   return reading;
 }

@@ -6,7 +6,7 @@
 namespace multiproc::service {
 namespace {
 
-using process::GroupUsage;
+using host::GroupUsage;
 
 struct Measurement {
   std::string_view name;
@@ -31,10 +31,10 @@ constexpr auto kMeasurements = std::to_array<Measurement>({
      [](const GroupUsage& group) { return static_cast<double>(group.sum.virtual_bytes); }},
 });
 
-process::UsageByRank GroupsOf(const process::UsageByRank& usage, const merge::Selector& selector) {
+host::UsageByRank GroupsOf(const host::UsageByRank& usage, const merge::Selector& selector) {
   using enum merge::Selector::Kind;
   if (selector.kind == kRanks) return usage;
-  process::UsageByRank groups;
+  host::UsageByRank groups;
   for (const auto& [rank, group] : usage) {
     if (selector.kind == kCombined || rank == selector.rank) groups[std::nullopt] += group;
   }
@@ -48,7 +48,7 @@ bool UsageTables::Has(std::string_view name) { return std::ranges::count(kMeasur
 void UsageTables::Build(const merge::Selector& selector) {
   static_assert(kMeasurements.size() == std::tuple_size_v<decltype(kept_)>);
   const auto& [usage, rank_label, constants] = input_;
-  const process::UsageByRank groups = GroupsOf(*usage, selector);
+  const host::UsageByRank groups = GroupsOf(*usage, selector);
   for (std::size_t i = 0; i < kept_.size(); ++i) {
     const Measurement& measurement = kMeasurements.at(i);
     TableBuilder builder;
@@ -68,7 +68,7 @@ void UsageTables::Build(const merge::Selector& selector) {
   }
 }
 
-Tables UsageTables::AddTo(Tables tables, const std::shared_ptr<const process::UsageByRank>& usage,
+Tables UsageTables::AddTo(Tables tables, const std::shared_ptr<const host::UsageByRank>& usage,
                           const merge::Selector& selector, const std::string& rank_label, const Labels& constants) {
   if (!usage) return tables;
   if (input_ != std::tie(usage, rank_label, constants)) {

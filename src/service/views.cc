@@ -7,8 +7,8 @@
 
 namespace multiproc::service {
 
-merge::Selector SelectorOf(config::View view) {
-  return {view == config::View::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
+merge::Selector SelectorOf(config::DefaultView view) {
+  return {view == config::DefaultView::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
 }
 
 std::string RankLabelOf(const Reading& reading) {

@@ -15,7 +15,7 @@ std::set<RankId> RanksOf(const snapshot::Shard* shard, const snapshot::Snapshot&
 
 }  // namespace
 
-void WriterFinder::RequestScan(const snapshot::Snapshot& snapshot, process::Scanner& scanner, bool can_wait) {
+void WriterFinder::RequestScan(const snapshot::Snapshot& snapshot, host::Scanner& scanner, bool can_wait) {
   const std::uint64_t next = scanner.next_number();
   const auto known = std::exchange(first_scans_, {});
   for (const snapshot::Shard* shard : snapshot.unfixed) {
@@ -27,24 +27,24 @@ void WriterFinder::RequestScan(const snapshot::Snapshot& snapshot, process::Scan
     can_wait ? scanner.Await(next, Clock::now() + std::chrono::seconds(10)) : scanner.ScanInBackground();
 }
 
-process::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId rank, process::Scanner& scanner,
-                                    bool can_wait) {
+host::Writers WriterFinder::Find(const snapshot::Snapshot& snapshot, RankId rank, host::Scanner& scanner,
+                                 bool can_wait) {
   RequestScan(snapshot, scanner, can_wait);
   const auto scan = scanner.latest();
   // A process may take up a shard that is in use, which asks only for the lighter scan.
   const auto newest = scanner.latest_holders();
-  process::Writers writers;
+  host::Writers writers;
   std::set<RankId> doubtful;
   for (const snapshot::Shard* shard : snapshot.unfixed) {
     if (shard->dead()) continue;
     const std::set<RankId> ranks = RanksOf(shard, snapshot, rank);
-    const auto add = [&](const process::Identity& writer) { writers.ranks[writer].insert(ranks.begin(), ranks.end()); };
+    const auto add = [&](const host::Identity& writer) { writers.ranks[writer].insert(ranks.begin(), ranks.end()); };
     if (shard->process) {
       add(*shard->process);
     } else if (scan) {
       const auto holders = newest->HoldersOf(shard->file.id);
-      for (const process::HostScan::Holder& holder : holders) {
-        if (holder.writes || std::ranges::none_of(holders, &process::HostScan::Holder::writes)) add(holder.process);
+      for (const host::HostScan::Holder& holder : holders) {
+        if (holder.writes || std::ranges::none_of(holders, &host::HostScan::Holder::writes)) add(holder.process);
       }
       if (holders.empty() && scan->number >= first_scans_.at(shard->file.id))
         (shard->liveness == Liveness::kAlive ? writers.unseen : doubtful).insert(ranks.begin(), ranks.end());

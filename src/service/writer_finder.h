@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "multiproc/process/scanner.h"
-#include "multiproc/process/usage_meter.h"
+#include "multiproc/host/scanner.h"
+#include "multiproc/host/usage_meter.h"
 #include "multiproc/snapshot/snapshot.h"
 
 namespace multiproc::service {
@@ -12,10 +12,10 @@ namespace multiproc::service {
 class WriterFinder {
  public:
   /// If `can_wait`, it waits for the scan that it needs. Otherwise a later call makes use of that.
-  process::Writers Find(const snapshot::Snapshot& snapshot, RankId rank, process::Scanner& scanner, bool can_wait);
+  host::Writers Find(const snapshot::Snapshot& snapshot, RankId rank, host::Scanner& scanner, bool can_wait);
 
  private:
-  void RequestScan(const snapshot::Snapshot& snapshot, process::Scanner& scanner, bool can_wait);
+  void RequestScan(const snapshot::Snapshot& snapshot, host::Scanner& scanner, bool can_wait);
 
   /// For each shard whose id does not lead to its writer, the first scan that should show that.
   std::map<FileId, std::uint64_t> first_scans_;

@@ -12,9 +12,9 @@ namespace multiproc::shard {
 namespace {
 
 /// Reads the little of JSON that keys use. It never recurses, so nesting costs nothing.
-class Scanner {
+class KeyReader {
  public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
+  explicit KeyReader(std::string_view text) : rest_(text) {}
 
   bool Take(char token) {
     SkipSpace();
@@ -123,7 +123,7 @@ std::optional<Part> PartOf(std::string_view metric, std::string_view sample, Typ
 }
 
 /// Moves a histogram's `le` from the labels to the bound.
-Status TakeBound(Labels::List& labels, Key& key) {
+Status TakeBound(Labels::List& labels, ParsedKey& key) {
   const auto le = std::ranges::find(labels, "le", &Label::name);
   if ((le != labels.end()) != (key.part == Part::kBucket)) return Error{"only a bucket has, and must have, le"};
   if (le == labels.end()) return {};
@@ -136,12 +136,12 @@ Status TakeBound(Labels::List& labels, Key& key) {
 
 }  // namespace
 
-Result<Key> ParseKey(std::string_view json, Type type) {
+Result<ParsedKey> ParseKey(std::string_view json, Type type) {
   std::string_view metric;
   std::string_view sample;
   Labels::List labels;
   std::optional<std::string_view> help;
-  Scanner in(json);
+  KeyReader in(json);
   const bool parsed = in.Take('[') && in.TakeString(metric) && in.Take(',') && in.TakeString(sample) && in.Take(',') &&
                       in.TakeLabels(labels) && (!in.Take(',') || in.TakeString(help.emplace())) && in.Take(']') &&
                       in.AtEnd();
@@ -152,7 +152,7 @@ Result<Key> ParseKey(std::string_view json, Type type) {
   if (std::ranges::adjacent_find(labels, {}, &Label::name) != labels.end()) return Error{"a label is repeated"};
   const auto part = PartOf(metric, sample, type);
   if (!part) return Error{"the sample does not belong to a " + std::string(ToString(type))};
-  Key key{.metric = std::string(metric), .part = *part, .help = std::optional<std::string>(help)};
+  ParsedKey key{.metric = std::string(metric), .part = *part, .help = std::optional<std::string>(help)};
   if (type == Type::kHistogram) {
     if (const Status taken = TakeBound(labels, key); !taken) return taken.error();
   }
@@ -160,7 +160,7 @@ Result<Key> ParseKey(std::string_view json, Type type) {
   return key;
 }
 
-std::string FormatKey(const Key& key, Type type) {
+std::string FormatKey(const ParsedKey& key, Type type) {
   std::string json = "[";
   const auto quote = [&json](std::string_view text, char next) {
     json += '"';

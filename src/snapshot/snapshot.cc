@@ -15,7 +15,7 @@ const Shard& Snapshot::LeaderOf(const Metric& metric) const {
   CHECK(metric.newest_holder != nullptr);
   const Shard* leader = metric.newest_holder;
   if (leader->liveness == Liveness::kAlive) return *leader;
-  ForEachHolderNotDead(metric, [&](const Shard& shard, const Holding& /*holding*/) {
+  ForEachHolderNotDead(metric, [&](const Shard& shard, const HeldEntries& /*holding*/) {
     if (Prevails(shard, *leader)) leader = &shard;
   });
   return *leader;
@@ -43,11 +43,11 @@ std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names)
   return found;
 }
 
-bool HasSet(const Shard& shard, const Holding& holding) {
+bool HasSet(const Shard& shard, const HeldEntries& holding) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) { return shard.HasSet(entry); });
 }
 
-bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank) {
+bool HasSet(const Shard& shard, const HeldEntries& holding, const RankLabel& label, RankId rank) {
   return std::ranges::any_of(holding.entries, [&](std::uint32_t entry) {
     const Key& key = *shard.entries.keys[entry];
     return shard.HasSet(entry) && (!rank || (!key.is_stub() && label.RankOf(key.labels()) == rank));

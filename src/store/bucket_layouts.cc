@@ -9,12 +9,12 @@
 
 namespace multiproc::store {
 
-void ForgetBuckets(Metric& metric, const snapshot::Holding& holding) {
+void ForgetBuckets(Metric& metric, const snapshot::HeldEntries& holding) {
   if (holding.buckets_complete && --metric.bucket_layouts[holding.bucket_hash] == 0)
     metric.bucket_layouts.erase(holding.bucket_hash);
 }
 
-void NoteBucket(const snapshot::Shard& shard, const Key& key, snapshot::Holding& holding) {
+void NoteBucket(const snapshot::Shard& shard, const Key& key, snapshot::HeldEntries& holding) {
   Metric& metric = Catalog::MetricOf(key);
   if (holding.buckets_complete && (metric.reduction.any() || !shard::IsArchive(shard.name))) return;
   if (key.label_set != shard.entries.keys[holding.entries.front()]->label_set) return;

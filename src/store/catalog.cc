@@ -51,7 +51,7 @@ void RenewCells(Metric& metric) {
 }
 
 /// `text` reads as `key`. A brace within a string only leaves the keys less to share.
-const KeyForm* UseForm(Metric& metric, shard::Key& key, std::string_view text) {
+const KeyForm* UseForm(Metric& metric, shard::ParsedKey& key, std::string_view text) {
   const std::string_view head = text.substr(0, text.find('{'));
   const std::string_view tail = text.substr(text.rfind('}') + 1);
   const std::string* help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr;
@@ -142,7 +142,7 @@ Metric& Catalog::MetricNamed(const std::string& name, Type type) {
   return metric;
 }
 
-std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::Key& key, bool is_known,
+std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::ParsedKey& key, bool is_known,
                                             std::size_t credit) const {
   if (bytes_ > allowance_ + credit) return Limit::kMemory;
   const bool near_a_limit = metric.cells >= limits_.series_per_family || cells() >= limits_.series_held() ||
@@ -180,7 +180,7 @@ Metric::LabelSets::iterator Catalog::LabelSetOf(Metric& metric, Labels labels) c
   return metric.label_sets.try_emplace(std::move(labels)).first;
 }
 
-const Key* Catalog::Insert(Metric& metric, shard::Key key, const Hashed& hashed) {
+const Key* Catalog::Insert(Metric& metric, shard::ParsedKey key, const Hashed& hashed) {
   const auto label_set = LabelSetOf(metric, std::move(key.labels));
   if (label_set->second.empty()) Charge(metric, Signed(cost::OfLabelSet(label_set->first, metric.type)));
   auto cell = FindCell(label_set->second, key.part, key.bound);

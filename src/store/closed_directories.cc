@@ -7,10 +7,10 @@
 namespace multiproc::store {
 
 /// Like `HandOver`, it needs `tree_mutex_`, and `arrangement_mutex_` to itself.
-void Store::Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& departed) {
+void Store::Close(locate::DirectoryId id, std::vector<std::unique_ptr<TrackedDirectory>>& departed) {
   const auto entry = entries_.find(id);
   if (entry == entries_.end()) return;
-  const watch::DirectoryInfo* info = entry->second->info;
+  const locate::DirectoryInfo* info = entry->second->info;
   auto remains = info != nullptr && !closed_.contains(info->rank) ? entry->second->refresher.Close() : std::nullopt;
   if (remains) {
     closed_[info->rank] = {*info, overview_->root, std::move(*remains), Clock::now()};
@@ -20,19 +20,19 @@ void Store::Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& de
 }
 
 bool Store::MustLeave(const Closed& closed) const {
-  const auto has_its_rank = [&](const watch::Directory& other) {
+  const auto has_its_rank = [&](const locate::Directory& other) {
     return other.in_layout && other.rank == closed.info.rank;
   };
   return closed.is_over || closed.root != choice_->path ||
          std::ranges::any_of(tree_.directory_set().directories(), has_its_rank);
 }
 
-void Store::HandOver(std::vector<std::unique_ptr<Entry>>& departed) {
+void Store::HandOver(std::vector<std::unique_ptr<TrackedDirectory>>& departed) {
   std::erase_if(closed_, [&](const auto& by_rank) {
     const Closed& closed = by_rank.second;
     if (!MustLeave(closed)) return false;
-    Entry& entry = *departed.emplace_back(std::move(entries_.extract(closed.info.id).mapped()));
-    for (const watch::Directory& heir : tree_.directory_set().directories()) {
+    TrackedDirectory& entry = *departed.emplace_back(std::move(entries_.extract(closed.info.id).mapped()));
+    for (const locate::Directory& heir : tree_.directory_set().directories()) {
       if (heir.in_layout && heir.path == closed.info.path) EntryOf(heir.id).refresher.Inherit(entry.refresher);
     }
     return true;
@@ -44,7 +44,7 @@ void Store::ReportClosed(Clock::time_point now, Refreshed& refreshed) {
     const Remains& remains = closed.remains;
     if (remains.has_kept) continue;
     closed.is_over = remains.writers.empty() ? now > closed.since + kLossRemembered
-                                             : std::ranges::all_of(remains.writers, process::HasEnded);
+                                             : std::ranges::all_of(remains.writers, host::HasEnded);
     if (!closed.is_over) refreshed.deleted[closed.info.path] = remains.deleted;
   }
 }

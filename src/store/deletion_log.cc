@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "multiproc/liveness/lease.h"
+#include "multiproc/roster/lease.h"
 #include "multiproc/store/shard_lifecycle.h"
 
 namespace multiproc::store {
@@ -17,10 +17,10 @@ constexpr auto kWipeUnderWay = 2s;
 constexpr auto kForeignFolding = 5s;
 
 /// Its liveness may date from before the events that came with the deletion.
-bool IsInUse(const TrackedShard& shard, const watch::Touch& last) {
+bool IsInUse(const TrackedShard& shard, const locate::Touch& last) {
   if (shard.liveness != Liveness::kAlive) return false;
-  if (shard.process) return !process::HasEnded(*shard.process);
-  if (shard.held) return liveness::ProbeLease(shard.held) != liveness::Lease::kFree;
+  if (shard.process) return !host::HasEnded(*shard.process);
+  if (shard.held) return roster::ProbeLease(shard.held) != roster::Lease::kFree;
   return !last.closed && !NeedsReading(shard.state);
 }
 
@@ -32,7 +32,7 @@ bool HasOlderShards(const Index& index) {
 
 }  // namespace
 
-bool DeletionLog::NoteDeparture(const TrackedShard& shard, const watch::Touch& last, bool keep) {
+bool DeletionLog::NoteDeparture(const TrackedShard& shard, const locate::Touch& last, bool keep) {
   has_departures_ = true;
   if (shard.name.mode.live || shard.state == ShardState::kSuperseded) return false;
   const bool in_use = IsInUse(shard, last);
@@ -53,7 +53,7 @@ void DeletionLog::NoteArchive(const TrackedShard& archive, Clock::time_point now
   }
 }
 
-void DeletionLog::NoteInUse(const TrackedShard& shard, const process::Identity& writer) {
+void DeletionLog::NoteInUse(const TrackedShard& shard, const host::Identity& writer) {
   losses_[shard.file.id] = {shard.file_name, shard.name, {.unlinked = true}, writer, true, true, Clock::now()};
 }
 
@@ -155,9 +155,9 @@ void DeletionLog::CheckWriters(const Index& index) {
     if (!loss.in_use) continue;
     const TrackedShard* shard = index.Find(file);
     if (loss.process) {
-      loss.in_use = !process::HasEnded(*loss.process);
+      loss.in_use = !host::HasEnded(*loss.process);
     } else if (loss.kept) {
-      loss.in_use = shard != nullptr && shard->held && liveness::ProbeLease(shard->held) != liveness::Lease::kFree;
+      loss.in_use = shard != nullptr && shard->held && roster::ProbeLease(shard->held) != roster::Lease::kFree;
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "multiproc/base/check.h"
-#include "multiproc/liveness/probe.h"
+#include "multiproc/roster/probe.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/store/rebalance.h"
 
@@ -50,7 +50,7 @@ void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options
   for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
 }
 
-void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to) {
+void DirectoryRefresher::Apply(const locate::Move& move, DirectoryRefresher* from, DirectoryRefresher* to) {
   TrackedShard* known = from != nullptr ? from->index_.Find(move.file.id) : nullptr;
   CHECK((known != nullptr) == (from != nullptr));
   if (to == nullptr) {
@@ -67,7 +67,7 @@ void DirectoryRefresher::Apply(const watch::Move& move, DirectoryRefresher* from
   } else {
     if (from == to && known->file_name == move.name) return;
     from->Send(*known, ShardEvent::kChanged);
-    if (known->name.id != name->id) from->Send(*known, liveness::IdChanged{});
+    if (known->name.id != name->id) from->Send(*known, roster::IdChanged{});
     if (known->name.type == name->type) carried = Translate(*known, to->index_.catalog());
     if (from != to) from->engines_.Forget(known->file.id);
     shard = from->Release(*known);
@@ -100,7 +100,7 @@ std::unique_ptr<TrackedShard> DirectoryRefresher::Release(TrackedShard& shard) {
 }
 
 /// Every change of either state goes through here.
-void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const liveness::Writer& writer) {
+void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const roster::WriterState& writer) {
   if (state != shard.state) {
     if (NeedsReading(shard.state)) to_read_.erase(&shard);
     if (NeedsProbe(shard.state)) to_probe_.erase(&shard);
@@ -126,8 +126,8 @@ void DirectoryRefresher::Send(TrackedShard& shard, ShardEvent event) {
   Set(shard, step.next, shard.writer);
 }
 
-void DirectoryRefresher::Send(TrackedShard& shard, const liveness::Event& event) {
-  Set(shard, shard.state, liveness::Next(shard.writer, event));
+void DirectoryRefresher::Send(TrackedShard& shard, const roster::WriterEvent& event) {
+  Set(shard, shard.state, roster::Next(shard.writer, event));
 }
 
 DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) {
@@ -176,7 +176,7 @@ bool DirectoryRefresher::HasEngines() {
   return has(options_->engine_marker) || std::ranges::any_of(options_->possible_markers, has);
 }
 
-bool DirectoryRefresher::ForksGoOn(const process::Identity& ended) {
+bool DirectoryRefresher::ForksGoOn(const host::Identity& ended) {
   return !ended.forked && !HasEngines() && std::ranges::any_of(index_.unfixed(), [&](const snapshot::Shard* other) {
     return other->process && other->process != ended && other->process->image == ended.image;
   });
@@ -189,7 +189,7 @@ void DirectoryRefresher::ApplyTouches(const Request& request) {
     if (touch.changed) Send(*shard, touch.unlinked ? ShardEvent::kUnlinked : ShardEvent::kChanged);
     if (touch.closed) writers_.NoteClose(*shard, request.now);
     if (!touch.opened) continue;
-    Send(*shard, liveness::Opened{});
+    Send(*shard, roster::Opened{});
     // Another open changes nothing for a shard that is read on every scrape, unless it puts a copy in its place.
     const bool may_be_copied = request.directory.layered && shard->liveness == Liveness::kUnknown;
     if (shard->dead() || may_be_copied) Send(*shard, ShardEvent::kOpened);
@@ -234,7 +234,7 @@ void DirectoryRefresher::VisitAll(TrackedShards& queue, Pass& pass) {
   if (queue.empty()) return;
   std::vector<TrackedShard*> shards(queue.begin(), queue.end());
   SortByInode(shards);
-  for (TrackedShard* shard : shards) Visit(*shard, Purpose::kProbe, pass);
+  for (TrackedShard* shard : shards) Visit(*shard, VisitFor::kProbe, pass);
   if (queue.empty()) queue = TrackedShards();  // Walking a set costs as much as it once held.
 }
 
@@ -261,7 +261,7 @@ void DirectoryRefresher::FindNamed() {
   }
 }
 
-Loader::Outcome DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) {
+Loader::ReadResult DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) {
   // Any write may show that a writer is not what it seemed.
   const bool in_doubt = shard.dead() || (shard.inherited && shard.is_gauge());
   if (pass.request.depth != Depth::kNamed || in_doubt) return pass.loader.ReadMapped(shard);
@@ -271,13 +271,13 @@ Loader::Outcome DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) 
 void DirectoryRefresher::CheckWriters(Pass& pass) {
   const WriterWatch::Due due = writers_.TakeDue(Unfixed(), pass.request.directory.watched(), pass.request.now);
   for (TrackedShard* shard : due.to_probe) {
-    if (!IsFixed(shard->state)) Visit(*shard, Purpose::kProbe, pass);
+    if (!IsFixed(shard->state)) Visit(*shard, VisitFor::kProbe, pass);
   }
-  for (TrackedShard* shard : due.to_doubt) Send(*shard, liveness::Doubted{});
+  for (TrackedShard* shard : due.to_doubt) Send(*shard, roster::Doubted{});
 }
 
 void DirectoryRefresher::ReadUnfixed(Pass& pass) {
-  using enum Loader::Outcome;
+  using enum Loader::ReadResult;
   const std::span<TrackedShard* const> shards = Unfixed();
   if (pass.request.depth == Depth::kNamed) FindNamed();
   for (std::size_t i = 0; i < shards.size(); ++i) {
@@ -285,12 +285,12 @@ void DirectoryRefresher::ReadUnfixed(Pass& pass) {
     PrefetchAhead(shards.subspan(i));
     const bool wants_values = pass.request.depth != Depth::kGauges || shard.is_gauge();
     if (!wants_values && !shard.mapping && shard.used > 0) continue;
-    const Loader::Outcome outcome = wants_values ? ReadValues(shard, pass) : Loader::CheckMapped(shard);
+    const Loader::ReadResult outcome = wants_values ? ReadValues(shard, pass) : Loader::CheckMapped(shard);
     if (outcome == kTruncated) Send(shard, ShardEvent::kChanged);
     if (outcome == kTruncated || outcome == kOutgrown) {
-      Visit(shard, Purpose::kRead, pass);
+      Visit(shard, VisitFor::kRead, pass);
     } else if (wants_values && (shard.dead() || (outcome == kValuesChanged && shard.inherited))) {
-      Send(shard, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = outcome == kValuesChanged});
+      Send(shard, roster::ValuesRead{.any = shard.entries.size() > 0, .changed = outcome == kValuesChanged});
     }
   }
 }
@@ -298,24 +298,24 @@ void DirectoryRefresher::ReadUnfixed(Pass& pass) {
 void DirectoryRefresher::ApplySeals(Pass& pass) {
   for (const auto& [shard, event] : seals_.TakeEvents()) {
     Send(*shard, event);
-    if (NeedsReading(shard->state)) Visit(*shard, Purpose::kProbe, pass);
+    if (NeedsReading(shard->state)) Visit(*shard, VisitFor::kProbe, pass);
   }
 }
 
 // Our own open raises IN_OPEN, which the kernel may merge with a writer's. So the opens are forgotten between the open
 // and the probe: each of them precedes the probe, which will see its writer, and every later one is somebody else's.
-void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass) {
+void DirectoryRefresher::Visit(TrackedShard& shard, VisitFor purpose, Pass& pass) {
   if (shard.deleted && !shard.held) {
     RestateKept(shard);
     return;
   }
   const UniqueFd file = Open(shard, pass);
   if (!file) return;
-  if (pass.request.forget_opens(shard.file.id)) Send(shard, liveness::Opened{});
+  if (pass.request.forget_opens(shard.file.id)) Send(shard, roster::Opened{});
 
-  if (purpose == Purpose::kProbe || shard.state != ShardState::kActive || shard.dead()) {
-    const liveness::Event probe = Probe(shard, file, pass);
-    const liveness::Writer writer = liveness::Next(shard.writer, probe);
+  if (purpose == VisitFor::kProbe || shard.state != ShardState::kActive || shard.dead()) {
+    const roster::WriterEvent probe = Probe(shard, file, pass);
+    const roster::WriterState writer = roster::Next(shard.writer, probe);
     // Through another name, a writer could come without an event in this directory.
     const bool closed =
         writer.evidence == Evidence::kLeaseFree && pass.request.directory.watched() && shard.file.links <= 1;
@@ -324,13 +324,13 @@ void DirectoryRefresher::Visit(TrackedShard& shard, Purpose purpose, Pass& pass)
     Set(shard, reads ? shard.state : step.next, writer);
     if (!IsFixed(step.next) && !pass.request.directory.remote) Hold(shard, file);
     if (reads) Read(shard, file, step, pass);
-    if (reads || purpose == Purpose::kProbe) return;
+    if (reads || purpose == VisitFor::kProbe) return;
   }
   Read(shard, file, StepOf(shard, ShardEvent::kOutgrown), pass);
 }
 
 UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
-  const watch::DirectoryInfo& directory = pass.request.directory;
+  const locate::DirectoryInfo& directory = pass.request.directory;
   auto file = shard.deleted ? Duplicate(shard.held) : OpenEntry(directory.fd->get(), shard.file_name);
   const auto status = file ? Stat(*file) : file.error();
   if (status && (shard.deleted || status->id == shard.file.id)) {
@@ -345,20 +345,20 @@ UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
   return {};
 }
 
-liveness::Event DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass) {
+roster::WriterEvent DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass) {
   const bool archive = shard::IsArchive(shard.name);
   if (!options_->probe_liveness || pass.request.directory.remote) {
     const Evidence reason = options_->probe_liveness ? Evidence::kRemote : Evidence::kDisabled;
-    return liveness::ProbeSkipped{archive ? Evidence::kArchive : reason};
+    return roster::ProbeSkipped{archive ? Evidence::kArchive : reason};
   }
   ++pass.outcome.probes;
-  liveness::Probed probe =
-      liveness::Probe(file, shard.file, shard.name.id, shard.writer.process, pass.request.directory.layered);
+  roster::Probed probe =
+      roster::Probe(file, shard.file, shard.name.id, shard.writer.process, pass.request.directory.layered);
   // The kernel announces a writer's close before a probe can notice it, so this misses no writer that has just left.
   if (!NeedsReading(shard.state) && pass.request.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
   probe.never_closed = !NeedsReading(shard.state) && pass.request.directory.watched();
   probe.forks_go_on = shard.process && !probe.holder && ForksGoOn(*shard.process);
-  if (archive && probe.lease != liveness::Lease::kFree) return liveness::ProbeSkipped{Evidence::kArchive};
+  if (archive && probe.lease != roster::Lease::kFree) return roster::ProbeSkipped{Evidence::kArchive};
   return probe;
 }
 
@@ -369,7 +369,7 @@ void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardSt
     return;
   }
   Set(shard, step.next,
-      liveness::Next(shard.writer, liveness::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
+      roster::Next(shard.writer, roster::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
   // Only reads are sure to show another host's writes.
   if (!IsFixed(step.next) && !pass.request.directory.remote) Loader::Map(shard, file);
   seals_.NoteRead(shard);

@@ -18,10 +18,10 @@ namespace multiproc::store {
 namespace {
 
 using namespace std::chrono_literals;
-using Holder = process::HostScan::Holder;
+using Holder = host::HostScan::Holder;
 
 /// One shard of each directory that a process writes in, the oldest process first.
-std::vector<std::pair<const Holder*, FileId>> FindWriting(const process::HostScan& scan) {
+std::vector<std::pair<const Holder*, FileId>> FindWriting(const host::HostScan& scan) {
   std::map<std::tuple<std::uint64_t, pid_t, std::string>, std::pair<const Holder*, FileId>> by_place;
   for (const auto& [file, holders] : scan.holders) {
     for (const Holder& holder : holders) {
@@ -43,49 +43,49 @@ std::string ReachDirectory(const Holder& holder, const FileId& shard) {
     return status && status->id == shard;
   };
   if (leads_there(holder.path)) return std::filesystem::path(holder.path).parent_path();
-  for (const std::string& way : process::WaysTo(holder.process.pid, holder.path)) {
+  for (const std::string& way : host::WaysTo(holder.process.pid, holder.path)) {
     if (leads_there(way)) return std::filesystem::path(way).parent_path();
   }
   return "";
 }
 
 std::string RootOf(const std::string& directory) {
-  std::string root = watch::RootOfRank(directory);
+  std::string root = locate::RootOfRank(directory);
   const auto status = Stat(root);
   return status && S_ISDIR(status->mode) ? root : directory;
 }
 
 bool DescendsFrom(pid_t pid, pid_t ancestor) {
-  return pid == ancestor || std::ranges::count(process::AncestorsOf(pid), ancestor) > 0;
+  return pid == ancestor || std::ranges::count(host::AncestorsOf(pid), ancestor) > 0;
 }
 
 class CommandMatcher {
  public:
-  CommandMatcher(const process::HostScan& scan, const Search& search) : scan_(scan), search_(search) {}
+  CommandMatcher(const host::HostScan& scan, const Search& search) : scan_(scan), search_(search) {}
 
-  bool MatchesLineage(const process::Identity& writer) {
+  bool MatchesLineage(const host::Identity& writer) {
     if (search_.glob == "*" || search_.matched.contains(writer) || Matches(writer.pid)) return true;
     // A server that gives itself a title leaves its command line with the children that it forked before.
     const auto [first, last] = scan_.forks.equal_range(writer.pid);
     return std::any_of(first, last, [this](const auto& fork) { return Matches(fork.second); }) ||
-           std::ranges::any_of(process::AncestorsOf(writer.pid), [this](pid_t ancestor) { return Matches(ancestor); });
+           std::ranges::any_of(host::AncestorsOf(writer.pid), [this](pid_t ancestor) { return Matches(ancestor); });
   }
 
  private:
   bool Matches(pid_t pid) {
     const auto [known, is_new] = known_.try_emplace(pid);
-    if (is_new) known->second = GlobMatches(search_.glob, process::CommandLineOf(pid));
+    if (is_new) known->second = GlobMatches(search_.glob, host::CommandLineOf(pid));
     return known->second;
   }
 
-  const process::HostScan& scan_;
+  const host::HostScan& scan_;
   const Search& search_;
   std::map<pid_t, bool> known_;
 };
 
 }  // namespace
 
-std::vector<FoundService> FindServices(const process::HostScan& scan, const Search& search,
+std::vector<FoundService> FindServices(const host::HostScan& scan, const Search& search,
                                        std::vector<std::string>& passed_over) {
   CommandMatcher matcher(scan, search);
   std::map<FileId, FoundService> by_root;
@@ -93,7 +93,7 @@ std::vector<FoundService> FindServices(const process::HostScan& scan, const Sear
   for (const auto& [holder, shard] : FindWriting(scan)) {
     if (search.ancestor != 0 && !DescendsFrom(holder->process.pid, search.ancestor)) continue;
     if (!IsTrusted(holder->file_owner, search.owners)) {
-      const std::string root = watch::RootOfRank(std::filesystem::path(holder->path).parent_path());
+      const std::string root = locate::RootOfRank(std::filesystem::path(holder->path).parent_path());
       if (matcher.MatchesLineage(holder->process))
         untrusted.insert(fmt::format("{} ({})", root, UserName(holder->file_owner)));
       continue;
@@ -150,10 +150,10 @@ Discovered Discovery::Update(const Request& request) {
   scan_ = scan->number;
   if (request.layout.discover != layout_.discover) matched_.clear();
   layout_ = request.layout;
-  const watch::Owners owners = watch::OwnersOfSibling(layout_, std::nullopt);
+  const locate::Owners owners = locate::OwnersOfSibling(layout_, std::nullopt);
   found_ = {};
   const Search search{layout_.discover.value_or("*"), std::exchange(matched_, {}), layout_.command,
-                      layout_.command != 0 ? watch::AnyOwner() : owners};
+                      layout_.command != 0 ? locate::AnyOwner() : owners};
   for (const FoundService& service : FindServices(*scan, search, found_.untrusted)) {
     found_.roots.push_back(KeepWayTo(service.root));
     matched_.insert(service.writers.begin(), service.writers.end());
@@ -161,7 +161,7 @@ Discovered Discovery::Update(const Request& request) {
   std::erase_if(ways_, [&](const auto& way) {
     return way.first != request.followed && std::ranges::count(found_.roots, way.first) == 0;
   });
-  for (const process::Interpreter& python : scan->interpreters) {
+  for (const host::Interpreter& python : scan->interpreters) {
     if (python.directory && python.has_client) found_.named.insert(*python.directory);
   }
   for (const uid_t user : scan->hidden_owners) {

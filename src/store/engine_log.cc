@@ -11,12 +11,12 @@ using snapshot::Snapshot;
 
 /// Whether the writer of `live` was running by the time that `dead` was last written.
 bool Overlapped(const Shard* live, const Shard* dead) {
-  return live->process && process::StartedBefore(*live->process, LastWritten(dead));
+  return live->process && host::StartedBefore(*live->process, LastWritten(dead));
 }
 
 /// The engines of one server are started together.
-bool IsMuchYounger(const Shard* engine, const std::optional<process::Identity>& other) {
-  return engine->process && other && process::StartGap(*other, *engine->process) > std::chrono::minutes(1);
+bool IsMuchYounger(const Shard* engine, const std::optional<host::Identity>& other) {
+  return engine->process && other && host::StartGap(*other, *engine->process) > std::chrono::minutes(1);
 }
 
 /// Whether the times of the files show a whole new run: several writers have died, and all the living came after them.
@@ -30,7 +30,7 @@ bool AreAllNew(const snapshot::Metric& marker) {
   }
   return dead.size() > 1 && std::ranges::all_of(marker.holders, [&](const auto& holder) {
            const Shard& shard = *holder.first;
-           return shard.dead() || (shard.process && process::StartedAfter(*shard.process, last_written));
+           return shard.dead() || (shard.process && host::StartedAfter(*shard.process, last_written));
          });
 }
 
@@ -107,7 +107,7 @@ void EngineLog::NoteDepartures(const Snapshot& snapshot, const Marked& marked) {
     if (present.contains(file)) continue;
     const bool has_unset_marker = in_use.contains(file);
     const bool is_deleted = !has_unset_marker && !dead.contains(file);
-    if (is_deleted && engine.process && !process::HasEnded(*engine.process)) {
+    if (is_deleted && engine.process && !host::HasEnded(*engine.process)) {
       engine.relieved = true;
       continue;
     }

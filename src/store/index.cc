@@ -44,14 +44,14 @@ void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries&
 }
 
 /// For a shard that is about to have `writer`.
-double FindLeftUntil(const snapshot::Shard& shard, const liveness::Writer& writer) {
+double FindLeftUntil(const snapshot::Shard& shard, const roster::WriterState& writer) {
   if (!writer.is_heir || !shard.is_gauge() || shard.name.mode.fold != Fold::kMostRecent) return 0;
   double until = shard.left_until;
   if (shard.dead()) {
     for (const double time : shard.entries.timestamps) until = std::fmax(until, time);
   }
   if (writer.process && writer.process != shard.process)
-    until = std::max(until, static_cast<double>(process::StartTime(*writer.process)) / 1e9);
+    until = std::max(until, static_cast<double>(host::StartTime(*writer.process)) / 1e9);
   return until;
 }
 
@@ -137,7 +137,7 @@ std::span<const Key* const> Index::LikelyKeys(Type type) const {
 
 void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
   Metric* metric = nullptr;
-  snapshot::Holding* holding = nullptr;
+  snapshot::HeldEntries* holding = nullptr;
   for (std::size_t i = first; i < shard.entries.size(); ++i) {
     const Key& key = *shard.entries.keys[i];
     if (holding == nullptr || key.metric() != metric) {
@@ -216,7 +216,7 @@ void Index::FindNewestHolders() {
   }
 }
 
-void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const liveness::Writer& writer) {
+void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const roster::WriterState& writer) {
   const Liveness liveness = writer.evidence == shard.evidence ? shard.liveness : writer.liveness();
   CHECK(!IsFixed(state) || state == snapshot::ShardState::kSuperseded || liveness == Liveness::kDead);
   CHECK(state != snapshot::ShardState::kSuperseded || shard.entries.size() == 0);
@@ -227,7 +227,7 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const live
   shard.inherited = writer.inherited;
   shard.is_heir = writer.is_heir;
   shard.process = writer.process;
-  shard.leases_unsupported = writer.lease == liveness::Lease::kUnsupported;
+  shard.leases_unsupported = writer.lease == roster::Lease::kUnsupported;
   if (liveness == shard.liveness && IsFixed(state) == was_fixed) return;
   Count(shard, false);
   shard.liveness = liveness;

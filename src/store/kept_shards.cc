@@ -3,7 +3,7 @@
 // however many there are.
 #include <fmt/format.h>
 
-#include "multiproc/process/resources.h"
+#include "multiproc/host/resources.h"
 #include "multiproc/store/directory_refresher.h"
 #include "multiproc/store/entry_collector.h"
 
@@ -33,7 +33,7 @@ snapshot::Entries AddUp(std::span<TrackedShard* const> shards, Catalog& catalog)
 
 }  // namespace
 
-void DirectoryRefresher::Depart(TrackedShard& shard, const watch::Touch& last) {
+void DirectoryRefresher::Depart(TrackedShard& shard, const locate::Touch& last) {
   if (!deletions_.NoteDeparture(shard, last, options_->keep_deleted)) {
     Release(shard);
     return;
@@ -69,14 +69,14 @@ void DirectoryRefresher::Hold(TrackedShard& shard, const UniqueFd& file) const {
   if (!options_->keep_deleted || shard.held || shard.name.mode.live) return;
   // Connections need descriptors too. Without one, a deleted shard keeps the values that it had.
   auto copy = Duplicate(file);
-  if (copy && std::cmp_less(copy->get(), process::DescriptorLimit() / 2)) shard.held = std::move(*copy);
+  if (copy && std::cmp_less(copy->get(), host::DescriptorLimit() / 2)) shard.held = std::move(*copy);
 }
 
 void DirectoryRefresher::SettleDeletions(Pass& pass) {
   for (TrackedShard* archive : seals_.archives()) {
     if (archive->deleted) continue;
     const bool is_news = NeedsReading(archive->state);
-    if (is_news) Visit(*archive, Purpose::kProbe, pass);
+    if (is_news) Visit(*archive, VisitFor::kProbe, pass);
     // Without events, or while a tool keeps it open, it may change at any time.
     if (is_news ? !NeedsReading(archive->state) : !IsFixed(archive->state) && archive->seal.empty())
       deletions_.NoteArchive(*archive, pass.request.now);
@@ -96,7 +96,7 @@ void DirectoryRefresher::RestateKept(TrackedShard& shard) {
   const std::size_t count = entries.size();
   index_.Replace(shard, std::move(entries), count);
   index_.SetTroubles(shard, {});
-  Set(shard, ShardState::kFrozen, {.evidence = Evidence::kLeaseFree, .lease = liveness::Lease::kFree});
+  Set(shard, ShardState::kFrozen, {.evidence = Evidence::kLeaseFree, .lease = roster::Lease::kFree});
 }
 
 void DirectoryRefresher::FoldKept() {

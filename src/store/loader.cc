@@ -71,35 +71,35 @@ void Loader::Map(TrackedShard& shard, const UniqueFd& file) {
   if (has_header) shard.mapping = Mapping::Map(file, std::min<std::size_t>(shard.file.size, (2 * needed) + (64 << 10)));
 }
 
-Loader::Outcome Loader::CheckMapped(TrackedShard& shard) {
-  if (!shard.mapping) return Outcome::kOutgrown;
+Loader::ReadResult Loader::CheckMapped(TrackedShard& shard) {
+  if (!shard.mapping) return ReadResult::kOutgrown;
   {
     const Mapping::Guard guard(shard.mapping);
     const auto used = shard.mapping.Used();
-    if (!Mapping::Guard::Faulted()) return used == shard.used ? Outcome::kUnchanged : Outcome::kOutgrown;
+    if (!Mapping::Guard::Faulted()) return used == shard.used ? ReadResult::kUnchanged : ReadResult::kOutgrown;
   }
   Unmap(shard);
-  return Outcome::kTruncated;
+  return ReadResult::kTruncated;
 }
 
 template <typename Find>
-Loader::Outcome Loader::ReadMappedBy(TrackedShard& shard, Find find) {
-  Outcome outcome = CheckMapped(shard);
-  if (outcome != Outcome::kUnchanged) return outcome;
+Loader::ReadResult Loader::ReadMappedBy(TrackedShard& shard, Find find) {
+  ReadResult outcome = CheckMapped(shard);
+  if (outcome != ReadResult::kUnchanged) return outcome;
   {
     const Mapping::Guard guard(shard.mapping);
     find(shard.mapping.ValueReader());
     outcome = ConfirmChanges(shard);
   }
-  if (outcome == Outcome::kTruncated) Unmap(shard);
+  if (outcome == ReadResult::kTruncated) Unmap(shard);
   return outcome;
 }
 
-Loader::Outcome Loader::ReadMapped(TrackedShard& shard) {
+Loader::ReadResult Loader::ReadMapped(TrackedShard& shard) {
   return ReadMappedBy(shard, [&](auto load) { FindChanges(shard, load); });
 }
 
-Loader::Outcome Loader::ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries) {
+Loader::ReadResult Loader::ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries) {
   return ReadMappedBy(shard, [&](auto load) {
     changes_.clear();
     const auto compare = [&](double& known, std::uint32_t offset) {
@@ -114,22 +114,22 @@ Loader::Outcome Loader::ReadMapped(TrackedShard& shard, std::span<const std::uin
   });
 }
 
-Loader::Outcome Loader::ConfirmChanges(TrackedShard& shard) {
+Loader::ReadResult Loader::ConfirmChanges(TrackedShard& shard) {
   const Mapping& mapping = shard.mapping;
   const auto load = mapping.ValueReader();
   // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
   if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
     const auto file = StatLink(shard.file_name, directory_.get());
-    if (!file || file->id != shard.file.id) return Outcome::kOutgrown;
+    if (!file || file->id != shard.file.id) return ReadResult::kOutgrown;
     if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) || mapping.Used() < shard.used)
-      return Outcome::kTruncated;
+      return ReadResult::kTruncated;
     // The file may have been cut and written again before its size was taken.
     for (const Change& change : changes_) {
-      if (change.may_be_zeroed() && load(change.offset) != change.bits) return Outcome::kOutgrown;
+      if (change.may_be_zeroed() && load(change.offset) != change.bits) return ReadResult::kOutgrown;
     }
   }
-  if (Mapping::Guard::Faulted()) return Outcome::kTruncated;
-  return ApplyChanges(shard) ? Outcome::kValuesChanged : Outcome::kUnchanged;
+  if (Mapping::Guard::Faulted()) return ReadResult::kTruncated;
+  return ApplyChanges(shard) ? ReadResult::kValuesChanged : ReadResult::kUnchanged;
 }
 
 Result<bool> Loader::Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {

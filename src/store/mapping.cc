@@ -8,7 +8,7 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/process/resources.h"
+#include "multiproc/host/resources.h"
 
 namespace multiproc::store {
 namespace {
@@ -83,7 +83,7 @@ Mapping::~Mapping() {
 
 Mapping Mapping::Map(const UniqueFd& file, std::size_t size) {
   static const std::size_t budget = InstallHandler() ? MappingBudget() : 0;
-  static const std::size_t most_bytes = process::AddressLimit() / 16;
+  static const std::size_t most_bytes = host::AddressLimit() / 16;
   Mapping mapping;
   if (mappings >= budget || mapped_bytes + size > most_bytes) return mapping;
   void* data = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);

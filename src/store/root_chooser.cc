@@ -6,11 +6,11 @@
 #include <filesystem>
 #include <set>
 
-#include "multiproc/watch/site_finder.h"
+#include "multiproc/locate/site_finder.h"
 
 namespace multiproc::store {
 
-void RootChooser::Configure(const watch::Layout& layout, const std::string& marker, bool use_leases) {
+void RootChooser::Configure(const locate::Layout& layout, const std::string& marker, bool use_leases) {
   const bool goes_on_following = layout.follows_command() && layout.roots == layout_.roots;
   if (!layout.has_choice() && !goes_on_following)
     choice_ = {.path = layout.chosen.empty() ? layout.RootsText() : layout.chosen};
@@ -52,7 +52,7 @@ bool RootChooser::has_service() const {
 std::vector<std::string> RootChooser::ListPaths() const {
   std::vector<std::string> paths;
   for (const std::string& root : layout_.roots)
-    std::ranges::move(watch::IsGlob(root) ? ExpandGlob(root) : std::vector{root}, std::back_inserter(paths));
+    std::ranges::move(locate::IsGlob(root) ? ExpandGlob(root) : std::vector{root}, std::back_inserter(paths));
   if (!layout_.discover) return paths;
   paths = discovered_.roots;
   // A service that has ended stays, and reads as down. A path through /proc may by now lead to another directory.
@@ -66,7 +66,7 @@ std::map<std::string, FileStatus> RootChooser::ListMatches() {
   std::map<std::string, FileStatus> matches;
   std::set<FileId> seen;
   for (const std::string& path : ListPaths()) {
-    const auto opened = watch::OpenTrusted(path, watch::OwnersOfRoot(layout_, path));
+    const auto opened = locate::OpenTrusted(path, locate::OwnersOfRoot(layout_, path));
     if (!opened && opened.error().cause == Cause::kUntrusted) {
       choice_.untrusted.push_back(opened.error().message);
       continue;
@@ -82,17 +82,17 @@ std::map<std::string, FileStatus> RootChooser::ListMatches() {
 /// Brings `runs_` up to date, and returns their paths, newest first.
 std::vector<std::string> RootChooser::ListRuns() {
   const std::map<std::string, FileStatus> matches = ListMatches();
-  watch::SiteFinder finder(layout_);
-  std::map<std::string, std::vector<watch::Site>> directories;
+  locate::SiteFinder finder(layout_);
+  std::map<std::string, std::vector<locate::Site>> directories;
   std::set<std::string> ranks;  // Those that lie beside their root match its glob too.
   for (const auto& [path, status] : matches) {
-    const watch::Sites sites = finder.Find(path, status);
-    std::vector<watch::Site>& own = directories[path] = {{std::nullopt, path, watch::OwnersOfRoot(layout_, path)}};
-    for (const watch::Site& site : sites.ranks) {
+    const locate::Sites sites = finder.Find(path, status);
+    std::vector<locate::Site>& own = directories[path] = {{std::nullopt, path, locate::OwnersOfRoot(layout_, path)}};
+    for (const locate::Site& site : sites.ranks) {
       own.push_back(site);
       if (site.path != path) ranks.insert(site.path);
     }
-    for (const watch::IgnoredSite& ignored : sites.ignored) ranks.insert(ignored.site.path);
+    for (const locate::IgnoredSite& ignored : sites.ignored) ranks.insert(ignored.site.path);
   }
 
   std::map<std::string, Run> previous = std::exchange(runs_, {});

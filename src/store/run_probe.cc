@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "multiproc/liveness/probe.h"
+#include "multiproc/locate/directory.h"
+#include "multiproc/roster/probe.h"
 #include "multiproc/shard/key.h"
 #include "multiproc/store/file_bytes.h"
-#include "multiproc/watch/directory.h"
 
 namespace multiproc::store {
 namespace {
@@ -28,9 +28,9 @@ Result<UniqueFd> OpenShard(const UniqueFd& directory, const std::string& name) {
 Liveness ProbeShard(const UniqueFd& directory, const std::string& name) {
   const auto file = OpenShard(directory, name);
   if (!file) return file.error().cause == Cause::kNotFound ? Liveness::kDead : Liveness::kUnknown;
-  const liveness::Lease lease = liveness::ProbeLease(*file);
+  const roster::Lease lease = roster::ProbeLease(*file);
   if (!IsAnswer(lease)) return Liveness::kUnknown;
-  return lease == liveness::Lease::kHeld ? Liveness::kAlive : Liveness::kDead;
+  return lease == roster::Lease::kHeld ? Liveness::kAlive : Liveness::kDead;
 }
 
 /// Whether a gauge shard has set `marker`; nothing if it has not declared it.
@@ -59,9 +59,9 @@ std::optional<std::int64_t> ReliableModificationTime(const std::string& path) {
   return status->modified_ns;
 }
 
-void RunProbe::Aim(std::vector<watch::Site> directories) {
+void RunProbe::Aim(std::vector<locate::Site> directories) {
   std::optional<std::int64_t> modified = 0;
-  for (const watch::Site& directory : directories) {
+  for (const locate::Site& directory : directories) {
     const auto own = ReliableModificationTime(directory.path);
     modified = own && modified ? std::max(own, modified) : std::nullopt;
   }
@@ -80,8 +80,8 @@ void RunProbe::Accept(const Activity& activity) {
 template <typename Visit>
 bool RunProbe::ForEachShard(Visit visit) const {
   bool known = true;
-  for (const watch::Site& site : directories_) {
-    const auto directory = watch::OpenTrusted(site.path, site.owners);
+  for (const locate::Site& site : directories_) {
+    const auto directory = locate::OpenTrusted(site.path, site.owners);
     if (!directory && (directory.error().cause == Cause::kNotFound || directory.error().cause == Cause::kUntrusted))
       continue;
     bool goes_on = true;
@@ -90,7 +90,7 @@ bool RunProbe::ForEachShard(Visit visit) const {
       goes_on = !name || visit(site, *directory, entry.name, *name);
       return goes_on;
     };
-    known = directory && ForEachEntry(*directory, look) && !watch::IsRemote(*directory) && known;
+    known = directory && ForEachEntry(*directory, look) && !locate::IsRemote(*directory) && known;
     if (!goes_on) break;
   }
   return known;
@@ -99,7 +99,7 @@ bool RunProbe::ForEachShard(Visit visit) const {
 bool RunProbe::WitnessHolds() const {
   if (!witness_) return false;
   const auto& [site, file_name] = *witness_;
-  const auto directory = watch::OpenTrusted(site.path, site.owners);
+  const auto directory = locate::OpenTrusted(site.path, site.owners);
   return directory && ProbeShard(*directory, file_name) == writer_;
 }
 
@@ -114,7 +114,7 @@ Liveness RunProbe::Writer(Clock::time_point now) {
 
 Liveness RunProbe::ProbeWriters() {
   Liveness state = Liveness::kDead;
-  const bool known = ForEachShard([&](const watch::Site& site, const UniqueFd& directory, const std::string& file_name,
+  const bool known = ForEachShard([&](const locate::Site& site, const UniqueFd& directory, const std::string& file_name,
                                       const shard::Name& /*name*/) {
     state = ProbeShard(directory, file_name);
     if (state != Liveness::kDead) witness_.emplace(site, file_name);
@@ -135,7 +135,7 @@ std::optional<Liveness> RunProbe::Engine(Clock::time_point now) {
 std::optional<Liveness> RunProbe::ProbeEngines() {
   std::optional<Liveness> engine;
   declares_marker_ = false;
-  ForEachShard([&](const watch::Site& /*site*/, const UniqueFd& directory, const std::string& file_name,
+  ForEachShard([&](const locate::Site& /*site*/, const UniqueFd& directory, const std::string& file_name,
                    const shard::Name& name) {
     if (name.type != Type::kGauge) return true;
     const auto file = OpenShard(directory, file_name);
@@ -151,7 +151,7 @@ std::optional<Liveness> RunProbe::ProbeEngines() {
 Liveness RunProbe::ProbeEngine(const UniqueFd& file, const std::string& writer_id) const {
   const auto status = Stat(file);
   if (!status || writer_ != Liveness::kAlive) return writer_;
-  const liveness::Writer writer = liveness::Next({}, liveness::Probe(file, *status, writer_id, std::nullopt));
+  const roster::WriterState writer = roster::Next({}, roster::Probe(file, *status, writer_id, std::nullopt));
   const bool orphaned = !writer.process && std::ranges::find(orphaned_, status->id) != orphaned_.end();
   return orphaned ? Liveness::kDead : writer.liveness();
 }

@@ -15,15 +15,15 @@ class ShardSaver {
  public:
   explicit ShardSaver(SavedDirectory& out) : out_(out) {}
 
-  void AddName(const TrackedShard& shard, SavedShard::Kind kind) {
+  void AddName(const TrackedShard& shard, SavedShard::SavedAs kind) {
     out_.shards.push_back({kind, shard::FormatName(shard.name), shard.file.id, shard.file.modified_ns, shard.process});
   }
 
   /// False if it does not fit in `room`.
-  bool AddWhole(const TrackedShard& shard, SavedShard::Kind kind, std::size_t& room) {
+  bool AddWhole(const TrackedShard& shard, SavedShard::SavedAs kind, std::size_t& room) {
     constexpr std::size_t kBytesPerName = 128;
     const std::span keys = std::span(shard.entries.keys).first(shard.is_gauge() ? 0 : shard.entries.size());
-    std::size_t bytes = kBytesPerName + (keys.size() * sizeof(SavedShard::Entry));
+    std::size_t bytes = kBytesPerName + (keys.size() * sizeof(SavedShard::SavedEntry));
     if (bytes > room) return false;
     for (const Key* key : keys) bytes += places_.contains(key) ? 0 : key->text_size() + sizeof(std::uint64_t);
     if (bytes > room) return false;
@@ -51,7 +51,7 @@ snapshot::Entries Import(const SavedShard& saved, const SavedDirectory& director
 }
 
 /// Unlike `!HasEnded`, it is false where /proc does not say.
-bool StillRuns(const process::Identity& process) { return process::Find(process.pid) == process; }
+bool StillRuns(const host::Identity& process) { return host::Find(process.pid) == process; }
 
 /// A directory that was wiped is another run's, though it is the same directory.
 bool IsSameRun(const SavedDirectory& saved, const Index& index) {
@@ -76,7 +76,7 @@ std::set<Type> FindFoldedTypes(const SavedDirectory& saved, const TrackedShards&
 }  // namespace
 
 SavedDirectory DirectoryRefresher::Save(const FileId& directory, SavingRoom& room) const {
-  using enum SavedShard::Kind;
+  using enum SavedShard::SavedAs;
   constexpr std::size_t kWitnesses = 64;
   SavedDirectory saved{.file = directory, .masters = masters_.running()};
   ShardSaver saver(saved);
@@ -110,7 +110,8 @@ bool DirectoryRefresher::Resume(const SavedDirectory& saved, Pass& pass) {
   for (const SavedShard& old : saved.shards) {
     const auto name = shard::ParseName(old.name);
     TrackedShard* present = index_.Find(old.file);
-    if (present != nullptr && old.kind == SavedShard::Kind::kDamaged && !present->is_gauge() && present->name == name) {
+    if (present != nullptr && old.kind == SavedShard::SavedAs::kDamaged && !present->is_gauge() &&
+        present->name == name) {
       Send(*present, ShardEvent::kChanged);
       index_.Replace(*present, Import(old, saved, *present, index_.catalog()), 0);
     }
@@ -121,12 +122,12 @@ bool DirectoryRefresher::Resume(const SavedDirectory& saved, Pass& pass) {
     shard->file_name = old.name;
     shard->name = *name;
     shard->deleted = true;
-    if (old.writer) shard->held = process::OpenShardOf(*old.writer, old.file);
+    if (old.writer) shard->held = host::OpenShardOf(*old.writer, old.file);
     if (const auto status = shard->held ? Stat(shard->held) : Error{}; status) {
       if (status->links > 0) continue;
       deletions_.NoteInUse(*shard, *old.writer);
-    } else if (old.entries.empty() ||
-               (old.kind != SavedShard::Kind::kDeleted && (folded.contains(name->type) || names.contains(old.name)))) {
+    } else if (old.entries.empty() || (old.kind != SavedShard::SavedAs::kDeleted &&
+                                       (folded.contains(name->type) || names.contains(old.name)))) {
       continue;
     }
     snapshot::Entries entries = Import(old, saved, *shard, index_.catalog());

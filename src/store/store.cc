@@ -13,7 +13,7 @@ namespace multiproc::store {
 namespace {
 
 using namespace std::chrono_literals;
-using watch::DirectoryInfo;
+using locate::DirectoryInfo;
 
 /// How long a refresh goes on chasing files that move.
 constexpr auto kPatience = 5s;
@@ -38,7 +38,7 @@ Status CheckRoot(const Overview& overview, const RootChoice& choice) {
   const std::string& root = overview.root;
   if (!root.empty())
     return Error{Stat(root) ? root + " is not a directory" : "there is no directory " + root, Cause::kNotFound};
-  const watch::Layout& layout = overview.options->layout;
+  const locate::Layout& layout = overview.options->layout;
   if (!choice.also_live.empty())
     return Error{fmt::format("{} finds several services: {}", layout.RootsText(), Join(choice.also_live, ", "))};
   std::string message = (layout.roots.size() == 1 ? "no directory matches the glob " : "no directory matches any of ") +
@@ -50,11 +50,11 @@ Status CheckRoot(const Overview& overview, const RootChoice& choice) {
   return Error{message, Cause::kNotFound};
 }
 
-void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> moves) {
-  for (const watch::Move& move : moves) {
+void ApplyWithin(DirectoryRefresher& refresher, std::span<const locate::Move> moves) {
+  for (const locate::Move& move : moves) {
     CHECK(!move.crosses_directories());
-    DirectoryRefresher::Apply(move, move.from != watch::kNowhere ? &refresher : nullptr,
-                              move.to != watch::kNowhere ? &refresher : nullptr);
+    DirectoryRefresher::Apply(move, move.from != locate::kNowhere ? &refresher : nullptr,
+                              move.to != locate::kNowhere ? &refresher : nullptr);
   }
 }
 
@@ -63,7 +63,7 @@ void ApplyWithin(DirectoryRefresher& refresher, std::span<const watch::Move> mov
 void Store::Configure(Options options) {
   const std::lock_guard lock(tree_mutex_);
   options_ = std::make_shared<const Options>(std::move(options));
-  const watch::Layout& layout = options_->layout;
+  const locate::Layout& layout = options_->layout;
   discovers_ = (layout.discover && layout.has_choice()) || layout.follows_command();
   memory_.SetLimit(std::min(options_->budget, options_->limits.memory));
   chooser_.Configure(options_->layout, options_->run_marker(), options_->probe_liveness);
@@ -82,7 +82,7 @@ SavedCounts Store::Save(SavingRoom& room) {
   const std::shared_ptr<const Overview> overview = overview_;
   SavedCounts saved;
   for (const DirectoryInfo& directory : overview->directories) {
-    Entry& entry = *entries_.at(directory.id);
+    TrackedDirectory& entry = *entries_.at(directory.id);
     tree.unlock();
     {
       const std::lock_guard lock(entry.mutex);
@@ -183,7 +183,7 @@ void Store::Discover(const Request& request) {
 // A shard that crosses to another directory would be counted twice, or not at all, by a refresh that had read one of
 // the two and not the other. So such changes wait until no refresh is under way.
 void Store::Sync(const Request& request, Clock::time_point deadline) {
-  std::vector<std::unique_ptr<Entry>> departed;  // They are freed after the locks are.
+  std::vector<std::unique_ptr<TrackedDirectory>> departed;  // They are freed after the locks are.
   for (bool alone = false;; alone = true) {
     std::unique_lock arrangement(arrangement_mutex_, std::defer_lock);
     if (alone) arrangement.lock();
@@ -194,7 +194,7 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
     const Status synced = tree_.Sync(request.only.value_or(std::nullopt), deadline);
     const auto must_leave = [this](const auto& closed) { return MustLeave(closed.second); };
     if (!alone && (tree_.is_rearranged() || std::ranges::any_of(closed_, must_leave))) continue;
-    watch::Changes changes = tree_.TakeChanges();
+    locate::Changes changes = tree_.TakeChanges();
     if (alone) Rearrange(changes, departed);
     Distribute(std::move(changes), synced);
     return;
@@ -221,63 +221,63 @@ void Store::FollowRoot(Clock::time_point now) {
   if (options_->layout.has_choice() && choice_->path == overview_->root) Follow(chooser_.Choose(ServedActivity(), now));
 }
 
-Store::Entry& Store::EntryOf(watch::DirectoryId id) {
-  std::unique_ptr<Entry>& entry = entries_[id];
+Store::TrackedDirectory& Store::EntryOf(locate::DirectoryId id) {
+  std::unique_ptr<TrackedDirectory>& entry = entries_[id];
   if (!entry) {
-    entry = std::make_unique<Entry>(memory_);
+    entry = std::make_unique<TrackedDirectory>(memory_);
     entry->refresher.Configure(options_);
   }
   return *entry;
 }
 
 /// Applies the moves at once. It also needs `arrangement_mutex_` to itself, which stands in for every directory's.
-void Store::Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed) {
+void Store::Rearrange(locate::Changes& changes, std::vector<std::unique_ptr<TrackedDirectory>>& departed) {
   for (const auto& [id, entry] : entries_) ApplyWithin(entry->refresher, std::exchange(entry->moves, {}));
-  const auto refresher_of = [this](watch::DirectoryId id) {
-    return id != watch::kNowhere ? &EntryOf(id).refresher : nullptr;
+  const auto refresher_of = [this](locate::DirectoryId id) {
+    return id != locate::kNowhere ? &EntryOf(id).refresher : nullptr;
   };
-  for (watch::Move& move : std::exchange(changes.moves, {})) {
+  for (locate::Move& move : std::exchange(changes.moves, {})) {
     MoveTouch(move);
     DirectoryRefresher::Apply(move, refresher_of(move.from), refresher_of(move.to));
   }
-  for (const watch::DirectoryId id : std::exchange(changes.departed, {})) Close(id, departed);
+  for (const locate::DirectoryId id : std::exchange(changes.departed, {})) Close(id, departed);
   HandOver(departed);
   changes.directories_changed = true;
   ++changes_;
 }
 
 /// What has been done to a shard, and not yet applied, goes where the shard goes.
-void Store::MoveTouch(watch::Move& move) {
-  if (move.from == watch::kNowhere || move.from == move.to) return;
-  watch::Touches& waiting = EntryOf(move.from).touches;
-  const watch::Touch touch = TouchOf(waiting, move.file.id);
+void Store::MoveTouch(locate::Move& move) {
+  if (move.from == locate::kNowhere || move.from == move.to) return;
+  locate::Touches& waiting = EntryOf(move.from).touches;
+  const locate::Touch touch = TouchOf(waiting, move.file.id);
   move.last |= touch;
-  if (waiting.erase(move.file.id) > 0 && move.to != watch::kNowhere) EntryOf(move.to).touches[move.file.id] |= touch;
+  if (waiting.erase(move.file.id) > 0 && move.to != locate::kNowhere) EntryOf(move.to).touches[move.file.id] |= touch;
 }
 
 /// Leaves each change with its directory, for the next refresh of that to apply.
-void Store::Distribute(watch::Changes changes, const Status& synced) {
+void Store::Distribute(locate::Changes changes, const Status& synced) {
   CHECK(changes.departed.empty());
   changes_ += changes.moves.size();
-  for (watch::Move& move : changes.moves) {
+  for (locate::Move& move : changes.moves) {
     MoveTouch(move);
-    EntryOf(move.to != watch::kNowhere ? move.to : move.from).moves.push_back(std::move(move));
+    EntryOf(move.to != locate::kNowhere ? move.to : move.from).moves.push_back(std::move(move));
   }
   for (const auto& [directory, touches] : changes.touches) {
-    watch::Touches& waiting = EntryOf(directory).touches;
+    locate::Touches& waiting = EntryOf(directory).touches;
     for (const auto& [file, touch] : touches) waiting[file] |= touch;
   }
   if (changes.directories_changed || !synced || !overview_->status || overview_->options != options_) Publish(synced);
 }
 
 void Store::Publish(const Status& synced) {
-  const watch::DirectorySet& found = tree_.directory_set();
+  const locate::DirectorySet& found = tree_.directory_set();
   const auto overview = std::make_shared<Overview>(Overview{.options = options_,
                                                             .root = choice_->path,
                                                             .failures = found.failures(),
                                                             .ignored = found.ignored(),
                                                             .missed_rank = found.missed_rank()});
-  for (const watch::Directory& directory : found.directories()) {
+  for (const locate::Directory& directory : found.directories()) {
     if (directory.in_layout) overview->directories.push_back(static_cast<const DirectoryInfo&>(directory));
   }
   for (const auto& [rank, closed] : closed_) {
@@ -293,7 +293,7 @@ void Store::Publish(const Status& synced) {
 void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& overview, const Request& request,
                              const Visitor& visit, Progress& progress) {
   std::unique_lock tree(tree_mutex_);
-  Entry& entry = *entries_.at(directory.id);
+  TrackedDirectory& entry = *entries_.at(directory.id);
   tree.unlock();
   const std::lock_guard lock(entry.mutex);
 
@@ -301,9 +301,9 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   tree.lock();
   const std::shared_ptr<const Overview> latest = overview_;
   const DirectoryInfo& present = entry.info != nullptr ? *entry.info : directory;
-  const std::vector<watch::Move> moves = std::exchange(entry.moves, {});
+  const std::vector<locate::Move> moves = std::exchange(entry.moves, {});
   if (progress.status) progress.status = latest->status;
-  watch::Touches touches = progress.status ? std::exchange(entry.touches, {}) : watch::Touches();
+  locate::Touches touches = progress.status ? std::exchange(entry.touches, {}) : locate::Touches();
   std::optional<SavedDirectory> saved;
   if (const auto its = std::ranges::find(saved_, present.file, &SavedDirectory::file);
       its != saved_.end() && progress.status) {

@@ -4,13 +4,13 @@
 #include <map>
 
 #include "multiproc/base/text.h"
-#include "multiproc/liveness/probe.h"
+#include "multiproc/roster/probe.h"
 
 namespace multiproc::store {
 namespace {
 
 using namespace std::chrono_literals;
-using liveness::ScanNeed;
+using roster::ScanNeed;
 
 /// No event tells of a death while a forked child still holds the file.
 constexpr auto kCheckInterval = 400ms;
@@ -39,12 +39,12 @@ WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bo
   next_check_ = now + kCheckInterval;
   const bool slow_scan_is_due = now >= next_slow_scan_;
   const bool turnover = slow_scan_is_due && std::exchange(turnover_, false);
-  std::map<process::Identity, bool> ended;
+  std::map<host::Identity, bool> ended;
   for (TrackedShard* shard : unfixed) {
-    const liveness::Writer& writer = shard->writer;
+    const roster::WriterState& writer = shard->writer;
     if (writer.process) {
       const auto [known, is_new] = ended.try_emplace(*writer.process);
-      if (is_new) known->second = process::HasEnded(*writer.process);
+      if (is_new) known->second = host::HasEnded(*writer.process);
       if (known->second) due.to_probe.push_back(shard);
       continue;
     }
@@ -58,14 +58,13 @@ WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bo
   return due;
 }
 
-WriterWatch::Observations WriterWatch::ReadScan(const process::HostScan& scan, bool has_engines,
-                                                Clock::time_point now) {
+WriterWatch::Observations WriterWatch::ReadScan(const host::HostScan& scan, bool has_engines, Clock::time_point now) {
   std::vector<TrackedShard*> answered;
   std::ranges::copy_if(needing_scan_, std::back_inserter(answered), [&](const TrackedShard* shard) {
     return shard->writer.scan == ScanNeed::kAwaited && shard->writer.awaited_scan <= scan.number;
   });
   const auto read = [&](const TrackedShard* shard) {
-    return liveness::ReadScan(scan, shard->file, shard->name.id, {ids_are_pids_, has_engines});
+    return roster::ReadScan(scan, shard->file, shard->name.id, {ids_are_pids_, has_engines});
   };
   ids_are_pids_ =
       ids_are_pids_ || std::ranges::any_of(answered, [&](auto* shard) { return read(shard).holder.has_value(); });
@@ -78,7 +77,7 @@ WriterWatch::Observations WriterWatch::ReadScan(const process::HostScan& scan, b
 WriterWatch::Observations WriterWatch::RequestScan(std::uint64_t number) const {
   Observations observations;
   for (TrackedShard* shard : needing_scan_) {
-    if (shard->writer.scan == ScanNeed::kWanted) observations.emplace_back(shard, liveness::ScanRequested{number});
+    if (shard->writer.scan == ScanNeed::kWanted) observations.emplace_back(shard, roster::ScanRequested{number});
   }
   return observations;
 }

@@ -41,13 +41,13 @@ rules:
   - {match: b, drop_labels: [x, y]}
 )");
   ASSERT_TRUE(config) << config.error().message;
-  EXPECT_EQ(config->layout, (watch::Layout{.roots = {PathOf("here"), "/run/app*"},
-                                           .root_owner = 0,
-                                           .rank_dir = "{root}/r{rank}",
-                                           .expected = {{0, ""}, {2, "{root}/x"}, {3, ""}}}));
+  EXPECT_EQ(config->layout, (locate::Layout{.roots = {PathOf("here"), "/run/app*"},
+                                            .root_owner = 0,
+                                            .rank_dir = "{root}/r{rank}",
+                                            .expected = {{0, ""}, {2, "{root}/x"}, {3, ""}}}));
   EXPECT_EQ(config->labels, (Labels{{"site", "a"}, {"zone", "b"}}));
   EXPECT_THAT(config->listen, ElementsAre(http::Address{"::1", 1}, http::Address{"", 2}));
-  EXPECT_EQ(config->view, View::kCombined);
+  EXPECT_EQ(config->view, DefaultView::kCombined);
   EXPECT_EQ(config->rank_listen,
             (std::map<int, http::Address>{{0, {"127.0.0.1", 9000}}, {2, {"localhost", 7}}, {3, {"127.0.0.1", 9003}}}));
   EXPECT_EQ(config->limits, (Limits{.bytes_per_shard = 1'572'864,
@@ -57,7 +57,7 @@ rules:
                                     .memory = 16 << 20,
                                     .request_timeout = std::chrono::seconds(90)}));
   EXPECT_EQ(config->compaction, (Compaction{true, std::chrono::hours(2)}));
-  const rules::Policy policy = config->rules.For("ab", Type::kGauge, {});
+  const merge::Policy policy = config->rules.For("ab", Type::kGauge, {});
   EXPECT_EQ(ToString(*policy.within_rank), "livemax");
   EXPECT_EQ(ToString(*policy.across_ranks), "weighted by w, chained");
   EXPECT_EQ(policy.max_age->count(), 500);
@@ -70,7 +70,7 @@ TEST_F(Loading, TheCommandLineBeatsTheFileAndTheFilesRulesTheProfiles) {
   ASSERT_TRUE(config);
   EXPECT_THAT(config->layout.roots, ElementsAre("/b"));
   EXPECT_TRUE(config->probe_liveness);
-  const rules::Policy policy = config->rules.For("fastdeploy:num_requests_running", Type::kGauge, {});
+  const merge::Policy policy = config->rules.For("fastdeploy:num_requests_running", Type::kGauge, {});
   EXPECT_EQ(ToString(*policy.across_ranks), "min");
   EXPECT_TRUE(policy.by_engine());
 }

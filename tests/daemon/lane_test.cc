@@ -18,7 +18,7 @@ using Lanes = testing::ServiceFixture;
 TEST_F(Lanes, RequestsThatWaitTogetherShareAnAnswerAndALaterOneGetsAFreshOne) {
   Write("counter_a.db", {Counter("c", 1)});
   boost::asio::io_context io;
-  telemetry::Telemetry telemetry;
+  endpoints::Telemetry telemetry;
   const auto lane = std::make_shared<Lane>([&](std::function<void()> work) { boost::asio::post(io, std::move(work)); },
                                            endpoints::RequestHandler(service(), telemetry, {}, false),
                                            [](Lane& own, const auto& batch) { own.handler().Answer(batch); });
@@ -60,7 +60,7 @@ TEST_F(Lanes, ARankAndTheServicesHealthAreAnsweredWhileTheMergeThreadAndAnotherR
                 [&](http::Response response) { answer.set_value(std::move(response)); });
   auto answered = answer.get_future();
   EXPECT_EQ(answered.wait_for(std::chrono::seconds(30)), std::future_status::ready);
-  worker.Submit({.kind = endpoints::DataRequest::Kind::kHealth},
+  worker.Submit({.kind = endpoints::DataRequest::Resource::kHealth},
                 [&](const http::Response& /*any*/) { health.set_value(); });
   EXPECT_EQ(health.get_future().wait_for(std::chrono::seconds(30)), std::future_status::ready);
   may_go_on.count_down();

@@ -31,7 +31,7 @@ class Answering : public testing::ServiceFixture {
   Samples SamplesAt(const std::string& target) { return testing::SamplesOf(Get(target).body->view()); }
 
  private:
-  telemetry::Telemetry telemetry_;
+  Telemetry telemetry_;
 };
 
 TEST_F(Answering, ARankIsServedOnlyWhileItIsUp) {
@@ -41,7 +41,7 @@ TEST_F(Answering, ARankIsServedOnlyWhileItIsUp) {
 }
 
 TEST_F(Answering, AReplyIsUsedAgainOnlyWhileNothingThatItRestsOnHasChanged) {
-  telemetry::Telemetry telemetry;
+  Telemetry telemetry;
   RequestHandler handler(service(), telemetry, store::Only(0), false);
   const auto get = [&](const std::string& query = "") {
     http::Response answer;

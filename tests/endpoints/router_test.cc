@@ -14,20 +14,21 @@ unsigned StatusFor(const http::Request& request, const Readiness& readiness = {}
 }
 
 TEST(Router, EachPathToTheShards) {
-  using Kind = DataRequest::Kind;
+  using Resource = DataRequest::Resource;
   const std::vector<std::pair<const char*, DataRequest>> cases = {
-      {"/metrics", {Kind::kMetrics}},
-      {"http://host/metrics/?ignored", {Kind::kMetrics}},
+      {"/metrics", {Resource::kMetrics}},
+      {"http://host/metrics/?ignored", {Resource::kMetrics}},
       {"/metrics/ranks", {.selector = {Selector::Kind::kRanks}}},
-      {"/metrics/combined?name[]=a&name%5B%5D=b%3Ac", {.selector = {Selector::Kind::kCombined}, .names = {"a", "b:c"}}},
+      {"/metrics/combined?name[]=a&name%5B%5D=b%3Ac",
+       {.selector = {Selector::Kind::kCombined}, .names = {"a", "b:c"}}},
       {"/metrics/rank/12", {.selector = {Selector::Kind::kSingle, 12}}},
       {"/metrics/root", {.selector = {Selector::Kind::kSingle}}},
-      {"/-/metrics", {Kind::kOwnMetrics}},
-      {"/sd", {Kind::kDiscovery}},
-      {"/api/status", {Kind::kStatus}},
-      {"/api/history", {Kind::kHistory}},
-      {"/api/families", {Kind::kFamilies}},
-      {"/api/explain?metric=g{a=b}", {.kind = Kind::kExplanation, .argument = "g{a=b}"}},
+      {"/-/metrics", {Resource::kOwnMetrics}},
+      {"/sd", {Resource::kDiscovery}},
+      {"/api/status", {Resource::kStatus}},
+      {"/api/history", {Resource::kHistory}},
+      {"/api/families", {Resource::kFamilies}},
+      {"/api/explain?metric=g{a=b}", {.kind = Resource::kExplanation, .argument = "g{a=b}"}},
   };
   for (const auto& [target, wanted] : cases) EXPECT_TRUE(WantedBy({"GET", target}) == wanted) << target;
 }
@@ -51,7 +52,7 @@ TEST(Router, AReloadMustBeAllowedAndPosted) {
 }
 
 TEST(Router, AViewsPortServesThatViewAndNothingElse) {
-  const DataRequest of_rank{DataRequest::Kind::kNamedView, {Selector::Kind::kSingle, 3}, {}, {}, "v"};
+  const DataRequest of_rank{DataRequest::Resource::kNamedView, {Selector::Kind::kSingle, 3}, {}, {}, "v"};
   EXPECT_TRUE(WantedBy({"GET", "/metrics/view/v/rank/3"}) == of_rank);
   EXPECT_TRUE(WantedBy({.method = "GET", .target = "/metrics/rank/3", .view = "v"}) == of_rank);
   for (const char* target : {"/", "/metrics/view/w", "/metrics/rank/03", "/metrics/combined", "/-/reload"})

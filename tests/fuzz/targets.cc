@@ -10,7 +10,7 @@
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/number.h"
 #include "multiproc/exposition/parser.h"
-#include "multiproc/expression/expression.h"
+#include "multiproc/query/expression.h"
 #include "multiproc/report/query.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/key.h"
@@ -84,27 +84,25 @@ void FuzzQuery(std::string_view input) {
 }
 
 void FuzzExpression(std::string_view input) {
-  const auto parsed = expression::Expression::Parse(input);
+  const auto parsed = query::Expression::Parse(input);
   Require(parsed || parsed.error().message.size() < 3000, "an error is short");
   if (!parsed) return;
   MemoryTree tree;
   tree.Add(0, "gauge_sum_1.db", {Gauge("a", 1, 0, R"("x": "1")"), Gauge("a", 2, 0, R"("x": "")"), Gauge("b", 3)});
   tree.Add(1, "histogram_1.db", {Bucket("h", "1.0", 2), Bucket("h", "+Inf", 3)});
   const Tables tables = tree.Merge();
-  const auto evaluate = [&](const expression::Expression& expression) {
+  const auto evaluate = [&](const query::Expression& expression) {
     return expression.Evaluate([&](std::string_view name) {
       const auto found = std::ranges::find(tables, name, [](const Table& table) { return table.layout->name; });
       return found != tables.end() ? *found : Table();
     });
   };
-  const expression::Vector series = evaluate(*parsed);
-  Require(std::ranges::adjacent_find(series, std::greater_equal(), &expression::Series::labels) == series.end(),
+  const query::Vector series = evaluate(*parsed);
+  Require(std::ranges::adjacent_find(series, std::greater_equal(), &query::Series::labels) == series.end(),
           "series are in order, with none twice");
   // It may be over a limit by now.
-  const auto again = expression::Expression::Parse(fmt::format("({0}) * 1 or ({0})", input));
-  const auto spelt = [](const expression::Series& one) {
-    return std::pair(one.labels, exposition::FormatValue(one.value));
-  };
+  const auto again = query::Expression::Parse(fmt::format("({0}) * 1 or ({0})", input));
+  const auto spelt = [](const query::Series& one) { return std::pair(one.labels, exposition::FormatValue(one.value)); };
   Require(!again || std::ranges::equal(evaluate(*again), series, {}, spelt, spelt), "x * 1 or x is x");
 }
 
@@ -163,15 +161,13 @@ MemoryTree::File FileFrom(std::string_view input) {
 
 void FuzzExposition(std::string_view input) {
   using Kind = merge::Selector::Kind;
-  rules::RuleSet rules{.engine_marker = "marker"};
+  merge::RuleSet rules{.engine_marker = "marker"};
   rules.rules = {
-      {.match = "e*", .within_rank = rules::Within{.engine = true}},
-      {.match = "w*", .across_ranks = rules::Across{rules::Across::Method::kWeighted, {"c_total", "g"}, true}},
-      {.match = "d*", .drop_labels = rules::LabelNames{"a", "pid"}},
-      {.match = "*r*", .replicas = rules::LabelNames{"a", "b"}},
-      {.match = "*m*",
-       .series = *expression::Matchers::Parse("a=1", expression::Matchers::Syntax::kAsTyped),
-       .drop = true}};
+      {.match = "e*", .within_rank = merge::Within{.engine = true}},
+      {.match = "w*", .across_ranks = merge::Across{merge::Across::Method::kWeighted, {"c_total", "g"}, true}},
+      {.match = "d*", .drop_labels = merge::LabelNames{"a", "pid"}},
+      {.match = "*r*", .replicas = merge::LabelNames{"a", "b"}},
+      {.match = "*m*", .series = *query::Matchers::Parse("a=1", query::Matchers::Quoting::kAsTyped), .drop = true}};
   MemoryTree tree(rules, {.constants = {{"model", "m"}}});
   for (const std::string_view file : Split(input, '~')) {
     if (file.size() > 3) tree.Add(FileFrom(file));

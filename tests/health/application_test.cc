@@ -7,12 +7,12 @@ namespace {
 
 TEST(Application, IsToldFromOtherPythonProcesses) {
   constexpr FileId kOurs{.inode = 1};
-  const process::Identity old{.pid = 5, .start_ticks = 0, .command = 9};
-  const process::Identity young{.pid = 5, .start_ticks = std::uint64_t{1} << 36, .command = 9};
-  const process::Identity stranger{.pid = 5, .start_ticks = young.start_ticks, .command = 8};
+  const host::Identity old{.pid = 5, .start_ticks = 0, .command = 9};
+  const host::Identity young{.pid = 5, .start_ticks = std::uint64_t{1} << 36, .command = 9};
+  const host::Identity stranger{.pid = 5, .start_ticks = young.start_ticks, .command = 8};
   struct Case {
     const char* story;
-    process::Interpreter python;
+    host::Interpreter python;
     std::string_view outcome;
   };
   const std::vector<Case> cases = {

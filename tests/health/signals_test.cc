@@ -16,7 +16,7 @@ Signals SignalsOf(const std::map<std::string, std::string>& texts) {
   tree.Add(0, "histogram_1.db", {testing::Bucket("h", "1.0", 2), testing::Bucket("h", "+Inf", 3)});
   Settings settings;
   for (const auto& [name, text] : texts) {
-    settings.signals.emplace(name, *expression::Expression::Parse(text));
+    settings.signals.emplace(name, *query::Expression::Parse(text));
     settings.own_signals.insert(name);
   }
   return Evaluate(settings, tree.MergeRank(0));

@@ -16,7 +16,7 @@ using testing::Gauge;
 using testing::MemoryTree;
 using testing::Samples;
 using testing::SamplesOf;
-using Method = rules::Across::Method;
+using Method = merge::Across::Method;
 using Roles = std::map<std::string, Role>;
 
 constexpr RankId kRoot;
@@ -30,8 +30,8 @@ Roles RolesOf(MemoryTree& tree) {
   return roles;
 }
 
-MemoryTree WithEngines(const rules::Across& across = {}) {
-  return MemoryTree({.rules = {{.match = "g*", .within_rank = rules::Within{.engine = true}, .across_ranks = across}},
+MemoryTree WithEngines(const Across& across = {}) {
+  return MemoryTree({.rules = {{.match = "g*", .within_rank = Within{.engine = true}, .across_ranks = across}},
                      .engine_marker = "marker"});
 }
 
@@ -82,7 +82,7 @@ TEST(Gauge, OnlyTheEngineSpeaks) {
 }
 
 TEST(Gauge, TwoEnginesCombineAsRanksDo) {
-  const auto merge = [](const rules::Across& across) {
+  const auto merge = [](const Across& across) {
     MemoryTree tree = WithEngines(across);
     tree.Add(kRoot, "gauge_max_old.db", {Gauge("marker", 1), Gauge("g", 0.75)});
     tree.Add(kRoot, "counter_old.db", {Counter("c", 8)});
@@ -120,7 +120,7 @@ TEST(Gauge, ANumberBeatsNaN) {
 }
 
 TEST(Gauge, AcrossRanks) {
-  const auto combine = [](const rules::Across& across) {
+  const auto combine = [](const Across& across) {
     MemoryTree tree({.rules = {{.match = "g_1", .across_ranks = across}}});
     tree.Add(0, "gauge_max_a.db", {Gauge("g_0", 1), Gauge("g_1", 2), Gauge("w", 3), Gauge("partial", 1)});
     tree.Add(1, "gauge_max_b.db", {Gauge("g_0", 0.5), Gauge("g_1", 9), Gauge("w", 1), Gauge("partial", 0)});

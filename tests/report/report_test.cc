@@ -138,8 +138,8 @@ TEST_F(Reporting, AComparisonGroupsDifferencesByCause) {
   Write("counter_a.db", {Counter("c", 1)});
   Write("gauge_livesum_a.db", {Gauge("g", 1)});
   Leave("gauge_livesum_b.db", {Gauge("g", 2)});
-  const compare::Source scrape(Save("../scrape", "c_total 1\ng 3\nin_memory 7\n"), std::chrono::seconds(30));
-  const json::value report = ComparisonReport(*compare::Compare(scrape, ConfigOf(), std::nullopt));
+  const ScrapeSource scrape(Save("../scrape", "c_total 1\ng 3\nin_memory 7\n"), std::chrono::seconds(30));
+  const json::value report = ComparisonReport(*Compare(scrape, ConfigOf(), std::nullopt));
   EXPECT_EQ(report.at_pointer("/differences/dead_writer/0/series"), "g");
   EXPECT_EQ(report.at_pointer("/differences/only_in_memory/0/series"), "in_memory");
   EXPECT_THAT(Rendered(RenderComparison, report),

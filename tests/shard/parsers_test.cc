@@ -17,7 +17,7 @@ TEST(Name, GivesTypeModeAndWholeId) {
     EXPECT_FALSE(ParseName(other)) << other;
 }
 
-TEST(Key, DecodesEscapesAndTakesOutTheBound) {
+TEST(ParsedKey, DecodesEscapesAndTakesOutTheBound) {
   const auto key = ParseKey(R"(["h", "h_bucket", {"z": "\ud83d\ude00\n", "le": "1.5e+010", "a": "\ud800"}, "\u00e9"])",
                             Type::kHistogram);
   ASSERT_TRUE(key);
@@ -28,7 +28,7 @@ TEST(Key, DecodesEscapesAndTakesOutTheBound) {
   EXPECT_EQ(ParseKey(R"(["g", "g", {}])", Type::kGauge)->help, std::nullopt);
 }
 
-TEST(Key, RefusesWhatNoClientWrites) {
+TEST(ParsedKey, RefusesWhatNoClientWrites) {
   for (const char* bad : {R"(["h", "h_bucket", {}])", R"(["h", "h_bucket", {"le": "nan"}])", R"(["h", "x_sum", {}])",
                           R"(["h", "h_sum", {"a": 1}])", R"(["h", "h_sum", {"a": "1", "a": "2"}])",
                           R"(["", "_sum", {}])", R"(["h", "h_sum", {}] x)", R"(["h", "h_sum", {}, "\x"])"}) {

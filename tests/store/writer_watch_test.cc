@@ -15,20 +15,20 @@ class WatchingWriters : public ::testing::Test {
     for (std::size_t i = 0; i < shards_.size(); ++i) {
       shards_[i].file.id.inode = i;
       shards_[i].name.id = std::to_string(i + 1);
-      Apply({{&shards_[i], liveness::Probed{liveness::Lease::kHeld, true}}});
+      Apply({{&shards_[i], roster::Probed{roster::Lease::kHeld, true}}});
     }
     Apply(watch_.RequestScan(2));
   }
 
   void Apply(const WriterWatch::Observations& observations) {
     for (const auto& [shard, event] : observations) {
-      shard->writer = liveness::Next(shard->writer, event);
+      shard->writer = roster::Next(shard->writer, event);
       watch_.Note(*shard);
     }
   }
   /// A scan in which one process, whose pid in its own namespace is `pid`, holds both.
   void Scan(std::uint64_t number, pid_t pid) {
-    process::HostScan scan{.complete = true, .number = number};
+    host::HostScan scan{.complete = true, .number = number};
     for (const TrackedShard& shard : shards_) scan.holders[shard.file.id] = {{.pids = {pid}}};
     Apply(watch_.ReadScan(scan, false, start_));
   }
@@ -60,7 +60,7 @@ TEST_F(WatchingWriters, NobodyIsPresumedDeadUntilIdsAreSeenToBePids) {
 TEST_F(WatchingWriters, APresumedDeathIsDoubtedOnlyAfterAnOpenAndAWait) {
   Scan(2, 1);
   EXPECT_EQ(second().writer.evidence, Evidence::kOnlyChildrenHold);
-  Apply({{&second(), liveness::Opened{}}});
+  Apply({{&second(), roster::Opened{}}});
   EXPECT_THAT(DoubtsAfter(std::chrono::seconds(9)), IsEmpty());
   EXPECT_THAT(DoubtsAfter(std::chrono::seconds(10)), ElementsAre(&second()));
 }

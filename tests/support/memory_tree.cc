@@ -51,7 +51,7 @@ void MemoryTree::Add(RankId rank, const std::string& name, const std::vector<Ent
   Add({rank, name, ShardOf(entries), liveness, ++files_});
 }
 
-void MemoryTree::SetProcess(RankId rank, const std::string& name, process::Identity process) {
+void MemoryTree::SetProcess(RankId rank, const std::string& name, host::Identity process) {
   store::Index& index = ranks_.at(rank).index;
   for (const auto& [id, shard] : index.shards()) {
     if (shard->file_name == name)

@@ -42,8 +42,8 @@ class MemoryTree {
     std::int64_t born_ns = 1;
   };
 
-  explicit MemoryTree(rules::RuleSet rules = {}, merge::ViewOptions options = {})
-      : rules_(std::make_shared<const rules::RuleSet>(std::move(rules))), options_(std::move(options)) {}
+  explicit MemoryTree(merge::RuleSet rules = {}, merge::ViewOptions options = {})
+      : rules_(std::make_shared<const merge::RuleSet>(std::move(rules))), options_(std::move(options)) {}
 
   /// Does nothing if the rank has a file of that name.
   void Add(const File& file);
@@ -51,7 +51,7 @@ class MemoryTree {
   void Add(RankId rank, const std::string& name, const std::vector<Entry>& entries,
            Liveness liveness = Liveness::kAlive);
   /// Makes that process the live writer of a file.
-  void SetProcess(RankId rank, const std::string& name, process::Identity process);
+  void SetProcess(RankId rank, const std::string& name, host::Identity process);
   /// The Unix time that the next merges go by.
   void SetTime(double now) { now_ = now; }
 
@@ -67,13 +67,13 @@ class MemoryTree {
 
  private:
   struct Rank {
-    explicit Rank(std::shared_ptr<const rules::RuleSet> rules) : merger(std::move(rules)) {}
+    explicit Rank(std::shared_ptr<const merge::RuleSet> rules) : merger(std::move(rules)) {}
 
     store::Index index;
     merge::RankMerger merger;
   };
 
-  std::shared_ptr<const rules::RuleSet> rules_;
+  std::shared_ptr<const merge::RuleSet> rules_;
   merge::ViewOptions options_;
   std::map<RankId, Rank> ranks_;
   std::map<merge::Selector, merge::View> views_;

@@ -8,7 +8,7 @@
 namespace multiproc::log {
 
 enum class Level { kDebug, kInfo, kWarn, kError };
-enum class Format { kLogfmt, kJson };
+enum class LineFormat { kLogfmt, kJson };
 
 struct Field {
   std::string_view key;
@@ -16,7 +16,7 @@ struct Field {
 };
 
 /// Call before starting threads. Lines carry a journal priority when standard error is the journal.
-void Configure(Level threshold, Format format);
+void Configure(Level threshold, LineFormat format);
 
 /// From now on, a reader that has stopped holds up one line for a quarter of a second, and no other. Lines are kept
 /// for it up to 256 KiB, and the rest are counted. Call before starting threads.

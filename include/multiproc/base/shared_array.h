@@ -20,7 +20,8 @@ class SharedArray {
   explicit SharedArray(std::span<const T> items) {
     if (items.empty()) return;
     CHECK(items.size() <= UINT32_MAX);
-    header_ = new (::operator new(sizeof(Header) + items.size_bytes())) Header{1, static_cast<Count>(items.size())};
+    header_ =
+        new (::operator new(sizeof(Header) + items.size_bytes())) Header{1, static_cast<References>(items.size())};
     std::ranges::copy(items, reinterpret_cast<T*>(header_ + 1));
   }
   SharedArray(const SharedArray& other) : header_(other.header_) {
@@ -47,10 +48,10 @@ class SharedArray {
   }
 
  private:
-  using Count = std::uint32_t;
+  using References = std::uint32_t;
   struct Header {
-    std::atomic<Count> references;
-    Count size;
+    std::atomic<References> references;
+    References size;
   };
   static_assert(std::is_trivial_v<T> && alignof(T) <= sizeof(Header));
 

@@ -12,7 +12,7 @@
 namespace multiproc::compaction {
 
 /// Visits each entry, reading through `bytes`. False unless the shard is whole, and as it was planned for.
-bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const Source& source, shard::Width width,
+bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
                const std::function<void(const shard::Entry&)>& visit);
 
 /// Folds shards of one kind into the bytes of one.
@@ -23,7 +23,7 @@ class ArchiveBuilder {
   }
 
   /// Adds all of the shard, or nothing if it no longer has exactly the entries that were planned for.
-  bool Add(const UniqueFd& file, const Source& source);
+  bool Add(const UniqueFd& file, const FoldedShard& source);
   /// Whether an `Add` has failed for lack of memory.
   bool is_full() { return !catalog_.left_out().empty(); }
   /// A shard, with the seal of `batch` after its last entry.
@@ -36,7 +36,7 @@ class ArchiveBuilder {
     ExactSum sum;
     merge::Folding folding;
   };
-  struct Value {
+  struct ArchivedValue {
     const store::Key* key;
     double value;
     double timestamp;
@@ -46,7 +46,7 @@ class ArchiveBuilder {
   shard::Width width_;
   store::Catalog catalog_;
   store::FileBytes bytes_;
-  std::vector<Value> values_;
+  std::vector<ArchivedValue> values_;
   std::vector<Total> totals_;  ///< By slot.
   std::size_t shards_ = 0;
 };

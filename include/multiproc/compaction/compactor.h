@@ -11,7 +11,7 @@
 
 namespace multiproc::compaction {
 
-struct Options {
+struct RunOptions {
   bool dry_run = false;
   std::stop_token stop;
   /// Steps done, and steps in all.
@@ -32,6 +32,6 @@ struct Summary {
 };
 
 /// Folds the shards of dead writers into archives, by the protocol in docs/compaction.md.
-Summary Compact(const config::Config& config, const Options& options);
+Summary Compact(const config::Config& config, const RunOptions& options);
 
 }  // namespace multiproc::compaction

@@ -11,7 +11,7 @@
 namespace multiproc::compaction {
 
 /// A shard, as it was when the plan was made.
-struct Source {
+struct FoldedShard {
   std::string file_name;
   shard::Name name;
   FileStatus file;
@@ -20,11 +20,11 @@ struct Source {
 
 /// Shards that one archive can stand for; or, without an archive, shards that can simply go.
 struct Batch {
-  std::vector<Source> sources;  ///< The oldest first.
+  std::vector<FoldedShard> sources;  ///< The oldest first.
   shard::Width width = shard::Width::kTimestamped;
   std::string archive_name;
-  std::optional<Source> old_archive;  ///< Ours, under that name.
-  std::uint64_t archive_bytes = 0;    ///< About how large it will be.
+  std::optional<FoldedShard> old_archive;  ///< Ours, under that name.
+  std::uint64_t archive_bytes = 0;         ///< About how large it will be.
 };
 
 /// For each reason, the number of shards.

@@ -6,6 +6,6 @@ namespace multiproc::compaction {
 
 /// The dead holders of a gauge whose values can no longer affect it, for as long as its rules stay.
 snapshot::Shards FindSpentHolders(const snapshot::Metric& metric, const merge::RankFamily& family,
-                                  const rules::RuleSet& rules);
+                                  const merge::RuleSet& rules);
 
 }  // namespace multiproc::compaction

@@ -7,13 +7,13 @@
 #include "multiproc/compaction/archive_builder.h"
 #include "multiproc/compaction/compactor.h"
 #include "multiproc/compaction/workspace.h"
-#include "multiproc/process/mapping_scan.h"
+#include "multiproc/host/mapping_scan.h"
 
 namespace multiproc::compaction {
 
 bool IsFull(const Error& error);
 std::string NewBatchId();
-std::string RetiredName(const Source& source, const std::string& batch);
+std::string RetiredName(const FoldedShard& source, const std::string& batch);
 
 /// Takes one batch through its two phases. A crash at any point leaves the same numbers on disk.
 class Transaction {
@@ -28,18 +28,18 @@ class Transaction {
   Status Retire();
   /// Only after quiescence: folds those that still nobody has open, commits the archive, and removes them.
   /// `mappings`, taken since then, is for a workspace on overlayfs; else it is null.
-  Status Complete(const Limits& limits, const process::MappingScan* mappings);
+  Status Complete(const Limits& limits, const host::MappingScan* mappings);
   bool needs_mappings() const { return workspace_.layered(); }
   /// Undoes what has not been completed: the sources get their names back, and an empty archive goes.
   void Abandon();
 
  private:
-  Status GiveBack(const Source& source);
+  Status GiveBack(const FoldedShard& source);
   /// Gives back each source that is in use, or that `take` refuses.
-  Status Recheck(const process::MappingScan* mappings,
-                 const std::function<Result<bool>(const UniqueFd&, const Source&)>& take);
-  Status Fold(const Limits& limits, const process::MappingScan* mappings);
-  Result<std::string> Gather(const Limits& limits, const process::MappingScan* mappings);
+  Status Recheck(const host::MappingScan* mappings,
+                 const std::function<Result<bool>(const UniqueFd&, const FoldedShard&)>& take);
+  Status Fold(const Limits& limits, const host::MappingScan* mappings);
+  Result<std::string> Gather(const Limits& limits, const host::MappingScan* mappings);
   Status WriteArchive(const std::string& bytes, std::size_t deleted);
   Status RemoveSources(bool folded);
   void NoteArchive(std::uint64_t allocated);
@@ -57,7 +57,7 @@ class Transaction {
   Summary& summary_;
   std::function<void()> step_;
   std::string id_;
-  std::vector<Source> retired_;
+  std::vector<FoldedShard> retired_;
   std::uint64_t archive_allocated_ = 0;  ///< As the summary has it.
   bool is_trimmed_ = false;
   bool is_anchor_empty_ = false;

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/watch/inotify.h"
+#include "multiproc/locate/inotify.h"
 
 namespace multiproc::compaction {
 
@@ -35,7 +35,7 @@ class WipeWatch {
 
   void Drain();
 
-  watch::Inotify inotify_;
+  locate::Inotify inotify_;
   std::map<int, Watched> watched_;
   Clock::duration patience_ = std::chrono::seconds(2);
 };

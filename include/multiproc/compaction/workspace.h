@@ -5,7 +5,7 @@
 
 #include "multiproc/compaction/plan.h"
 #include "multiproc/compaction/wipe_watch.h"
-#include "multiproc/watch/directory.h"
+#include "multiproc/locate/directory.h"
 
 namespace multiproc::compaction {
 
@@ -14,7 +14,7 @@ namespace multiproc::compaction {
 class Workspace {
  public:
   /// Fails if another compactor has it.
-  static Result<Workspace> Lock(const watch::DirectoryInfo& directory, WipeWatch& wipes);
+  static Result<Workspace> Lock(const locate::DirectoryInfo& directory, WipeWatch& wipes);
 
   /// Finishes or undoes what an interrupted run left.
   Status Recover(const Leftovers& leftovers) const;
@@ -40,7 +40,7 @@ class Workspace {
 
   const std::string& path() const { return path_; }
   /// Whether it is on overlayfs.
-  bool layered() const { return watch::IsLayered(directory_); }
+  bool layered() const { return locate::IsLayered(directory_); }
 
  private:
   Workspace(UniqueFd directory, std::string path, WipeWatch& wipes)
@@ -59,9 +59,9 @@ class Workspace {
 };
 
 /// Every name in the directory, shard or not.
-std::set<std::string> NamesIn(const watch::DirectoryInfo& directory);
+std::set<std::string> NamesIn(const locate::DirectoryInfo& directory);
 
 /// Whether the directory is reached without a link that leads out of the root.
-bool IsConfined(const watch::DirectoryInfo& directory, const std::string& root);
+bool IsConfined(const locate::DirectoryInfo& directory, const std::string& root);
 
 }  // namespace multiproc::compaction

@@ -19,14 +19,14 @@ struct Invocation {
   Command command = Command::kServe;
   Sources sources;
   log::Level log_level = log::Level::kInfo;
-  log::Format log_format = log::Format::kLogfmt;
+  log::LineFormat log_format = log::LineFormat::kLogfmt;
 
   std::string web_config_file;
   bool systemd_socket = false;
   bool disable_exporter_metrics = false;
   bool enable_lifecycle = false;
 
-  std::optional<View> view;
+  std::optional<DefaultView> view;
   std::optional<std::string> named_view;
   std::optional<int> rank;
   std::string metric;

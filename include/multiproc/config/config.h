@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/base/result.h"
 #include "multiproc/health/settings.h"
 #include "multiproc/http/address.h"
-#include "multiproc/model/labels.h"
-#include "multiproc/named_view/definition.h"
-#include "multiproc/rules/rules.h"
-#include "multiproc/watch/layout.h"
+#include "multiproc/locate/layout.h"
+#include "multiproc/merge/rules.h"
+#include "multiproc/query/view_definition.h"
 
 namespace multiproc::config {
 
-enum class View { kRanks, kCombined };
+enum class DefaultView { kRanks, kCombined };
 
 struct Compaction {
   bool enabled = false;
@@ -36,14 +36,14 @@ struct ViewPort {
 
 /// A whole configuration, checked, with absolute paths.
 struct Config {
-  watch::Layout layout;
+  locate::Layout layout;
   std::string rank_label = "dp";
   bool names_rank_label = false;  ///< `rank_label` is the file's, so ranks from a label are shown with it too.
   std::string ranks_from_label;
   std::map<int, http::Address> rank_listen;
   bool rank_listen_insecure = false;
   std::vector<http::Address> listen = {{"127.0.0.1", 10190}};
-  View view = View::kRanks;
+  DefaultView view = DefaultView::kRanks;
   Labels labels;
   std::string profile;
   bool profile_is_picked = false;  ///< By `auto`.
@@ -54,9 +54,9 @@ struct Config {
   bool application_usage = true;  ///< The `process_*` metrics are the application's.
   bool names_usage = false;       ///< The file says whose they are.
   std::string state_dir;          ///< Empty for none.
-  rules::RuleSet rules;
+  merge::RuleSet rules;
   health::Settings health;
-  named_view::Definitions views;
+  query::ViewDefinitions views;
   std::map<std::string, ViewPort> view_ports;
   Limits limits;
   Compaction compaction;

@@ -21,13 +21,13 @@ class WebConfig {
   std::shared_ptr<const http::Security> Current();
 
  private:
-  struct Source {
+  struct WatchedFile {
     std::string path;
     FileStatus status;
   };
 
   std::string file_;
-  std::vector<Source> sources_;
+  std::vector<WatchedFile> sources_;
   WebSettings settings_;
   std::shared_ptr<const http::Security> security_ = std::make_shared<http::Security>();
 };

@@ -13,12 +13,12 @@ namespace multiproc::daemon {
 class Lane : public std::enable_shared_from_this<Lane> {
  public:
   /// Has the handler answer a batch.
-  using Turn = std::function<void(Lane&, const endpoints::RequestHandler::Batch&)>;
+  using TakeBatch = std::function<void(Lane&, const endpoints::RequestHandler::Requests&)>;
 
   /// Has some thread run the function soon, and not within this call.
   using Start = std::function<void(std::function<void()>)>;
 
-  Lane(Start start, endpoints::RequestHandler handler, Turn turn)
+  Lane(Start start, endpoints::RequestHandler handler, TakeBatch turn)
       : start_(std::move(start)), handler_(std::move(handler)), turn_(std::move(turn)) {}
 
   /// Safe from any thread.
@@ -35,9 +35,9 @@ class Lane : public std::enable_shared_from_this<Lane> {
 
   Start start_;
   endpoints::RequestHandler handler_;
-  Turn turn_;
+  TakeBatch turn_;
   std::mutex mutex_;
-  endpoints::RequestHandler::Batch waiting_;
+  endpoints::RequestHandler::Requests waiting_;
   std::vector<std::shared_ptr<void>> pings_;
   bool has_turn_ = false;
 };

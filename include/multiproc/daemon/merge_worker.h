@@ -35,7 +35,7 @@ class MergeWorker {
   /// Calls `done`, from any thread, once the worker's thread and every rank's lane have finished what they were given.
   void Ping(std::function<void()> done);
   /// Runs `work` on the worker's thread, after what is queued.
-  void Post(std::function<void(telemetry::Telemetry&)> work);
+  void Post(std::function<void(endpoints::Telemetry&)> work);
 
   /// Whether the root could be read at the last attempt.
   bool ready() const { return ready_; }
@@ -49,7 +49,7 @@ class MergeWorker {
   void Diagnose();
 
   service::Service service_;
-  telemetry::Telemetry telemetry_;
+  endpoints::Telemetry telemetry_;
   std::function<void(const std::string&)> on_status_;
   std::string status_;
   std::string picked_profile_ = "none";

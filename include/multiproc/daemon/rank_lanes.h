@@ -16,7 +16,7 @@ namespace multiproc::daemon {
 /// and named views. Their turns run in the relay, or else on a small pool of threads. Safe from any thread.
 class RankLanes {
  public:
-  RankLanes(service::Service& service, telemetry::Telemetry& telemetry, Relay& relay)
+  RankLanes(service::Service& service, endpoints::Telemetry& telemetry, Relay& relay)
       : service_(service), telemetry_(telemetry), relay_(relay) {}
   ~RankLanes();
   RankLanes(const RankLanes&) = delete;
@@ -38,7 +38,7 @@ class RankLanes {
   std::shared_ptr<Lane> LaneOf(const store::Scope& scope);
 
   service::Service& service_;
-  telemetry::Telemetry& telemetry_;
+  endpoints::Telemetry& telemetry_;
   Relay& relay_;
   std::latch opened_{1};
   boost::asio::thread_pool pool_{kThreads};

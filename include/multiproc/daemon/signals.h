@@ -13,12 +13,12 @@
 namespace multiproc::daemon {
 
 /// Turns signals into calls on the thread that runs `io`. It blocks them, so it must be made before any other thread.
-class Signals {
+class SignalWatch {
  public:
   /// Tells the sender of a signal whether the reload was accepted. It may be called from any thread.
   using Answer = std::function<void(bool accepted)>;
 
-  Signals(boost::asio::io_context& io, std::function<void(Answer)> reload, std::function<void()> stop);
+  SignalWatch(boost::asio::io_context& io, std::function<void(Answer)> reload, std::function<void()> stop);
 
   void Start();
 

@@ -6,8 +6,8 @@
 #include <optional>
 #include <thread>
 
+#include "multiproc/daemon/state_folder.h"
 #include "multiproc/service/service.h"
-#include "multiproc/state/folder.h"
 
 namespace multiproc::daemon {
 
@@ -53,7 +53,7 @@ class StateKeeper {
 
   // The thread's own.
   std::string boot_;
-  std::optional<state::Folder> folder_;
+  std::optional<Folder> folder_;
   std::pair<std::string, std::string> claimed_for_;
   std::map<std::string, std::size_t> written_;  ///< The hash of each file.
   Clock::time_point counts_due_;

@@ -20,7 +20,7 @@ class LastReply {
   DataRequest request_;
   std::optional<http::Response> response_;
   std::shared_ptr<const config::Config> config_;
-  std::shared_ptr<const process::UsageByRank> usage_;
+  std::shared_ptr<const host::UsageByRank> usage_;
   std::vector<merge::MergedRank> ranks_;
   health::HealthByRank health_;
 };

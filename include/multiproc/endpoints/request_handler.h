@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "multiproc/endpoints/router.h"
+#include "multiproc/endpoints/telemetry.h"
 #include "multiproc/endpoints/view_cache.h"
 #include "multiproc/report/history.h"
 #include "multiproc/service/views.h"
-#include "multiproc/telemetry/telemetry.h"
 
 namespace multiproc::endpoints {
 
@@ -16,15 +16,15 @@ namespace multiproc::endpoints {
 class RequestHandler {
  public:
   /// Each request, with everyone who has made it.
-  using Batch = std::map<DataRequest, std::vector<http::Respond>>;
+  using Requests = std::map<DataRequest, std::vector<http::Respond>>;
 
   using Diagnosed = std::function<void(const service::Reading&, const findings::Diagnosis&)>;
 
-  RequestHandler(service::Service& service, telemetry::Telemetry& telemetry, store::Scope scope, bool exporter_metrics);
+  RequestHandler(service::Service& service, Telemetry& telemetry, store::Scope scope, bool exporter_metrics);
 
   /// Answers them all from readings that start after they were made, and so are fresh for each. Returns whether the
   /// scope has a rank.
-  bool Answer(const Batch& batch);
+  bool Answer(const Requests& batch);
   /// Brings the findings up to date in the log and in the exporter's metrics, adds to the history, and shows them to
   /// `then`. It is only for the handler of the whole service.
   Status Diagnose(const Diagnosed& then);
@@ -37,7 +37,7 @@ class RequestHandler {
     Clock::duration reading_time;
   };
 
-  using Waiting = std::span<const Batch::value_type* const>;
+  using Waiting = std::span<const Requests::value_type* const>;
 
   /// Answers requests that need the same depth, from one reading. Returns whether the scope has a rank.
   bool AnswerAlike(Waiting waiting);
@@ -53,7 +53,7 @@ class RequestHandler {
   static http::Response Expose(Tables tables, const DataRequest& request, const Turn& turn);
 
   service::Service& service_;
-  telemetry::Telemetry& telemetry_;
+  Telemetry& telemetry_;
   store::Scope scope_;
   bool exporter_metrics_;
   bool has_signals_ = false;  ///< At the last diagnosis.

@@ -13,7 +13,7 @@ namespace multiproc::endpoints {
 
 /// A request that needs the shards. Equal ones get the same answer, so they can share it.
 struct DataRequest {
-  enum class Kind {
+  enum class Resource {
     kView,
     kMetrics,
     kOwnMetrics,
@@ -26,7 +26,7 @@ struct DataRequest {
     kNamedView
   };
 
-  Kind kind = Kind::kView;
+  Resource kind = Resource::kView;
   merge::Selector selector;  ///< For kView, kHealth and kNamedView.
   exposition::Preference preference;
   exposition::NameFilter names;
@@ -38,7 +38,7 @@ struct DataRequest {
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
   store::Scope scope() const { return is_for_one_rank() ? store::Only(selector.rank) : store::Scope(); }
-  bool needs_only_named_metrics() const { return kind == Kind::kHealth || kind == Kind::kNamedView; }
+  bool needs_only_named_metrics() const { return kind == Resource::kHealth || kind == Resource::kNamedView; }
 
   auto operator<=>(const DataRequest&) const = default;
 };

@@ -17,7 +17,7 @@ class ViewCache final : public service::Cache {
   struct Content {
     service::Views views;
     /// By what was asked for, and the name of a named view.
-    std::map<std::tuple<DataRequest::Kind, merge::Selector, std::string>,
+    std::map<std::tuple<DataRequest::Resource, merge::Selector, std::string>,
              std::map<exposition::Format, exposition::Encoder>>
         encoders;
     LastReply last_reply;

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "multiproc/base/table.h"
 #include "multiproc/exposition/format.h"
-#include "multiproc/model/table.h"
 
 namespace multiproc::exposition {
 

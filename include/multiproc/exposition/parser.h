@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "multiproc/base/labels.h"
 #include "multiproc/base/result.h"
-#include "multiproc/model/labels.h"
 
 namespace multiproc::exposition {
 

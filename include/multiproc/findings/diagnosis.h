@@ -8,8 +8,8 @@
 #include "multiproc/base/clock.h"
 #include "multiproc/findings/directory_report.h"
 #include "multiproc/health/monitor.h"
+#include "multiproc/host/usage_meter.h"
 #include "multiproc/merge/view.h"
-#include "multiproc/process/usage_meter.h"
 #include "multiproc/store/overview.h"
 
 namespace multiproc::findings {
@@ -27,14 +27,14 @@ struct Observation {
   store::Refreshed refreshed;
   std::vector<merge::MergedRank> ranks;  ///< In order, so the root's own come first.
   /// For each directory, served or unused, if the refresh covered them all.
-  std::map<watch::DirectoryId, DirectoryReport> reports;
+  std::map<locate::DirectoryId, DirectoryReport> reports;
   health::HealthByRank health;       ///< Of the known ranks that it covered, even after a failure.
   std::string profile;               ///< The built-in one in force. Empty for a file.
   std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
   Upkeep upkeep;
-  bool insists_on_usage = false;                               ///< The configuration asks for it.
-  std::shared_ptr<const process::UsageByRank> measured_usage;  ///< For the status page.
-  std::shared_ptr<const process::UsageByRank> usage;           ///< The same, if it is to be served.
+  bool insists_on_usage = false;                            ///< The configuration asks for it.
+  std::shared_ptr<const host::UsageByRank> measured_usage;  ///< For the status page.
+  std::shared_ptr<const host::UsageByRank> usage;           ///< The same, if it is to be served.
 };
 
 /// It points into an observation.

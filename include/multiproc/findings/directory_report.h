@@ -4,9 +4,9 @@
 #include "multiproc/base/limits.h"
 #include "multiproc/findings/finding.h"
 #include "multiproc/findings/rule_use.h"
+#include "multiproc/host/host_scan.h"
+#include "multiproc/locate/directory.h"
 #include "multiproc/merge/merged_rank.h"
-#include "multiproc/process/host_scan.h"
-#include "multiproc/watch/directory.h"
 
 namespace multiproc::findings {
 
@@ -33,7 +33,7 @@ class Examiner {
  public:
   /// `rank` is the merge of `snapshot`. `scan` may be null. `in_haste`, it keeps its last judgement of modes and rules.
   DirectoryReport Examine(const snapshot::Snapshot& snapshot, const merge::MergedRank& rank,
-                          const watch::DirectoryInfo& directory, const std::shared_ptr<const process::HostScan>& scan,
+                          const locate::DirectoryInfo& directory, const std::shared_ptr<const host::HostScan>& scan,
                           const Limits& limits, bool in_haste);
 
  private:
@@ -47,7 +47,7 @@ class Examiner {
   std::shared_ptr<const RuleUses> rule_uses_;
 
   Findings rival_servers_;
-  std::shared_ptr<const process::HostScan> scan_;
+  std::shared_ptr<const host::HostScan> scan_;
   Clock::time_point holdings_until_;
   Holdings holdings_;
 };

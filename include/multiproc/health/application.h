@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "multiproc/process/host_scan.h"
+#include "multiproc/host/host_scan.h"
 
 /// An application may run with no shard open: the client makes none until a metric with labels is first used.
 namespace multiproc::health {
@@ -19,10 +19,10 @@ struct Traces {
 };
 
 struct Sighting {
-  std::optional<process::Identity> process;  ///< One of the application's.
-  std::string doubt;                         ///< Else why it may be running all the same.
+  std::optional<host::Identity> process;  ///< One of the application's.
+  std::string doubt;                      ///< Else why it may be running all the same.
 };
 
-Sighting FindApplication(const process::HostScan& scan, const Traces& traces);
+Sighting FindApplication(const host::HostScan& scan, const Traces& traces);
 
 }  // namespace multiproc::health

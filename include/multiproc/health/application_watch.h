@@ -4,13 +4,13 @@
 
 #include "multiproc/health/application.h"
 #include "multiproc/health/rank_facts.h"
-#include "multiproc/process/scanner.h"
+#include "multiproc/host/scanner.h"
 
 namespace multiproc::health {
 
 /// How one reading may get a scan of the host.
 struct ScanAccess {
-  process::Scanner& scanner;
+  host::Scanner& scanner;
   Clock::time_point deadline;                    ///< For all its waits together.
   bool in_background = false;                    ///< Nobody has asked for the reading.
   std::uint64_t number = scanner.next_number();  ///< That of the first scan that shows all that the reading does.

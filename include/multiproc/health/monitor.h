@@ -15,7 +15,7 @@ using HealthByRank = std::map<RankId, RankHealth>;
 /// The ranks that one reading serves.
 struct ServedRanks {
   struct Examined {
-    const watch::DirectoryInfo* directory = nullptr;
+    const locate::DirectoryInfo* directory = nullptr;
     RankFacts facts;
   };
 

@@ -23,7 +23,7 @@ struct RankFacts {
   std::vector<std::string> dead_engines;  ///< Some of those whose shards remain.
   snapshot::EngineHistory history;        ///< Without its pointers.
   /// Of the engines, else of one live writer. Empty if any engine's cannot be seen.
-  std::vector<process::Identity> processes;
+  std::vector<host::Identity> processes;
   std::string unreadable;            ///< A shard that may be in use, and cannot be read in full.
   std::int64_t newest_birth_ns = 0;  ///< Of its shards, if all are dead.
   std::optional<uid_t> owner;        ///< Of the newest, likewise.

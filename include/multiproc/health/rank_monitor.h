@@ -6,7 +6,7 @@
 #include "multiproc/health/application_watch.h"
 #include "multiproc/health/presence.h"
 #include "multiproc/health/work_tracker.h"
-#include "multiproc/watch/directory.h"
+#include "multiproc/locate/directory.h"
 
 namespace multiproc::health {
 
@@ -37,7 +37,7 @@ class RankMonitor {
     Clock::time_point read = Clock::now();  ///< When it had its values.
   };
 
-  RankHealth Judge(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
+  RankHealth Judge(const RankFacts& facts, const locate::DirectoryInfo& directory, bool expected,
                    const Context& context);
   /// For a rank that has no directory, or none that can be read.
   RankHealth JudgeAbsent(const Error& why);
@@ -45,7 +45,7 @@ class RankMonitor {
   void Inherit(RankMonitor& gone);
 
  private:
-  Presence FindPresence(const RankFacts& facts, const watch::DirectoryInfo& directory, bool expected,
+  Presence FindPresence(const RankFacts& facts, const locate::DirectoryInfo& directory, bool expected,
                         const Context& context);
   Verdict JudgeWork(const RankFacts& facts, const Signals& signals, const Context& context);
   /// Why what the shards say may be only that they were deleted, or nothing.
@@ -53,9 +53,9 @@ class RankMonitor {
   RankHealth Conclude(RankHealth health);
 
   std::mutex mutex_;
-  std::uint64_t serial_ = 0;                ///< Of the newest facts.
-  std::vector<process::Identity> engines_;  ///< The last that any facts named.
-  std::vector<process::Identity> writers_;  ///< Likewise, without an engine.
+  std::uint64_t serial_ = 0;             ///< Of the newest facts.
+  std::vector<host::Identity> engines_;  ///< The last that any facts named.
+  std::vector<host::Identity> writers_;  ///< Likewise, without an engine.
   ApplicationWatch application_;
   WorkTracker work_;
   Verdict verdict_;

@@ -5,11 +5,11 @@
 #include <set>
 #include <string>
 
-#include "multiproc/expression/expression.h"
+#include "multiproc/query/expression.h"
 
 namespace multiproc::health {
 
-using SignalExpressions = std::map<std::string, expression::Expression, std::less<>>;
+using SignalExpressions = std::map<std::string, query::Expression, std::less<>>;
 
 struct Settings {
   SignalExpressions signals;                       ///< The configuration's, over the profile's.

@@ -45,7 +45,7 @@ class WorkTracker {
   std::optional<Clock::time_point> last_progress_;
 
   /// All since the last interruption.
-  struct Run {
+  struct SinceStart {
     Clock::time_point time;
     std::vector<std::string> engines;
     std::size_t live_shards = 0;
@@ -59,7 +59,7 @@ class WorkTracker {
     /// The first and the last of the arrivals that the engine has not been seen to take.
     std::optional<std::pair<Clock::time_point, Clock::time_point>> untaken;
   };
-  Run run_;
+  SinceStart run_;
 };
 
 }  // namespace multiproc::health

@@ -43,8 +43,8 @@ class Server {
   void Stop(std::function<void()> done);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct ServerState;
+  std::unique_ptr<ServerState> state_;
 };
 
 }  // namespace multiproc::http

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "multiproc/base/labels.h"
 #include "multiproc/merge/role.h"
-#include "multiproc/model/labels.h"
-#include "multiproc/rules/rules.h"
+#include "multiproc/merge/rules.h"
 
 namespace multiproc::merge {
 
@@ -34,11 +34,11 @@ struct Weights {
   std::vector<double> values;  ///< One for each share.
 };
 
-Weights Weigh(const rules::Across& across, const std::string& gauge, std::span<const Share> shares);
+Weights Weigh(const Across& across, const std::string& gauge, std::span<const Share> shares);
 
 /// kAbsent without shares. `per_rank` takes the first. If `roles` has a place for each share, those of the shares that
 /// do not count are set.
-double Combine(const rules::Across& across, const std::string& gauge, std::span<const Share> shares,
+double Combine(const Across& across, const std::string& gauge, std::span<const Share> shares,
                std::span<Role> roles = {});
 
 }  // namespace multiproc::merge

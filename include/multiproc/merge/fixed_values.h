@@ -14,22 +14,22 @@ namespace multiproc::merge {
 /// plan does not cost as much as all the writers that have ever ended.
 class FixedValues {
  public:
-  struct Series {
+  struct FixedSeries {
     const snapshot::Shard* shard;  ///< With `entry`, one of those that have it.
     std::uint32_t entry;
     Folding folding;
   };
 
   /// Adds the shards that have become fixed since the last call. It starts again if one that it has added has changed.
-  std::span<const Series> Update(const snapshot::Metric& metric, Fold fold);
+  std::span<const FixedSeries> Update(const snapshot::Metric& metric, Fold fold);
 
  private:
-  void Add(const snapshot::Shard& shard, const snapshot::Holding& holding);
+  void Add(const snapshot::Shard& shard, const snapshot::HeldEntries& holding);
 
   Fold fold_ = Fold::kSum;
   std::uint64_t serial_ = 0;  ///< The metric's `fixed_serial`.
   std::size_t shards_ = 0;
-  std::vector<Series> series_;
+  std::vector<FixedSeries> series_;
   boost::unordered_flat_map<const Labels*, std::uint32_t> places_;
 };
 

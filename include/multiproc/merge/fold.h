@@ -1,8 +1,8 @@
 #pragma once
 
 #include "multiproc/base/exact_sum.h"
+#include "multiproc/base/metric.h"
 #include "multiproc/merge/role.h"
-#include "multiproc/model/metric.h"
 
 namespace multiproc::merge {
 

@@ -16,7 +16,6 @@ namespace multiproc::merge {
 /// How one gauge's rows come from a snapshot's entries, for as long as its holders and the engines stand.
 class GaugePlan {
  public:
-  using Source = GaugeSource;
   /// The engines as contributors, in their order, and the Unix time that `max_age` goes by.
   struct Moment {
     std::span<const Contributor* const> engines;
@@ -25,11 +24,11 @@ class GaugePlan {
 
   /// `header` brings the name and help. It keeps the `previous` layout if that has not changed. `fixed` is the same for
   /// each plan of the gauge.
-  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues& fixed)
+  GaugePlan(const GaugeSource& source, TableLayout header, const SharedLayout& previous, FixedValues& fixed)
       : GaugePlan(source, std::move(header), previous, &fixed) {}
 
   /// How many rows it would have at most, if it keeps writers apart; else 0. It costs far less than the plan.
-  static std::size_t RowsByWriter(const Source& source);
+  static std::size_t RowsByWriter(const GaugeSource& source);
 
   /// `times` has a place for each row if it `has_times`, and is empty otherwise.
   void Evaluate(const Moment& moment, std::span<double> values, std::span<double> times) const;
@@ -38,7 +37,8 @@ class GaugePlan {
   /// One engine's own value for a row, or kAbsent.
   double EngineValue(std::size_t row, std::size_t engine, double now) const;
   /// Plans and evaluates by the same steps, and notes what each makes of every entry.
-  static Trace Explain(const Source& source, const TableLayout& layout, const Moment& moment, const CellFilter& wants);
+  static Trace Explain(const GaugeSource& source, const TableLayout& layout, const Moment& moment,
+                       const CellFilter& wants);
 
   const SharedLayout& layout() const { return layout_; }
   const ModeChoice& mode() const { return mode_; }
@@ -65,35 +65,35 @@ class GaugePlan {
 
     bool empty() const { return fixed.empty() && inputs.empty(); }
   };
-  struct Recipe {
+  struct RowInputs {
     std::vector<Pool> engines;  ///< Those that have the series, in order.
     Pool others;                ///< Empty if an engine has the series.
     std::uint32_t treatment = 0;
     bool is_live = false;
   };
   /// A row's value, and when it was set.
-  struct Sample {
+  struct TimedValue {
     double value = kAbsent;
     double time = 0;
   };
   using TracedInputs = std::vector<TracedInput>;
 
   /// Without `fixed` it is traced.
-  GaugePlan(const Source& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed);
-  Recipe& RecipeFor(std::uint32_t row, std::uint32_t treatment);
+  GaugePlan(const GaugeSource& source, TableLayout header, const SharedLayout& previous, FixedValues* fixed);
+  RowInputs& InputsFor(std::uint32_t row, std::uint32_t treatment);
 
   void AddToRow(Input input, std::optional<std::size_t> engine, std::uint32_t row, std::uint32_t treatment);
-  void FindSuccessors(const Source& source);
-  Role Assign(const Input& input, std::optional<std::size_t> engine, Recipe& recipe) const;
-  Sample EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
-  Sample CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
-  static Sample FoldPool(const Pool& pool, const Treatment& treatment, double now, TracedInputs* trace);
+  void FindSuccessors(const GaugeSource& source);
+  Role Assign(const Input& input, std::optional<std::size_t> engine, RowInputs& inputs) const;
+  TimedValue EvaluateRow(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  TimedValue CombineEngines(std::size_t row, const Moment& moment, TracedInputs* trace) const;
+  static TimedValue FoldPool(const Pool& pool, const Treatment& treatment, double now, TracedInputs* trace);
 
   ModeChoice mode_;
   bool traced_;
   std::vector<Treatment> treatments_;
   SharedLayout layout_;
-  std::vector<Recipe> recipes_;
+  std::vector<RowInputs> rows_;
   /// For each row that is a dead writer's: the live writers' entries, any of which overrules it once set.
   std::map<std::size_t, std::vector<Input>> successors_;
   std::vector<std::pair<Labels, Input>> left_out_;  ///< Only if the plan is traced.

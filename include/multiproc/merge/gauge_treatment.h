@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "multiproc/merge/engines.h"
-#include "multiproc/rules/rules.h"
+#include "multiproc/merge/rules.h"
 
 namespace multiproc::merge {
 
@@ -12,7 +12,7 @@ namespace multiproc::merge {
 struct GaugeSource {
   const snapshot::Snapshot& snapshot;
   const snapshot::Metric& metric;
-  const rules::Policy& policy;
+  const Policy& policy;
   const Engines& engines;
 };
 
@@ -21,7 +21,7 @@ struct ModeChoice {
   Mode in_force;              ///< The rule's, else the one that its leading shard was written with.
   std::vector<Mode> written;  ///< Each that its shards have. More than one is a conflict.
   /// A rule that asks for the most recent of values that have no times, so that their own mode stays.
-  const rules::Rule* lacks_times = nullptr;
+  const Rule* lacks_times = nullptr;
 };
 
 /// How the writers' values of a gauge's series become one: the rules, as they apply to what was written.
@@ -35,7 +35,7 @@ struct Treatment {
   bool zero_if_unset = false;
   std::optional<double> max_age;
   const snapshot::Metric* clock = nullptr;  ///< The gauge that lends its times.
-  rules::Across across;
+  Across across;
 
   bool operator==(const Treatment&) const = default;
 };
@@ -51,7 +51,7 @@ class Treatments {
   const ModeChoice& mode() const { return mode_; }
 
  private:
-  Treatment Choose(const GaugeSource& source, const rules::Policy& policy, Mode leading);
+  Treatment Choose(const GaugeSource& source, const Policy& policy, Mode leading);
 
   ModeChoice mode_;
   std::vector<Treatment> all_;

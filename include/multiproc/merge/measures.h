@@ -16,7 +16,7 @@ struct Measure {
   /// Calls `visit` with each entry that a writer who is not dead holds of it, and with that writer's shard.
   template <typename Visit>
   void ForEachHeld(const snapshot::Snapshot& snapshot, Visit visit) const {
-    snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::Holding& holding) {
+    snapshot.ForEachHolderNotDead(*metric, [&](const snapshot::Shard& shard, const snapshot::HeldEntries& holding) {
       for (const std::uint32_t entry : holding.entries) {
         if (metric->type == Type::kCounter || (shard.entries.keys[entry]->form->part == Part::kSum) == by_sum)
           visit(shard, entry);

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/base/rank.h"
 #include "multiproc/merge/gauge_plan.h"
-#include "multiproc/model/rank.h"
 
 /// The result of merging one rank's writers. It never changes and points into no snapshot, so any thread may use it
 /// while the rank is refreshed again.
@@ -20,7 +20,7 @@ struct RankFamily {
   SharedLayout layout;     ///< Without rows if it overflows, or for totals that are dropped.
   std::size_t first = 0;   ///< Where its cells start among the rank's values.
   bool has_times = false;  ///< It is a gauge whose cells are followed by the time of each.
-  rules::Policy policy;
+  Policy policy;
   ModeChoice mode;                            ///< For a gauge.
   std::vector<std::uint64_t> bucket_layouts;  ///< A hash for each set of buckets that its writers use.
   std::optional<snapshot::Overflow> overflow;
@@ -42,7 +42,7 @@ struct RankFamily {
 
 /// All of a merged rank but its values, which is what seldom changes.
 struct RankPlan {
-  std::shared_ptr<const rules::RuleSet> rules;  ///< What the policies point into.
+  std::shared_ptr<const RuleSet> rules;  ///< What the policies point into.
   Engines engines;
   std::vector<RankFamily> families;  ///< By metric name, then type.
   boost::unordered_flat_map<std::string_view, const RankFamily*, std::hash<std::string_view>> by_name;

@@ -17,7 +17,7 @@ namespace multiproc::merge {
 class RankMerger {
  public:
   /// With `only`, which must last as long as `rules`, it sees no other metrics.
-  explicit RankMerger(std::shared_ptr<const rules::RuleSet> rules, const Limits& limits = {},
+  explicit RankMerger(std::shared_ptr<const RuleSet> rules, const Limits& limits = {},
                       const snapshot::Names* only = nullptr)
       : rules_(std::move(rules)), limits_(limits), only_(only) {}
 
@@ -29,16 +29,16 @@ class RankMerger {
   Trace Explain(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants,
                 std::size_t limit) const;
 
-  const std::shared_ptr<const rules::RuleSet>& rules() const { return rules_; }
+  const std::shared_ptr<const RuleSet>& rules() const { return rules_; }
 
  private:
   class EngineContributors;
 
   /// What it takes to evaluate a family. It points into the snapshot.
-  struct Recipe {
+  struct FamilyPlanner {
     const snapshot::Metric* metric = nullptr;
     Mode written;  ///< What the policy was chosen for.
-    rules::Policy policy;
+    Policy policy;
     std::uint64_t holders_serial = 0;  ///< The metric's, when `rows_by_writer` and `gauge` were last checked.
     std::size_t rows_by_writer = 0;
     std::unique_ptr<GaugePlan> gauge;
@@ -53,24 +53,24 @@ class RankMerger {
   void Plan(const snapshot::Snapshot& snapshot, Engines engines);
   void FindChangedGauges(const snapshot::Snapshot& snapshot, const Engines& engines);
   void LimitRowsByWriter(const snapshot::Snapshot& snapshot);
-  static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, Recipe& recipe);
+  static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, FamilyPlanner& recipe);
   void Evaluate(const snapshot::Snapshot& snapshot, double now);
 
-  static void EvaluateFamily(const snapshot::Snapshot& snapshot, const Recipe& recipe, const RankFamily& family,
+  static void EvaluateFamily(const snapshot::Snapshot& snapshot, const FamilyPlanner& recipe, const RankFamily& family,
                              const GaugePlan::Moment& moment, RankValues& values);
   Trace TraceAll(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const;
   bool HoldsOnlyZeros(const snapshot::Snapshot& snapshot) const;
 
-  const Recipe& RecipeOf(const RankFamily& family) const;
+  const FamilyPlanner& RecipeOf(const RankFamily& family) const;
 
-  std::shared_ptr<const rules::RuleSet> rules_;
+  std::shared_ptr<const RuleSet> rules_;
   Limits limits_;
   const snapshot::Names* only_;
 
   // As of the snapshot's serial.
   std::uint64_t serial_ = 0;
-  std::map<snapshot::MetricId, Recipe> recipes_;
-  std::vector<const Recipe*> in_order_;  ///< One for each of the plan's families.
+  std::map<snapshot::MetricId, FamilyPlanner> recipes_;
+  std::vector<const FamilyPlanner*> in_order_;  ///< One for each of the plan's families.
   const snapshot::Metric* marker_ = nullptr;
   std::vector<const snapshot::Metric*> engine_gauges_;
 

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "multiproc/merge/rules.h"
 #include "multiproc/merge/trace.h"
-#include "multiproc/rules/rules.h"
 
 namespace multiproc::merge {
 
@@ -15,10 +15,9 @@ namespace multiproc::merge {
 class ReplicaPlan {
  public:
   /// Whether the family has a rule that calls for one.
-  static bool Applies(const rules::Policy& policy);
+  static bool Applies(const Policy& policy);
   /// `live` says which rows of `all` a writer that is not dead has. It keeps the `previous` layout if it can.
-  ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const rules::Policy& policy,
-              const SharedLayout& previous);
+  ReplicaPlan(SharedLayout all, const std::vector<bool>& live, const Policy& policy, const SharedLayout& previous);
 
   /// From the values of `all` to those of `layout`. The times may be empty.
   void EvaluateGauge(Table all, std::span<double> values, std::span<double> times) const;

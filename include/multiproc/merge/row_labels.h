@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "multiproc/model/label_renamer.h"
-#include "multiproc/rules/rules.h"
+#include "multiproc/base/label_renamer.h"
+#include "multiproc/merge/rules.h"
 #include "multiproc/snapshot/key.h"
 
 namespace multiproc::merge {
@@ -11,10 +11,10 @@ namespace multiproc::merge {
 /// Gives the labels of the row that each of a metric's entries goes to.
 class RowLabels {
  public:
-  RowLabels(const snapshot::Metric& metric, const rules::Policy& policy);
+  RowLabels(const snapshot::Metric& metric, const Policy& policy);
 
   /// For only the metric's `new_keys` from `first` on.
-  RowLabels(const snapshot::Metric& metric, const rules::Policy& policy, std::size_t first);
+  RowLabels(const snapshot::Metric& metric, const Policy& policy, std::size_t first);
 
   /// Whether every label's name is legacy and stays as it is. Only then does a series' row not depend on the others.
   bool is_plain() const { return renamer_.is_plain(); }
@@ -25,8 +25,8 @@ class RowLabels {
  private:
   Labels Kept(Labels labels) const;
 
-  const rules::Policy& policy_;
-  bool drops_ = policy_.drop_labels || policy_.MaySet(&rules::Rule::drop_labels);
+  const Policy& policy_;
+  bool drops_ = policy_.drop_labels || policy_.MaySet(&Rule::drop_labels);
   LabelRenamer renamer_;
 };
 

@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "multiproc/merge/rules.h"
 #include "multiproc/merge/trace.h"
-#include "multiproc/rules/rules.h"
 #include "multiproc/snapshot/snapshot.h"
 
 namespace multiproc::merge {
@@ -13,11 +13,10 @@ namespace multiproc::merge {
 class TotalsPlan {
  public:
   /// `header` brings the name, type and help. It keeps the `previous` layout if that has not changed.
-  TotalsPlan(const snapshot::Metric& metric, const rules::Policy& policy, TableLayout header,
-             const SharedLayout& previous);
+  TotalsPlan(const snapshot::Metric& metric, const Policy& policy, TableLayout header, const SharedLayout& previous);
 
   /// Takes in the cells that the metric has gained. False if it takes a new plan to serve the metric as it is now.
-  bool CatchUp(const snapshot::Metric& metric, const rules::Policy& policy);
+  bool CatchUp(const snapshot::Metric& metric, const Policy& policy);
   void SetHelp(std::string_view help) { layout_ = WithHelp(layout_, help); }
 
   /// Adds to `values`. A histogram's buckets are not cumulative yet, and it has no count.

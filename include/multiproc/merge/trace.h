@@ -3,8 +3,8 @@
 #include <span>
 #include <vector>
 
+#include "multiproc/base/largest.h"
 #include "multiproc/merge/role.h"
-#include "multiproc/model/largest.h"
 #include "multiproc/snapshot/shard.h"
 
 /// What a merge within a rank did, as it tells it. A trace points into the snapshot that was merged.

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "multiproc/compare/comparison.h"
+#include "multiproc/report/compare.h"
 #include "multiproc/report/json.h"
 
 namespace multiproc::report {
 
 /// How many series agree, and each that does not, by cause.
-json::value ComparisonReport(const compare::Comparison& comparison);
+json::value ComparisonReport(const Comparison& comparison);
 
 }  // namespace multiproc::report

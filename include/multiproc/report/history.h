@@ -13,39 +13,39 @@ namespace multiproc::report {
 class History {
  public:
   /// A total, and when it was taken.
-  struct Count {
+  struct TimedTotal {
     double value = 0;
     Clock::time_point time;
   };
   /// One look at a rank. What is not known is left out.
-  struct Look {
+  struct Load {
     std::optional<double> running;
     std::optional<double> queued;
     std::optional<double> cache_usage;
     std::optional<double> workers;
     std::optional<double> memory_bytes;
-    std::optional<Count> tokens;
-    std::optional<Count> cpu_seconds;
+    std::optional<TimedTotal> tokens;
+    std::optional<TimedTotal> cpu_seconds;
   };
-  using Looks = std::map<RankId, Look>;
+  using Loads = std::map<RankId, Load>;
 
   /// The observation must cover all ranks.
-  static Looks LooksAt(const findings::Observation& observation, Clock::time_point now);
+  static Loads LoadsOf(const findings::Observation& observation, Clock::time_point now);
 
   /// Forgets the ranks that are not among `looks`. The newest look is always kept, and older ones some seconds apart.
-  void Record(const Looks& looks, Clock::time_point now);
+  void Record(const Loads& looks, Clock::time_point now);
   /// Times are given as seconds before the last `Record`.
   json::value Report() const;
 
  private:
-  struct Point : Look {
+  struct Point : Load {
     Clock::time_point time;
     std::optional<double> tokens_per_second;
     std::optional<double> cpu_cores;
   };
   using Points = std::deque<Point>;
 
-  static std::optional<double> RateOf(std::optional<Count> Look::* total, const Look& look, const Points& earlier);
+  static std::optional<double> RateOf(std::optional<TimedTotal> Load::* total, const Load& look, const Points& earlier);
 
   std::map<RankId, Points> ranks_;
 };

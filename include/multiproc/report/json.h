@@ -5,8 +5,8 @@
 
 #include <boost/json/value.hpp>
 
+#include "multiproc/base/rank.h"
 #include "multiproc/findings/finding.h"
-#include "multiproc/model/rank.h"
 
 /// Reports are JSON first. The terminal and the status page both render that, so all three agree.
 namespace multiproc::report {

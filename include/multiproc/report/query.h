@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "multiproc/expression/matchers.h"
-#include "multiproc/model/name_set.h"
+#include "multiproc/base/name_set.h"
+#include "multiproc/query/matchers.h"
 
 namespace multiproc::report {
 
@@ -22,9 +22,9 @@ class Query {
   bool Matches(const Labels& labels, std::string_view lenient = {}) const {
     return time_left_.count() >= 0 && matchers_.Match(labels, lenient, &time_left_);
   }
-  const std::vector<expression::Matcher>& matchers() const { return matchers_.all(); }
+  const std::vector<query::Matcher>& matchers() const { return matchers_.all(); }
   /// For one of those alone.
-  bool Fits(const expression::Matcher& matcher, const Labels& labels) const {
+  bool Fits(const query::Matcher& matcher, const Labels& labels) const {
     return time_left_.count() >= 0 && matcher.Match(labels, {}, &time_left_);
   }
   /// An error once its patterns have been too slow. From then on nothing matches, and earlier answers are no use.
@@ -36,7 +36,7 @@ class Query {
 
   std::shared_ptr<const std::string> name_;  ///< It stays where `names_` points.
   NameSet names_;
-  expression::Matchers matchers_;
+  query::Matchers matchers_;
   mutable Clock::duration time_left_ = std::chrono::milliseconds(50);
 };
 

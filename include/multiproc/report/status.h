@@ -14,6 +14,6 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
 std::string RankRoute(RankId rank);
 
 /// Each key that the rule sets, with its value in words.
-json::object DescribeSettings(const rules::Rule& rule);
+json::object DescribeSettings(const merge::Rule& rule);
 
 }  // namespace multiproc::report

@@ -23,7 +23,7 @@ struct Reading : findings::Observation {
 /// One directory, just after it was merged. Only `rank` and `parts` may be copied and kept.
 struct Inspection {
   const config::Config& config;
-  const watch::DirectoryInfo& directory;
+  const locate::DirectoryInfo& directory;
   const snapshot::Snapshot& snapshot;
   const merge::RankMerger& merger;
   const merge::MergedRank& rank;
@@ -45,11 +45,11 @@ class Service {
   /// Called with the directory's lock held. As with a `store::Store::Visitor`, only the last
   /// call for each directory counts, and some directories may turn out not to be served.
   using Inspector = std::function<void(const Inspection&)>;
-  using Listener = std::function<void(const Reading&)>;
+  using ReadingListener = std::function<void(const Reading&)>;
 
   /// `listener` is shown every reading, on the thread that took it. `budget` is the part of `limits.memory` that this
   /// service may plan for, if another has the rest.
-  explicit Service(config::Config config, Listener listener = {}, std::size_t budget = SIZE_MAX);
+  explicit Service(config::Config config, ReadingListener listener = {}, std::size_t budget = SIZE_MAX);
 
   /// Each reading is wholly under the old configuration, or wholly under the new.
   void Configure(config::Config config);
@@ -73,10 +73,10 @@ class Service {
   void NoteUpkeep(const std::function<void(findings::Upkeep&)>& change);
 
   /// Goes on from an earlier daemon's totals, if the first run that is served turns out to be the same.
-  void Resume(store::SavedCounts counts, process::CpuAccounts cpu);
+  void Resume(store::SavedCounts counts, host::CpuAccounts cpu);
   /// Whether that is decided. Until then, what the earlier daemon saved is still needed.
   bool has_resumed() const { return has_resumed_; }
-  process::UsageMeter& meter() { return meter_; }
+  host::UsageMeter& meter() { return meter_; }
 
   store::Store& store() { return store_; }
 
@@ -84,9 +84,9 @@ class Service {
   std::shared_ptr<const config::Config> config() const;
   /// Nothing if a reading at `kNamed` cannot tell whether a rank has an engine.
   std::optional<Reading> ReadUnder(std::shared_ptr<const config::Config> config, const store::Store::Request& request,
-                                   const Inspector& inspect, std::optional<process::Writers>& writers);
+                                   const Inspector& inspect, std::optional<host::Writers>& writers);
   /// For a reading whose profile is settled, since that decides which rank a process's CPU time goes to.
-  void AddUsage(const store::Store::Request& request, std::optional<process::Writers> writers, Reading& reading);
+  void AddUsage(const store::Store::Request& request, std::optional<host::Writers> writers, Reading& reading);
 
   // These need `mutex_`.
   void PutInForce(std::shared_ptr<const config::Config> config);
@@ -97,20 +97,20 @@ class Service {
   /// `tried` is the budget that proved too high. False if it can go no lower.
   bool LowerBudget(std::size_t tried);
 
-  Listener listener_;
+  ReadingListener listener_;
   std::size_t budget_;
   std::atomic<bool> has_resumed_ = false;
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Config> config_;
   std::vector<std::shared_ptr<const config::Config>> choices_;
   findings::Upkeep upkeep_;
-  std::optional<process::CpuAccounts> saved_cpu_;
+  std::optional<host::CpuAccounts> saved_cpu_;
   std::vector<std::weak_ptr<Cache>> caches_;
   std::optional<Clock::time_point> budget_lowered_;
   std::size_t most_memory_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.
   store::Store store_;
   health::Monitor monitor_;
-  process::UsageMeter meter_;
+  host::UsageMeter meter_;
 };
 
 }  // namespace multiproc::service

@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "multiproc/host/usage_meter.h"
 #include "multiproc/merge/view.h"
-#include "multiproc/process/usage_meter.h"
 
 namespace multiproc::service {
 
@@ -12,7 +12,7 @@ namespace multiproc::service {
 class UsageTables {
  public:
   /// `tables` with those whose names they leave free, in order of name. It lasts until the next call.
-  Tables AddTo(Tables tables, const std::shared_ptr<const process::UsageByRank>& usage, const merge::Selector& selector,
+  Tables AddTo(Tables tables, const std::shared_ptr<const host::UsageByRank>& usage, const merge::Selector& selector,
                const std::string& rank_label, const Labels& constants);
   static bool Has(std::string_view name);
 
@@ -21,7 +21,7 @@ class UsageTables {
     SharedLayout layout;
     std::vector<double> values;
   };
-  using Input = std::tuple<std::shared_ptr<const process::UsageByRank>, std::string, Labels>;
+  using Input = std::tuple<std::shared_ptr<const host::UsageByRank>, std::string, Labels>;
 
   void Build(const merge::Selector& selector);
 

@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "multiproc/named_view/evaluator.h"
+#include "multiproc/query/view_evaluator.h"
 #include "multiproc/service/service.h"
 #include "multiproc/service/usage_tables.h"
 
 namespace multiproc::service {
 
-merge::Selector SelectorOf(config::View view);
+merge::Selector SelectorOf(config::DefaultView view);
 
 /// The label that tells the reading's ranks apart in its views.
 std::string RankLabelOf(const Reading& reading);
@@ -42,7 +42,7 @@ class Views {
   std::map<merge::Selector, merge::View> views_;
   std::map<merge::Selector, merge::View> of_named_metrics_;
   merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
-  std::map<std::pair<std::string, merge::Selector>, named_view::Evaluator> evaluators_;
+  std::map<std::pair<std::string, merge::Selector>, query::ViewEvaluator> evaluators_;
   std::map<merge::Selector, UsageTables> usage_;
   std::map<merge::Selector, UsageTables> usage_of_named_;
   findings::Diagnoser diagnoser_;

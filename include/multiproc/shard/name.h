@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "multiproc/model/metric.h"
+#include "multiproc/base/metric.h"
 
 namespace multiproc::shard {
 

@@ -12,11 +12,11 @@
 #include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
+#include "multiproc/base/label_spread.h"
+#include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
+#include "multiproc/base/metric.h"
 #include "multiproc/base/serial.h"
-#include "multiproc/model/label_spread.h"
-#include "multiproc/model/labels.h"
-#include "multiproc/model/metric.h"
 
 namespace multiproc::snapshot {
 
@@ -53,7 +53,7 @@ struct KeyForm {
 };
 
 /// What one shard has of a metric.
-struct Holding {
+struct HeldEntries {
   std::vector<std::uint32_t> entries;
   std::uint64_t bucket_hash = 0;  ///< Over the bounds of its first label set.
   bool buckets_complete = false;
@@ -88,7 +88,7 @@ struct Metric {
   Type type = Type::kCounter;
   LabelSets label_sets;
   std::map<std::string, std::uint32_t> helps;  ///< Each help text, with the number of forms that have it.
-  boost::unordered_flat_map<const Shard*, Holding> holders;
+  boost::unordered_flat_map<const Shard*, HeldEntries> holders;
   const Shard* newest_holder = nullptr;
   std::map<std::uint64_t, std::uint32_t> bucket_layouts;  ///< Each `bucket_hash`, with its number of holders.
   std::set<std::string> removed_labels;                   ///< Those of its reduction's `names` that some key has had.

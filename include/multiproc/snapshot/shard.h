@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "multiproc/base/file.h"
-#include "multiproc/model/liveness.h"
-#include "multiproc/process/process.h"
+#include "multiproc/base/liveness.h"
+#include "multiproc/host/process.h"
 #include "multiproc/shard/format.h"
 #include "multiproc/shard/name.h"
 #include "multiproc/snapshot/key.h"
@@ -99,9 +99,9 @@ struct Shard : ShardInfo {
   ShardState state = ShardState::kNew;
   Evidence evidence = Evidence::kNotProbed;
   bool leases_unsupported = false;
-  bool inherited = false;                    ///< Its writer took the file over, and has changed no value yet.
-  bool is_heir = false;                      ///< Its writer took the file over, so some values may be older.
-  std::optional<process::Identity> process;  ///< Its writer, if that is alive and can be seen.
+  bool inherited = false;                 ///< Its writer took the file over, and has changed no value yet.
+  bool is_heir = false;                   ///< Its writer took the file over, so some values may be older.
+  std::optional<host::Identity> process;  ///< Its writer, if that is alive and can be seen.
   double left_until = 0;  ///< If it `is_heir`: what was set up to this Unix time is an earlier process's.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.

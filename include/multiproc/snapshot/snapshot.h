@@ -9,7 +9,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/base/exact_sum.h"
-#include "multiproc/model/rank.h"
+#include "multiproc/base/rank.h"
 #include "multiproc/snapshot/shard.h"
 
 namespace multiproc::snapshot {
@@ -83,7 +83,7 @@ struct Snapshot {
 
   template <typename Visit>
   void ForEachHolderNotDead(const Metric& metric, Visit visit) const {
-    ForEachUnfixedHolder(metric, [&](const Shard& shard, const Holding& holding) {
+    ForEachUnfixedHolder(metric, [&](const Shard& shard, const HeldEntries& holding) {
       if (!shard.dead()) visit(shard, holding);
     });
   }
@@ -96,10 +96,10 @@ using Names = std::set<std::string>;
 std::vector<const Metric*> FindNamed(const Metrics& metrics, const Names& names);
 
 /// Whether any of the entries is neither 0 nor left over.
-bool HasSet(const Shard& shard, const Holding& holding);
+bool HasSet(const Shard& shard, const HeldEntries& holding);
 
 /// The same for the entries of one of the snapshot's `ranks`. With no rank, all count.
-bool HasSet(const Shard& shard, const Holding& holding, const RankLabel& label, RankId rank);
+bool HasSet(const Shard& shard, const HeldEntries& holding, const RankLabel& label, RankId rank);
 
 /// Of the shards that may be an engine's, none of which is dead, those that count. The newest come first.
 std::vector<const Shard*> ChooseEngines(std::vector<const Shard*> candidates);

@@ -82,8 +82,9 @@ class Catalog {
   Acquired Parse(Type type, Hashed hashed, std::size_t credit);
   Metric& MetricNamed(const std::string& name, Type type);
   /// `is_known`: the catalog has the key already.
-  std::optional<Limit> LimitPassedBy(Metric& metric, const shard::Key& key, bool is_known, std::size_t credit) const;
-  const Key* Insert(Metric& metric, shard::Key key, const Hashed& hashed);
+  std::optional<Limit> LimitPassedBy(Metric& metric, const shard::ParsedKey& key, bool is_known,
+                                     std::size_t credit) const;
+  const Key* Insert(Metric& metric, shard::ParsedKey key, const Hashed& hashed);
   void Erase(const Key& key);
   void Charge(Metric& metric, std::ptrdiff_t bytes);
   const Key* Refer(const Key* key);

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/locate/changes.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/index.h"
 #include "multiproc/store/masters.h"
-#include "multiproc/watch/changes.h"
 
 namespace multiproc::store {
 
@@ -18,8 +18,8 @@ inline constexpr auto kLossRemembered = std::chrono::hours(1);
 
 /// What is left of a directory that has gone from under its writers.
 struct Remains {
-  snapshot::Deletions deleted;          ///< Empty if it was only moved away.
-  std::set<process::Identity> writers;  ///< Those that can be seen.
+  snapshot::Deletions deleted;       ///< Empty if it was only moved away.
+  std::set<host::Identity> writers;  ///< Those that can be seen.
   bool has_kept = false;
 };
 
@@ -28,10 +28,10 @@ struct Remains {
 class DeletionLog {
  public:
   /// Returns whether the shard is to stay in the index, marked as `deleted`.
-  bool NoteDeparture(const TrackedShard& shard, const watch::Touch& last, bool keep);
+  bool NoteDeparture(const TrackedShard& shard, const locate::Touch& last, bool keep);
   void NoteArrival(const FileId& file) { losses_.erase(file); }
   /// An earlier daemon kept the shard, and its writer runs on.
-  void NoteInUse(const TrackedShard& shard, const process::Identity& writer);
+  void NoteInUse(const TrackedShard& shard, const host::Identity& writer);
   /// The archive has just been read, for it is new or may have changed.
   void NoteArchive(const TrackedShard& archive, Clock::time_point now);
   /// Some of the counts that were kept are not any longer.
@@ -55,8 +55,8 @@ class DeletionLog {
   struct Loss {
     std::string file_name;
     shard::Name name;
-    watch::Touch last;
-    std::optional<process::Identity> process;
+    locate::Touch last;
+    std::optional<host::Identity> process;
     bool in_use = false;
     bool kept = false;
     Clock::time_point since;

@@ -7,7 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/process/scanner.h"
+#include "multiproc/host/scanner.h"
+#include "multiproc/locate/changes.h"
 #include "multiproc/store/deletion_log.h"
 #include "multiproc/store/engine_log.h"
 #include "multiproc/store/loader.h"
@@ -16,7 +17,6 @@
 #include "multiproc/store/saved_counts.h"
 #include "multiproc/store/seals.h"
 #include "multiproc/store/writer_watch.h"
-#include "multiproc/watch/changes.h"
 
 namespace multiproc::store {
 
@@ -25,12 +25,12 @@ namespace multiproc::store {
 class DirectoryRefresher {
  public:
   struct Request {
-    const watch::DirectoryInfo& directory;
-    watch::Touches touches;
+    const locate::DirectoryInfo& directory;
+    locate::Touches touches;
     Depth depth = Depth::kValues;
     Clock::time_point now;
-    const process::Scanner& scanner;
-    /// As `watch::Tree::ForgetOpens` and `HasChanged`, for what has happened since `touches` were taken.
+    const host::Scanner& scanner;
+    /// As `locate::Tree::ForgetOpens` and `HasChanged`, for what has happened since `touches` were taken.
     std::function<bool(const FileId&)> forget_opens;
     std::function<bool(const FileId&)> has_changed;
     /// What an earlier daemon saved of the directory, for its first refresh, and a way to ask after those shards.
@@ -56,7 +56,7 @@ class DirectoryRefresher {
 
   /// Carries out a move into, out of or within one directory. `from` and `to` are null for nowhere, and may be the
   /// same.
-  static void Apply(const watch::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
+  static void Apply(const locate::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
 
   /// As `DeletionLog::Close`. With nothing, it is of no further use.
   std::optional<Remains> Close();
@@ -76,18 +76,18 @@ class DirectoryRefresher {
     Loader loader;
     Outcome outcome;
   };
-  enum class Purpose { kProbe, kRead };
+  enum class VisitFor { kProbe, kRead };
 
   void Adopt(std::unique_ptr<TrackedShard> shard, snapshot::Entries entries);
   std::unique_ptr<TrackedShard> Release(TrackedShard& shard);
 
-  void Set(TrackedShard& shard, ShardState state, const liveness::Writer& writer);
+  void Set(TrackedShard& shard, ShardState state, const roster::WriterState& writer);
   /// For events that call for no reading.
   void Send(TrackedShard& shard, ShardEvent event);
-  void Send(TrackedShard& shard, const liveness::Event& event);
+  void Send(TrackedShard& shard, const roster::WriterEvent& event);
 
   // In kept_shards.cc.
-  void Depart(TrackedShard& shard, const watch::Touch& last);
+  void Depart(TrackedShard& shard, const locate::Touch& last);
   void Hold(TrackedShard& shard, const UniqueFd& file) const;
   void RestateKept(TrackedShard& shard);
   void SettleDeletions(Pass& pass);
@@ -105,19 +105,19 @@ class DirectoryRefresher {
   void ApplySeals(Pass& pass);
   void RequestScan(Pass& pass);
 
-  void Visit(TrackedShard& shard, Purpose purpose, Pass& pass);
+  void Visit(TrackedShard& shard, VisitFor purpose, Pass& pass);
   UniqueFd Open(TrackedShard& shard, Pass& pass);
-  liveness::Event Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass);
+  roster::WriterEvent Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass);
   void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
   void Fail(TrackedShard& shard, const Error& error, Pass& pass);
   std::span<TrackedShard* const> Unfixed();
   void FindNamed();
-  Loader::Outcome ReadValues(TrackedShard& shard, Pass& pass);
+  Loader::ReadResult ReadValues(TrackedShard& shard, Pass& pass);
   bool HasEngines();
-  bool ForksGoOn(const process::Identity& ended);
+  bool ForksGoOn(const host::Identity& ended);
 
   std::shared_ptr<const Options> options_;
-  MemoryBudget::Share memory_;
+  MemoryBudget::Allotment memory_;
   Index index_;
   Seals seals_;
   WriterWatch writers_;

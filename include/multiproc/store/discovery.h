@@ -7,16 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/process/scanner.h"
-#include "multiproc/watch/trust.h"
+#include "multiproc/host/scanner.h"
+#include "multiproc/locate/trust.h"
 
 namespace multiproc::store {
 
 /// A root in which some process is writing shards, itself or in its ranks' directories.
 struct FoundService {
-  std::string root;                        ///< As we reach it, which may be through /proc.
-  uid_t owner = 0;                         ///< Of its shards.
-  std::vector<process::Identity> writers;  ///< The oldest first.
+  std::string root;                     ///< As we reach it, which may be through /proc.
+  uid_t owner = 0;                      ///< Of its shards.
+  std::vector<host::Identity> writers;  ///< The oldest first.
 };
 
 /// Which services are looked for.
@@ -24,14 +24,14 @@ struct Search {
   /// For the command line of a writer, of an ancestor of one, or of a fork of one.
   std::string glob = "*";
   /// Writers that count as matching, though they may have changed their titles since they did.
-  std::set<process::Identity> matched;
+  std::set<host::Identity> matched;
   pid_t ancestor = 0;  ///< If it is not 0, only this process and its descendants count.
-  watch::Owners owners = watch::AnyOwner();
+  locate::Owners owners = locate::AnyOwner();
 };
 
 /// By root. No path is touched for shards that do not belong to the `owners`: those are named in `passed_over`, as
 /// "path (owner)".
-std::vector<FoundService> FindServices(const process::HostScan& scan, const Search& search,
+std::vector<FoundService> FindServices(const host::HostScan& scan, const Search& search,
                                        std::vector<std::string>& passed_over);
 
 /// What the latest scan shows to a layout that discovers its root.
@@ -49,8 +49,8 @@ struct Discovered {
 class Discovery {
  public:
   struct Request {
-    const watch::Layout& layout;
-    process::Scanner& scanner;
+    const locate::Layout& layout;
+    host::Scanner& scanner;
     Clock::time_point now;
     const std::string& followed;  ///< The root being served, if any.
     bool may_wait = false;        ///< For the first scan.
@@ -64,11 +64,11 @@ class Discovery {
   std::string KeepWayTo(const std::string& root);
 
   std::mutex mutex_;
-  watch::Layout layout_;
+  locate::Layout layout_;
   std::uint64_t scan_ = 0;
   Clock::time_point asked_;
   Discovered found_;
-  std::set<process::Identity> matched_;
+  std::set<host::Identity> matched_;
   bool is_daemon_ = false;
   std::map<std::string, UniqueFd> ways_;  ///< For each root that is reached through /proc, the top of its file tree.
 };

@@ -20,7 +20,7 @@ class EngineLog {
 
   struct Engine {
     std::string id;
-    std::optional<process::Identity> process;
+    std::optional<host::Identity> process;
     /// Its shard was deleted, or another engine came long after it or once it had counted, as when restarts overlap.
     bool relieved = false;
   };
@@ -40,7 +40,7 @@ class EngineLog {
   std::map<FileId, Engine> engines_;
   std::map<FileId, Engine> lost_;
   /// The shards that were in use when an engine was last seen, with their writers.
-  std::map<FileId, std::optional<process::Identity>> witnesses_;
+  std::map<FileId, std::optional<host::Identity>> witnesses_;
   std::pair<std::uint64_t, bool> witnessed_;  ///< The snapshot's serial, and whether it had an engine.
   bool restarted_ = false;
 };

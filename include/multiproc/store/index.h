@@ -18,7 +18,7 @@ namespace multiproc::store {
 /// proportion to the shard concerned.
 class Index {
  public:
-  using Shards = boost::unordered_flat_map<FileId, std::unique_ptr<TrackedShard>, FileIdHash>;
+  using OwnedShards = boost::unordered_flat_map<FileId, std::unique_ptr<TrackedShard>, FileIdHash>;
 
   Index() = default;
   Index(const Index&) = delete;
@@ -33,7 +33,7 @@ class Index {
   /// These two take over the references in `entries`, which must be from this index's catalog.
   void Append(TrackedShard& shard, const snapshot::Entries& entries);
   void Replace(TrackedShard& shard, snapshot::Entries entries, std::size_t readable);
-  void SetState(TrackedShard& shard, snapshot::ShardState state, const liveness::Writer& writer);
+  void SetState(TrackedShard& shard, snapshot::ShardState state, const roster::WriterState& writer);
   void SetTroubles(TrackedShard& shard, snapshot::Troubles troubles);
   void SetFile(TrackedShard& shard, FileStatus file);
   void SetUsed(TrackedShard& shard, std::uint32_t used);
@@ -53,7 +53,7 @@ class Index {
   /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
   std::span<const Key* const> LikelyKeys(Type type) const;
   Catalog& catalog() { return catalog_; }
-  const Shards& shards() const { return owned_; }
+  const OwnedShards& shards() const { return owned_; }
   const snapshot::Shards& unfixed() const { return unfixed_; }
   const Tally& shard_tally() const { return shard_tally_; }
   const snapshot::Shards& troubled() const { return troubled_; }
@@ -76,7 +76,7 @@ class Index {
   void Changed();
 
   Catalog catalog_;
-  Shards owned_;
+  OwnedShards owned_;
   snapshot::Shards shards_;
   snapshot::Shards unfixed_;
   snapshot::Shards troubled_;

@@ -30,10 +30,10 @@ class KeyTable {
   auto end() const { return keys_.end(); }
 
  private:
-  struct Free {
+  struct FreeKey {
     void operator()(snapshot::Key* key) const { ::operator delete(key); }
   };
-  using Owned = std::unique_ptr<snapshot::Key, Free>;
+  using Owned = std::unique_ptr<snapshot::Key, FreeKey>;
   struct Hash {
     using is_transparent = void;
     std::size_t operator()(const Text& text) const { return text.hash; }

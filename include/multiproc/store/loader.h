@@ -24,7 +24,7 @@ class Loader {
   static void Map(TrackedShard& shard, const UniqueFd& file);
   static void Unmap(TrackedShard& shard) { shard.mapping = {}; }
 
-  enum class Outcome {
+  enum class ReadResult {
     kUnchanged,
     kValuesChanged,
     kOutgrown,   ///< It has new entries, or no mapping. Nothing was read.
@@ -32,11 +32,11 @@ class Loader {
   };
 
   /// The hot path: reads the values through the shard's mapping.
-  Outcome ReadMapped(TrackedShard& shard);
+  ReadResult ReadMapped(TrackedShard& shard);
   /// The same for only some of its entries.
-  Outcome ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries);
+  ReadResult ReadMapped(TrackedShard& shard, std::span<const std::uint32_t> entries);
   /// Checks only whether the shard has new entries.
-  static Outcome CheckMapped(TrackedShard& shard);
+  static ReadResult CheckMapped(TrackedShard& shard);
 
  private:
   struct Change {
@@ -59,9 +59,9 @@ class Loader {
   bool ApplyChanges(TrackedShard& shard);
   /// `find` is given what loads a value from the mapping.
   template <typename Find>
-  Outcome ReadMappedBy(TrackedShard& shard, Find find);
+  ReadResult ReadMappedBy(TrackedShard& shard, Find find);
   /// Checks the changes that were found through the mapping, and applies them. It needs the mapping's guard.
-  Outcome ConfirmChanges(TrackedShard& shard);
+  ReadResult ConfirmChanges(TrackedShard& shard);
   Result<bool> TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
 
   Index& index_;

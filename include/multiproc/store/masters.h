@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "multiproc/process/process.h"
+#include "multiproc/host/process.h"
 
 namespace multiproc::store {
 
@@ -11,16 +11,16 @@ namespace multiproc::store {
 /// hook may have deleted its every shard.
 class Masters {
  public:
-  void NoteWriter(const process::Identity& writer) { unexamined_.push_back(writer); }
+  void NoteWriter(const host::Identity& writer) { unexamined_.push_back(writer); }
   /// Looks at the parents of the writers that were noted, once for each parent.
   void Examine(const FileId& directory);
-  void Resume(const std::vector<process::Identity>& masters);
+  void Resume(const std::vector<host::Identity>& masters);
 
-  std::vector<process::Identity> running() const;
+  std::vector<host::Identity> running() const;
 
  private:
-  std::vector<process::Identity> unexamined_;
-  std::map<process::Identity, bool> parents_;  ///< Each with whether it is a master.
+  std::vector<host::Identity> unexamined_;
+  std::map<host::Identity, bool> parents_;  ///< Each with whether it is a master.
 };
 
 }  // namespace multiproc::store

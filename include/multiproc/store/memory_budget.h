@@ -11,15 +11,15 @@ namespace multiproc::store {
 class MemoryBudget {
  public:
   /// One directory's. The budget must outlive it.
-  class Share {
+  class Allotment {
    public:
-    explicit Share(MemoryBudget& budget) : budget_(budget) { ++budget_.shares_; }
-    ~Share() {
+    explicit Allotment(MemoryBudget& budget) : budget_(budget) { ++budget_.shares_; }
+    ~Allotment() {
       SetUsed(0);
       --budget_.shares_;
     }
-    Share(const Share&) = delete;
-    Share& operator=(const Share&) = delete;
+    Allotment(const Allotment&) = delete;
+    Allotment& operator=(const Allotment&) = delete;
 
     /// What the others leave, but no less than an equal part: they will give that up at their next refresh.
     std::size_t Allowance() const {

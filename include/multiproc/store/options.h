@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "multiproc/base/limits.h"
+#include "multiproc/locate/layout.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/catalog.h"
-#include "multiproc/watch/layout.h"
 
 namespace multiproc::store {
 
 struct Options {
-  watch::Layout layout;
+  locate::Layout layout;
   Limits limits;
   bool probe_liveness = true;
   Reducer reducer;

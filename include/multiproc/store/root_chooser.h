@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/locate/layout.h"
 #include "multiproc/store/discovery.h"
 #include "multiproc/store/run_probe.h"
-#include "multiproc/watch/layout.h"
 
 namespace multiproc::store {
 
@@ -28,7 +28,7 @@ struct RootChoice {
 /// Picks one run from the directories that the roots name, by the rules in docs/configuration.md.
 class RootChooser {
  public:
-  void Configure(const watch::Layout& layout, const std::string& marker, bool use_leases);
+  void Configure(const locate::Layout& layout, const std::string& marker, bool use_leases);
 
   void SetDiscovered(Discovered discovered);
   /// Whether the choice is a discovered service that was alive at the last look.
@@ -58,7 +58,7 @@ class RootChooser {
   bool IsRunning(const std::string& path);
   std::string PickDiscovered(const std::vector<std::string>& newest_first, const RootChoice& before);
 
-  watch::Layout layout_;
+  locate::Layout layout_;
   std::string marker_;
   bool use_leases_ = true;
   RootChoice choice_;

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/locate/site_finder.h"
 #include "multiproc/store/activity.h"
-#include "multiproc/watch/site_finder.h"
 
 namespace multiproc::store {
 
@@ -22,7 +22,7 @@ class RunProbe {
   RunProbe(std::string marker, bool use_leases) : marker_(std::move(marker)), use_leases_(use_leases) {}
 
   /// Starts a new look at the run: its root, and its ranks' directories.
-  void Aim(std::vector<watch::Site> directories);
+  void Aim(std::vector<locate::Site> directories);
   /// Takes the word of the store, which has watched the run, and so can tell a dead engine from its forked child.
   void Accept(const Activity& activity);
 
@@ -45,12 +45,12 @@ class RunProbe {
 
   std::string marker_;
   bool use_leases_;
-  std::vector<watch::Site> directories_;
+  std::vector<locate::Site> directories_;
   std::optional<std::int64_t> modified_ns_;  ///< Of the latest directory.
   std::vector<FileId> orphaned_;
 
   Liveness writer_ = Liveness::kDead;
-  std::optional<std::pair<watch::Site, std::string>> witness_;  ///< A shard that was held, to try first.
+  std::optional<std::pair<locate::Site, std::string>> witness_;  ///< A shard that was held, to try first.
   Clock::time_point writer_expiry_;
 
   std::optional<Liveness> engine_;

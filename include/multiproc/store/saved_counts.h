@@ -5,37 +5,37 @@
 #include <vector>
 
 #include "multiproc/base/file.h"
-#include "multiproc/process/process.h"
+#include "multiproc/host/process.h"
 
 namespace multiproc::store {
 
 /// What one daemon leaves for the next, so that no total falls in between.
 
 struct SavedShard {
-  enum class Kind : std::uint8_t {
+  enum class SavedAs : std::uint8_t {
     kPresent,  ///< In the directory. Without entries, it only shows which run this is.
     kDamaged,  ///< In the directory, and some of its entries are last good values.
     kDeleted,
   };
-  struct Entry {
+  struct SavedEntry {
     std::uint32_t key = 0;  ///< Its place in the directory's `keys`.
     std::uint32_t offset = 0;
     double value = 0;
   };
 
-  Kind kind = Kind::kPresent;
+  SavedAs kind = SavedAs::kPresent;
   std::string name;
   FileId file;
   std::int64_t modified_ns = 0;
-  std::optional<process::Identity> writer;
-  std::vector<Entry> entries;
+  std::optional<host::Identity> writer;
+  std::vector<SavedEntry> entries;
 };
 
 struct SavedDirectory {
   FileId file;
   std::vector<std::string> keys;
   std::vector<SavedShard> shards;
-  std::vector<process::Identity> masters;  ///< As in `Masters`.
+  std::vector<host::Identity> masters;  ///< As in `Masters`.
 };
 
 using SavedCounts = std::vector<SavedDirectory>;

@@ -10,9 +10,9 @@
 #include <shared_mutex>
 #include <vector>
 
+#include "multiproc/locate/tree.h"
 #include "multiproc/store/directory_refresher.h"
 #include "multiproc/store/overview.h"
-#include "multiproc/watch/tree.h"
 
 namespace multiproc::store {
 
@@ -30,7 +30,7 @@ class Store {
   };
 
   /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
-  using Visitor = std::function<void(const watch::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
+  using Visitor = std::function<void(const locate::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
 
   /// It must be configured before it is used. It keeps what new options leave valid.
   void Configure(Options options);
@@ -50,31 +50,31 @@ class Store {
   /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
   void StopAwaitingScans();
   bool awaits_scans() const { return await_scans_; }
-  process::Scanner& scanner() { return scanner_; }
+  host::Scanner& scanner() { return scanner_; }
   /// Each directory keeps to its share from its next refresh.
   MemoryBudget& memory() { return memory_; }
   /// Readable when a refresh has events to take in; -1 without inotify.
   int event_fd() const { return tree_.event_fd(); }
 
  private:
-  struct Entry {
-    explicit Entry(MemoryBudget& budget) : refresher(budget) {}
+  struct TrackedDirectory {
+    explicit TrackedDirectory(MemoryBudget& budget) : refresher(budget) {}
 
     std::mutex mutex;  ///< Guards the next two.
     DirectoryRefresher refresher;
     std::any memo;
 
     // Guarded by `tree_mutex_`.
-    const watch::DirectoryInfo* info = nullptr;  ///< In `overview_`; null while it is out of the layout.
-    std::vector<watch::Move> moves;              ///< Those not yet applied, all within this directory.
-    watch::Touches touches;
+    const locate::DirectoryInfo* info = nullptr;  ///< In `overview_`; null while it is out of the layout.
+    std::vector<locate::Move> moves;              ///< Those not yet applied, all within this directory.
+    locate::Touches touches;
     std::optional<Candidate> candidate;  ///< Nothing until it has been refreshed.
     std::uint64_t serial = 0;            ///< Of its latest snapshot.
   };
 
   /// A directory that has gone from under its writers. Another may take its place.
   struct Closed {
-    watch::DirectoryInfo info;
+    locate::DirectoryInfo info;
     std::string root;
     Remains remains;
     Clock::time_point since;
@@ -90,21 +90,21 @@ class Store {
   bool ScanFor(const Progress& progress, const Request& request, std::uint64_t first_scan, bool& may_scan);
   void Discover(const Request& request);
   void Sync(const Request& request, Clock::time_point deadline);
-  void RefreshDirectory(const watch::DirectoryInfo& directory, const Overview& overview, const Request& request,
+  void RefreshDirectory(const locate::DirectoryInfo& directory, const Overview& overview, const Request& request,
                         const Visitor& visit, Progress& progress);
 
   // These need `tree_mutex_`.
-  Entry& EntryOf(watch::DirectoryId id);
+  TrackedDirectory& EntryOf(locate::DirectoryId id);
   Activity ServedActivity();
   void Follow(const RootChoice& choice);
   void FollowRoot(Clock::time_point now);
-  void Rearrange(watch::Changes& changes, std::vector<std::unique_ptr<Entry>>& departed);
-  void MoveTouch(watch::Move& move);
-  void Distribute(watch::Changes changes, const Status& synced);
+  void Rearrange(locate::Changes& changes, std::vector<std::unique_ptr<TrackedDirectory>>& departed);
+  void MoveTouch(locate::Move& move);
+  void Distribute(locate::Changes changes, const Status& synced);
   // These four are in closed_directories.cc.
-  void Close(watch::DirectoryId id, std::vector<std::unique_ptr<Entry>>& departed);
+  void Close(locate::DirectoryId id, std::vector<std::unique_ptr<TrackedDirectory>>& departed);
   bool MustLeave(const Closed& closed) const;
-  void HandOver(std::vector<std::unique_ptr<Entry>>& departed);
+  void HandOver(std::vector<std::unique_ptr<TrackedDirectory>>& departed);
   void ReportClosed(Clock::time_point now, Refreshed& refreshed);
   void Publish(const Status& synced);
   Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
@@ -118,9 +118,9 @@ class Store {
   std::shared_ptr<const Options> options_;
   RootChooser chooser_;
   std::shared_ptr<const RootChoice> choice_;
-  watch::Tree tree_;
+  locate::Tree tree_;
   std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
-  std::map<watch::DirectoryId, std::unique_ptr<Entry>> entries_;
+  std::map<locate::DirectoryId, std::unique_ptr<TrackedDirectory>> entries_;
   std::map<RankId, Closed> closed_;  ///< Their entries are still in `entries_`.
   SavedCounts saved_;
   bool resumed_ = false;
@@ -132,7 +132,7 @@ class Store {
   std::atomic<bool> await_scans_ = true;
   std::atomic<bool> discovers_ = false;
   Discovery discovery_;
-  process::Scanner scanner_;
+  host::Scanner scanner_;
 };
 
 }  // namespace multiproc::store

@@ -3,7 +3,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/base/unique_fd.h"
-#include "multiproc/liveness/writer.h"
+#include "multiproc/roster/writer.h"
 #include "multiproc/snapshot/shard.h"
 #include "multiproc/store/mapping.h"
 
@@ -12,7 +12,7 @@ namespace multiproc::store {
 /// A shard, with what the store needs to keep it current.
 struct TrackedShard : snapshot::Shard {
   // The index writes these.
-  liveness::Writer writer;
+  roster::WriterState writer;
   std::size_t readable = 0;  ///< Entries from here on were lost to damage, and keep their last good values.
   std::size_t metric_count = 0;
   std::vector<int> ranks;         ///< Those that its series have in the rank label.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/process/host_scan.h"
+#include "multiproc/host/host_scan.h"
 #include "multiproc/store/tracked_shard.h"
 
 namespace multiproc::store {
@@ -15,7 +15,7 @@ namespace multiproc::store {
 /// what its caller should do.
 class WriterWatch {
  public:
-  using Observations = std::vector<std::pair<TrackedShard*, liveness::Event>>;
+  using Observations = std::vector<std::pair<TrackedShard*, roster::WriterEvent>>;
 
   struct Due {
     std::vector<TrackedShard*> to_probe;
@@ -38,7 +38,7 @@ class WriterWatch {
   Due TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now);
 
   /// What the scan says of each shard that has been waiting for it.
-  Observations ReadScan(const process::HostScan& scan, bool has_engines, Clock::time_point now);
+  Observations ReadScan(const host::HostScan& scan, bool has_engines, Clock::time_point now);
   /// `ScanRequested`, for each shard that wants a scan.
   Observations RequestScan(std::uint64_t number) const;
   /// Whether any shard wants a scan or awaits one.

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "multiproc/base/table.h"
+#include "multiproc/findings/diagnosis.h"
+
+namespace multiproc::endpoints {
+
+/// The exporter's own metrics, kept with prometheus-cpp. `RecordScrape` is safe from any thread, and the rest is for
+/// one.
+class Telemetry {
+ public:
+  Telemetry();
+  ~Telemetry();
+  Telemetry(const Telemetry&) = delete;
+  Telemetry& operator=(const Telemetry&) = delete;
+
+  void RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label);
+  void RecordRefresh(const store::Refreshed& refreshed);
+  void RecordScrape(double seconds);
+  void RecordReload(bool successful);
+  void RecordCompaction(std::size_t shards, bool successful);
+
+  /// `tables`, which are in order of name, followed by each of ours whose names they leave free.
+  std::vector<Table> AppendTo(Tables tables, bool with_process = true);
+
+ private:
+  struct OwnMetrics;
+  std::unique_ptr<OwnMetrics> metrics_;
+};
+
+}  // namespace multiproc::endpoints

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "multiproc/base/file.h"
+
+/// Everything that we learn about processes comes through this module. What this header asks of /proc concerns one
+/// process, and is quick enough for a scrape.
+namespace multiproc::host {
+
+/// A process, told from later ones with its pid by when it started.
+struct Identity {
+  pid_t pid = 0;
+  std::uint64_t start_ticks = 0;
+  std::uint64_t image = 0;  ///< The same for a program and all that fork from it.
+  std::size_t command = 0;  ///< The same for each run of one command line, and seldom for another.
+  bool forked = false;      ///< It has run no program since its fork.
+  pid_t parent = 0;         ///< When it was looked at.
+
+  auto operator<=>(const Identity& other) const {
+    return std::pair(pid, start_ticks) <=> std::pair(other.pid, other.start_ticks);
+  }
+  bool operator==(const Identity& other) const { return std::is_eq(*this <=> other); }
+};
+
+/// What `ps` calls the process that `run` leaves beside a server. It may be the server's child, and is no part of it.
+inline constexpr const char* kSupervisorName = "multiproc-run";
+
+/// Nothing for a zombie.
+std::optional<Identity> Find(pid_t pid);
+/// False unless /proc shows it: an error in reading is no sign of death.
+bool HasEnded(const Identity& process);
+/// Whether it is stopped, frozen or asleep in the kernel, so that it does nothing.
+bool IsHalted(const Identity& process);
+/// In Unix nanoseconds, on the scale of file times. It is up to a clock tick early.
+std::int64_t StartTime(const Identity& process);
+/// These two take a file's time, and are false where the two times are too close to tell. A step of the clock
+/// between them misleads both.
+bool StartedAfter(const Identity& process, std::int64_t time_ns);
+bool StartedBefore(const Identity& process, std::int64_t time_ns);
+/// How long after `first` the other started.
+std::chrono::duration<double> StartGap(const Identity& first, const Identity& other);
+/// Its parent, its parent's, and so on, as far as /proc shows them.
+std::vector<pid_t> AncestorsOf(pid_t pid);
+/// Itself, and the descendants that were started by main threads.
+std::vector<pid_t> FamilyOf(pid_t pid);
+/// The program that it works for: itself, unless it is a fork, a child of Python's `multiprocessing` or a process that
+/// has given itself a title.
+Identity ProgramOf(Identity process);
+/// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
+/// may hide it.
+std::optional<uid_t> OwnerOf(pid_t pid);
+/// Its arguments, with spaces between them. Empty if they cannot be read.
+std::string CommandLineOf(pid_t pid);
+/// The ways in which we may reach a path that /proc gives for one of its descriptors. A way through a process ends with
+/// it, so the oldest ancestors' come first.
+std::vector<std::string> WaysTo(pid_t pid, const std::string& path);
+/// Whether the process has a shard open for writing. Nothing where /proc does not say.
+std::optional<bool> Holds(pid_t pid, const FileId& shard);
+/// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.
+bool FoundEmpty(pid_t pid, const FileId& shard);
+bool HoldsDeletedShard(const Identity& process);
+/// Opens for reading a shard that the process writes, even one that has no name. Empty if there is no way to it.
+UniqueFd OpenShardOf(const Identity& process, const FileId& shard);
+/// Whether the process has a shard of this inode number mapped for writing.
+bool Maps(pid_t pid, std::uint64_t inode);
+
+/// The soft one. 0 where /proc does not say.
+std::uint64_t DescriptorLimitOf(pid_t pid);
+
+struct Usage {
+  double cpu_seconds = 0;
+  std::uint64_t resident_bytes = 0;
+  std::uint64_t virtual_bytes = 0;
+  std::uint64_t open_descriptors = 0;
+  std::uint64_t descriptor_limit = 0;
+};
+
+/// What /proc does not show is 0.
+Usage OwnUsage();
+
+}  // namespace multiproc::host

@@ -1,0 +1,195 @@
+#include "multiproc/host/process.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <ctime>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "multiproc/base/text.h"
+#include "multiproc/host/resources.h"
+#include "proc_files.h"
+
+namespace multiproc::host {
+namespace {
+
+/// File and process times are both coarse.
+constexpr std::int64_t kSlackNs = 20'000'000;
+
+/// The rest of the first line of a file that starts with `prefix`.
+std::optional<std::string> LineAfter(const std::string& path, std::string_view prefix) {
+  const auto text = ReadFile(path);
+  if (!text) return std::nullopt;
+  for (const std::string_view line : Split(*text, '\n')) {
+    if (line.starts_with(prefix)) return std::string(Trim(line.substr(prefix.size())));
+  }
+  return std::nullopt;
+}
+
+/// Under version 2 of cgroups, a frozen process shows as merely asleep.
+bool IsInFrozenGroup(pid_t pid) {
+  const auto group = LineAfter(ProcPath(pid) + "/cgroup", "0::");
+  const auto says_frozen = [&](const char* mount) {
+    return LineAfter(mount + *group + "/cgroup.events", "frozen") == "1";
+  };
+  return group && (says_frozen("/sys/fs/cgroup") || says_frozen("/sys/fs/cgroup/unified"));
+}
+
+/// Nothing where /proc does not say.
+std::optional<bool> AnyWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& test) {
+  bool found = false;
+  const Status listed = ForEachWrittenShard(pid, [&](const OpenShard& shard) {
+    found = test(shard);
+    return !found;
+  });
+  return listed ? std::optional(found) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Identity> Find(pid_t pid) {
+  const auto task = ReadTask(ProcPath(pid));
+  if (!task || task->is_zombie()) return std::nullopt;
+  return task->IdentityOf(pid);
+}
+
+bool HasEnded(const Identity& process) {
+  const auto task = ReadTask(ProcPath(process.pid));
+  if (!task) return task.error().cause == Cause::kNotFound;
+  return task->is_zombie() || task->start_ticks != process.start_ticks;
+}
+
+bool IsHalted(const Identity& process) {
+  const auto task = ReadTask(ProcPath(process.pid));
+  if (!task || task->start_ticks != process.start_ticks) return false;
+  return task->state == 'T' || task->state == 't' || task->state == 'D' || IsInFrozenGroup(process.pid);
+}
+
+std::int64_t StartTime(const Identity& process) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  timespec uptime{};
+  ::clock_gettime(CLOCK_BOOTTIME, &uptime);
+  const std::int64_t boot = WallNanoseconds() - (uptime.tv_sec * kSecond) - uptime.tv_nsec;
+  return boot + (static_cast<std::int64_t>(process.start_ticks) * (kSecond / ::sysconf(_SC_CLK_TCK)));
+}
+
+bool StartedAfter(const Identity& process, std::int64_t time_ns) { return StartTime(process) > time_ns + kSlackNs; }
+
+bool StartedBefore(const Identity& process, std::int64_t time_ns) { return StartTime(process) < time_ns - kSlackNs; }
+
+std::chrono::duration<double> StartGap(const Identity& first, const Identity& other) {
+  const double ticks = static_cast<double>(other.start_ticks) - static_cast<double>(first.start_ticks);
+  return std::chrono::duration<double>(ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
+}
+
+std::vector<pid_t> AncestorsOf(pid_t pid) {
+  constexpr std::size_t kMostAncestors = 64;
+  std::vector<pid_t> ancestors;
+  for (auto task = ReadTask(ProcPath(pid)); task && task->parent != 0 && ancestors.size() < kMostAncestors;
+       task = ReadTask(ProcPath(ancestors.back())))
+    ancestors.push_back(task->parent);
+  return ancestors;
+}
+
+std::vector<pid_t> FamilyOf(pid_t pid) {
+  constexpr std::size_t kMostProcesses = 4096;
+  std::vector<pid_t> family = {pid};
+  for (std::size_t i = 0; i < family.size() && i < kMostProcesses; ++i) {
+    const auto children = ReadFile(fmt::format("/proc/{0}/task/{0}/children", family[i]));
+    if (!children) continue;
+    for (const std::string_view word : Split(*children, ' ')) {
+      if (const auto child = ParseIndex(word)) family.push_back(*child);
+    }
+  }
+  return family;
+}
+
+Identity ProgramOf(Identity process) {
+  for (const pid_t ancestor : AncestorsOf(process.pid)) {
+    const std::string arguments = ReadArguments(process.pid);
+    std::vector<std::string_view> words = Split(arguments, '\0');
+    std::erase(words, "");
+    const bool is_helper = process.forked || words.size() < 2 || words.back() == "--multiprocessing-fork";
+    const auto parent = is_helper ? Find(ancestor) : std::nullopt;
+    if (!parent) break;
+    process = *parent;
+  }
+  return process;
+}
+
+std::string CommandLineOf(pid_t pid) {
+  std::string line = ReadArguments(pid);
+  std::ranges::replace(line, '\0', ' ');
+  return std::string(Trim(line));
+}
+
+std::vector<std::string> WaysTo(pid_t pid, const std::string& path) {
+  std::vector<pid_t> processes = AncestorsOf(pid);
+  std::ranges::reverse(processes);
+  processes.push_back(pid);
+  std::vector<std::string> ways = {path};
+  for (const pid_t process : processes) {
+    const std::string link = ProcPath(process) + "/root";
+    std::error_code unreadable;
+    std::string root = std::filesystem::read_symlink(link, unreadable);
+    if (root == "/") root.clear();
+    if (!unreadable && path.starts_with(root + '/')) ways.push_back(link + path.substr(root.size()));
+  }
+  return ways;
+}
+
+std::optional<bool> Holds(pid_t pid, const FileId& shard) {
+  return AnyWrittenShard(pid, [&](const OpenShard& held) { return held.file.id == shard; });
+}
+
+bool FoundEmpty(pid_t pid, const FileId& shard) {
+  const auto appends_at_start = [&](const OpenShard& held) {
+    if (held.file.id != shard) return false;
+    const std::string path = fmt::format("{}/fdinfo/{}", ProcPath(pid), held.descriptor);
+    const auto flags = std::strtoul(LineAfter(path, "flags:").value_or("").c_str(), nullptr, 8);
+    return (flags & O_APPEND) != 0 && LineAfter(path, "pos:") == "0";
+  };
+  return AnyWrittenShard(pid, appends_at_start).value_or(false);
+}
+
+bool HoldsDeletedShard(const Identity& process) {
+  const auto is_deleted = [](const OpenShard& held) { return held.file.links == 0; };
+  return !HasEnded(process) && AnyWrittenShard(process.pid, is_deleted).value_or(false);
+}
+
+UniqueFd OpenShardOf(const Identity& process, const FileId& shard) {
+  UniqueFd file;
+  std::ignore = ForEachWrittenShard(process.pid, [&](const OpenShard& held) {
+    if (held.file.id != shard) return true;
+    const std::string path = fmt::format("{}/fd/{}", ProcPath(process.pid), held.descriptor);
+    file = UniqueFd(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));
+    return false;
+  });
+  const auto status = file ? Stat(file) : Error{};
+  return status && status->id == shard ? std::move(file) : UniqueFd();
+}
+
+bool Maps(pid_t pid, std::uint64_t inode) {
+  const auto shards = MappedShards(pid);
+  return shards && std::ranges::count(*shards, inode, &MappedShard::inode) > 0;
+}
+
+std::uint64_t DescriptorLimitOf(pid_t pid) {
+  const std::string limits = LineAfter(ProcPath(pid) + "/limits", "Max open files").value_or("");
+  return ParseNumber<std::uint64_t>(std::string_view(limits).substr(0, limits.find(' '))).value_or(0);
+}
+
+Usage OwnUsage() {
+  Usage usage{.cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC,
+              .open_descriptors = ListIds("/proc/self/fd").size(),
+              .descriptor_limit = DescriptorLimit()};
+  if (const auto task = ReadTask("/proc/self")) {
+    usage.resident_bytes = task->resident_bytes;
+    usage.virtual_bytes = task->virtual_bytes;
+  }
+  return usage;
+}
+
+}  // namespace multiproc::host

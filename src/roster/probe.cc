@@ -1,0 +1,68 @@
+#include "multiproc/roster/probe.h"
+
+#include <algorithm>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::roster {
+namespace {
+
+NamedHolder HolderOf(const FileStatus& file, const host::Identity& process) {
+  // The times alone would mislead after a step of the clock.
+  return {process, host::StartedAfter(process, file.born_ns()) && !host::FoundEmpty(process.pid, file.id)};
+}
+
+/// A server that becomes a daemon leaves only its forks, and they go on with its work. A worker that dies leaves its
+/// master, who is older than its shards.
+bool CarriesOn(const host::HostScan& scan, const host::Identity& holder, const FileStatus& file) {
+  const auto lineage = scan.lineages.find(holder.image);
+  if (lineage == scan.lineages.end()) return false;
+  const auto& [oldest, at_work] = lineage->second;
+  return at_work && oldest.forked && !host::StartedBefore(oldest, file.born_ns());
+}
+
+}  // namespace
+
+Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id,
+             const std::optional<host::Identity>& known, bool layered) {
+  const auto pid = ParseIndex(id);
+  Probed probe{.lease = ProbeLease(file), .id_is_number = pid.has_value()};
+  if (probe.lease == Lease::kFree) {
+    // There, a writer that has closed the file and kept its mapping does not block a lease.
+    const pid_t writer = known ? known->pid : pid.value_or(0);
+    const auto mapper = layered && host::Maps(writer, status.id.inode) ? host::Find(writer) : std::nullopt;
+    if (!mapper) return probe;
+    probe.lease = Lease::kHeld;
+    probe.holder = HolderOf(status, *mapper);
+    return probe;
+  }
+  if (known && !host::HasEnded(*known) && host::Holds(known->pid, status.id).value_or(true)) {
+    probe.holder = HolderOf(status, *known);
+  } else if (pid && host::Holds(*pid, status.id).value_or(false)) {
+    if (const auto named = host::Find(*pid)) probe.holder = HolderOf(status, *named);
+  }
+  return probe;
+}
+
+Scanned ReadScan(const host::HostScan& scan, const FileStatus& status, std::string_view id, Neighbourhood around) {
+  const auto pid = ParseIndex(id);
+  const auto holders = scan.HoldersOf(status.id);
+  const auto is_idle_child = [&](const host::HostScan::Holder& holder) {
+    return holder.untouched && !host::StartedBefore(holder.process, status.born_ns());
+  };
+  // Then no holder is the writer, whatever the id stands for.
+  const bool only_children = around.has_engines && std::ranges::all_of(holders, is_idle_child);
+  Scanned scanned{.number = scan.number,
+                  .held = !holders.empty(),
+                  .complete = scan.complete,
+                  .id_is_pid = pid && (around.ids_are_pids || only_children)};
+  for (const host::HostScan::Holder& holder : holders) {
+    if (pid && std::ranges::find(holder.pids, *pid) != holder.pids.end())
+      scanned.holder = HolderOf(status, holder.process);
+    if (!scanned.successor && !around.has_engines && CarriesOn(scan, holder.process, status))
+      scanned.successor = holder.process;
+  }
+  return scanned;
+}
+
+}  // namespace multiproc::roster

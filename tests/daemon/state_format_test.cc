@@ -1,0 +1,64 @@
+#include "multiproc/daemon/state_format.h"
+
+#include <cmath>
+
+#include <gtest/gtest.h>
+
+namespace multiproc::daemon {
+namespace {
+
+const store::SavedCounts kCounts = {{.file = {1, 2, 3},
+                                     .keys = {"a", std::string("b\0\xFF", 3)},
+                                     .shards = {{.kind = store::SavedShard::SavedAs::kDeleted,
+                                                 .name = "counter_7.db",
+                                                 .file = {4, 5, 6},
+                                                 .writer = host::Identity{7, 8},
+                                                 .entries = {{1, 16, 0.1}, {0, 48, INFINITY}}}},
+                                     .masters = {{9, 10}}}};
+
+TEST(StateFormat, CountsComeBackAsTheyWere) {
+  const auto counts = DecodeCounts(Encode(kCounts, "boot"), "boot");
+  ASSERT_TRUE(counts);
+  const store::SavedDirectory& directory = counts->at(0);
+  EXPECT_EQ(directory.file, kCounts[0].file);
+  EXPECT_EQ(directory.keys, kCounts[0].keys);
+  EXPECT_EQ(directory.masters, kCounts[0].masters);
+  const store::SavedShard& shard = directory.shards.at(0);
+  EXPECT_EQ(shard.kind, store::SavedShard::SavedAs::kDeleted);
+  EXPECT_EQ(shard.writer, (host::Identity{7, 8}));
+  EXPECT_EQ(shard.entries.at(0).value, 0.1);
+  EXPECT_EQ(shard.entries.at(1).value, INFINITY);
+}
+
+TEST(StateFormat, CpuTimeComesBackWithItsRanks) {
+  const host::CpuAccounts cpu{.seconds = {{std::nullopt, 1.5}, {3, 2.5}}, .members = {{{7, 8}, {3, {}, 2, 0.5}}}};
+  const auto decoded = DecodeCpu(Encode(cpu, "boot"), "boot");
+  ASSERT_TRUE(decoded);
+  EXPECT_EQ(decoded->seconds, cpu.seconds);
+  EXPECT_EQ(decoded->members.at({7, 8}).rank, 3);
+  EXPECT_EQ(decoded->members.at({7, 8}).reaped_seconds, 0.5);
+}
+
+TEST(StateFormat, NothingOfAnotherBootApplies) {
+  const auto counts = DecodeCounts(Encode(kCounts, "earlier"), "boot");
+  EXPECT_TRUE(counts && counts->empty());
+}
+
+TEST(StateFormat, EveryCutAndEveryChangedByteIsRefused) {
+  const std::string whole = Encode(kCounts, "boot");
+  for (std::size_t i = 0; i < whole.size(); ++i) {
+    std::string changed = whole;
+    changed[i] ^= 4;
+    EXPECT_FALSE(DecodeCounts(changed, "boot")) << i;
+    EXPECT_FALSE(DecodeCounts(whole.substr(0, i), "boot")) << i;
+  }
+}
+
+TEST(StateFormat, AKeyThatIsNotThereIsRefused) {
+  store::SavedCounts counts = kCounts;
+  counts[0].keys.pop_back();
+  EXPECT_FALSE(DecodeCounts(Encode(counts, "boot"), "boot"));
+}
+
+}  // namespace
+}  // namespace multiproc::daemon
