@@ -94,8 +94,9 @@ inexact:
     with_replicas: [pp_rank]
     why: with pipeline stages it is one micro-batch, and so less than the requests that are running
     hint: Route and scale by the queue or by cache usage. The signal running and the gateway view are as low.
+  # These two are right wherever a writer's marker gives them their labels.
   - metric: "sglang:evicted_tokens_total"
     with_replicas: &every_scheduler [tp_rank, pp_rank]
-    why: &unlabelled every scheduler of a rank counts it, with no label to tell them apart
+    why: &unlabelled every scheduler of a rank counts it with no label, and no marker says which scheduler each writer is
     hint: &divide Divide it by the number of schedulers in a rank, or leave it out with a drop rule.
   - {metric: "sglang:load_back_tokens_total", with_replicas: *every_scheduler, why: *unlabelled, hint: *divide}

@@ -5,10 +5,10 @@
 #include "multiproc/base/text.h"
 #include "multiproc/base/users.h"
 #include "multiproc/commands/commands.h"
+#include "multiproc/locate/discovery.h"
 #include "multiproc/report/json.h"
 #include "multiproc/report/render.h"
 #include "multiproc/service/service.h"
-#include "multiproc/store/discovery.h"
 
 namespace multiproc::commands {
 namespace {
@@ -23,7 +23,7 @@ std::string ShellWord(const std::string& text) {
 }
 
 /// Reads the service as the command that is shown for it would.
-json::object Describe(const store::FoundService& found, const config::Config& configured) {
+json::object Describe(const locate::FoundService& found, const config::Config& configured) {
   const std::string root = locate::LiteralRoot(found.root);
   json::object described = {
       {"root", report::Text(found.root)}, {"kind", "other"}, {"ranks", json::array()}, {"error", nullptr}};
@@ -31,8 +31,8 @@ json::object Describe(const store::FoundService& found, const config::Config& co
   Status read = config ? Status() : config.error();
   if (config) {
     service::Service service(*config);
-    const Status fitted = service.WithinMemory([&] {
-      const service::Reading reading = service.Read({.depth = store::Depth::kNamed});
+    const Status fitted = service.memory().Run([&] {
+      const service::Reading reading = service.Read({.families = store::Families::kNamed});
       read = reading.status();
       if (!read) return;
       if (reading.config->profile != "none") described["kind"] = reading.config->profile;
@@ -61,22 +61,22 @@ json::object Describe(const store::FoundService& found, const config::Config& co
 config::ExitStatus Discover(const config::Invocation& invocation) {
   const auto config = config::LoadWithoutRoot(invocation.sources);
   if (!config) return Fail(config::kBadUsage, config.error().message);
-  const host::HostScan scan = host::ScanHost();
+  const host::ProcessTable table = host::ReadProcesses();
   std::vector<std::string> passed_over;
   json::array services;
   const std::string glob = config->layout.discover.value_or("*");
-  for (const store::FoundService& found : store::FindServices(scan, {.glob = glob}, passed_over))
+  for (const locate::FoundService& found : locate::FindServices(table, {.glob = glob}, passed_over))
     services.push_back(Describe(found, *config));
-  const std::size_t all = glob == "*" ? 0 : store::FindServices(scan, {}, passed_over).size();
+  const std::size_t all = glob == "*" ? 0 : locate::FindServices(table, {}, passed_over).size();
   const std::string flag = services.size() > 1 ? "--discover.process GLOB"
                            : glob == "*"       ? "--discover"
                                                : "--discover.process " + ShellWord(glob);
   const std::size_t left_out = all - std::min(all, services.size());
   json::array hidden;
-  for (const uid_t user : scan.hidden_owners) hidden.push_back(report::Text(UserName(user)));
+  for (const uid_t user : table.hidden_owners) hidden.push_back(report::Text(UserName(user)));
   return PrintReport(json::object{{"services", std::move(services)},
                                   {"hidden_users", std::move(hidden)},
-                                  {"alone", scan.alone},
+                                  {"alone", table.alone},
                                   {"left_out", left_out},
                                   {"follow", report::Text("multiproc-exporter " + flag)}},
                      report::RenderDiscovery, invocation.json, true);

@@ -21,21 +21,12 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   return std::nullopt;
 }
 
-Result<Tables> ScrapeNamed(service::Service& service, service::Views& views, const config::Invocation& invocation,
-                           const std::string& name) {
-  const service::Reading reading = service.Read(
-      {.depth = store::Depth::kNamed, .only = invocation.rank ? store::Only(invocation.rank) : store::Scope()});
-  if (!reading.status()) return reading.status().error();
-  return views.ScrapeNamed(reading, name,
-                           ChosenView(invocation).value_or(merge::Selector{merge::Selector::Kind::kCombined}));
-}
-
 /// `command` must print nothing until it has all that it needs.
 ExitStatus RunWithinMemory(const config::Config& config,
                            const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
   service::Service service(config);
   ExitStatus status = config::kFailure;
-  const Status ran = service.WithinMemory([&] {
+  const Status ran = service.memory().Run([&] {
     service::Views views;
     status = command(service, views);
   });
@@ -49,13 +40,15 @@ ExitStatus Dump(const config::Invocation& invocation, const config::Config& conf
     return Fail(config::kBadUsage,
                 "--view: " + Quoted(*invocation.named_view) + " is not ranks, combined or a name under views");
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
-    const service::Reading reading = service.Read();
+    const findings::Diagnosis diagnosis = findings::Diagnose(service, views);
+    const service::Reading& reading = diagnosis.reading;
     if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
-    const auto tables = invocation.named_view
-                            ? ScrapeNamed(service, views, invocation, *invocation.named_view)
-                            : views.Scrape(reading, ChosenView(invocation).value_or(service::SelectorOf(config.view)));
+    const merge::Selector usual =
+        service::SelectorOf(invocation.named_view ? config::DefaultView::kCombined : config.view);
+    const merge::Selector selector = ChosenView(invocation).value_or(usual);
+    const auto tables = invocation.named_view ? views.ScrapeNamed(reading, *invocation.named_view, selector)
+                                              : views.Scrape(reading, selector);
     if (!tables) return Fail(config::kFailure, tables.error().message);
-    const findings::Diagnosis diagnosis = views.Diagnose(reading);
     const heap::Ceiling ceiling(config.limits.memory);
     const Buffer text = exposition::Encoder({}).Encode(*tables);
     findings::FindingLog().Update(diagnosis.findings);
@@ -76,13 +69,11 @@ ExitStatus Explain(const config::Invocation& invocation, const config::Config& c
 ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
   const std::size_t findings_per_code = invocation.json ? 1000 : 10;
   return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
-    service::Reading reading = service.Read();
-    // Only a scan shows who shares a shard, or holds a deleted one.
-    host::Scanner& scanner = service.store().scanner();
-    if (reading.status() && !scanner.latest() && scanner.ScanIfDue(Clock::now())) reading = service.Read();
-    const findings::Diagnosis diagnosis = views.Diagnose(reading);
-    return PrintReport(report::StatusReport(reading, diagnosis, views, findings_per_code), report::RenderStatus,
-                       invocation.json, std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
+    // Only that shows who shares a shard, or holds a deleted one.
+    service.host().Ask(NextSerial(), std::chrono::seconds(10));
+    const findings::Diagnosis diagnosis = findings::Diagnose(service, views);
+    return PrintReport(report::StatusReport(diagnosis, views, findings_per_code), report::RenderStatus, invocation.json,
+                       std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
   });
 }
 

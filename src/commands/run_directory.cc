@@ -16,7 +16,7 @@
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
-#include "multiproc/host/host_scan.h"
+#include "multiproc/host/process_table.h"
 #include "multiproc/locate/directory.h"
 #include "multiproc/locate/layout.h"
 #include "multiproc/roster/lease.h"
@@ -102,11 +102,12 @@ bool IsAwaited(const std::string& path) {
   }
   const auto made = Stat(path);
   if (roots.empty() || !made) return false;
-  const host::HostScan scan = host::ScanHost();
-  return std::ranges::any_of(scan.interpreters, [&](const host::Interpreter& python) {
+  const host::ProcessTable table = host::ReadProcesses();
+  return std::ranges::any_of(table.pythons, [&](const host::Process* process) {
+    const host::Python& python = *process->python;
     if (python.directory) return roots.contains(*python.directory);
     // One that has set its title has erased the variable.
-    const host::Identity& oldest = scan.lineages.at(python.process.image).oldest;
+    const host::Identity& oldest = table.lineages.at(process->identity.image).oldest;
     return python.environment_erased && oldest.forked && !host::StartedBefore(oldest, made->born_ns());
   });
 }

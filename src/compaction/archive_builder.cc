@@ -6,7 +6,7 @@
 
 namespace multiproc::compaction {
 
-bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
+bool WalkWhole(shard::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
                const std::function<void(const shard::Entry&)>& visit) {
   bytes.Reset(file);
   bytes.ReadAheadTo(source.used);

@@ -24,7 +24,7 @@ Status LockAll(service::Service& service, WipeWatch& wipes, Workspaces& workspac
   const service::Reading reading = service.Read();
   if (!reading.status()) return reading.status();
   for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
-    if (reading.reports.at(directory->id).shards.total() == 0 ||
+    if (reading.counts.at(directory->id).shards.total() == 0 ||
         !IsConfined(*directory, reading.refreshed.overview->root))
       continue;
     auto workspace = Workspace::Lock(*directory, wipes);
@@ -38,7 +38,7 @@ Status LockAll(service::Service& service, WipeWatch& wipes, Workspaces& workspac
 Status RecoverAll(service::Service& service, Workspaces& workspaces, Summary& summary) {
   std::map<DirectoryId, Leftovers> leftovers;
   const service::Reading reading = service.Read(
-      {}, [&](const service::Inspection& seen) { leftovers[seen.directory.id] = FindLeftovers(seen.snapshot); });
+      {}, [&](const service::RankInHand& seen) { leftovers[seen.directory.id] = FindLeftovers(seen.snapshot); });
   if (!reading.status()) return reading.status();
   std::erase_if(workspaces, [&](const auto& workspace) {
     const auto found = leftovers.find(workspace.first);
@@ -54,9 +54,9 @@ Status RecoverAll(service::Service& service, Workspaces& workspaces, Summary& su
 service::Reading PlanAll(service::Service& service, std::map<DirectoryId, Plan>& plans) {
   service::Views views;
   for (std::set<std::string> contested;;) {
-    service::Reading reading = service.Read({}, [&](const service::Inspection& seen) {
-      plans[seen.directory.id] = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory),
-                                          seen.config.compaction.follow_rules);
+    service::Reading reading = service.Read({}, [&](const service::RankInHand& seen) {
+      plans[seen.directory.id] =
+          MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory), seen.config);
     });
     const std::size_t allowed_for = contested.size();
     if (reading.status()) contested.merge(ContestedNames(views.Plan(reading, {})));
@@ -81,7 +81,7 @@ Batches Prepare(service::Service& service, bool dry_run, WipeWatch& wipes, Works
   }
   Batches batches;
   for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
-    const std::size_t shards = reading.reports.at(directory->id).shards.total();
+    const std::size_t shards = reading.counts.at(directory->id).shards.total();
     if (shards == 0) continue;
     if (!workspaces.contains(directory->id) && !IsConfined(*directory, overview.root)) {
       summary.left_alone["behind a link that leads out of the root"] += shards;
@@ -105,12 +105,10 @@ void Foresee(const Batch& batch, Summary& summary) {
       static_cast<std::int64_t>(batch.archive_bytes - (batch.old_archive ? batch.old_archive->used : 0));
 }
 
-/// Turns off what is served but is not on disk: deleted shards and process metrics.
+/// Turns off what is served but is not on disk: deleted shards, process metrics and ranks from a label.
 config::Config WithoutExtras(config::Config config) {
-  config.keep_deleted = false;
-  config.application_usage = false;
-  for (std::shared_ptr<const config::Config>& choice : config.choices)
-    choice = std::make_shared<const config::Config>(WithoutExtras(*choice));
+  config.ChangeWithChoices(
+      [](config::Config& one) { one.keep_deleted = one.application_usage = one.splits_ranks = false; });
   return config;
 }
 
@@ -166,7 +164,7 @@ bool CompactOnce(const config::Config& config, const RunOptions& options, Summar
   limits.memory = (limits.memory - std::min(limits.memory, heap::InUse())) / 4 * 3;
   {
     service::Service service(WithoutExtras(config), {}, limits.memory);
-    Succeeded(service.WithinMemory([&] {
+    Succeeded(service.memory().Run([&] {
       workspaces.clear();
       summary.left_alone.clear();
       summary.errors.clear();

@@ -67,10 +67,10 @@ using Objections = boost::unordered_flat_map<const Shard*, std::string_view>;
 /// For each gauge, under `follow_rules`.
 using SpentHolders = std::map<const merge::RankFamily*, snapshot::Shards>;
 
-SpentHolders FindSpent(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank) {
+SpentHolders FindSpent(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const roster::Marker& marker) {
   SpentHolders spent;
   for (const merge::RankFamily& family : rank.families) {
-    if (family.is_gauge() && family.mode.written.size() <= 1)
+    if (family.is_gauge() && family.mode.written.size() <= 1 && !marker.Is(family.name()))
       spent[&family] = FindSpentHolders(family.MetricIn(snapshot), family, *rank.rules);
   }
   return spent;
@@ -114,22 +114,29 @@ Objections FindObjections(const snapshot::Snapshot& snapshot, const merge::RankP
       object(shard, "gauges of mode all keep their pid");
   }
 
-  const Shard* marker = nullptr;
   for (const merge::RankFamily& family : rank.families) {
-    const bool is_marker = family.is_gauge() && family.name() == rank.rules->engine_marker;
     const bool is_contested = contested.contains(family.name());
     for (const auto& [shard, holding] : family.MetricIn(snapshot).holders) {
       if (is_contested) object(shard, "in a conflict of types, names or modes");
       if (!removable.contains(shard) && !(IsSpent(shard, family, spent) && RuleAllowsFolding(family, *shard)))
         object(shard, Objection(family, *shard, holding));
-      if (!is_marker || shard::IsArchive(shard->name) || !HasSet(*shard, holding)) continue;
-      if (!snapshot.rank_label.name.empty() || rank.has_replicated_engines())
-        object(shard, "its marker shows which rank has lost an engine");
-      if (marker == nullptr || IsNewer(*shard, *marker)) marker = shard;
+      if (family.has_writer_labels && !shard->writer_labels.empty())
+        object(shard, "its id shows which rank its counts belong to");
     }
   }
-  if (marker != nullptr) object(marker, "the newest engine's marker shows that the rank is down");
   return objections;
+}
+
+/// They are what a roster goes by.
+void KeepMarkers(const snapshot::Snapshot& snapshot, const config::Config& config, Objections& objections) {
+  const Shard* newest = nullptr;
+  for (const Shard* shard : config.roster.marker.Setters(snapshot)) {
+    if (shard::IsArchive(shard->name)) continue;
+    if (!config.ranks_from_label.empty() || config.roster.marker.has_replicas())
+      objections.emplace(shard, "its marker shows which rank has lost an engine");
+    if (newest == nullptr || IsNewer(*shard, *newest)) newest = shard;
+  }
+  if (newest != nullptr) objections.emplace(newest, "the newest engine's marker shows that the rank is down");
 }
 
 std::uint64_t EstimateBytes(const std::vector<const Shard*>& shards) {
@@ -184,10 +191,12 @@ Leftovers FindLeftovers(const snapshot::Snapshot& snapshot) {
 }
 
 Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
-              std::set<std::string> file_names, bool follow_rules) {
-  const SpentHolders spent = follow_rules ? FindSpent(snapshot, rank) : SpentHolders();
+              std::set<std::string> file_names, const config::Config& config) {
+  const SpentHolders spent =
+      config.compaction.follow_rules ? FindSpent(snapshot, rank, config.roster.marker) : SpentHolders();
   const snapshot::Shards removable = WhollySpent(snapshot, rank, spent);
-  const Objections objections = FindObjections(snapshot, rank, contested, spent, removable);
+  Objections objections = FindObjections(snapshot, rank, contested, spent, removable);
+  KeepMarkers(snapshot, config, objections);
   std::vector<const Shard*> shards(snapshot.shards.begin(), snapshot.shards.end());
   std::erase_if(shards, [](const Shard* shard) { return shard->state == snapshot::ShardState::kSuperseded; });
   std::ranges::sort(shards, [](const Shard* a, const Shard* b) { return IsNewer(*b, *a); });

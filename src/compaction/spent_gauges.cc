@@ -69,7 +69,7 @@ class Judge {
 
 snapshot::Shards FindSpentHolders(const snapshot::Metric& metric, const merge::RankFamily& family,
                                   const merge::RuleSet& rules) {
-  if (family.name() == rules.engine_marker || rules.IsInputToOthers(family.name(), family.policy)) return {};
+  if (rules.IsInputToOthers(family.name(), family.policy)) return {};
   std::vector<const Shard*> holders;
   for (const auto& [shard, holding] : metric.holders) holders.push_back(shard);
   std::ranges::sort(holders, [](const Shard* a, const Shard* b) { return IsNewer(*a, *b); });

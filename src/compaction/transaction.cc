@@ -21,7 +21,7 @@ std::string OriginalId(const FoldedShard& source) {
 
 /// A shard that was empty when the plan was made may have had a writer since.
 bool IsUnchanged(const UniqueFd& file, const FoldedShard& source) {
-  store::FileBytes bytes;
+  shard::FileBytes bytes;
   bytes.Reset(file);
   return shard::ReadUsed(bytes) == source.used && !bytes.error();
 }

@@ -10,7 +10,7 @@
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/merge/built_in.h"
+#include "multiproc/merge/rules.h"
 
 namespace multiproc::config {
 namespace {

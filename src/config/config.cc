@@ -5,14 +5,11 @@
 
 #include <fmt/format.h>
 
-#include "health_reader.h"
-#include "layout_reader.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
 #include "multiproc/base/users.h"
 #include "multiproc/host/resources.h"
-#include "profile_reader.h"
-#include "rule_reader.h"
+#include "readers.h"
 
 namespace multiproc::config {
 namespace {
@@ -36,18 +33,20 @@ std::vector<std::string> ReadRoots(const Node& node) {
 /// The glob for the command line. Nothing if the key is absent or false.
 std::optional<std::string> ReadDiscover(const Node& node) {
   if (!node || (!node.is_map() && !node.Flag())) return std::nullopt;
-  return node.is_map() && node.Keys({"process"})["process"] ? node["process"].Text() : "*";
+  std::string glob = "*";
+  if (node.is_map()) node.ReadKeys({{"process", &glob}});
+  return glob;
 }
 
-void ReadPlace(const Sources& sources, const Node& top, locate::Layout& layout) {
+void ReadPlace(const Sources& sources, const Node& root, const Node& discover, locate::Layout& layout) {
   layout.command = sources.command;
   for (const char* variable : {"prometheus_multiproc_dir", "PROMETHEUS_MULTIPROC_DIR"}) {
     const char* value = std::getenv(variable);
     if (value != nullptr && *value != '\0') layout.roots = {RootPath(value, AbsolutePath("."))};
   }
-  if (const Node root = top["root"]) layout.roots = ReadRoots(root);
-  layout.discover = ReadDiscover(top["discover"]);
-  if (layout.discover && top["root"]) top["discover"].Refuse("it takes the place of root; remove one of the two");
+  if (root) layout.roots = ReadRoots(root);
+  layout.discover = ReadDiscover(discover);
+  if (layout.discover && root) discover.Refuse("it takes the place of root; remove one of the two");
   if (sources.discover) layout.discover = layout.discover.value_or("*");
   if (!sources.discover_process.empty()) layout.discover = sources.discover_process;
   if (layout.discover) layout.roots.clear();
@@ -76,18 +75,19 @@ std::string ReadStateDir(const Node& node) {
 }
 
 void ReadWeb(const Node& node, Config& config) {
-  node.Keys({"listen", "view"});
-  if (const Node listen = node["listen"]) {
+  const auto read_listen = [&](const Node& listen) {
     config.listen.clear();
     for (const Node& item : listen.Items()) {
       const http::Address address = ReadAddress(item);
-      if (address.port != 0 && std::ranges::find(config.listen, address) != config.listen.end())
+      if (address.port != 0 && std::ranges::count(config.listen, address) > 0)
         item.Refuse("this address is listed twice");
       config.listen.push_back(address);
     }
     if (config.listen.empty()) listen.Refuse("name at least one address");
-  }
-  if (const Node view = node["view"]) config.view = static_cast<DefaultView>(view.OneOf({"ranks", "combined"}));
+  };
+  node.ReadKeys({{"listen", read_listen}, {"view", [&](const Node& view) {
+                                             config.view = static_cast<DefaultView>(view.OneOf({"ranks", "combined"}));
+                                           }}});
 }
 
 void ReadLabels(const Node& node, Config& config) {
@@ -99,22 +99,34 @@ void ReadLabels(const Node& node, Config& config) {
 }
 
 void ReadLimits(const Node& node, Limits& limits) {
-  constexpr std::uint64_t kMost = INT32_MAX;
-  node.Keys({"bytes_per_shard", "bytes_per_key", "ranks", "shards", "families_per_shard", "families", "buckets",
-             "series_per_family", "series", "memory", "connections", "bytes_per_request", "request_timeout"});
-  if (const Node value = node["bytes_per_shard"]) limits.bytes_per_shard = value.Bytes(8, kMost + 1);
-  if (const Node value = node["bytes_per_key"]) limits.bytes_per_key = value.Bytes(1, 64 << 20);
-  if (const Node value = node["ranks"]) limits.ranks = value.Number(1, kMost);
-  if (const Node value = node["shards"]) limits.shards = value.Number(1, kMost);
-  if (const Node value = node["families_per_shard"]) limits.families_per_shard = value.Number(1, kMost);
-  if (const Node value = node["families"]) limits.families = value.Number(1, kMost);
-  if (const Node value = node["buckets"]) limits.buckets = value.Number(1, kMost);
-  if (const Node value = node["series_per_family"]) limits.series_per_family = value.Number(1, kMost);
-  if (const Node value = node["series"]) limits.series = value.Number(1, kMost);
-  if (const Node value = node["memory"]) limits.memory = value.Bytes(kLeastMemory, std::uint64_t{1} << 50);
-  if (const Node value = node["connections"]) limits.connections = value.Number(1, kMost);
-  if (const Node value = node["bytes_per_request"]) limits.bytes_per_request = value.Bytes(64, 64 << 20);
-  if (const Node value = node["request_timeout"]) limits.request_timeout = value.Duration();
+  static constexpr std::uint64_t kMost = INT32_MAX;
+  const auto count = [](std::size_t& limit) { return [&limit](const Node& value) { limit = value.Number(1, kMost); }; };
+  const auto size = [](std::size_t& limit, std::uint64_t least, std::uint64_t most) {
+    return [&limit, least, most](const Node& value) { limit = value.Bytes(least, most); };
+  };
+  node.ReadKeys({{"bytes_per_shard", size(limits.bytes_per_shard, 8, kMost + 1)},
+                 {"bytes_per_key", size(limits.bytes_per_key, 1, 64 << 20)},
+                 {"ranks", count(limits.ranks)},
+                 {"shards", count(limits.shards)},
+                 {"families_per_shard", count(limits.families_per_shard)},
+                 {"families", count(limits.families)},
+                 {"buckets", count(limits.buckets)},
+                 {"series_per_family", count(limits.series_per_family)},
+                 {"series", count(limits.series)},
+                 {"memory", size(limits.memory, kLeastMemory, std::uint64_t{1} << 50)},
+                 {"connections", count(limits.connections)},
+                 {"bytes_per_request", size(limits.bytes_per_request, 64, 64 << 20)},
+                 {"request_timeout", &limits.request_timeout}});
+}
+
+void ReadCompaction(const Node& node, Config& config) {
+  const auto read_enabled = [&](const Node& enabled) {
+    config.compaction.enabled = enabled.Flag();
+    if (config.compaction.enabled && !config.probe_liveness) enabled.Refuse("compaction needs liveness: auto");
+  };
+  node.ReadKeys({{"enabled", read_enabled},
+                 {"interval", &config.compaction.interval},
+                 {"follow_rules", &config.compaction.follow_rules}});
 }
 
 /// No limit is above what the process itself is allowed.
@@ -133,38 +145,49 @@ enum class IfNoRoot : std::uint8_t { kLeaveEmpty, kDiscover };
 
 Config Read(const Sources& sources, IfNoRoot if_no_root) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
-  top.Keys({"root", "discover", "root_owner", "layout", "web", "labels", "profile", "liveness", "rules", "signals",
-            "views", "health", "limits", "compaction", "deleted_shards", "process_metrics", "state_dir"});
   Config config;
-  ReadPlace(sources, top, config.layout);
+  OverProfile over;
+  Node root;
+  Node discover;
+  const auto read_web = [&](const Node& web) {
+    ReadWeb(web, config);
+    if (!sources.listen.empty()) config.listen = sources.listen;
+  };
+  const auto read_liveness = [&](const Node& liveness) {
+    config.probe_liveness = !liveness || liveness.OneOf({"auto", "none"}) == 0;
+    config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
+  };
+  const auto read_health = [&](const Node& health) {
+    health.ReadKeys({{"stall_after", &config.health.stall_after}, {"gate_rank_ports", &config.health.gate_rank_ports}});
+  };
+  top.ReadKeys({
+      {"root", &root},
+      {"discover", &discover},
+      {"root_owner", [&](const Node& owner) { config.layout.root_owner = ReadUser(owner); }},
+      {"web", read_web, KnownKey::kAlways},
+      {"layout", [&](const Node& layout) { ReadLayout(layout, config, over); }, KnownKey::kAlways},
+      {"labels", &over.labels},
+      {"profile", &over.profile},
+      {"liveness", read_liveness, KnownKey::kAlways},
+      {"rules", [&](const Node& rules) { config.rules.rules = ReadRules(rules); }},
+      {"signals", &over.signals},
+      {"views", &over.views},
+      {"health", read_health},
+      {"limits", [&](const Node& limits) { ReadLimits(limits, config.limits); }},
+      {"compaction", [&](const Node& compaction) { ReadCompaction(compaction, config); }},
+      {"deleted_shards", [&](const Node& word) { over.keep_deleted = word.OneOf({"drop", "keep"}) == 1; }},
+      {"process_metrics",
+       [&](const Node& word) { over.application_usage = word.OneOf({"exporter", "application"}) == 1; }},
+      {"state_dir", [&](const Node& path) { config.state_dir = ReadStateDir(path); }, KnownKey::kAlways},
+  });
+  ReadPlace(sources, root, discover, config.layout);
   config.layout.is_private = !config.layout.has_root() && !sources.fresh_root.empty();
   if (config.layout.is_private) config.layout.roots = {sources.fresh_root};
   if (!config.layout.has_root() && if_no_root == IfNoRoot::kDiscover) config.layout.discover = "*";
-  config.state_dir = ReadStateDir(top["state_dir"]);
-  if (const Node owner = top["root_owner"]) config.layout.root_owner = ReadUser(owner);
-
-  ReadWeb(top["web"], config);
-  if (!sources.listen.empty()) config.listen = sources.listen;
-  ReadLayout(top["layout"], config);
-  ReadLabels(top["labels"], config);
-  ReadLimits(top["limits"], config.limits);
+  ReadLabels(over.labels, config);
   FitToProcess(config.limits);
-
-  if (const Node liveness = top["liveness"]) config.probe_liveness = liveness.OneOf({"auto", "none"}) == 0;
-  config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
-
-  const Node compaction = top["compaction"].Keys({"enabled", "interval", "follow_rules"});
-  if (const Node value = compaction["follow_rules"]) config.compaction.follow_rules = value.Flag();
-  if (const Node value = compaction["enabled"]) config.compaction.enabled = value.Flag();
-  if (const Node value = compaction["interval"]) config.compaction.interval = value.Duration();
-  if (config.compaction.enabled && !config.probe_liveness)
-    compaction["enabled"].Refuse("compaction needs liveness: auto");
-
-  config.rules.rules = ReadRules(top["rules"]);
   config.rules.own_count = config.rules.rules.size();
-  for (const auto& [name, expression] : top["signals"].Pairs()) config.health.own_signals.insert(name);
-  ReadHealth(top["health"], config.health);
-  ReadProfile(sources, top, config);
+  ReadProfile(sources, over, config);
   return config;
 }
 
@@ -177,6 +200,15 @@ Result<Config> TryToRead(const Sources& sources, IfNoRoot if_no_root) {
 }
 
 }  // namespace
+
+void Config::ChangeWithChoices(const std::function<void(Config&)>& change) {
+  change(*this);
+  for (std::shared_ptr<const Config>& choice : choices) {
+    const auto changed = std::make_shared<Config>(*choice);
+    change(*changed);
+    choice = changed;
+  }
+}
 
 Result<Config> LoadWithoutRoot(const Sources& sources) { return TryToRead(sources, IfNoRoot::kLeaveEmpty); }
 

@@ -1,11 +1,10 @@
-#include "layout_reader.h"
-
 #include <algorithm>
 #include <set>
 
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
+#include "readers.h"
 
 namespace multiproc::config {
 namespace {
@@ -37,12 +36,18 @@ void ReadRanks(const Node& node, Config& config) {
     return;
   }
   for (const Node& item : node.Items()) {
-    const Node number = item.is_map() ? item.Keys({"rank", "dir", "listen"})["rank"] : item;
-    const auto rank = static_cast<int>(number.Number(0, kMostRanks - 1));
-    if (!expected.try_emplace(rank).second) number.Refuse(fmt::format("rank {} is listed twice", rank));
-    if (!item.is_map()) continue;
-    if (const Node directory = item["dir"]) expected[rank] = ReadDirectory(directory);
-    if (const Node listen = item["listen"]) config.rank_listen[rank] = ReadAddress(listen);
+    int rank = 0;
+    const auto read_rank = [&](const Node& number) {
+      rank = static_cast<int>(number.Number(0, kMostRanks - 1));
+      if (!expected.try_emplace(rank).second) number.Refuse(fmt::format("rank {} is listed twice", rank));
+    };
+    if (!item.is_map()) {
+      read_rank(item);
+      continue;
+    }
+    item.ReadKeys({{"rank", read_rank, KnownKey::kAlways},
+                   {"dir", [&](const Node& directory) { expected[rank] = ReadDirectory(directory); }},
+                   {"listen", [&](const Node& listen) { config.rank_listen[rank] = ReadAddress(listen); }}});
   }
 }
 
@@ -72,19 +77,20 @@ void CheckLabelName(const std::string& name, const Node& node) {
   if (name == "le" || name == "quantile" || name == "pid") node.Refuse(Quoted(name) + " is reserved");
 }
 
-void ReadLayout(const Node& node, Config& config) {
-  node.Keys({"rank_dir", "label", "ranks_from_label", "ranks", "engines", "rank_listen_base", "rank_listen_insecure"});
-  if (const Node value = node["rank_dir"]) config.layout.rank_dir = ReadRankDir(value);
-  if (const Node value = node["label"]) {
-    config.rank_label = value.Text();
+void ReadLayout(const Node& node, Config& config, OverProfile& over) {
+  const auto read_label = [&](const Node& label) {
+    config.rank_label = label.Text();
     config.names_rank_label = true;
-    CheckLabelName(config.rank_label, value);
-  }
-  if (const Node value = node["ranks"]) ReadRanks(value, config);
-  if (const Node value = node["engines"]) config.layout.engines = value.Number(1, kMostRanks);
-  if (const Node value = node["rank_listen_base"]) ReadListenBase(value, config);
-  if (const Node value = node["rank_listen_insecure"]) config.rank_listen_insecure = value.Flag();
-
+    CheckLabelName(config.rank_label, label);
+  };
+  node.ReadKeys({{"rank_dir", [&](const Node& value) { config.layout.rank_dir = ReadRankDir(value); }},
+                 {"label", read_label},
+                 {"ranks_from_label", &over.ranks_from_label},
+                 {"ranks", [&](const Node& value) { ReadRanks(value, config); }},
+                 {"engines", &over.engines},
+                 {"rank_listen_base", [&](const Node& value) { ReadListenBase(value, config); }},
+                 {"rank_listen_insecure", &config.rank_listen_insecure}});
+  if (over.engines) config.layout.engines = over.engines.Number(1, kMostRanks);
   std::set<http::Address> taken(config.listen.begin(), config.listen.end());
   for (const auto& [rank, address] : config.rank_listen) {
     if (address.port == 0 || taken.insert(address).second) continue;

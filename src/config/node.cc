@@ -90,11 +90,15 @@ std::vector<std::pair<std::string, Node>> Node::Pairs() const {
   return pairs;
 }
 
-const Node& Node::Keys(const Words& known) const {
+void Node::ReadKeys(const std::vector<KnownKey>& known) const {
+  Words names;
+  std::ranges::transform(known, std::back_inserter(names), &KnownKey::name);
   for (const auto& [key, child] : Pairs()) {
-    if (std::ranges::find(known, key) == known.end()) child.Refuse("unknown key; " + Suggest(key, known));
+    if (std::ranges::count(names, key) == 0) child.Refuse("unknown key; " + Suggest(key, names));
   }
-  return *this;
+  for (const KnownKey& key : known) {
+    if (const Node value = (*this)[key.name]; value || key.need == KnownKey::kAlways) key.read(value);
+  }
 }
 
 Node Node::operator[](std::string_view key) const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
@@ -25,9 +27,28 @@ class Refusal : public std::runtime_error {
 
 using Words = std::vector<std::string_view>;
 
+class Node;
+
+/// A key of a mapping, with what reads its value. It is the key's one declaration.
+struct KnownKey {
+  enum Need : std::uint8_t { kIfPresent, kAlways };
+
+  KnownKey(std::string_view key, std::function<void(const Node&)> reader, Need when = kIfPresent)
+      : name(key), read(std::move(reader)), need(when) {}
+  /// Reads it as the type of `target` calls for. A `Node` is given even an absent one, for the caller to read.
+  template <typename T>
+  KnownKey(std::string_view key, T* target, Need when = std::same_as<T, Node> ? kAlways : kIfPresent);
+
+  std::string_view name;
+  std::function<void(const Node&)> read;
+  Need need;
+};
+
 /// A place in a YAML file, read strictly: whatever is not as asked throws a `Refusal`.
 class Node {
  public:
+  /// Only to be assigned to.
+  Node() = default;
   static Node Parse(const std::string& text, const std::string& file);
   static Node Read(const std::string& file);
 
@@ -38,8 +59,8 @@ class Node {
   bool is_map() const;
   bool is_list() const;
 
-  /// Checks that this is a mapping, or empty, with no keys but `known`.
-  const Node& Keys(const Words& known) const;
+  /// Checks that this is a mapping, or empty, with no keys but `known`, and then reads those in their order.
+  void ReadKeys(const std::vector<KnownKey>& known) const;
   Node operator[](std::string_view key) const;
   std::vector<std::pair<std::string, Node>> Pairs() const;
   /// A lone value counts as a list of one.
@@ -60,6 +81,16 @@ class Node {
   /// The index of the word that it is.
   std::size_t OneOf(const Words& words) const;
 
+  void Into(Node& target) const { target = *this; }
+  void Into(std::string& target) const { target = Text(); }
+  void Into(std::vector<std::string>& target) const { target = Texts(); }
+  void Into(bool& target) const { target = Flag(); }
+  void Into(std::chrono::milliseconds& target) const { target = Duration(); }
+  template <typename T>
+  void Into(std::optional<T>& target) const {
+    Into(target.emplace());
+  }
+
   /// "file:line".
   std::string Origin() const;
   std::string Folder() const;
@@ -73,7 +104,11 @@ class Node {
   std::shared_ptr<Document> document_;
   std::shared_ptr<const YAML::Node> node_;
   std::string key_;
-  int line_;
+  int line_ = 0;
 };
+
+template <typename T>
+KnownKey::KnownKey(std::string_view key, T* target, Need when)
+    : KnownKey(key, [target](const Node& value) { value.Into(*target); }, when) {}
 
 }  // namespace multiproc::config

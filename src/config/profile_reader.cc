@@ -1,14 +1,9 @@
-#include "profile_reader.h"
-
 #include <fmt/format.h>
 
-#include "health_reader.h"
-#include "layout_reader.h"
 #include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
-#include "multiproc/merge/built_in.h"
-#include "rule_reader.h"
-#include "view_reader.h"
+#include "multiproc/merge/rules.h"
+#include "readers.h"
 
 namespace multiproc::config {
 namespace {
@@ -38,31 +33,42 @@ void ReadRanksFromLabel(const Node& node, Config& config) {
     node.Refuse("the exporter gives such names to labels that clash");
 }
 
-std::string TextOr(const Node& node) { return node ? node.Text() : ""; }
-
 void AddProfile(Config& config) {
   const std::string& profile = config.profile;
   if (profile == "none") return;
   const Node top = IsBuiltInProfile(profile)
                        ? Node::Parse(std::string(Embedded(profile + ".yaml")), "profiles/" + profile + ".yaml")
                        : Node::Read(profile);
-  top.Keys({"rules", "engine_marker", "startup_metric", "ranks_from_label", "expect", "inexact", "signals", "views"});
   merge::RuleSet& rules = config.rules;
-  for (merge::Rule& rule : ReadRules(top["rules"])) rules.rules.push_back(std::move(rule));
-  rules.engine_marker = TextOr(top["engine_marker"]);
-  rules.startup_metric = TextOr(top["startup_metric"]);
-  for (const Node& item : top["expect"].Items()) {
-    item.Keys({"metric", "when", "hint"});
-    rules.expect.push_back({item["metric"].Text(), TextOr(item["when"]), TextOr(item["hint"])});
-  }
-  for (const Node& item : top["inexact"].Items()) {
-    item.Keys({"metric", "with_replicas", "why", "hint"});
-    rules.inexact.push_back(
-        {item["metric"].Text(), item["with_replicas"].Texts(), item["why"].Text(), TextOr(item["hint"])});
-  }
-  ReadRanksFromLabel(top["ranks_from_label"], config);
-  ReadSignals(top["signals"], config.health.signals);
-  ReadViews(top["views"], config);
+  std::vector<std::string> marker;
+  constexpr auto kNeeded = KnownKey::kAlways;
+  const auto read_expect = [&](const Node& list) {
+    for (const Node& item : list.Items()) {
+      merge::Expectation& one = rules.expect.emplace_back();
+      item.ReadKeys({{"metric", &one.metric, kNeeded}, {"when", &one.when}, {"hint", &one.hint}});
+    }
+  };
+  const auto read_inexact = [&](const Node& list) {
+    for (const Node& item : list.Items()) {
+      merge::Inexactness& one = rules.inexact.emplace_back();
+      item.ReadKeys({{"metric", &one.metric, kNeeded},
+                     {"with_replicas", &one.with_replicas},
+                     {"why", &one.why, kNeeded},
+                     {"hint", &one.hint}});
+    }
+  };
+  top.ReadKeys(
+      {{"rules", [&](const Node& list) { std::ranges::move(ReadRules(list), std::back_inserter(rules.rules)); }},
+       {"engine_marker", [&](const Node& name) { marker = {name.Text()}; }},
+       {"startup_metric", [&](const Node& name) { config.roster.startup_metrics = {name.Text()}; }},
+       {"ranks_from_label", [&](const Node& label) { ReadRanksFromLabel(label, config); }},
+       {"expect", read_expect},
+       {"inexact", read_inexact},
+       {"signals", [&](const Node& signals) { ReadSignals(signals, config); }},
+       {"views", [&](const Node& views) { ReadViews(views, config); }}});
+  if (marker.empty()) return;
+  const merge::Policy policy = rules.For(marker.front(), Type::kGauge, {Fold::kMostRecent});
+  config.roster.marker = roster::Marker(marker, policy.replicas ? *policy.replicas : merge::LabelNames());
 }
 
 void CheckRulesKeepRanks(const Config& config) {
@@ -80,31 +86,29 @@ void CheckRulesKeepRanks(const Config& config) {
   }
 }
 
-/// What is served beyond what Python's collector would give. The profile `none` adds none of it by itself.
-void ReadAdditions(const Node& top, Config& config) {
-  const bool as_python = config.profile == "none" && !config.profile_is_picked;
-  config.rules.keeps_dead_writers = as_python;
-  const Node deleted = top["deleted_shards"];
-  config.keep_deleted = deleted ? deleted.OneOf({"drop", "keep"}) == 1 : !as_python;
-  const Node usage = top["process_metrics"];
-  config.names_usage = static_cast<bool>(usage);
-  config.application_usage = usage ? usage.OneOf({"exporter", "application"}) == 1 : !as_python;
-}
-
-Config WithProfile(Config config, std::string_view profile, const Node& top) {
+Config WithProfile(Config config, std::string_view profile, const OverProfile& over) {
   config.profile = profile;
-  ReadAdditions(top, config);
+  // By itself, the profile `none` serves nothing beyond what Python's collector would give.
+  const bool as_python = profile == "none" && !config.profile_is_picked;
+  config.rules.keeps_dead_writers = as_python;
+  config.keep_deleted = over.keep_deleted.value_or(!as_python);
+  config.names_usage = over.application_usage.has_value();
+  config.application_usage = over.application_usage.value_or(!as_python);
   AddProfile(config);
-  ReadRanksFromLabel(top["layout"]["ranks_from_label"], config);
-  ReadSignals(top["signals"], config.health.signals);
-  ReadViews(top["views"], config);
+  ReadRanksFromLabel(over.ranks_from_label, config);
+  ReadSignals(over.signals, config);
+  for (const auto& [name, expression] : over.signals.Pairs()) config.health.own_signals.insert(name);
+  for (const auto& [name, signal] : config.health.signals) {
+    for (const std::string_view family : signal.Families()) config.roster.signal_metrics.emplace(family);
+  }
+  ReadViews(over.views, config);
   if (!config.names_rank_label && config.labels.Find(config.ranks_from_label)) {
-    top["labels"][config.ranks_from_label].Refuse(
+    over.labels[config.ranks_from_label].Refuse(
         fmt::format("under the profile {} this is the rank label; rename one, or set layout.label", profile));
   }
   CheckRulesKeepRanks(config);
   // Until `auto` has found a server, a rank that should have engines is starting.
-  if (config.rules.engine_marker.empty() && !config.awaits_server()) config.layout.engines = 0;
+  if (config.roster.marker.names().empty() && !config.awaits_server()) config.layout.engines = 0;
   return config;
 }
 
@@ -114,30 +118,33 @@ bool IsBuiltInProfile(const std::string& profile) {
   return profile == "none" || profile == "auto" || std::ranges::count(merge::kServers, profile) > 0;
 }
 
-void ReadProfile(const Sources& sources, const Node& top, Config& config) {
-  const std::string name = NameOfProfile(sources, top["profile"]);
+void ReadProfile(const Sources& sources, const OverProfile& over, Config& config) {
+  const std::string name = NameOfProfile(sources, over.profile);
   const bool has_engines = config.layout.engines > 0;
   std::vector<Config> variants;
   config.profile_is_picked = name == "auto";
-  variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, top));
+  variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, over));
   for (const std::string_view server : merge::kServers) {
     try {
-      if (config.profile_is_picked) variants.push_back(WithProfile(config, server, top));
+      if (config.profile_is_picked) variants.push_back(WithProfile(config, server, over));
     } catch (const Refusal&) {
       // A file that names no profile need not suit every server. `profile_mismatch` tells if that one turns up.
-      if (top["profile"] || !sources.profile.empty()) throw;
+      if (over.profile || !sources.profile.empty()) throw;
     }
   }
   if (has_engines && std::ranges::all_of(variants, [](const Config& one) { return one.layout.engines == 0; }))
-    top["layout"]["engines"].Refuse("it needs a profile that has an engine_marker");
+    over.engines.Refuse("it needs a profile that has an engine_marker");
   for (const auto& [view, definition] : variants.front().views) {
     if (std::ranges::all_of(variants, [&view = view](const Config& one) { return one.views.at(view).metrics.empty(); }))
-      top["views"][view].Refuse(fmt::format("it has no metrics, and the profile {} has no view of this name", name));
+      over.views[view].Refuse(fmt::format("it has no metrics, and the profile {} has no view of this name", name));
   }
-  // Until a server is found, its views are known by name and have no metrics.
+  // Until a server is found, its views are known by name and have no metrics, and its marker tells its run from others.
+  std::vector<std::string> markers;
   for (const Config& variant : variants) {
     for (const auto& [view, definition] : variant.views) variants.front().views.try_emplace(view);
+    std::ranges::copy(variant.roster.marker.names(), std::back_inserter(markers));
   }
+  if (config.profile_is_picked) variants.front().roster.marker = roster::Marker(markers);
   config = variants.front();
   if (!config.profile_is_picked) return;
   config.profile = name;

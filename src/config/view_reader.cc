@@ -1,13 +1,10 @@
-#include "view_reader.h"
-
 #include <cmath>
 #include <set>
 
 #include <fmt/core.h>
 
-#include "health_reader.h"
-#include "layout_reader.h"
 #include "multiproc/base/text.h"
+#include "readers.h"
 
 namespace multiproc::config {
 namespace {
@@ -18,6 +15,13 @@ constexpr std::size_t kMostViews = 16;
 constexpr std::size_t kMostMetrics = 64;
 constexpr std::size_t kMostLabels = 32;
 
+query::Expression ReadExpression(const Node& node) {
+  if (node.is_map() || node.is_list()) node.Refuse("expected an expression; put it in quotes");
+  auto expression = query::Expression::Parse(node.Text());
+  if (!expression) node.Refuse(expression.error().message);
+  return std::move(*expression);
+}
+
 query::Expression ReadViewExpression(const Node& node) {
   query::Expression expression = ReadExpression(node);
   if (expression.ReadsTimes()) node.Refuse("timestamp() is only for signals");
@@ -26,13 +30,21 @@ query::Expression ReadViewExpression(const Node& node) {
 
 LabelSource ReadLabelSource(const Node& node) {
   if (!node.is_map()) return {.text = node.Text()};
-  node.Keys({"label_of", "value_of", "default", "service_only"});
-  const bool by_label = static_cast<bool>(node["label_of"]);
-  if (by_label == static_cast<bool>(node["value_of"])) node.Refuse("give one of label_of and value_of");
-  return {.kind = by_label ? LabelSource::LabelOrigin::kLabelOf : LabelSource::LabelOrigin::kValueOf,
-          .text = node["default"] ? node["default"].Text() : "",
-          .expression = ReadViewExpression(node[by_label ? "label_of" : "value_of"]),
-          .service_only = node["service_only"] && node["service_only"].Flag()};
+  LabelSource source;
+  int expressions = 0;
+  const auto read_as = [&](LabelSource::LabelOrigin kind) {
+    return [&, kind](const Node& value) {
+      ++expressions;
+      source.kind = kind;
+      source.expression = ReadViewExpression(value);
+    };
+  };
+  node.ReadKeys({{"label_of", read_as(LabelSource::LabelOrigin::kLabelOf)},
+                 {"value_of", read_as(LabelSource::LabelOrigin::kValueOf)},
+                 {"default", &source.text},
+                 {"service_only", &source.service_only}});
+  if (expressions != 1) node.Refuse("give one of label_of and value_of");
+  return source;
 }
 
 void ReadLabelSources(const Node& node, query::LabelSources& sources) {
@@ -45,19 +57,28 @@ void ReadLabelSources(const Node& node, query::LabelSources& sources) {
 }
 
 query::Output ReadOutput(const std::string& name, const Node& node) {
-  const Node formula = node.is_map() ? node.Keys({"expr", "type", "help", "default", "labels"})["expr"] : node;
-  query::Output output{.expression = ReadViewExpression(formula), .help = std::string(Trim(formula.Text()))};
-  if (!node.is_map()) return output;
-  if (const Node help = node["help"]) output.help = help.Text();
-  if (const Node type = node["type"])
+  query::Output output;
+  const auto read_formula = [&](const Node& formula) {
+    output.expression = ReadViewExpression(formula);
+    output.help = Trim(formula.Text());
+  };
+  const auto read_type = [&](const Node& type) {
     output.type = type.OneOf({"gauge", "counter"}) == 0 ? Type::kGauge : Type::kCounter;
-  if (output.type == Type::kCounter && !name.ends_with("_total"))
-    node["type"].Refuse("a counter's name ends in _total");
-  if (const Node fallback = node["default"]) {
+    if (output.type == Type::kCounter && !name.ends_with("_total")) type.Refuse("a counter's name ends in _total");
+  };
+  const auto read_default = [&](const Node& fallback) {
     output.fallback = ParseNumber<double>(fallback.Text());
     if (!output.fallback || !std::isfinite(*output.fallback)) fallback.Refuse("expected a number");
+  };
+  if (!node.is_map()) {
+    read_formula(node);
+    return output;
   }
-  ReadLabelSources(node["labels"], output.labels);
+  node.ReadKeys({{"expr", read_formula, KnownKey::kAlways},
+                 {"type", read_type},
+                 {"help", &output.help},
+                 {"default", read_default},
+                 {"labels", [&](const Node& labels) { ReadLabelSources(labels, output.labels); }}});
   return output;
 }
 
@@ -78,21 +99,27 @@ void ReadOutputs(const Node& node, query::ViewDefinition& view) {
   }
 }
 
-void ReadPort(const std::string& name, const Node& node, Config& config) {
-  if (const Node listen = node["listen"]) {
+void ReadView(const std::string& name, const Node& node, Config& config) {
+  query::ViewDefinition& view = config.views[name];
+  if (config.views.size() > kMostViews) node.Refuse(fmt::format("there may be {} views at most", kMostViews));
+  const auto read_listen = [&](const Node& listen) {
     const http::Address address = ReadAddress(listen);
     const bool taken =
         std::ranges::count(config.listen, address) > 0 ||
         std::ranges::any_of(config.rank_listen, [&](const auto& rank) { return rank.second == address; }) ||
         std::ranges::any_of(config.view_ports,
-                            [&](const auto& view) { return view.first != name && view.second.address == address; });
+                            [&](const auto& port) { return port.first != name && port.second.address == address; });
     if (taken && address.port != 0) listen.Refuse(ToString(address) + " is already taken");
     config.view_ports[name].address = address;
-  }
-  if (const Node insecure = node["listen_insecure"]) {
+  };
+  const auto read_insecure = [&](const Node& insecure) {
     if (!config.view_ports.contains(name)) insecure.Refuse("it needs listen");
     config.view_ports[name].insecure = insecure.Flag();
-  }
+  };
+  node.ReadKeys({{"metrics", [&](const Node& metrics) { ReadOutputs(metrics, view); }},
+                 {"labels", [&](const Node& labels) { ReadLabelSources(labels, view.labels); }},
+                 {"listen", read_listen},
+                 {"listen_insecure", read_insecure}});
 }
 
 }  // namespace
@@ -106,12 +133,19 @@ void ReadViews(const Node& node, Config& config) {
       config.view_ports.erase(name);
       continue;
     }
-    value.Keys({"metrics", "labels", "listen", "listen_insecure"});
-    query::ViewDefinition& view = config.views[name];
-    if (config.views.size() > kMostViews) value.Refuse(fmt::format("there may be {} views at most", kMostViews));
-    ReadOutputs(value["metrics"], view);
-    ReadLabelSources(value["labels"], view.labels);
-    ReadPort(name, value, config);
+    ReadView(name, value, config);
+  }
+}
+
+void ReadSignals(const Node& node, Config& config) {
+  constexpr std::size_t kMostSignals = 32;
+  auto& signals = config.health.signals;
+  for (const auto& [name, value] : node.Pairs()) {
+    if (!IsLegacyName(name, NameKind::kLabel))
+      value.Refuse(Quoted(name) + " is not a signal's name; use letters, digits and _, and start with a letter");
+    signals.erase(name);
+    if (!value.is_blank()) signals.emplace(name, ReadExpression(value));
+    if (signals.size() > kMostSignals) value.Refuse(fmt::format("there may be {} signals at most", kMostSignals));
   }
 }
 

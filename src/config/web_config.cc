@@ -18,10 +18,8 @@ FileStatus StatusOrBlank(const std::string& path) {
   return status ? *status : FileStatus();
 }
 
-/// PEM, given in place as `key` or in the file named by `key_file`.
-std::string ReadPem(const Node& section, const std::string& key, const NoteFile& note) {
-  const Node in_place = section[key];
-  const Node file = section[key + "_file"];
+/// PEM, given in place as `key` or in a file.
+std::string ReadPem(const std::string& key, const Node& in_place, const Node& file, const NoteFile& note) {
   if (file.is_blank()) return in_place.is_blank() ? "" : in_place.Text();
   if (!in_place.is_blank()) file.Refuse("give either this or " + key);
   note(file.Path());
@@ -31,9 +29,9 @@ std::string ReadPem(const Node& section, const std::string& key, const NoteFile&
   return *pem;
 }
 
-void ReadClientPolicy(const Node& node, bool has_ca, http::TlsSettings& tls) {
+void ReadClientPolicy(const Node& type, const Node& sans, bool has_ca, http::TlsSettings& tls) {
   enum ClientPolicy { kNone, kRequest, kRequire, kRequireAny, kVerifyIfGiven, kRequireAndVerify };
-  const Node type = node["client_auth_type"];
+
   const std::size_t policy =
       type.is_blank() ? 0
                       : type.OneOf({"NoClientCert", "RequestClientCert", "RequireClientCert", "RequireAnyClientCert",
@@ -44,7 +42,6 @@ void ReadClientPolicy(const Node& node, bool has_ca, http::TlsSettings& tls) {
   if (policy == kNone && has_ca) type.Refuse("a client CA has no effect without it; use RequireAndVerifyClientCert");
   if (tls.verify_certificate && !has_ca) type.Refuse("it needs client_ca_file or client_ca");
 
-  const Node sans = node["client_allowed_sans"];
   if (sans && tls.request_certificate) tls.allowed_sans = sans.Texts();
   if (sans.Items().empty()) return;
   if (!tls.require_certificate) sans.Refuse("it needs client_auth_type: RequireAndVerifyClientCert");
@@ -58,25 +55,38 @@ int ReadVersion(const Node& node) {
 }
 
 std::optional<http::TlsSettings> ReadTls(const Node& node, const NoteFile& note) {
-  node.Keys({"cert", "key", "client_ca", "cert_file", "key_file", "client_ca_file", "client_auth_type",
-             "client_allowed_sans", "min_version", "max_version", "cipher_suites", "prefer_server_cipher_suites",
-             "curve_preferences"});
-  http::TlsSettings tls{.certificate = ReadPem(node, "cert", note), .key = ReadPem(node, "key", note)};
-  const std::string client_ca = ReadPem(node, "client_ca", note);
+  struct {
+    Node cert, key, client_ca, cert_file, key_file, client_ca_file, policy, sans, min_version;
+  } given;
+  http::TlsSettings tls;
+  const auto read_curves = [&](const Node& curves) {
+    constexpr std::array kNames = {"P-256", "P-384", "P-521", "X25519"};
+    for (const Node& curve : curves.Items())
+      tls.curves.emplace_back(kNames[curve.OneOf({"CurveP256", "CurveP384", "CurveP521", "X25519"})]);
+  };
+  node.ReadKeys({{"cert", &given.cert},
+                 {"key", &given.key},
+                 {"client_ca", &given.client_ca},
+                 {"cert_file", &given.cert_file},
+                 {"key_file", &given.key_file},
+                 {"client_ca_file", &given.client_ca_file},
+                 {"client_auth_type", &given.policy},
+                 {"client_allowed_sans", &given.sans},
+                 {"min_version", &given.min_version},
+                 {"max_version", [&](const Node& version) { tls.max_version = ReadVersion(version); }},
+                 {"cipher_suites", &tls.cipher_suites},
+                 {"prefer_server_cipher_suites", &tls.prefer_server_ciphers},
+                 {"curve_preferences", read_curves}});
+  tls.certificate = ReadPem("cert", given.cert, given.cert_file, note);
+  tls.key = ReadPem("key", given.key, given.key_file, note);
+  const std::string client_ca = ReadPem("client_ca", given.client_ca, given.client_ca_file, note);
   // As in exporter-toolkit, a section that only tunes TLS does not turn it on.
   const bool keyed = !tls.certificate.empty() && !tls.key.empty();
-  if (!keyed && !((tls.certificate + tls.key + client_ca).empty() && node["client_auth_type"].is_blank()))
+  if (!keyed && !((tls.certificate + tls.key + client_ca).empty() && given.policy.is_blank()))
     node.Refuse("it needs cert_file and key_file, or cert and key");
-  ReadClientPolicy(node, !client_ca.empty(), tls);
-  if (const Node value = node["min_version"]) tls.min_version = ReadVersion(value);
-  if (const Node value = node["max_version"]) tls.max_version = ReadVersion(value);
-  if (tls.min_version > tls.max_version) node["min_version"].Refuse("it is above max_version");
-  if (const Node value = node["prefer_server_cipher_suites"]) tls.prefer_server_ciphers = value.Flag();
-  tls.cipher_suites = node["cipher_suites"].Texts();
-  for (const Node& curve : node["curve_preferences"].Items()) {
-    constexpr std::array kNames = {"P-256", "P-384", "P-521", "X25519"};
-    tls.curves.emplace_back(kNames[curve.OneOf({"CurveP256", "CurveP384", "CurveP521", "X25519"})]);
-  }
+  ReadClientPolicy(given.policy, given.sans, !client_ca.empty(), tls);
+  if (given.min_version) tls.min_version = ReadVersion(given.min_version);
+  if (tls.min_version > tls.max_version) given.min_version.Refuse("it is above max_version");
   if (!keyed) return std::nullopt;
   if (!client_ca.empty()) {
     const auto authorities = http::ReadAuthorities(client_ca);
@@ -87,29 +97,40 @@ std::optional<http::TlsSettings> ReadTls(const Node& node, const NoteFile& note)
 }
 
 http::Headers ReadHttp(const Node& node) {
-  node.Keys({"http2", "headers"});
-  if (const Node http2 = node["http2"]; http2 && http2.Flag()) http2.Refuse("HTTP/2 is not implemented");
-  const Node section = node["headers"].Keys({"Content-Security-Policy", "X-Frame-Options", "X-Content-Type-Options",
-                                             "X-XSS-Protection", "Strict-Transport-Security"});
   http::Headers headers;
-  for (const auto& [name, value] : section.Pairs()) {
-    if (value.is_blank()) continue;
-    if (name == "X-Frame-Options") value.OneOf({"deny", "sameorigin"});
-    if (name == "X-Content-Type-Options") value.OneOf({"nosniff"});
-    const std::string text(Trim(value.Text()));
-    if (Printable(text) != text || text.size() > 8192) value.Refuse("a header must be one line of text");
-    headers.emplace_back(name, text);
-  }
+  const auto header = [&](const char* name, const Words& allowed = {}) {
+    return KnownKey(name, [&headers, name, allowed](const Node& value) {
+      if (value.is_blank()) return;
+      if (!allowed.empty()) value.OneOf(allowed);
+      const std::string text(Trim(value.Text()));
+      if (Printable(text) != text || text.size() > 8192) value.Refuse("a header must be one line of text");
+      headers.emplace_back(name, text);
+    });
+  };
+  const auto read_headers = [&](const Node& section) {
+    section.ReadKeys({header("Content-Security-Policy"), header("X-Frame-Options", {"deny", "sameorigin"}),
+                      header("X-Content-Type-Options", {"nosniff"}), header("X-XSS-Protection"),
+                      header("Strict-Transport-Security")});
+  };
+  const auto read_http2 = [](const Node& http2) {
+    if (http2.Flag()) http2.Refuse("HTTP/2 is not implemented");
+  };
+  node.ReadKeys({{"http2", read_http2}, {"headers", read_headers}});
   return headers;
 }
 
-WebSettings ReadSettings(const Node& top, const NoteFile& note) {
+/// `tls` is given its section.
+WebSettings ReadSettings(const Node& top, const NoteFile& note, Node& tls) {
   for (const auto& [key, value] : top.Pairs()) {
     if (key == "rate_limit") value.Refuse("this key is not implemented");
   }
-  top.Keys({"tls_server_config", "http_server_config", "basic_auth_users"});
-  WebSettings settings{.tls = ReadTls(top["tls_server_config"], note), .headers = ReadHttp(top["http_server_config"])};
-  for (const auto& [user, hash] : top["basic_auth_users"].Pairs()) {
+  WebSettings settings;
+  Node users;
+  top.ReadKeys({{"tls_server_config", &tls},
+                {"http_server_config", [&](const Node& http) { settings.headers = ReadHttp(http); }},
+                {"basic_auth_users", &users}});
+  settings.tls = ReadTls(tls, note);
+  for (const auto& [user, hash] : users.Pairs()) {
     if (user.find(':') != std::string::npos) hash.Refuse("a user's name cannot hold a colon");
     if (!http::IsBcryptHash(hash.Text())) hash.Refuse("not a bcrypt hash; make one with htpasswd -nBC 10 USER");
     settings.users[user] = hash.Text();
@@ -125,15 +146,15 @@ Status WebConfig::Load(bool may_loosen) {
   const NoteFile note = [this](const std::string& path) { sources_.push_back({path, StatusOrBlank(path)}); };
   try {
     note(file_);
-    const Node top = Node::Read(file_);
-    WebSettings next = ReadSettings(top, note);
+    Node section;
+    WebSettings next = ReadSettings(Node::Read(file_), note, section);
     // A file that is being rewritten is empty, or lacks its end, for a moment.
     const auto held = may_loosen ? std::vector<std::string>() : HoldBackLoosening(next, settings_);
     const auto tls = next.tls ? http::MakeTlsContext(*next.tls) : std::shared_ptr<http::TlsContext>();
-    if (!tls) top["tls_server_config"].Refuse(tls.error().message);
+    if (!tls) section.Refuse(tls.error().message);
     if (!held.empty())
       log::Error("loosening the web configuration takes a reload", {{"file", file_}, {"keys", Join(held, ", ")}});
-    if (!next.tls && !top["tls_server_config"].Pairs().empty())
+    if (!next.tls && !section.Pairs().empty())
       log::Warn("TLS is off, as tls_server_config names no certificate", {{"file", file_}});
     security_ = std::make_shared<const http::Security>(http::Security{*tls, next.users, next.headers});
     settings_ = std::move(next);

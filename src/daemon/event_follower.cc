@@ -32,7 +32,7 @@ void EventFollower::OnEvents() {
   using namespace std::chrono_literals;
   events_.release();
   const Clock::duration before = ThreadCpuTime();
-  const std::uint64_t changes = service_.Read({.depth = store::Depth::kEvents}).refreshed.changes;
+  const std::uint64_t changes = service_.TakeEvents();
   pause_.expires_after(
       std::clamp<Clock::duration>(2 * (ThreadCpuTime() - before), changes != changes_ ? 2ms : 20ms, 200ms));
   changes_ = changes;

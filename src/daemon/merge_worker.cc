@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/post.hpp>
@@ -18,31 +19,42 @@ using namespace std::chrono_literals;
 using boost::system::error_code;
 
 /// No scrape depends on these to be fresh: each reads the events and the shards for itself.
-constexpr auto kDiagnosisInterval = 5s;
+
 constexpr auto kDiagnosisAfterChange = 250ms;
-constexpr auto kDiagnosisWithoutRoot = 1s;
+
 constexpr auto kRescanInterval = 60s;
 
-std::string Summarise(const findings::Diagnosis& diagnosis, const Status& refresh) {
-  if (!refresh) return Printable(refresh.error().message);
-  const auto stalled = std::ranges::count(diagnosis.findings, findings::Code::kRankStalled, &findings::Finding::code);
-  return fmt::format(
-      "{} of {} up, {}{}, {} series, {}", std::ranges::count_if(diagnosis.ranks, &findings::RankStatus::is_up),
-      Counted(diagnosis.ranks.size(), "rank"), stalled > 0 ? fmt::format("{} stalled, ", stalled) : "",
-      Counted(diagnosis.shards.total(), "shard"), diagnosis.series, Counted(diagnosis.findings.size(), "finding"));
+std::string Summarise(const findings::Diagnosis& diagnosis) {
+  const service::Reading& reading = diagnosis.reading;
+  if (!reading.status()) return Printable(reading.status().error().message);
+  const auto stalled = std::ranges::count(diagnosis.findings, findings::Code("rank_stalled"), &findings::Finding::code);
+  return fmt::format("{} of {} up, {}{}, {} series, {}",
+                     std::ranges::count_if(reading.health | std::views::values, &health::RankHealth::is_up),
+                     Counted(reading.health.size(), "rank"), stalled > 0 ? fmt::format("{} stalled, ", stalled) : "",
+                     Counted(reading.ServedCounts().shards.total(), "shard"), diagnosis.series,
+                     Counted(diagnosis.findings.size(), "finding"));
 }
 
-/// Often enough to see a stall in time. Within that, a large service is read less often, to keep the idle cost down.
-Clock::duration IntervalWithSignals(Clock::duration stall_after, Clock::duration cost) {
-  const auto affordable = std::clamp<Clock::duration>(2000 * cost, kDiagnosisInterval, 3 * kDiagnosisInterval);
-  return std::clamp<Clock::duration>(stall_after / 8, 10ms, affordable);
+/// Often enough to see a stall or a new service in time. Within that, a large service is read less often, to keep the
+/// idle cost down.
+Clock::duration IntervalAfter(const service::Reading& reading, Clock::duration cost) {
+  const auto ranks = reading.health | std::views::values;
+  const locate::Layout& layout = reading.config->layout;
+  const bool has_signals = std::ranges::any_of(ranks, [](const auto& rank) { return !rank.signals().empty(); });
+  const bool awaits_service =
+      !reading.status() || (layout.discover && std::ranges::none_of(ranks, &health::RankHealth::is_up)) ||
+      (layout.follows_command() && reading.ServedCounts().writers.MostAlive() == Liveness::kDead);
+  const Clock::duration affordable =
+      awaits_service ? 1s : std::clamp<Clock::duration>(2000 * cost, 5s, has_signals ? 15s : 60s);
+  return has_signals ? std::clamp<Clock::duration>(reading.config->health.stall_after / 8, 10ms, affordable)
+                     : affordable;
 }
 
 }  // namespace
 
 MergeWorker::MergeWorker(const config::Config& config, bool exporter_metrics, Relay& relay,
                          std::function<void(const std::string&)> on_status)
-    : service_(config, std::bind_front(&MergeWorker::OnReading, this)),
+    : service_(config, std::bind_front(&MergeWorker::OnRefresh, this)),
       on_status_(std::move(on_status)),
       state_(service_, config),
       service_lane_(std::make_shared<Lane>(
@@ -60,11 +72,11 @@ void MergeWorker::Start() {
   thread_ = std::thread([this] {
     ::pthread_setname_np(::pthread_self(), "merge");
     state_.Start();
-    // Only the first reading waits for a scan of the processes, so that the first scrape knows as much as a command.
+    // Only the first reading waits for the host's processes, so that the first scrape knows as much as a command.
+    service_.host().Ask(NextSerial(), 10s);
     Diagnose();
-    service_.store().StopAwaitingScans();
-    // A second one soon after logs what the first look for shared shards has found.
-    DiagnoseWithin(kDiagnosisAfterChange);
+    service_.store().StopAwaitingTables();
+    service_.host().KeepCurrent();
     rank_lanes_.Open();
     state_.Wake();
     events_.Start();
@@ -73,7 +85,7 @@ void MergeWorker::Start() {
 }
 
 void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) {
-  if (request.is_for_one_rank() || request.needs_only_named_metrics()) {
+  if (request.is_urgent()) {
     rank_lanes_.Submit(std::move(request), std::move(respond));
   } else {
     service_lane_->Submit(std::move(request), std::move(respond));
@@ -93,7 +105,7 @@ void MergeWorker::RecordCompaction(const compaction::Summary& summary) {
     telemetry_.RecordCompaction(summary.folded + summary.removed, summary.errors.empty());
     std::string failure = summary.errors.empty() ? "" : summary.errors.front();
     if (summary.errors.size() > 1) failure += ", and " + Counted(summary.errors.size() - 1, "more error");
-    service_.NoteUpkeep([&](findings::Upkeep& upkeep) {
+    service_.NoteUpkeep([&](service::Upkeep& upkeep) {
       upkeep.compaction_failure = std::move(failure);
       upkeep.left_uncompacted = 0;
       for (const auto& [reason, shards] : summary.left_alone) upkeep.left_uncompacted += shards;
@@ -126,17 +138,17 @@ void MergeWorker::NoteServed(const service::Reading& reading) {
   served_root_ = reading.refreshed.overview->root;
 }
 
-void MergeWorker::OnReading(const service::Reading& reading) {
-  const store::Refreshed& refreshed = reading.refreshed;
+void MergeWorker::OnRefresh(const store::Refreshed& refreshed) {
   const std::string& root = refreshed.overview->root;
   const locate::Layout& layout = refreshed.overview->options->layout;
-  ready_ = static_cast<bool>(reading.status());
+  ready_ = static_cast<bool>(refreshed.status);
   // This line is what explains a reset of every counter.
   if (refreshed.root_changed && !root.empty() && root != layout.RootsText())
     log::Info(layout.discover || layout.command != 0 ? "discovered" : "the glob matches", {{"directory", root}});
   if (changes_.exchange(refreshed.changes) == refreshed.changes) return;
   state_.Wake();
-  boost::asio::dispatch(io_, [this] { DiagnoseWithin(kDiagnosisAfterChange); });
+  boost::asio::dispatch(
+      io_, [this] { DiagnoseWithin(std::max<Clock::duration>(kDiagnosisAfterChange, rested_ - Clock::now())); });
 }
 
 void MergeWorker::DiagnoseWithin(Clock::duration delay) {
@@ -153,32 +165,28 @@ void MergeWorker::Diagnose() {
     service_.store().Rescan();
   }
   std::string status;
-  Clock::duration interval = kDiagnosisInterval;
-  const auto start = Clock::now();
-  const Status diagnosed =
-      service_lane_->handler().Diagnose([&](const service::Reading& reading, const findings::Diagnosis& diagnosis) {
-        status = Summarise(diagnosis, reading.status());
-        // The first reading, and one after many changes, cost far more than the next will.
-        const Clock::duration cost = Clock::now() - start;
-        const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
-        if (diagnosis.has_signals) interval = IntervalWithSignals(reading.config->health.stall_after, usual_cost);
-        const locate::Layout& layout = reading.config->layout;
-        const bool awaits_service =
-            (layout.discover && std::ranges::none_of(diagnosis.ranks, &findings::RankStatus::is_up)) ||
-            (layout.follows_command() && diagnosis.writers.MostAlive() == Liveness::kDead);
-        if (!reading.status() || awaits_service) interval = std::min<Clock::duration>(interval, kDiagnosisWithoutRoot);
-        if (reading.status()) rank_lanes_.Prune(reading.ranks);
-        NoteServed(reading);
-        const config::Config& config = *reading.config;
-        if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
-          log::Info("the profile is picked", {{"profile", config.profile}});
-      });
+  Clock::duration interval = 5s;
+  const Clock::duration before = ThreadCpuTime();
+  const Status diagnosed = service_lane_->handler().Diagnose([&](const findings::Diagnosis& diagnosis) {
+    const service::Reading& reading = diagnosis.reading;
+    status = Summarise(diagnosis);
+    // The first reading, and one after many changes, cost far more than the next will.
+    const Clock::duration cost = ThreadCpuTime() - before;
+    const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
+    interval = IntervalAfter(reading, usual_cost);
+    rested_ = Clock::now() + 20 * usual_cost;
+    if (reading.status()) rank_lanes_.Prune(reading.ranks);
+    NoteServed(reading);
+    const config::Config& config = *reading.config;
+    if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
+      log::Info("the profile is picked", {{"profile", config.profile}});
+  });
   if (!diagnosed) status = diagnosed.error().message;
   if (std::exchange(status_, status) != status) {
     if (!diagnosed) log::Error("the findings cannot be brought up to date", {{"error", status}});
     on_status_(status);
   }
-  service_.Tidy(Clock::now());
+  service_.memory().Tidy(Clock::now());
   log::Flush();
   diagnosis_.expires_at(Clock::time_point::max());
   DiagnoseWithin(interval);

@@ -39,12 +39,12 @@ StateKeeper::Place StateKeeper::PlaceOf(const config::Config& config) {
 }
 
 StateKeeper::~StateKeeper() {
-  service_.meter().OnMeasured({});
+  service_.ledger().OnUpdate({});
   thread_ = {};
 }
 
 void StateKeeper::Start() {
-  service_.meter().OnMeasured([this] { Wake(); });
+  service_.ledger().OnUpdate([this] { Wake(); });
   thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
   ::pthread_setname_np(thread_.native_handle(), "state");
   std::unique_lock lock(mutex_);
@@ -131,7 +131,7 @@ Status StateKeeper::Save(const Place& place, bool is_last) {
   }
   if (!service_.has_resumed()) return {};
   // The counts show which run both files are of, so they come last: no other run's time is ever found beside them.
-  if (Status saved = WriteIfChanged(kCpuFile, Encode(service_.meter().accounts(), boot_)); !saved) return saved;
+  if (Status saved = WriteIfChanged(kCpuFile, Encode(service_.ledger().accounts(), boot_)); !saved) return saved;
   if (is_last || Clock::now() >= counts_due_) {
     const bool is_final = is_last && !place.ends_with_run;
     if (is_final) service_.store().Refresh({});
@@ -160,7 +160,7 @@ Status StateKeeper::WriteIfChanged(const std::string& name, std::string_view byt
 void StateKeeper::Report(const Status& saved) {
   if (Clock::now() - loaded_ > 1h) load_failure_.clear();
   const std::string trouble = saved ? load_failure_ : "cannot save the state: " + saved.error().message;
-  service_.NoteUpkeep([&](findings::Upkeep& upkeep) { upkeep.state_trouble = trouble; });
+  service_.NoteUpkeep([&](service::Upkeep& upkeep) { upkeep.state_trouble = trouble; });
 }
 
 }  // namespace multiproc::daemon

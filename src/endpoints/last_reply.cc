@@ -9,7 +9,7 @@ const http::Response* LastReply::Find(const DataRequest& request, const service:
     return a.values == b.values && a.HasSamePlan(b);
   };
   const auto verdict = [](const auto& rank) {
-    return std::tuple(rank.first, rank.second.state, rank.second.verdict.health);
+    return std::tuple(rank.first, rank.second.roster->state, rank.second.verdict.health);
   };
   const bool answers = response_ && request == request_ && reading.status() && reading.config == config_ &&
                        reading.usage == usage_ && std::ranges::equal(reading.ranks, ranks_, same_rank) &&

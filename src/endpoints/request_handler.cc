@@ -23,6 +23,14 @@ constexpr std::size_t kFindingsPerCode = 10;
 constexpr std::size_t kSeriesExplained = 10;
 constexpr std::size_t kFormatsKept = 3;
 
+/// Whose values a request needs. With none it takes a diagnosis of its own.
+store::Families FamiliesFor(const DataRequest& request) {
+  if (request.kind == Resource::kStatus || request.kind == Resource::kExplanation) return store::Families::kNone;
+  const bool needs_all =
+      request.kind == Resource::kView || request.kind == Resource::kMetrics || request.kind == Resource::kFamilies;
+  return needs_all ? store::Families::kAll : store::Families::kNamed;
+}
+
 Response Json(const json::value& value) {
   Response response = Response::Of(200, "application/json", Buffer::Copy(report::Serialize(value)));
   response.headers.emplace_back("X-Content-Type-Options", "nosniff");
@@ -45,52 +53,46 @@ Response Finish(Response response, const DataRequest& request, const Limits& lim
 RequestHandler::RequestHandler(service::Service& service, Telemetry& telemetry, store::Scope scope,
                                bool exporter_metrics)
     : service_(service), telemetry_(telemetry), scope_(scope), exporter_metrics_(exporter_metrics) {
-  service_.AddCache(cache_);
+  service_.memory().AddCache(cache_);
 }
 
 Status RequestHandler::WithCache(const std::function<void(ViewCache::Content&)>& work) {
-  return service_.WithinMemory([&] { cache_->Use(work); });
+  return service_.memory().Run([&] { cache_->Use(work); });
 }
 
 bool RequestHandler::Answer(const Requests& batch) {
-  std::vector<const Requests::value_type*> waiting;
-  for (const auto& entry : batch) waiting.push_back(&entry);
-  const auto others =
-      std::ranges::stable_partition(waiting, [](const auto* entry) { return entry->first.needs_only_named_metrics(); });
-  // An explanation takes a later reading of its own, and a view must never go back to an earlier one.
-  std::ranges::stable_partition(others, [](const auto* entry) { return entry->first.kind != Resource::kExplanation; });
   bool has_rank = true;
-  for (const Waiting alike : {Waiting(waiting.begin(), others.begin()), Waiting(others)}) {
+  // The quickest come first.
+  for (const store::Families families : {store::Families::kNamed, store::Families::kAll, store::Families::kNone}) {
+    std::vector<const Requests::value_type*> alike;
+    for (const auto& entry : batch) {
+      if (FamiliesFor(entry.first) == families) alike.push_back(&entry);
+    }
     if (!alike.empty()) has_rank = AnswerAlike(alike);
   }
   return has_rank;
 }
 
 bool RequestHandler::AnswerAlike(Waiting waiting) {
-  const bool named = waiting.front()->first.needs_only_named_metrics();
-  const bool needs_values = named || std::ranges::any_of(waiting, [](const auto* entry) {
-                              return entry->first.kind == Resource::kView || entry->first.kind == Resource::kMetrics;
-                            });
-  const store::Depth depth = named ? store::Depth::kNamed : store::Depth::kValues;
-  if (std::ranges::any_of(waiting, [](const auto* entry) { return entry->first.kind == Resource::kHistory; }))
-    service_.WantUsage();
-
+  const store::Families families = FamiliesFor(waiting.front()->first);
+  const auto is_history = [](const auto* entry) { return entry->first.kind == Resource::kHistory; };
+  if (families == store::Families::kNone || std::ranges::any_of(waiting, is_history)) service_.WantProcesses();
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
     for (const http::Respond& respond : (*next++)->second) respond(response);
   };
   bool has_rank = true;
   const Status answered = WithCache([&](ViewCache::Content& cache) {
+    while (families == store::Families::kNone && next != waiting.end())
+      reply(Finish(Investigate((*next)->first, cache.views), (*next)->first, service_.config()->limits));
+    if (next == waiting.end()) return;
     const auto start = Clock::now();
-    const service::Reading reading =
-        needs_values ? service_.Read({.depth = depth, .only = scope_, .now = start, .is_scrape = true})
-                     : ReadForDiagnosis(cache.views, false);
+    const service::Reading reading = service_.Read({scope_, families, start});
     has_rank = !reading.ranks.empty();
     const Turn turn{reading, cache, Clock::now() - start};
     while (next != waiting.end()) {
-      const DataRequest& request = (*next)->first;
-      CHECK(scope_ == request.scope());
-      reply(Reply(request, turn));
+      CHECK(scope_ == (*next)->first.scope());
+      reply(Reply((*next)->first, turn));
     }
   });
   while (next != waiting.end()) {
@@ -104,30 +106,21 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
 
 Status RequestHandler::Diagnose(const Diagnosed& then) {
   return WithCache([&](ViewCache::Content& cache) {
-    const service::Reading reading = ReadForDiagnosis(cache.views, true);
-    RecordHistory(reading);
-    then(reading, UpdateFindings(Turn{reading, cache}));
+    const findings::Diagnosis diagnosis = UpdateFindings(cache.views, true);
+    RecordHistory(diagnosis.reading);
+    then(diagnosis);
   });
 }
 
-service::Reading RequestHandler::ReadForDiagnosis(service::Views& views, bool in_background) {
-  const auto read = [&](store::Depth depth) { return service_.Read({.depth = depth, .in_background = in_background}); };
-  if (has_signals_) return read(store::Depth::kValues);
-  service::Reading reading = read(store::Depth::kGauges);
-  return views.Diagnose(reading).needs_values ? read(store::Depth::kValues) : std::move(reading);
-}
-
-findings::Diagnosis RequestHandler::UpdateFindings(const Turn& turn) {
+findings::Diagnosis RequestHandler::UpdateFindings(service::Views& views, bool in_background) {
   CHECK(!scope_);
-  findings::Diagnosis diagnosis = turn.cache.views.Diagnose(turn.reading);
-  has_signals_ = diagnosis.has_signals;
-  if (turn.reading.config->layout.command != 0) {
+  findings::Diagnosis diagnosis = findings::Diagnose(service_, views, {.in_background = in_background});
+  if (diagnosis.reading.config->layout.command != 0) {
     log_.UpdateBesideCommand(diagnosis.findings, Clock::now());
   } else {
     log_.Update(diagnosis.findings);
   }
-  telemetry_.RecordDiagnosis(diagnosis, turn.reading.config->rank_label);
-  telemetry_.RecordRefresh(turn.reading.refreshed);
+  telemetry_.RecordDiagnosis(diagnosis);
   return diagnosis;
 }
 
@@ -151,11 +144,9 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   if (request.kind == Resource::kHealth)
     return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank) : ServiceHealth(reading);
   if (request.kind == Resource::kOwnMetrics) {
-    UpdateFindings(turn);
+    telemetry_.RecordReading(reading);
     return Expose(telemetry_.AppendTo({}), request, turn);
   }
-  if (request.kind == Resource::kStatus)
-    return Json(report::StatusReport(reading, UpdateFindings(turn), turn.cache.views, kFindingsPerCode));
   if (request.kind == Resource::kHistory) {
     RecordHistory(reading);
     return Json(history_.Report());
@@ -165,7 +156,7 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
   if (request.kind == Resource::kDiscovery) return Discover(request, turn);
   if (request.kind == Resource::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
-  return request.kind == Resource::kExplanation ? Explain(request, turn) : Scrape(request, turn);
+  return Scrape(request, turn);
 }
 
 Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
@@ -183,7 +174,7 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
   Response response;
   if (is_default && exporter_metrics_) {
-    UpdateFindings(turn);
+    telemetry_.RecordReading(reading);
     const bool with_own_usage = reading.config->names_usage && !reading.config->application_usage;
     response = Expose(telemetry_.AppendTo(*tables, with_own_usage), request, turn);
   } else {
@@ -215,14 +206,14 @@ Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) 
   const service::Reading& reading = turn.reading;
   const config::Config& config = *reading.config;
   std::set<RankId> ranks;
-  for (const findings::RankStatus& status : UpdateFindings(turn).ranks) ranks.insert(status.rank);
+  for (const auto& [rank, health] : reading.health) ranks.insert(rank);
   // What a server counts for all its ranks together is a target too.
-  if (merge::AreFromLabel(reading.ranks)) ranks.insert(std::nullopt);
+  if (reading.refreshed.ranks_from_label && reading.status()) ranks.insert(std::nullopt);
   json::array groups;
   for (const RankId rank : ranks) {
     json::object labels = {{"__metrics_path__", report::RankRoute(rank)},
                            {"__scheme__", request.tls ? "https" : "http"}};
-    if (rank) labels[service::RankLabelOf(reading)] = std::to_string(*rank);
+    if (rank) labels[reading.rank_label()] = std::to_string(*rank);
     for (const Label& label : config.labels) labels[label.name] = label.value;
     groups.push_back(
         json::object{{"targets", json::array{json::value(request.argument)}}, {"labels", std::move(labels)}});
@@ -230,10 +221,12 @@ Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) 
   return Json(groups);
 }
 
-Response RequestHandler::Explain(const DataRequest& request, const Turn& turn) {
+Response RequestHandler::Investigate(const DataRequest& request, service::Views& views) {
+  if (request.kind == Resource::kStatus)
+    return Json(report::StatusReport(UpdateFindings(views, false), views, kFindingsPerCode));
   const auto query = report::Query::Parse(request.argument);
   if (!query) return Response::Line(400, query.error().message);
-  const auto explanation = report::Explanation(service_, turn.cache.views, *query, kSeriesExplained);
+  const auto explanation = report::Explanation(service_, views, *query, kSeriesExplained);
   if (explanation) return Json(*explanation);
   return Response::Line(query->status() ? 503 : 400, explanation.error().message);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
@@ -75,13 +76,13 @@ class RankMetrics {
   RankMetrics(const RankMetrics&) = delete;
   RankMetrics& operator=(const RankMetrics&) = delete;
 
-  void Set(const findings::RankStatus& status) {
+  void Set(const health::RankHealth& status) {
     up_.Set(status.is_up() ? 1 : 0);
-    for (const auto& [health, gauge] : by_health_) gauge->Set(health == status.health.verdict.health ? 1 : 0);
-    SetSignals(status.is_up() ? status.health.signals : health::Signals());
-    if (!status.health.last_progress) return;
+    for (const auto& [health, gauge] : by_health_) gauge->Set(health == status.verdict.health ? 1 : 0);
+    SetSignals(status.is_up() ? status.signals() : health::Signals());
+    if (!status.last_progress) return;
     if (last_progress_ == nullptr) last_progress_ = &families_.last_progress.Add(labels_);
-    last_progress_->Set(*status.health.last_progress);
+    last_progress_->Set(*status.last_progress);
   }
 
  private:
@@ -180,7 +181,7 @@ struct Telemetry::OwnMetrics {
           .Add({}, prometheus::Histogram::BucketBoundaries{0.0001, 0.001, 0.01, 0.1, 1, 10});
   ProcessMetrics process{registry};
 
-  std::map<findings::Code, Gauge*> findings_by_code;
+  std::map<std::string_view, Gauge*> findings_by_code;
   std::map<RankId, RankMetrics> ranks;
   std::string rank_label;
   std::vector<FamilyTable> tables;
@@ -188,38 +189,39 @@ struct Telemetry::OwnMetrics {
 
 Telemetry::Telemetry() : metrics_(std::make_unique<OwnMetrics>()) {
   metrics_->build_info.Add({{"version", std::string(Version())}}).Set(1);
-  for (const findings::Kind& kind : findings::Kinds()) {
-    metrics_->findings_by_code[kind.code] = &metrics_->findings.Add({{"code", std::string(kind.name)}});
+  for (const findings::FindingKind& kind : findings::kKinds) {
+    metrics_->findings_by_code[kind.name] = &metrics_->findings.Add({{"code", std::string(kind.name)}});
   }
   RecordReload(true);
 }
 
 Telemetry::~Telemetry() = default;
 
-void Telemetry::RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label) {
+void Telemetry::RecordReading(const service::Reading& reading) {
   OwnMetrics& metrics = *metrics_;
-  const auto rank_of = [](const auto& entry) { return entry.first; };
-  if (std::exchange(metrics.rank_label, rank_label) != rank_label ||
-      !std::ranges::equal(diagnosis.ranks, metrics.ranks, {}, &findings::RankStatus::rank, rank_of)) {
+  const std::string& label = reading.config->rank_label;
+  if (metrics.rank_label != label ||
+      !std::ranges::equal(reading.health | std::views::keys, metrics.ranks | std::views::keys)) {
+    metrics.rank_label = label;
     metrics.ranks.clear();
-    for (const findings::RankStatus& status : diagnosis.ranks) {
-      metrics.ranks.try_emplace(
-          status.rank, metrics.of_ranks,
-          status.rank ? prometheus::Labels{{rank_label, std::to_string(*status.rank)}} : prometheus::Labels{});
-    }
+    for (const RankId rank : reading.health | std::views::keys)
+      metrics.ranks.try_emplace(rank, metrics.of_ranks,
+                                rank ? prometheus::Labels{{label, std::to_string(*rank)}} : prometheus::Labels{});
   }
-  for (const findings::RankStatus& status : diagnosis.ranks) metrics.ranks.at(status.rank).Set(status);
-  for (const auto& [code, gauge] : metrics.findings_by_code) gauge->Set(0);
-  for (const findings::Finding& finding : diagnosis.findings) metrics.findings_by_code.at(finding.code)->Increment();
-  metrics.shards.Set(diagnosis.shards);
-  metrics.writers.Set(diagnosis.writers);
-  metrics.shard_bytes.Set(static_cast<double>(diagnosis.shard_bytes));
-  metrics.series.Set(static_cast<double>(diagnosis.series));
+  for (const auto& [rank, health] : reading.health) metrics.ranks.at(rank).Set(health);
+  const service::ShardCounts counts = reading.ServedCounts();
+  metrics.shards.Set(counts.shards);
+  metrics.writers.Set(counts.writers);
+  metrics.shard_bytes.Set(static_cast<double>(counts.bytes));
+  RaiseTo(metrics.probes, static_cast<double>(reading.refreshed.probes));
+  RaiseTo(metrics.overflows, static_cast<double>(reading.refreshed.overflows));
 }
 
-void Telemetry::RecordRefresh(const store::Refreshed& refreshed) {
-  RaiseTo(metrics_->probes, static_cast<double>(refreshed.probes));
-  RaiseTo(metrics_->overflows, static_cast<double>(refreshed.overflows));
+void Telemetry::RecordDiagnosis(const findings::Diagnosis& diagnosis) {
+  for (const auto& [name, gauge] : metrics_->findings_by_code) gauge->Set(0);
+  for (const findings::Finding& finding : diagnosis.findings)
+    metrics_->findings_by_code.at(finding.kind().name)->Increment();
+  metrics_->series.Set(static_cast<double>(diagnosis.series));
 }
 
 void Telemetry::RecordScrape(double seconds) { metrics_->scrape_duration.Observe(seconds); }

@@ -2,171 +2,113 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "checks.h"
-#include "multiproc/base/check.h"
-#include "multiproc/base/text.h"
-#include "multiproc/merge/built_in.h"
+#include "multiproc/base/heap.h"
+#include "rule_use.h"
 
 namespace multiproc::findings {
 namespace {
 
-void Append(Findings& out, const Findings& more) { out.insert(out.end(), more.begin(), more.end()); }
+/// What only a rank's snapshot can tell, taken while that is at hand.
+struct SnapshotChecks {
+  Findings findings;
+  RuleUses rule_uses;
+};
 
-void CheckRootBesideRanks(const merge::MergedRank& root, Diagnosis& diagnosis) {
-  if (root.shards.total() == 0) return;
-  if (root.only_zeros) {
-    diagnosis.needs_values = true;
-    return;
-  }
-  diagnosis.findings.push_back({Code::kUnrankedShards, root.origin,
-                                fmt::format("{} beside the ranks' directories, {} with a live writer",
-                                            Counted(root.shards.total(), "shard"), root.shards[Liveness::kAlive])});
-}
-
-/// A launcher puts the ranks beside its root. Where the root alone is mounted, only the launcher can be seen.
-void CheckRootAlone(const merge::MergedRank& root, const store::Refreshed& refreshed, Findings& out) {
-  const merge::RankPlan& plan = *root.plan;
-  const std::string& marker = plan.rules->engine_marker;
-  if (plan.engines.marked || plan.engines.down || plan.Find(marker) == nullptr ||
-      !refreshed.choice->restart_of.empty() || !locate::IsMountPoint(*refreshed.served.front()->fd))
-    return;
-  out.push_back(
-      {Code::kEngineUnseen, root.origin,
-       fmt::format("no writer has set {}, and the root is a mount point, so ranks beside it may be hidden", marker), "",
-       "If the server is starting, wait for it. If not, mount the root's parent instead of the root."});
-}
-
-void CheckUsage(const Observation& observation, Findings& out) {
-  if (!observation.usage || !observation.insists_on_usage) return;
-  for (const auto& [rank, usage] : *observation.usage) {
-    if (usage.is_unseen) out.push_back({Code::kProcessesUnseen, RankName(rank), "/proc does not show all its writers"});
-  }
-}
-
-void CheckUpkeep(const Upkeep& upkeep, const std::string& root, std::size_t dead_shards, Findings& out) {
+void CheckUpkeep(const service::Upkeep& upkeep, const service::Reading& reading, Findings& out) {
   constexpr std::size_t kPileOfShards = 500;
-  if (!upkeep.state_trouble.empty()) out.push_back({Code::kStateUnusable, "state_dir", upkeep.state_trouble});
-  if (upkeep.compacts && !upkeep.compaction_failure.empty())
-    out.push_back({Code::kCompactionFailing, root, upkeep.compaction_failure});
-  const std::size_t staying = upkeep.compacts ? std::min(dead_shards, upkeep.left_uncompacted) : dead_shards;
-  if (staying >= kPileOfShards)
-    out.push_back({Code::kShardsPilingUp, root, fmt::format("{} shards are of writers that have ended", dead_shards)});
+  const bool compacts = reading.config->compaction.enabled;
+  const std::string& root = reading.refreshed.overview->root;
+  if (!upkeep.state_trouble.empty()) out.push_back({"state_unusable", "state_dir", upkeep.state_trouble});
+  if (compacts && !upkeep.compaction_failure.empty())
+    out.push_back({"compaction_failing", root, upkeep.compaction_failure});
+  const std::size_t dead = reading.ServedCounts().shards[Liveness::kDead];
+  if ((compacts ? std::min(dead, upkeep.left_uncompacted) : dead) >= kPileOfShards)
+    out.push_back({"shards_piling_up", root, fmt::format("{} shards are of writers that have ended", dead)});
 }
 
-void CheckProfile(const Observation& observation, Findings& out) {
-  for (const std::string& server : observation.servers) {
-    if (observation.profile.empty() || server == observation.profile) continue;
+void CheckProfile(const service::Reading& reading, Findings& out) {
+  const std::string& profile = reading.config->profile;
+  for (const std::string& server : reading.servers) {
+    if (!config::IsBuiltInProfile(profile) || server == profile) continue;
     out.push_back(
-        {Code::kProfileMismatch, server,
-         fmt::format("the shards have {}:* metrics, and the profile is {}", server, observation.profile), "",
+        {"profile_mismatch", server,
+         fmt::format("the shards have {}:* metrics, and the profile is {}", server, profile), "",
          fmt::format("Use --profile {0}, or set profile to {0} or auto. Two servers need a directory each.", server)});
   }
 }
 
+void AddOfRank(RankId rank, Findings own, Findings& out) {
+  for (Finding& finding : own) out.emplace_back(std::move(finding)).rank = rank;
+}
+
+/// What several ranks have alike is one finding, of none of them.
+void SortAndJoin(Findings& findings) {
+  const auto identity = [](const Finding& finding) { return std::tie(finding.code, finding.subject); };
+  std::ranges::stable_sort(findings, {}, identity);
+  Findings joined;
+  RankId last_rank;
+  for (Finding& finding : findings) {
+    const bool is_twin = !joined.empty() && identity(joined.back()) == identity(finding) && last_rank != finding.rank;
+    last_rank = finding.rank;
+    if (is_twin) {
+      joined.back().rank.reset();
+    } else {
+      joined.push_back(std::move(finding));
+    }
+  }
+  findings = std::move(joined);
+}
+
 }  // namespace
 
-std::optional<health::RankState> ServedState(RankId rank, const Observation& observation) {
-  using enum health::RankState;
-  const auto known = observation.health.find(rank);
-  // An empty directory has no stale numbers to hold back.
-  if (known != observation.health.end())
-    return known->second.state == kDown && known->second.never_used ? kUp : known->second.state;
-  if (rank) return std::nullopt;
-  const auto root = merge::RanksWithId(observation.ranks, rank);
-  if (root.empty()) return kMissing;
-  return root.front().plan->engines.down ? kDown : kUp;
-}
-
-void Diagnoser::CheckModesAndRules(const Observation& observation, Findings& out) {
-  std::vector<std::shared_ptr<const RuleUses>> uses;
-  std::set<std::string_view> gauges;
-  for (const locate::DirectoryInfo* directory : observation.refreshed.served) {
-    const DirectoryReport& report = observation.reports.at(directory->id);
-    uses.push_back(report.rule_uses);
-    std::ranges::copy_if(report.suspect_gauges, std::back_inserter(out),
-                         [&](const Finding& finding) { return gauges.insert(finding.subject).second; });
-  }
-  if (uses != rule_uses_) {
-    of_rules_ = FindUnusedRules(uses, observation.ranks);
-    rule_uses_ = std::move(uses);
-  }
-  Append(out, of_rules_);
-}
-
-Diagnosis Diagnoser::Diagnose(const Observation& observation, const merge::View& ranks_view, Clock::time_point now) {
-  const store::Refreshed& refreshed = observation.refreshed;
-  const store::Overview& overview = *refreshed.overview;
-  const health::HealthByRank& ranks = observation.health;
-  Diagnosis diagnosis;
-  for (const auto& [rank, health] : ranks) {
-    const auto merged = merge::RanksWithId(observation.ranks, rank);
-    diagnosis.ranks.push_back({rank, health, merged.empty() ? nullptr : merged.data()});
-    diagnosis.needs_values = diagnosis.needs_values || health.needs_values;
-    diagnosis.has_signals = diagnosis.has_signals || !health.signals.empty();
-  }
+Diagnosis Diagnose(service::Service& service, service::Views& views, const store::Demand& demand,
+                   const service::Service::Inspector& inspect) {
+  std::map<std::pair<std::string, RankId>, SnapshotChecks> checked;
+  Diagnosis diagnosis{service.Read(demand, [&](const service::RankInHand& seen) {
+    const std::shared_ptr<const host::ProcessTable> table = service.host().latest();
+    SnapshotChecks& checks =
+        checked[{seen.rank.origin, seen.id}] = {.rule_uses = FindRuleUses(seen.snapshot, *seen.rank.plan)};
+    if (seen.deletions != nullptr) {
+      CheckShards(seen, checks.findings);
+      CheckHolders(seen, table.get(), checks.findings);
+    }
+    CheckGaugeModes(seen, table.get(), checks.findings);
+    if (inspect) inspect(seen);
+  })};
+  const service::Reading& reading = diagnosis.reading;
   Findings& findings = diagnosis.findings;
-  if (!refreshed.status) {
-    CheckFailure(refreshed, findings);
+  if (!reading.status()) {
+    CheckFailure(reading.refreshed, findings);
     return diagnosis;
   }
-  CHECK(observation.reports.size() == overview.directories.size());
 
-  if (std::exchange(view_serial_, ranks_view.serial()) != ranks_view.serial()) {
-    of_families_.clear();
-    CheckFamilies(ranks_view, overview.options->limits, of_families_);
+  const heap::Ceiling ceiling(reading.config->limits.memory);
+  const merge::View& view = views.Plan(reading, {merge::Selector::Kind::kRanks});
+  diagnosis.series = view.series();
+  CheckFamilies(view, reading.config->limits, findings);
+  CheckTree(reading, findings);
+  CheckFolders(*reading.refreshed.overview, findings);
+  CheckProfile(reading, findings);
+  CheckUpkeep(service.upkeep(), reading, findings);
+  for (const auto& [path, deleted] : reading.refreshed.deleted) CheckDeletions(deleted, {}, path, findings);
+  for (const auto& [rank, health] : reading.health) {
+    Findings own;
+    CheckHealth(rank, reading, own);
+    AddOfRank(rank, std::move(own), findings);
   }
-  if (now >= next_disk_check_) {
-    next_disk_check_ = now + std::chrono::seconds(1);
-    of_disk_.clear();
-    CheckDiskSpace(refreshed, of_disk_);
+  RuleUses rule_uses;
+  for (const merge::MergedRank& rank : reading.ranks) {
+    SnapshotChecks& checks = checked.at({rank.origin, rank.id});
+    CheckMerge(rank, reading, checks.findings);
+    AddOfRank(rank.id, std::move(checks.findings), findings);
+    rule_uses.resize(std::max(rule_uses.size(), checks.rule_uses.size()));
+    for (std::size_t i = 0; i < checks.rule_uses.size(); ++i) rule_uses[i].Add(checks.rule_uses[i]);
   }
-  Append(findings, of_families_);
-  Append(findings, of_disk_);
-  if (now >= next_folder_check_ || folders_checked_for_.lock() != refreshed.overview) {
-    const Clock::duration before = ThreadCpuTime();
-    of_folders_.clear();
-    CheckFolders(overview, of_folders_);
-    folders_checked_for_ = refreshed.overview;
-    next_folder_check_ = now + std::max<Clock::duration>(std::chrono::seconds(1), 10'000 * (ThreadCpuTime() - before));
-  }
-  Append(findings, of_folders_);
-  diagnosis.series = ranks_view.series();
-
-  CheckTree(observation, findings);
-  CheckProfile(observation, findings);
-  CheckUsage(observation, findings);
-  for (const auto& [path, deleted] : refreshed.deleted) CheckDeletions(deleted, {}, path, findings);
-  CheckModesAndRules(observation, findings);
-  const bool from_label = merge::AreFromLabel(observation.ranks);
-  for (const RankStatus& status : diagnosis.ranks) CheckRank(status, overview, from_label, findings);
-  for (const merge::MergedRank& rank : observation.ranks) {
-    CheckEngines(rank, overview.options->layout, findings);
-    if (rank.id) continue;
-    if (from_label) {
-      CheckRankLabel(rank, overview.options->rank_label, findings);
-    } else {
-      ranks.contains(std::nullopt) ? CheckRootAlone(rank, refreshed, findings) : CheckRootBesideRanks(rank, diagnosis);
-    }
-  }
-  for (const locate::DirectoryInfo* directory : refreshed.served) {
-    const DirectoryReport& report = observation.reports.at(directory->id);
-    Append(findings, report.findings);
-    const auto is_its_rank = [&](const auto& rank) {
-      return ranks.contains(rank.id) && rank.origin == directory->path;
-    };
-    if (from_label || std::ranges::any_of(observation.ranks, is_its_rank)) {
-      Append(findings, report.unmet_expectations);
-      diagnosis.needs_values = diagnosis.needs_values || report.needs_values;
-    }
-    diagnosis.shards += report.shards;
-    diagnosis.writers += report.writers;
-    diagnosis.shard_bytes += report.used_bytes;
-  }
-  CheckUpkeep(observation.upkeep, overview.root, diagnosis.shards[Liveness::kDead], findings);
-  std::ranges::stable_sort(findings, {},
-                           [](const Finding& finding) { return std::tie(finding.code, finding.subject); });
+  CheckRules(rule_uses, reading.ranks, findings);
+  SortAndJoin(findings);
   return diagnosis;
 }
 

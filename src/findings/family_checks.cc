@@ -44,11 +44,11 @@ std::string DescribeExcess(const merge::Exclusion& exclusion, const Limits& limi
 
 Finding Describe(const merge::Exclusion& exclusion, const Limits& limits) {
   const Member& leading = merge::Leading(exclusion.members);
-  Finding finding{.code = Code::kLimitExceeded, .subject = exclusion.name, .metric = exclusion.name};
+  Finding finding{.code = "limit_exceeded", .subject = exclusion.name, .metric = exclusion.name};
   switch (exclusion.reason) {
     case Reason::kTypeConflict:
     case Reason::kNameCollision:
-      finding.code = exclusion.reason == Reason::kTypeConflict ? Code::kTypeConflict : Code::kNameCollision;
+      finding.code = exclusion.reason == Reason::kTypeConflict ? Code("type_conflict") : Code("name_collision");
       finding.seen = fmt::format("the {} in {}/{} gives way to the {} {}", multiproc::ToString(exclusion.type),
                                  leading.rank->origin, leading.family->leader.file_name,
                                  multiproc::ToString(exclusion.rival_type), exclusion.rival);
@@ -76,19 +76,19 @@ void CheckAgreement(const merge::ViewFamily& family, Findings& out) {
     const merge::RankFamily& gauge = *untimed->family;
     const merge::Rule& rule = *gauge.mode.lacks_times;
     out.push_back(
-        {Code::kModeConflict, name,
+        {"mode_conflict", name,
          fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times", rule.origin,
                      ToString(rule.within_rank.value_or(merge::Within())), multiproc::ToString(gauge.leader.name.mode)),
          name, "Write it as mostrecent, or choose another mode in the rule."});
   }
   if (modes.size() > 1) {
-    out.push_back({Code::kModeConflict, name,
+    out.push_back({"mode_conflict", name,
                    fmt::format("it is written as {}; {} prevails", fmt::join(modes, " and "),
                                multiproc::ToString(merge::Leading(family.members()).family->mode.in_force)),
                    name});
   }
   if (bucket_layouts.size() > 1) {
-    out.push_back({Code::kBucketMismatch, name,
+    out.push_back({"bucket_mismatch", name,
                    fmt::format("its writers use {} different sets of buckets", bucket_layouts.size()), name});
   }
 }
@@ -101,7 +101,7 @@ void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out)
     CheckAgreement(*family, out);
     const TableLayout& table = family->layout();
     if (!IsNear(table.cells, limits.series_per_family)) continue;
-    out.push_back({Code::kLimitNear, table.name,
+    out.push_back({"limit_near", table.name,
                    fmt::format("{} series, of limits.series_per_family ({}){}", table.cells, limits.series_per_family,
                                GrowingLabel(family->members())),
                    table.name});
@@ -109,7 +109,7 @@ void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out)
   if (view.families().empty() || !IsNear(view.series(), limits.series)) return;
   const merge::ViewFamily* largest =
       std::ranges::max(view.families(), {}, [](const auto* family) { return family->layout().cells; });
-  out.push_back({Code::kLimitNear, "all series",
+  out.push_back({"limit_near", "all series",
                  fmt::format("{}, of limits.series ({}); the largest family is {}{}", view.series(), limits.series,
                              largest->layout().name, GrowingLabel(largest->members())),
                  largest->layout().name});

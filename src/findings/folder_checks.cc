@@ -40,7 +40,7 @@ class FolderSearch {
     });
     if (is_known || shards == 0) return;
     out_.push_back(
-        {Code::kDirectoryIgnored, path,
+        {"directory_ignored", path,
          fmt::format("it is below the root and has {}, but is no rank's directory", Counted(shards, "shard")), "",
          "To serve it, list it in layout.ranks, as in [{rank: 0, dir: FOLDER}]; /metrics/combined then adds "
          "them all up. Or give it an exporter of its own."});

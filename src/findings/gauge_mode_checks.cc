@@ -82,14 +82,16 @@ std::optional<Suspicion> SuspectPinned(const Writers& writers, Fold fold, std::s
                    fold == Fold::kMin && dead->value == 0 ? " If forks never set it, choose max." : ""};
 }
 
-bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent) {
+bool IsForkOf(const snapshot::Shard& child, const snapshot::Shard& parent, const host::ProcessTable* table) {
   return child.process && parent.process && child.process->forked && child.process->image == parent.process->image &&
-         std::ranges::count(host::AncestorsOf(child.process->pid), parent.process->pid) > 0;
+         (child.process->parent == parent.process->pid ||
+          (table != nullptr && table->DescendsFrom(*child.process, parent.process->pid)));
 }
 
 /// A 0 that was set looks the same on disk, so it takes more: no fork has set the gauge, and the 0 is from a live fork,
 /// or among times.
-std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode, std::string_view metric) {
+std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode, std::string_view metric,
+                                           const host::ProcessTable* table) {
   Writers writers;
   std::ranges::copy_if(all, std::back_inserter(writers),
                        [&](const Held& held) { return !mode.live || !held.shard->dead(); });
@@ -101,7 +103,7 @@ std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode, std::s
   const auto is_its_rival = [&](const Held& held) {
     return is_set(held) && held.shard != setter->shard && !held.shard->dead();
   };
-  const auto is_unset = [&](const Held& held) { return IsForkOf(*held.shard, *setter->shard); };
+  const auto is_unset = [&](const Held& held) { return IsForkOf(*held.shard, *setter->shard, table); };
   if (!IsUnixTime(setter->value, metric) &&
       (std::ranges::any_of(writers, is_its_rival) || std::none_of(writers.rbegin(), setter, is_unset)))
     return std::nullopt;
@@ -110,9 +112,10 @@ std::optional<Suspicion> SuspectZeroOfFork(const Writers& all, Mode mode, std::s
                    {Fold::kMax, mode.live}};
 }
 
-std::optional<Suspicion> Suspect(const Writers& writers, Mode mode, std::string_view metric) {
+std::optional<Suspicion> Suspect(const Writers& writers, Mode mode, std::string_view metric,
+                                 const host::ProcessTable* table) {
   if (mode.fold == Fold::kMin) {
-    if (auto suspicion = SuspectZeroOfFork(writers, mode, metric)) return suspicion;
+    if (auto suspicion = SuspectZeroOfFork(writers, mode, metric, table)) return suspicion;
   }
   if (mode.fold == Fold::kAll) return SuspectPile(writers);
   if (mode.fold == Fold::kSum) return SuspectSum(writers);
@@ -142,7 +145,7 @@ std::map<std::uint32_t, Writers> WritersBySlot(const snapshot::Metric& metric, c
 }
 
 Finding Describe(const std::string& name, Mode written, const Suspicion& suspicion) {
-  return {Code::kGaugeModeSuspect, name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
+  return {"gauge_mode_suspect", name, fmt::format("its mode is {}: {}", ToString(written), suspicion.seen), name,
           fmt::format(
               "Add the rule {{match: {0}, within_rank: {1}}}, or give the Gauge multiprocess_mode=\"{1}\".{2} If "
               "the mode is meant, say so with within_rank: {3}.",
@@ -151,13 +154,13 @@ Finding Describe(const std::string& name, Mode written, const Suspicion& suspici
 
 }  // namespace
 
-Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::RankPlan& plan) {
-  Findings findings;
+void CheckGaugeModes(const service::RankInHand& seen, const host::ProcessTable* table, Findings& out) {
+  const snapshot::Snapshot& snapshot = seen.snapshot;
   const bool has_dead = snapshot.shard_tally[Liveness::kDead] > 0;
-  for (const merge::RankFamily& family : plan.families) {
+  for (const merge::RankFamily& family : seen.rank.plan->families) {
     const merge::Policy& policy = family.policy;
     if (!family.is_gauge() || family.overflow || policy.within_rank || policy.dropped() ||
-        family.name() == plan.rules->engine_marker)
+        seen.config.roster.marker.Is(family.name()))
       continue;
     const Mode written = family.mode.in_force;
     Mode mode = written;
@@ -166,13 +169,12 @@ Findings FindSuspectGauges(const snapshot::Snapshot& snapshot, const merge::Rank
     if (mode.fold == Fold::kMostRecent || (mode.fold != Fold::kMin && (mode.live || !has_dead))) continue;
 
     for (const auto& [slot, writers] : WritersBySlot(family.MetricIn(snapshot), policy)) {
-      if (const auto suspicion = Suspect(writers, mode, family.name())) {
-        findings.push_back(Describe(family.name(), written, *suspicion));
+      if (const auto suspicion = Suspect(writers, mode, family.name(), table)) {
+        out.push_back(Describe(family.name(), written, *suspicion));
         break;
       }
     }
   }
-  return findings;
 }
 
 }  // namespace multiproc::findings

@@ -1,4 +1,4 @@
-#include "multiproc/findings/rule_use.h"
+#include "rule_use.h"
 
 #include <algorithm>
 #include <ranges>
@@ -36,17 +36,19 @@ class RuleOnFamily {
     const auto unless = [this](bool fits, std::string_view kind) {
       return fits ? "" : fmt::format("it is for {}, and {}", kind, WhatItIs());
     };
-    const std::string not_gauge = unless(family_.is_gauge(), "gauges");
-    const std::string not_timed =
-        unless(family_.is_gauge() && merged_by.fold == Fold::kMostRecent, "gauges that are merged by mostrecent");
-    Note("within_rank", rule_.within_rank, policy_.within_rank, not_gauge);
-    Note("across_ranks", rule_.across_ranks, policy_.across_ranks, not_gauge);
-    Note("max_age", rule_.max_age, policy_.max_age, not_timed);
-    Note("times_from", rule_.times_from, policy_.times_from, not_timed);
-    Note("unset_is_zero", rule_.unset_is_zero, policy_.unset_is_zero, not_timed);
-    Note("replicas", rule_.replicas, policy_.replicas, UnlessItHasAny(rule_.replicas));
-    Note("drop_labels", rule_.drop_labels, policy_.drop_labels, UnlessItHasAny(rule_.drop_labels));
-    Note("drop", rule_.drop, policy_.drop, "");
+    const auto note = [&](std::string_view key, merge::KeyScope scope, const auto& own, const auto& in_force) {
+      if (!own) return;
+      std::string& misfit = keys_[key];
+      if (scope == merge::KeyScope::kGauges) misfit = unless(family_.is_gauge(), "gauges");
+      if (scope == merge::KeyScope::kTimedGauges)
+        misfit =
+            unless(family_.is_gauge() && merged_by.fold == Fold::kMostRecent, "gauges that are merged by mostrecent");
+      if constexpr (std::same_as<decltype(*own), const merge::LabelNames&>) misfit = UnlessItHasAny(*own);
+      // An earlier rule with label matchers leaves it the other series.
+      if (misfit.empty() && in_force && in_force.rule < &rule_ && !in_force.rule->series && !IsForAll(rule_))
+        misfit = fmt::format("the rule at {} comes first", in_force.rule->origin);
+    };
+    merge::ForEachKey(note, rule_, policy_);
     return {Reach::kSeries, family_.name(), "", std::move(keys_)};
   }
 
@@ -61,6 +63,7 @@ class RuleOnFamily {
 
   std::set<std::string> LabelNames() const {
     std::set<std::string> names = metric_.removed_labels;
+    for (const Label label : policy_.rank_labels) names.emplace(label.name);
     for (const Labels& labels : metric_.label_sets | std::views::keys) {
       for (const Label& label : labels) names.emplace(label.name);
     }
@@ -77,27 +80,19 @@ class RuleOnFamily {
   /// Under label matchers, it takes the policy of a series that they match.
   bool FindSeries() {
     if (!rule_.series || !has_all_its_labels() || (family_.is_gauge() && rule_.series->Mentions("pid"))) return true;
-    const auto matches = [this](const auto& label_set) { return rule_.series->Match(label_set.first); };
+    const auto matches = [this](const auto& label_set) {
+      return rule_.series->Match(label_set.first.With(policy_.rank_labels));
+    };
     const auto found = std::ranges::find_if(metric_.label_sets, matches);
     if (found == metric_.label_sets.end()) return false;
     policy_ = family_.policy.For(found->first);
     return true;
   }
 
-  std::string UnlessItHasAny(const std::optional<merge::LabelNames>& wanted) const {
-    if (!wanted || wanted->empty() || !has_all_its_labels()) return "";
+  std::string UnlessItHasAny(const merge::LabelNames& wanted) const {
+    if (wanted.empty() || !has_all_its_labels()) return "";
     const std::set<std::string> names = LabelNames();
-    return std::ranges::any_of(*wanted, [&](const auto& name) { return names.contains(name); }) ? ""
-                                                                                                : WhatLabelsItHas();
-  }
-
-  template <typename T>
-  void Note(std::string_view key, const std::optional<T>& own, const merge::Setting<T>& in_force, std::string misfit) {
-    if (!own) return;
-    // An earlier rule with label matchers leaves it the other series.
-    const bool is_overruled = in_force && in_force.rule < &rule_ && !in_force.rule->series && !IsForAll(rule_);
-    if (misfit.empty() && is_overruled) misfit = fmt::format("the rule at {} comes first", in_force.rule->origin);
-    keys_[key] = std::move(misfit);
+    return std::ranges::any_of(wanted, [&](const auto& name) { return names.contains(name); }) ? "" : WhatLabelsItHas();
   }
 
   const Rule& rule_;
@@ -165,22 +160,14 @@ RuleUses FindRuleUses(const snapshot::Snapshot& snapshot, const merge::RankPlan&
   return uses;
 }
 
-Findings FindUnusedRules(std::span<const std::shared_ptr<const RuleUses>> directories,
-                         std::span<const merge::MergedRank> ranks) {
-  RuleUses uses;
-  for (const auto& directory : directories) {
-    uses.resize(std::max(uses.size(), directory->size()));
-    for (std::size_t i = 0; i < directory->size(); ++i) uses[i].Add((*directory)[i]);
-  }
-  Findings findings;
+void CheckRules(const RuleUses& uses, std::span<const merge::MergedRank> ranks, Findings& out) {
   for (std::size_t i = 0; i < uses.size() && !ranks.empty(); ++i) {
     const Rule& rule = ranks.front().plan->rules->own()[i];
     const std::vector<std::string> parts = IdleParts(rule, uses[i], ranks);
     if (parts.empty()) continue;
-    findings.push_back({Code::kRuleUnused, fmt::format("{} at {}", Quoted(rule.MatchAsWritten()), rule.origin),
-                        Join(parts, "; "), uses[i].metric});
+    out.push_back({"rule_unused", fmt::format("{} at {}", Quoted(rule.MatchAsWritten()), rule.origin),
+                   Join(parts, "; "), uses[i].metric});
   }
-  return findings;
 }
 
 }  // namespace multiproc::findings

@@ -22,16 +22,17 @@ std::string FirstFew(std::vector<std::string> items) {
   return Join(items, ", ") + (total > kShown ? fmt::format(" and {} more", total - kShown) : "");
 }
 
-void CheckUnusedDirectories(const Observation& observation, Findings& out) {
-  const store::Refreshed& refreshed = observation.refreshed;
+void CheckUnusedDirectories(const service::Reading& reading, Findings& out) {
+  const store::Refreshed& refreshed = reading.refreshed;
   for (const locate::DirectoryInfo* unused : refreshed.unused) {
-    const Tally& shards = observation.reports.at(unused->id).shards;
+    const Tally& shards = reading.counts.at(unused->id).shards;
     if (shards.total() == 0) continue;
     const auto served = std::ranges::find(refreshed.served, unused->rank, &locate::DirectoryInfo::rank);
     out.push_back(
-        {Code::kDirectoryIgnored, unused->path,
+        {"directory_ignored", unused->path,
          fmt::format("{} is served from {}, but also has {} here, {} with a live writer", RankName(unused->rank),
                      (*served)->path, Counted(shards.total(), "shard"), shards[Liveness::kAlive])});
+    out.back().rank = unused->rank;
   }
 }
 
@@ -43,7 +44,7 @@ void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
       over_limit.push_back(site.path);
       continue;
     }
-    Finding finding{Code::kDirectoryIgnored, site.path};
+    Finding finding{.code = "directory_ignored", .subject = site.path, .rank = site.rank};
     const std::string rank = RankName(site.rank);
     if (reason == kUntrusted) {
       finding.seen = fmt::format("it is named like {}, but is passed over for its owner: {}", rank, distrust);
@@ -60,106 +61,49 @@ void CheckIgnoredSites(const store::Overview& overview, Findings& out) {
     out.push_back(std::move(finding));
   }
   if (over_limit.empty()) return;
-  out.push_back({Code::kLimitExceeded, "ranks",
+  out.push_back({"limit_exceeded", "ranks",
                  fmt::format("limits.ranks and the limit on descriptors allow {}; empty ones are left out first: {}",
                              overview.options->limits.ranks, FirstFew(std::move(over_limit))),
                  "", "Delete the directories that are not in use, or raise limits.ranks and LimitNOFILE."});
 }
 
 Finding LapseFinding(std::string subject, std::string seen) {
-  return {Code::kWatchDegraded, std::move(subject), std::move(seen), "",
+  return {"watch_degraded", std::move(subject), std::move(seen), "",
           "Something changes it where inotify cannot see, such as in a layer under an overlay. Move the root to a "
           "volume of its own, and restart the exporter."};
 }
 
-void CheckWatch(const locate::DirectoryInfo& directory, Findings& out) {
+std::optional<Finding> CheckWatch(const locate::DirectoryInfo& directory) {
   if (directory.remote) {
-    out.push_back({Code::kWatchDegraded, directory.path,
+    return Finding{"watch_degraded", directory.path,
                    "a network or FUSE file system does not report other hosts' changes", "",
-                   "Move the root to a local file system."});
-  } else if (!directory.watch_lapse.empty()) {
-    out.push_back(LapseFinding(directory.path, directory.watch_lapse));
-  } else if (!directory.watched()) {
-    out.push_back({Code::kWatchDegraded, directory.path, directory.watch_failure});
+                   "Move the root to a local file system."};
   }
+  if (!directory.watch_lapse.empty()) return LapseFinding(directory.path, directory.watch_lapse);
+  if (directory.watched()) return std::nullopt;
+  return Finding{"watch_degraded", directory.path, directory.watch_failure};
 }
 
-void CheckChoice(const store::RootChoice& root, const store::Options& options, Findings& out) {
+void CheckChoice(const locate::RootChoice& root, const store::Options& options, Findings& out) {
   std::vector<std::string> rivals;
   if (!root.also_live.empty()) rivals.push_back("also live: " + FirstFew(root.also_live));
   if (!root.untrusted.empty())
     rivals.push_back("passed over for their owner (see root_owner): " + FirstFew(root.untrusted));
   if (!root.rival_of.empty()) rivals.push_back("it ran beside " + root.rival_of + ", which was served until it ended");
   if (!rivals.empty()) {
-    out.push_back({Code::kRootAmbiguous, options.layout.RootsText(),
+    out.push_back({"root_ambiguous", options.layout.RootsText(),
                    fmt::format("serving {}; {}", root.path.empty() ? "none" : root.path, Join(rivals, "; ")), "",
                    options.layout.discover ? kDiscoveryRemedy : ""});
   }
   if (!root.stale.empty()) {
-    out.push_back({Code::kStaleRuns, options.layout.RootsText(),
+    out.push_back({"stale_runs", options.layout.RootsText(),
                    fmt::format("{} with no writer known to be alive: {}", Counted(root.stale.size(), "other run"),
                                FirstFew(root.stale))});
   }
   if (!root.restart_of.empty()) {
     out.push_back(
-        {Code::kEngineUnseen, root.path,
+        {"engine_unseen", root.path,
          "it has no engine yet, and is taken for a restart of " + root.restart_of + ", whose engine is dead"});
-  }
-}
-
-}  // namespace
-
-Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise) {
-  if (error.cause == Cause::kExhausted) {
-    return {Code::kLimitExceeded, std::move(subject), std::move(seen), "",
-            "Raise the exporter's limit on descriptors (LimitNOFILE) or memory."};
-  }
-  return {error.cause == Cause::kDenied ? Code::kPermissionDenied : otherwise, std::move(subject), std::move(seen)};
-}
-
-void CheckFailure(const store::Refreshed& refreshed, Findings& out) {
-  const Error& failure = refreshed.status.error();
-  const std::string root = refreshed.overview->options->layout.RootsText();
-  if (failure.cause == Cause::kTooLarge) {
-    out.push_back({Code::kLimitExceeded, root, failure.message + "; scrapes fail with 503", "",
-                   "Raise limits.shards, and run `multiproc-exporter compact`."});
-  } else if (failure.cause == Cause::kUntrusted) {
-    out.push_back({Code::kRootMissing, root, failure.message, "",
-                   "If it is the application's, set root to the directory itself, or give the link to the superuser."});
-  } else if (failure.cause == Cause::kKeepsChanging) {
-    out.push_back(
-        {Code::kWatchDegraded, root, failure.message + "; scrapes fail with 503", "", "Find what is moving them."});
-  } else if (refreshed.overview->options->layout.discover && refreshed.overview->root.empty()) {
-    out.push_back({Code::kRootMissing, root, failure.message, "", kDiscoveryRemedy});
-    if (!refreshed.choice->also_live.empty()) CheckChoice(*refreshed.choice, *refreshed.overview->options, out);
-  } else {
-    out.push_back(AccessFinding(root, failure.message, failure, Code::kRootMissing));
-  }
-}
-
-void CheckTree(const Observation& observation, Findings& out) {
-  const store::Overview& overview = *observation.refreshed.overview;
-  const store::Options& options = *overview.options;
-  CheckChoice(*observation.refreshed.choice, options, out);
-  for (const auto& [rank, error] : overview.failures)
-    out.push_back(AccessFinding(RankName(rank), "cannot read " + error.message, error, Code::kRankMissing));
-  CheckUnusedDirectories(observation, out);
-  CheckIgnoredSites(overview, out);
-  if (!overview.missed_rank.empty())
-    out.push_back(LapseFinding(overview.missed_rank, "a listing found it, and no event had announced it"));
-  std::size_t shards = 0;
-  for (const locate::DirectoryInfo* directory : observation.refreshed.served) {
-    CheckWatch(*directory, out);
-    shards += observation.reports.at(directory->id).shards.total();
-  }
-  if (const std::size_t used = observation.refreshed.memory_used; IsNear(used, options.limits.memory)) {
-    out.push_back({Code::kLimitNear, "memory",
-                   fmt::format("about {} of limits.memory ({})", HumanBytes(used), HumanBytes(options.limits.memory))});
-  }
-  if (IsNear(shards, options.limits.shards)) {
-    out.push_back({Code::kLimitNear, options.layout.RootsText(),
-                   fmt::format("{} of limits.shards ({})", shards, options.limits.shards), "",
-                   "Run `multiproc-exporter compact`, or turn on compaction."});
   }
 }
 
@@ -173,12 +117,69 @@ void CheckDiskSpace(const store::Refreshed& refreshed, Findings& out) {
     if (!devices.insert(directory->file.device).second || ::fstatvfs(directory->fd->get(), &disk) != 0) continue;
     const std::uint64_t free_bytes = disk.f_bavail * disk.f_frsize;
     if (disk.f_bavail * 10 < disk.f_blocks && free_bytes < kPlentyOfBytes) {
-      out.push_back({Code::kDiskLow, directory->path,
+      out.push_back({"disk_low", directory->path,
                      fmt::format("{} free of {}", HumanBytes(free_bytes), HumanBytes(disk.f_blocks * disk.f_frsize))});
     } else if (disk.f_favail * 10 < disk.f_files && disk.f_favail < kPlentyOfFiles) {
-      out.push_back(
-          {Code::kDiskLow, directory->path, fmt::format("{} inodes free of {}", disk.f_favail, disk.f_files)});
+      out.push_back({"disk_low", directory->path, fmt::format("{} inodes free of {}", disk.f_favail, disk.f_files)});
     }
+  }
+}
+
+}  // namespace
+
+Finding AccessFinding(std::string subject, std::string seen, const Error& error, Code otherwise) {
+  if (error.cause == Cause::kExhausted) {
+    return {"limit_exceeded", std::move(subject), std::move(seen), "",
+            "Raise the exporter's limit on descriptors (LimitNOFILE) or memory."};
+  }
+  return {error.cause == Cause::kDenied ? Code("permission_denied") : otherwise, std::move(subject), std::move(seen)};
+}
+
+void CheckFailure(const store::Refreshed& refreshed, Findings& out) {
+  const Error& failure = refreshed.status.error();
+  const std::string root = refreshed.overview->options->layout.RootsText();
+  if (failure.cause == Cause::kTooLarge) {
+    out.push_back({"limit_exceeded", root, failure.message + "; scrapes fail with 503", "",
+                   "Raise limits.shards, and run `multiproc-exporter compact`."});
+  } else if (failure.cause == Cause::kUntrusted) {
+    out.push_back({"root_missing", root, failure.message, "",
+                   "If it is the application's, set root to the directory itself, or give the link to the superuser."});
+  } else if (failure.cause == Cause::kKeepsChanging) {
+    out.push_back(
+        {"watch_degraded", root, failure.message + "; scrapes fail with 503", "", "Find what is moving them."});
+  } else if (refreshed.overview->options->layout.discover && refreshed.overview->root.empty()) {
+    out.push_back({"root_missing", root, failure.message, "", kDiscoveryRemedy});
+    if (!refreshed.choice->also_live.empty()) CheckChoice(*refreshed.choice, *refreshed.overview->options, out);
+  } else {
+    out.push_back(AccessFinding(root, failure.message, failure, "root_missing"));
+  }
+}
+
+void CheckTree(const service::Reading& reading, Findings& out) {
+  const store::Overview& overview = *reading.refreshed.overview;
+  const store::Options& options = *overview.options;
+  CheckChoice(*reading.refreshed.choice, options, out);
+  for (const auto& [rank, error] : overview.failures)
+    out.emplace_back(AccessFinding(RankName(rank), "cannot read " + error.message, error, "rank_missing")).rank = rank;
+  CheckUnusedDirectories(reading, out);
+  CheckIgnoredSites(overview, out);
+  CheckDiskSpace(reading.refreshed, out);
+  if (!overview.missed_rank.empty())
+    out.push_back(LapseFinding(overview.missed_rank, "a listing found it, and no event had announced it"));
+  std::size_t shards = 0;
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
+    if (std::optional<Finding> finding = CheckWatch(*directory))
+      out.emplace_back(std::move(*finding)).rank = directory->rank;
+    shards += reading.counts.at(directory->id).shards.total();
+  }
+  if (const std::size_t used = reading.refreshed.memory_used; IsNear(used, options.limits.memory)) {
+    out.push_back({"limit_near", "memory",
+                   fmt::format("about {} of limits.memory ({})", HumanBytes(used), HumanBytes(options.limits.memory))});
+  }
+  if (IsNear(shards, options.limits.shards)) {
+    out.push_back({"limit_near", options.layout.RootsText(),
+                   fmt::format("{} of limits.shards ({})", shards, options.limits.shards), "",
+                   "Run `multiproc-exporter compact`, or turn on compaction."});
   }
 }
 

@@ -8,9 +8,4 @@ std::string_view ToString(Health health) {
   return kNames.at(static_cast<std::size_t>(health));
 }
 
-std::string_view ToString(RankState state) {
-  constexpr std::array<std::string_view, 3> kNames = {"up", "down", "missing"};
-  return kNames.at(static_cast<std::size_t>(state));
-}
-
 }  // namespace multiproc::health

@@ -5,78 +5,62 @@
 namespace multiproc::health {
 namespace {
 
-std::set<RankId> KnownRanks(const store::Overview& overview, const ServedRanks& served) {
-  std::set<RankId> ranks(served.labelled.begin(), served.labelled.end());
-  for (const auto& [rank, path] : overview.options->layout.expected) ranks.insert(rank);
-  for (const locate::DirectoryInfo& directory : overview.directories) ranks.insert(directory.rank);
-  for (const auto& [rank, error] : overview.failures) ranks.insert(rank);
-  ranks.erase(std::nullopt);
-  if (ranks.empty()) ranks.insert(std::nullopt);
-  return ranks;
-}
-
-bool IsKnown(RankId rank, const store::Overview& overview, const ServedRanks& served) {
-  if (!rank) return KnownRanks(overview, served).contains(rank);
-  return overview.options->layout.expected.contains(*rank) || overview.failures.contains(rank) ||
-         served.examined.contains(rank) ||
-         std::ranges::binary_search(overview.directories, rank, {}, &locate::DirectoryInfo::rank);
-}
-
-Error WhyAbsent(RankId rank, const store::Refreshed& refreshed, bool from_label) {
-  if (!refreshed.status) return refreshed.status.error();
-  const auto failure = refreshed.overview->failures.find(rank);
-  if (failure != refreshed.overview->failures.end()) return Error{"cannot read " + failure->second.message};
-  const auto ignored =
-      std::ranges::find(refreshed.overview->ignored, rank, [](const auto& one) { return one.site.rank; });
-  if (ignored != refreshed.overview->ignored.end()) return Error{ignored->site.path + " is not read"};
-  return Error{from_label ? "it is expected, and has no series" : "it is expected, and has no directory",
-               Cause::kNotFound};
+/// For a rank that is not running.
+Verdict OfPhase(const RankHealth& rank) {
+  using enum roster::Phase;
+  const roster::Roster& roster = *rank.roster;
+  // It may be a server that works without ever setting the marker.
+  if (roster.phase == kStarting && rank.may_have_lost_engine() && roster.has_stand_in)
+    return {Health::kUnknown, "no engine has set the marker, though work has been done here"};
+  if (roster.phase == kYetToWrite) return {Health::kAlive, roster.reason};
+  if (roster.phase == kUnknown) return {Health::kUnknown, roster.reason};
+  return {roster.phase == kStarting ? Health::kStarting : Health::kDown, roster.reason};
 }
 
 }  // namespace
 
-HealthByRank Monitor::Judge(const store::Refreshed& refreshed, const store::Scope& only, const ServedRanks& served,
-                            const RankMonitor::Context& context) {
-  const store::Overview& overview = *refreshed.overview;
-  std::set<RankId> ranks;
-  if (!only) {
-    ranks = KnownRanks(overview, served);
-    KeepOnly(ranks);
-  } else if (IsKnown(*only, overview, served)) {
-    ranks = {*only};
+RankHealth Monitor::Judge(RankId rank, RankFacts facts, Clock::duration stall_after, Clock::time_point began,
+                          Clock::time_point ended) {
+  RankHealth health{std::move(facts)};
+  const roster::Roster& roster = *health.roster;
+  const std::shared_ptr<RankRecord> record = RecordOf(rank);
+  const std::lock_guard lock(record->mutex);
+  // Two threads may finish their readings out of order.
+  Verdict verdict = record->verdict;
+  if (health.serial > record->serial && roster.phase != roster::Phase::kRunning) {
+    record->work.Interrupt();
+    verdict = OfPhase(health);
+  } else if (health.serial > record->serial) {
+    const auto halted = [&] {
+      return roster.engine_processes.empty() ? std::nullopt
+                                             : std::optional(std::ranges::all_of(roster.engine_processes, is_halted_));
+    };
+    const auto progressed = record->work.last_progress();
+    verdict = record->work.Observe(
+        {began, ended, health.signals(), roster.engines.ids, roster.shards[Liveness::kAlive], roster.is_certain,
+         roster.taken_over, halted, roster.doubt.empty() ? health.workload->doubt : roster.doubt},
+        stall_after);
+    if (record->work.last_progress() != progressed) record->last_progress = WallSeconds();
+    if (verdict.health == Health::kIdle && !roster.unreadable.empty()) verdict = {Health::kUnknown, roster.unreadable};
   }
-  HealthByRank health;
-  for (const RankId rank : ranks) {
-    const auto examined = served.examined.find(rank);
-    if (examined == served.examined.end()) {
-      health.emplace(rank, MonitorOf(rank)->JudgeAbsent(WhyAbsent(rank, refreshed, served.from_label)));
-      continue;
-    }
-    const auto& [directory, facts] = examined->second;
-    const bool expected = rank && overview.options->layout.expected.contains(*rank);
-    health.emplace(rank, MonitorOf(rank)->Judge(facts, *directory, expected, context));
-  }
+  record->serial = std::max(record->serial, health.serial);
+  if (verdict.health != record->verdict.health) record->since = WallSeconds();
+  health.verdict = record->verdict = std::move(verdict);
+  health.since = record->since;
+  health.last_progress = record->last_progress;
   return health;
 }
 
-std::shared_ptr<RankMonitor> Monitor::MonitorOf(RankId rank) {
+std::shared_ptr<Monitor::RankRecord> Monitor::RecordOf(RankId rank) {
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<RankMonitor>& monitor = ranks_[rank];
-  if (!monitor) monitor = std::make_shared<RankMonitor>();
-  return monitor;
+  std::shared_ptr<RankRecord>& record = ranks_[rank];
+  if (!record) record = std::make_shared<RankRecord>();
+  return record;
 }
 
-void Monitor::KeepOnly(const std::set<RankId>& ranks) {
-  std::vector<std::shared_ptr<RankMonitor>> gone;
-  std::unique_lock lock(mutex_);
-  std::erase_if(ranks_, [&](const auto& rank) {
-    if (!ranks.contains(rank.first)) gone.push_back(rank.second);
-    return !ranks.contains(rank.first);
-  });
-  lock.unlock();
-  if (!ranks.contains(std::nullopt)) return;
-  // A root whose ranks were all deleted stands for them.
-  for (const auto& monitor : gone) MonitorOf(std::nullopt)->Inherit(*monitor);
+void Monitor::KeepOnly(const HealthByRank& ranks) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(ranks_, [&](const auto& rank) { return !ranks.contains(rank.first); });
 }
 
 }  // namespace multiproc::health

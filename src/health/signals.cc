@@ -68,25 +68,46 @@ void CheckSpelling(const Settings& settings, const merge::RankPlan& plan, Signal
   }
 }
 
+/// A gauge that keeps the values of dead writers can show for ever the work that they died with.
+bool MayHoldLeftovers(const snapshot::Snapshot& snapshot, const merge::RankFamily& gauge) {
+  return gauge.is_gauge() && !gauge.policy.by_engine() &&
+         std::ranges::any_of(gauge.MetricIn(snapshot).holders, [&](const auto& holder) {
+           const Liveness liveness = holder.first->liveness;
+           const bool counts =
+               liveness == Liveness::kUnknown || (liveness == Liveness::kDead && !gauge.mode.in_force.live);
+           return counts && HasSet(*holder.first, holder.second);
+         });
+}
+
+std::string FindDoubt(const Settings& settings, const Signals& signals, const merge::MergedRank& rank,
+                      const snapshot::Snapshot& snapshot) {
+  std::string doubt;
+  for (const auto& [name, expression] : settings.signals) {
+    const bool is_progress = name == kProgress || name == kOtherProgress;
+    const bool shows_work = (name == kRunning || name == kQueued) && ValueOf(signals, name) > 0;
+    if (!shows_work && !(is_progress && !rank.values->held_back.empty())) continue;
+    for (const std::string_view metric : expression.Families()) {
+      const merge::RankFamily* family = rank.plan->Find(metric);
+      if (family == nullptr) continue;
+      if (is_progress && rank.values->held_back.contains(family->name())) return "a dead replica may hide its progress";
+      if (shows_work && MayHoldLeftovers(snapshot, *family))
+        doubt = family->name() + " may hold the values of dead writers";
+    }
+  }
+  return doubt;
+}
+
 }  // namespace
 
-bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan) {
-  return std::ranges::any_of(expressions, [&](const auto& named) { return ReadsAnything(named.second, plan); });
-}
-
-Signals Evaluate(const Settings& settings, const merge::MergedRank& rank) {
-  Signals signals;
-  if (!HasSignals(settings.signals, *rank.plan)) return signals;
-  for (const auto& [name, expression] : settings.signals) signals.emplace(name, EvaluateOne(name, expression, rank));
-  CheckSpelling(settings, *rank.plan, signals);
-  return signals;
-}
-
-const Signals& SignalCache::Of(const Settings& settings, const merge::MergedRank& rank) {
-  auto& [values, signals] = by_rank_[rank.id];
-  if (!rank.values || values.lock() != rank.values) signals = Evaluate(settings, rank);
-  values = rank.values;
-  return signals;
+Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot) {
+  const auto reads_anything = [&](const auto& signal) { return ReadsAnything(signal.second, *rank.plan); };
+  if (std::ranges::none_of(settings.signals, reads_anything)) return {};
+  Workload workload;
+  for (const auto& [name, expression] : settings.signals)
+    workload.signals.emplace(name, EvaluateOne(name, expression, rank));
+  CheckSpelling(settings, *rank.plan, workload.signals);
+  workload.doubt = FindDoubt(settings, workload.signals, rank, snapshot);
+  return workload;
 }
 
 std::optional<double> ValueOf(const Signals& signals, std::string_view name) {

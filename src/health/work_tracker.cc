@@ -84,9 +84,9 @@ Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work, Clock:
   std::string doubt = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
   if (doubt.empty() && !run_.progress) doubt = "the signal progress has no value";
   if (doubt.empty() && run_.lost_counter) doubt = "the shard that counted it may have been deleted";
-  if (doubt.empty() && look.has_heir && !run_.has_rested)
+  if (doubt.empty() && look.taken_over && !run_.has_rested)
     doubt = "an earlier run may have left that work in the gauges";
-  if (doubt.empty()) doubt = look.doubt();
+  if (doubt.empty()) doubt = look.doubt;
   const std::string seen = fmt::format("{}, and no progress for {}", work, HumanDuration(run_.waited));
   return doubt.empty() ? Verdict{Health::kStalled, seen} : Verdict{Health::kUnknown, seen + ", but " + doubt};
 }

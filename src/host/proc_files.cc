@@ -26,6 +26,10 @@ std::optional<pid_t> IdIn(std::string_view path) {
 
 std::string ProcPath(pid_t pid) { return "/proc/" + std::to_string(pid); }
 
+double TicksToSeconds(std::uint64_t ticks) {
+  return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
 Result<TaskStatus> ReadTask(const std::string& directory) {
   const auto text = ReadFile(directory + "/stat");
   if (!text) return text.error();
@@ -45,6 +49,7 @@ Result<TaskStatus> ReadTask(const std::string& directory) {
                     .parent = static_cast<pid_t>(field(4)),
                     .cpu_ticks = field(14) + field(15),
                     .reaped_cpu_ticks = field(16) + field(17),
+                    .page_faults = field(10) + field(12),
                     .threads = field(20),
                     .start_ticks = field(22),
                     .virtual_bytes = field(23),

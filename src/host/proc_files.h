@@ -21,6 +21,7 @@ struct TaskStatus {
   pid_t parent = 0;
   std::uint64_t cpu_ticks = 0;
   std::uint64_t reaped_cpu_ticks = 0;  ///< Of the children that it has waited for.
+  std::uint64_t page_faults = 0;
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t virtual_bytes = 0;
@@ -37,7 +38,7 @@ struct TaskStatus {
 struct OpenShard {
   FileStatus file;
   std::string descriptor;
-  std::string path;         ///< As in `HostScan::Holder`.
+  std::string path;         ///< As in `HeldShard`.
   std::optional<pid_t> id;  ///< The one in its name, if that is a number.
 };
 
@@ -49,6 +50,7 @@ struct MappedShard {
 };
 
 std::string ProcPath(pid_t pid);
+double TicksToSeconds(std::uint64_t ticks);
 /// `directory` is such as `/proc/17` or `/proc/17/task/18`.
 Result<TaskStatus> ReadTask(const std::string& directory);
 /// Its arguments, each ended by a NUL. Empty if they cannot be read.

@@ -80,17 +80,7 @@ bool StartedAfter(const Identity& process, std::int64_t time_ns) { return StartT
 bool StartedBefore(const Identity& process, std::int64_t time_ns) { return StartTime(process) < time_ns - kSlackNs; }
 
 std::chrono::duration<double> StartGap(const Identity& first, const Identity& other) {
-  const double ticks = static_cast<double>(other.start_ticks) - static_cast<double>(first.start_ticks);
-  return std::chrono::duration<double>(ticks / static_cast<double>(::sysconf(_SC_CLK_TCK)));
-}
-
-std::vector<pid_t> AncestorsOf(pid_t pid) {
-  constexpr std::size_t kMostAncestors = 64;
-  std::vector<pid_t> ancestors;
-  for (auto task = ReadTask(ProcPath(pid)); task && task->parent != 0 && ancestors.size() < kMostAncestors;
-       task = ReadTask(ProcPath(ancestors.back())))
-    ancestors.push_back(task->parent);
-  return ancestors;
+  return std::chrono::duration<double>(TicksToSeconds(other.start_ticks) - TicksToSeconds(first.start_ticks));
 }
 
 std::vector<pid_t> FamilyOf(pid_t pid) {
@@ -106,31 +96,15 @@ std::vector<pid_t> FamilyOf(pid_t pid) {
   return family;
 }
 
-Identity ProgramOf(Identity process) {
-  for (const pid_t ancestor : AncestorsOf(process.pid)) {
-    const std::string arguments = ReadArguments(process.pid);
-    std::vector<std::string_view> words = Split(arguments, '\0');
-    std::erase(words, "");
-    const bool is_helper = process.forked || words.size() < 2 || words.back() == "--multiprocessing-fork";
-    const auto parent = is_helper ? Find(ancestor) : std::nullopt;
-    if (!parent) break;
-    process = *parent;
-  }
-  return process;
-}
-
 std::string CommandLineOf(pid_t pid) {
   std::string line = ReadArguments(pid);
   std::ranges::replace(line, '\0', ' ');
   return std::string(Trim(line));
 }
 
-std::vector<std::string> WaysTo(pid_t pid, const std::string& path) {
-  std::vector<pid_t> processes = AncestorsOf(pid);
-  std::ranges::reverse(processes);
-  processes.push_back(pid);
+std::vector<std::string> WaysTo(const std::string& path, std::span<const pid_t> oldest_first) {
   std::vector<std::string> ways = {path};
-  for (const pid_t process : processes) {
+  for (const pid_t process : oldest_first) {
     const std::string link = ProcPath(process) + "/root";
     std::error_code unreadable;
     std::string root = std::filesystem::read_symlink(link, unreadable);
@@ -140,8 +114,9 @@ std::vector<std::string> WaysTo(pid_t pid, const std::string& path) {
   return ways;
 }
 
-std::optional<bool> Holds(pid_t pid, const FileId& shard) {
-  return AnyWrittenShard(pid, [&](const OpenShard& held) { return held.file.id == shard; });
+std::optional<bool> Holds(const Identity& process, const FileId& shard) {
+  if (HasEnded(process)) return false;
+  return AnyWrittenShard(process.pid, [&](const OpenShard& held) { return held.file.id == shard; });
 }
 
 bool FoundEmpty(pid_t pid, const FileId& shard) {
@@ -152,11 +127,6 @@ bool FoundEmpty(pid_t pid, const FileId& shard) {
     return (flags & O_APPEND) != 0 && LineAfter(path, "pos:") == "0";
   };
   return AnyWrittenShard(pid, appends_at_start).value_or(false);
-}
-
-bool HoldsDeletedShard(const Identity& process) {
-  const auto is_deleted = [](const OpenShard& held) { return held.file.links == 0; };
-  return !HasEnded(process) && AnyWrittenShard(process.pid, is_deleted).value_or(false);
 }
 
 UniqueFd OpenShardOf(const Identity& process, const FileId& shard) {
@@ -176,9 +146,10 @@ bool Maps(pid_t pid, std::uint64_t inode) {
   return shards && std::ranges::count(*shards, inode, &MappedShard::inode) > 0;
 }
 
-std::uint64_t DescriptorLimitOf(pid_t pid) {
+void CountDescriptors(pid_t pid, Usage& usage) {
   const std::string limits = LineAfter(ProcPath(pid) + "/limits", "Max open files").value_or("");
-  return ParseNumber<std::uint64_t>(std::string_view(limits).substr(0, limits.find(' '))).value_or(0);
+  usage.descriptor_limit = ParseNumber<std::uint64_t>(std::string_view(limits).substr(0, limits.find(' '))).value_or(0);
+  usage.open_descriptors = ListIds(ProcPath(pid) + "/fd").size();
 }
 
 Usage OwnUsage() {

@@ -35,7 +35,7 @@ class Roles {
   }
 
  private:
-  const Engines& engines_;
+  const roster::Engines& engines_;
   LastDeadWriters last_dead_;
 };
 

@@ -17,14 +17,13 @@ double SumOfServed(const Measure& measure, std::span<const double> values) {
   return sum.Value();
 }
 
-double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure, std::optional<RankId> labelled) {
+double SumOfHeld(const snapshot::Snapshot& snapshot, const Measure& measure) {
   const Policy& policy = measure.family->policy;
   const bool drops_some = !policy.dropped() && !policy.by_series.empty();
   ExactSum sum;
   measure.ForEachHeld(snapshot, [&](const snapshot::Shard& shard, std::uint32_t entry) {
     const Labels& labels = shard.entries.labels(entry);
-    if ((!labelled || snapshot.rank_label.RankOf(labels) == *labelled) && !(drops_some && policy.For(labels).dropped()))
-      sum.Add(shard.entries.values[entry]);
+    if (!drops_some || !policy.For(labels).dropped()) sum.Add(shard.entries.values[entry]);
   });
   return sum.Value();
 }
@@ -60,15 +59,13 @@ Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan) 
   return measures;
 }
 
-void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, std::optional<RankId> labelled,
-                RankValues& values) {
+void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, RankValues& values) {
   values.weights.reserve(measures.size());
   for (const auto& [name, measure] : measures) {
     const RankFamily& family = *measure.family;
     // What the writers hold would count each replica.
     const bool as_served = family.is_gauge() || (ReplicaPlan::Applies(family.policy) && !family.policy.dropped());
-    values.weights.emplace_back(
-        name, as_served ? SumOfServed(measure, values.cells) : SumOfHeld(snapshot, measure, labelled));
+    values.weights.emplace_back(name, as_served ? SumOfServed(measure, values.cells) : SumOfHeld(snapshot, measure));
   }
 }
 

@@ -2,18 +2,11 @@
 
 #include <algorithm>
 
-#include "multiproc/base/check.h"
-
 namespace multiproc::merge {
 
 const RankFamily* RankPlan::Find(std::string_view name) const {
   const auto found = by_name.find(name);
   return found == by_name.end() ? nullptr : found->second;
-}
-
-bool RankPlan::has_replicated_engines() const {
-  const RankFamily* marker = Find(rules->engine_marker);
-  return marker != nullptr && marker->policy.replicas && !marker->policy.replicas->empty();
 }
 
 void RankPlan::Arrange() {
@@ -27,23 +20,19 @@ void RankPlan::Arrange() {
 }
 
 bool MergedRank::HasSamePlan(const MergedRank& other) const {
-  return plan == other.plan && id == other.id && origin == other.origin && only_zeros == other.only_zeros &&
-         from_label == other.from_label;
+  return plan == other.plan && id == other.id && origin == other.origin && only_zeros == other.only_zeros;
 }
 
 Table MergedRank::TableOf(const RankFamily& family) const {
-  CHECK(values != nullptr);
   const auto own = std::span(values->cells).subspan(family.first, family.value_count());
   return {family.layout.get(), own.first(family.layout->cells), own.subspan(family.layout->cells)};
 }
 
 std::span<const double> MergedRank::ValuesOf(const RankFamily& family) const {
-  CHECK(values != nullptr);
   return std::span(values->cells).subspan(family.first, family.layout->cells);
 }
 
 double MergedRank::Weight(const std::string& metric) const {
-  CHECK(values != nullptr);
   const auto found = std::ranges::find(values->weights, metric, [](const auto& weight) { return weight.first; });
   return found == values->weights.end() ? 0 : found->second;
 }

@@ -3,27 +3,37 @@
 #include <algorithm>
 #include <array>
 
+#include <fmt/core.h>
+
+#include "multiproc/base/clock.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::merge {
 namespace {
 
 void Apply(const Rule& rule, Policy& policy) {
-  const auto take_first = [&rule]<typename T>(Setting<T>& setting, const std::optional<T>& value) {
-    if (!setting && value) setting = {&*value, &rule};
+  const auto take_first = [&](std::string_view /*key*/, KeyScope scope, auto& setting, const auto& value) {
+    if (!setting && value && (policy.is_gauge || scope == KeyScope::kAnyFamily)) setting = {&*value, &rule};
   };
-  take_first(policy.drop, rule.drop);
-  take_first(policy.drop_labels, rule.drop_labels);
-  take_first(policy.replicas, rule.replicas);
-  if (!policy.is_gauge) return;
-  take_first(policy.within_rank, rule.within_rank);
-  take_first(policy.across_ranks, rule.across_ranks);
-  take_first(policy.max_age, rule.max_age);
-  take_first(policy.times_from, rule.times_from);
-  take_first(policy.unset_is_zero, rule.unset_is_zero);
+  ForEachKey(take_first, policy, rule);
 }
 
+std::string InWords(const auto& value) { return ToString(value); }
+std::string InWords(const std::string& text) { return text; }
+std::string InWords(bool flag) { return flag ? "true" : "false"; }
+std::string InWords(std::chrono::milliseconds age) { return fmt::format("{:g}s", Seconds(age)); }
+std::string InWords(const LabelNames& names) { return Join(names, ", "); }
+
 }  // namespace
+
+std::vector<std::pair<std::string_view, std::string>> Rule::Settings() const {
+  std::vector<std::pair<std::string_view, std::string>> settings;
+  const auto add = [&](std::string_view key, KeyScope /*scope*/, const auto& value) {
+    if (value) settings.emplace_back(key, InWords(*value));
+  };
+  ForEachKey(add, *this);
+  return settings;
+}
 
 bool Rule::FitsMode(std::optional<Mode> written) const {
   return written_as.empty() || (written && std::ranges::count(written_as, *written) > 0);
@@ -38,9 +48,10 @@ std::string Rule::MatchAsWritten() const {
 
 Policy Policy::For(const Labels& labels) const {
   if (by_series.empty()) return *this;
+  const Labels stored = labels.With(rank_labels);
   Policy policy{.is_gauge = is_gauge, .keeps_dead_writers = keeps_dead_writers};
   for (const Rule* rule : by_series) {
-    if (!rule->series || rule->series->Match(labels)) Apply(*rule, policy);
+    if (!rule->series || rule->series->Match(stored)) Apply(*rule, policy);
   }
   return policy;
 }
@@ -85,8 +96,6 @@ bool RuleSet::IsInputToOthers(const std::string& gauge, const Policy& policy) co
 }
 
 std::set<std::string> RuleSet::WithInputs(std::set<std::string> names) const {
-  if (!engine_marker.empty()) names.insert(engine_marker);
-  if (!startup_metric.empty()) names.insert(startup_metric);
   for (std::vector<std::string> unseen(names.begin(), names.end()); !unseen.empty();) {
     const std::string name = std::move(unseen.back());
     unseen.pop_back();

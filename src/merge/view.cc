@@ -41,7 +41,7 @@ Tables View::Merge(std::span<const MergedRank> ranks, const ViewOptions& options
 void View::PlanFamilies() {
   Labelling labelling;
   if (selector_.kind != Selector::Kind::kSingle) {
-    labelling.restores_label = !options_.label_of_ranks.empty() && AreFromLabel(ranks_);
+    labelling.restores_label = !options_.label_of_ranks.empty();
     if (!ranks_.empty() && ranks_.back().id)
       labelling.rank_label = labelling.restores_label ? options_.label_of_ranks : options_.rank_label;
     labelling.constants = options_.constants;
@@ -52,7 +52,7 @@ void View::PlanFamilies() {
   auto previous = std::exchange(families_, {});
   shown_.clear();
   const bool beside_ranks =
-      std::ranges::any_of(ranks_, [](const MergedRank& rank) { return rank.id && rank.shards.total() > 0; });
+      std::ranges::any_of(ranks_, [](const MergedRank& rank) { return rank.id && rank.roster->shards.total() > 0; });
   for (std::vector<Member>& members : choice.families) {
     if (labelling.combine && beside_ranks) std::erase_if(members, IsUnmarkedRoot);
     if (members.empty()) continue;

@@ -31,8 +31,8 @@ bool HasLabel(const Scrape& scrape, std::string_view name) {
 /// A server's endpoint has one rank and no label for it, unless the ranks come from that server's label.
 Result<Selector> FitSelector(const service::Reading& reading, const Scrape& scrape) {
   const config::Config& config = *reading.config;
-  const bool from_label = merge::AreFromLabel(reading.ranks);
-  if (from_label || HasLabel(scrape, config.rank_label)) return Selector{Selector::Kind::kRanks};
+  if (reading.refreshed.ranks_from_label || HasLabel(scrape, config.rank_label))
+    return Selector{Selector::Kind::kRanks};
   std::vector<int> ranks;
   for (const merge::MergedRank& rank : reading.ranks) {
     if (rank.id) ranks.push_back(*rank.id);
@@ -152,25 +152,17 @@ Result<Comparison> Compare(const ScrapeSource& source, config::Config config, st
   auto scrape = source.Read();
   if (!scrape) return scrape.error();
   // The server knows nothing of the labels that our configuration adds.
-  const auto fit = [&](config::Config& one) {
+  config.ChangeWithChoices([&](config::Config& one) {
     one.labels = one.labels.Without([&](Label label) { return !HasLabel(*scrape, label.name); });
     one.application_usage = false;
     one.names_rank_label = one.names_rank_label && HasLabel(*scrape, one.rank_label);
-  };
-  fit(config);
-  for (std::shared_ptr<const config::Config>& choice : config.choices) {
-    const auto fitted = std::make_shared<config::Config>(*choice);
-    fit(*fitted);
-    choice = fitted;
-  }
-
+  });
   service::Service service(std::move(config));
   service::Reading reading = service.Read();
   if (!reading.status()) return reading.status().error();
   const Result<Selector> view = selector ? *selector : FitSelector(reading, *scrape);
   if (!view) return view.error();
-  if (view->rank && merge::RanksWithId(reading.ranks, view->rank).empty())
-    return Error{"there is no " + RankName(view->rank)};
+  if (view->rank && reading.Find(view->rank) == nullptr) return Error{"there is no " + RankName(view->rank)};
 
   Observer observer(service, std::move(reading), *view);
   auto series = Comparer(source, observer).Run(std::move(*scrape));

@@ -7,8 +7,8 @@
 #include "matcher_notes.h"
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/lines.h"
+#include "multiproc/findings/diagnosis.h"
 #include "multiproc/merge/suggestions.h"
-#include "multiproc/report/status.h"
 #include "rank_trace.h"
 #include "selection.h"
 
@@ -19,25 +19,21 @@ using merge::Member;
 
 json::array DescribeRules(const merge::Policy& policy) {
   json::array described;
-  const auto add = [&](std::string_view key, const merge::Rule* rule) {
-    if (rule == nullptr) return;
-    described.push_back(json::object{{"key", key},
-                                     {"value", DescribeSettings(*rule).at(key)},
-                                     {"match", rule->MatchAsWritten()},
-                                     {"origin", Text(rule->origin)}});
+  const auto add = [&](const merge::Rule& rule, std::string_view only_key) {
+    for (const auto& [key, value] : rule.Settings()) {
+      if (!only_key.empty() && key != only_key) continue;
+      described.push_back(json::object{
+          {"key", key}, {"value", value}, {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}});
+    }
   };
   for (const merge::Rule* rule : policy.by_series) {
-    if (!rule->series) continue;
-    for (const auto& setting : DescribeSettings(*rule)) add(setting.key(), rule);
+    if (rule->series) add(*rule, "");
   }
-  add("drop", policy.drop.rule);
-  add("drop_labels", policy.drop_labels.rule);
-  add("within_rank", policy.within_rank.rule);
-  add("across_ranks", policy.across_ranks.rule);
-  add("max_age", policy.max_age.rule);
-  add("times_from", policy.times_from.rule);
-  add("unset_is_zero", policy.unset_is_zero.rule);
-  add("replicas", policy.replicas.rule);
+  merge::ForEachKey(
+      [&](std::string_view key, merge::KeyScope /*scope*/, const auto& setting) {
+        if (setting) add(*setting.rule, key);
+      },
+      policy);
   return described;
 }
 
@@ -117,7 +113,7 @@ json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, 
   json::array ranks;
   for (const auto& [rank, family] : members) {
     json::object trace = std::move(traces.at(KeyOf(*rank, *family)));
-    trace["state"] = findings::ServedState(rank->id, reading) == health::RankState::kUp ? "up" : "down";
+    trace["state"] = reading.RosterOf(rank->id)->is_served() ? "up" : "down";
     trace["launcher"] = rank == launcher;
     if (!trace.at("series").as_array().empty() || family->policy.dropped() || family->overflow)
       ranks.push_back(std::move(trace));
@@ -133,35 +129,21 @@ json::object DescribeFamily(const std::vector<Member>& members, Traces& traces, 
           {"ranks", std::move(ranks)}};
 }
 
-/// `rank` is the inspected directory's merge, or a part of that.
-void TraceRank(const service::Inspection& seen, const merge::MergedRank& rank, const Query& query, std::size_t limit,
-               Traces& traces) {
-  const RankLabel& label = seen.snapshot.rank_label;
-  Labels added = seen.config.labels;
-  if (rank.id && (!rank.from_label || seen.config.names_rank_label))
-    added = added.With({{seen.config.rank_label, std::to_string(*rank.id)}});
-  for (const merge::RankFamily& family : rank.plan->families) {
+/// Has the rank's merger trace the selected families, while the snapshot that it merged is still at hand.
+void TraceRank(const service::RankInHand& seen, const Query& query, std::size_t limit, Traces& traces) {
+  Labels own = seen.snapshot.rank_labels;
+  if (seen.id && (own.empty() || seen.config.names_rank_label))
+    own = own.With({{seen.config.rank_label, std::to_string(*seen.id)}});
+  const Labels added = seen.config.labels.With(own);
+  for (const merge::RankFamily& family : seen.rank.plan->families) {
     const auto selection = Selection::Of(query, *family.layout, limit);
     if (!selection) continue;
     const auto wants = [&](const Row& row, std::uint32_t offset) {
-      return (!rank.from_label || label.RankOf(row.labels) == rank.id) &&
-             selection->Wants(*family.layout, row, offset, added);
+      return selection->Wants(*family.layout, row, offset, added);
     };
-    const auto& merged = seen.rank.plan->families;
-    const auto whole =
-        std::ranges::lower_bound(merged, std::pair(family.metric_name(), family.type()), {},
-                                 [](const auto& one) { return std::pair(one.metric_name(), one.type()); });
-    traces[KeyOf(rank, family)] =
-        DescribeTrace(seen.merger.Explain(seen.snapshot, *whole, wants, limit), rank, family, seen.snapshot);
+    traces[KeyOf(seen.rank, family)] =
+        DescribeTrace(seen.merger.Explain(seen.snapshot, family, wants, limit), seen.rank, family, seen.snapshot);
   }
-}
-
-/// Has each rank's merger trace the selected families, while the snapshot that it merged is still at hand.
-service::Reading ReadWithTraces(service::Service& service, const Query& query, std::size_t limit, Traces& traces) {
-  return service.Read({}, [&](const service::Inspection& seen) {
-    TraceRank(seen, seen.rank, query, limit, traces);
-    for (const merge::MergedRank& part : seen.parts) TraceRank(seen, part, query, limit, traces);
-  });
 }
 
 }  // namespace
@@ -169,7 +151,9 @@ service::Reading ReadWithTraces(service::Service& service, const Query& query, s
 Result<json::value> Explanation(service::Service& service, service::Views& views, const Query& query,
                                 std::size_t limit) {
   Traces traces;
-  const service::Reading reading = ReadWithTraces(service, query, limit, traces);
+  const findings::Diagnosis diagnosis = findings::Diagnose(
+      service, views, {}, [&](const service::RankInHand& seen) { TraceRank(seen, query, limit, traces); });
+  const service::Reading& reading = diagnosis.reading;
   if (!reading.status()) return reading.status().error();
   const auto merged = [&](merge::Selector::Kind kind) -> const merge::View& {
     views.Merge(reading, {kind});
@@ -183,7 +167,7 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
         matching[{family.metric_name(), family.type()}].push_back({&rank, &family});
     }
   }
-  const std::string rank_label = service::RankLabelOf(reading);
+  const std::string rank_label = reading.rank_label();
   json::array families;
   std::set<std::string> names = {query.name(), query.name() + "_total"};
   for (const auto& [id, members] : matching) {
@@ -199,7 +183,7 @@ Result<json::value> Explanation(service::Service& service, service::Views& views
     names.insert(table.name);
   }
   json::array related;
-  for (const findings::Finding& finding : views.Diagnose(reading).findings) {
+  for (const findings::Finding& finding : diagnosis.findings) {
     if ((finding.kind().bears_on_every_metric || names.contains(finding.metric)) && related.size() < 20)
       related.push_back(ToJson(finding));
   }

@@ -16,22 +16,21 @@ json::value Rounded(std::optional<double> value) {
 
 }  // namespace
 
-History::Loads History::LoadsOf(const findings::Observation& observation, Clock::time_point now) {
+History::Loads History::LoadsOf(const service::Reading& reading, Clock::time_point now) {
   Loads looks;
-  for (const auto& [rank, health] : observation.health) {
+  for (const auto& [rank, health] : reading.health) {
     Load& look = looks[rank];
-    for (const merge::MergedRank& merged : merge::RanksWithId(observation.ranks, rank)) {
-      if (merged.writers[Liveness::kUnknown] == 0) look.workers = merged.writers[Liveness::kAlive];
-    }
-    if (health.state != health::RankState::kUp) continue;
-    look.running = health::ValueOf(health.signals, health::kRunning);
-    look.queued = health::ValueOf(health.signals, health::kQueued);
-    look.cache_usage = health::ValueOf(health.signals, health::kCacheUsage);
-    if (const auto tokens = health::ValueOf(health.signals, health::kTokens)) look.tokens = {*tokens, now};
+    const Tally& writers = health.roster->writers;
+    if (reading.Find(rank) != nullptr && writers[Liveness::kUnknown] == 0) look.workers = writers[Liveness::kAlive];
+    if (!health.is_up()) continue;
+    look.running = health::ValueOf(health.signals(), health::kRunning);
+    look.queued = health::ValueOf(health.signals(), health::kQueued);
+    look.cache_usage = health::ValueOf(health.signals(), health::kCacheUsage);
+    if (const auto tokens = health::ValueOf(health.signals(), health::kTokens)) look.tokens = {*tokens, now};
 
-    if (!observation.measured_usage) continue;
-    const auto usage = observation.measured_usage->find(rank);
-    if (usage == observation.measured_usage->end() || usage->second.is_unseen || usage->second.processes == 0) continue;
+    if (!reading.measured_usage) continue;
+    const auto usage = reading.measured_usage->find(rank);
+    if (usage == reading.measured_usage->end() || usage->second.is_unseen || usage->second.processes == 0) continue;
     look.memory_bytes = usage->second.sum.resident_bytes;
     look.cpu_seconds = {usage->second.sum.cpu_seconds, usage->second.measured};
   }

@@ -17,10 +17,14 @@ json::value Sample(double value) { return IsAbsent(value) ? json::value() : Text
 json::value ToJson(RankId rank) { return rank ? json::value(*rank) : json::value(); }
 
 json::value ToJson(const findings::Finding& finding) {
-  return json::object{{"code", finding.kind().name},           {"severity", finding.is_error() ? "error" : "warning"},
-                      {"subject", Text(finding.subject)},      {"seen", Text(finding.seen)},
-                      {"effect", finding.kind().effect},       {"remedy", Text(finding.remedy())},
-                      {"metric", OptionalText(finding.metric)}};
+  return json::object{{"code", finding.kind().name},
+                      {"severity", finding.is_error() ? "error" : "warning"},
+                      {"subject", Text(finding.subject)},
+                      {"seen", Text(finding.seen)},
+                      {"effect", finding.kind().effect},
+                      {"remedy", Text(finding.remedy())},
+                      {"metric", OptionalText(finding.metric)},
+                      {"rank", ToJson(finding.rank)}};
 }
 
 std::string Serialize(const json::value& value) { return Printable(json::serialize(value)) + '\n'; }

@@ -25,14 +25,13 @@ std::vector<merge::Rule> KeepWritersApart(std::vector<merge::Rule> rules) {
     rule.within_rank = {.mode = {.fold = Fold::kAll, .live = true}};
     rule.drop = rule.drop.value_or(false);
   }
-  rules.push_back({.match = "*", .drop = true});
+  rules.emplace_back().drop = true;
   return rules;
 }
 
 bool HidesShards(const findings::Finding& finding) {
-  using enum findings::Code;
-  return finding.code == kPermissionDenied || finding.code == kShardDamaged ||
-         (finding.code == kLimitExceeded && finding.metric.empty());
+  return finding.code == "permission_denied" || finding.code == "shard_damaged" ||
+         (finding.code == "limit_exceeded" && finding.metric.empty());
 }
 
 }  // namespace
@@ -46,12 +45,13 @@ Observer::Observer(service::Service& service, service::Reading reading, const me
   variant.probe_liveness = false;
   variants_.emplace_back(variant, merges_.with_dead_writers);
   variant.rules = {};
+  variant.roster = {};
   variants_.emplace_back(variant, merges_.without_rules);
 
   variant = pinned;
   variant.rules.rules = KeepWritersApart(pinned.rules.rules);
   const bool combined = selector.kind == merge::Selector::Kind::kCombined;
-  merges_.by_writer = SeriesLog({"pid", combined ? service::RankLabelOf(reading_) : ""});
+  merges_.by_writer = SeriesLog({"pid", combined ? reading_.rank_label() : ""});
   variants_.emplace_back(variant, merges_.by_writer);
 }
 
@@ -73,9 +73,8 @@ Status Observer::Look() {
 }
 
 const Merges& Observer::TakeStock() {
-  const findings::Diagnosis diagnosis = views_.Diagnose(reading_);
-  merges_.has_dead_writers = diagnosis.shards[Liveness::kDead] > 0;
-  merges_.read_whole = std::ranges::none_of(diagnosis.findings, HidesShards);
+  merges_.has_dead_writers = reading_.ServedCounts().shards[Liveness::kDead] > 0;
+  merges_.read_whole = std::ranges::none_of(Findings(), HidesShards);
   for (const merge::MergedRank& rank : reading_.ranks) {
     if (selector_.kind == merge::Selector::Kind::kSingle && rank.id != selector_.rank) continue;
     for (const merge::RankFamily& family : rank.plan->families) {

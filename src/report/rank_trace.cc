@@ -10,7 +10,7 @@ namespace {
 
 using merge::TracedInput;
 
-json::object DescribeRun(std::span<const TracedInput> run, const merge::Engines& engines, Fold fold) {
+json::object DescribeRun(std::span<const TracedInput> run, const roster::Engines& engines, Fold fold) {
   const TracedInput& first = run.front();
   const snapshot::Shard& shard = *first.shard;
   merge::Folding folded(fold);
@@ -29,7 +29,7 @@ json::object DescribeRun(std::span<const TracedInput> run, const merge::Engines&
 }
 
 /// Long runs of writers that are dead, or very many that cannot be told from dead, make one row.
-json::array DescribeInputs(std::vector<TracedInput>& inputs, const merge::Engines& engines, Fold fold) {
+json::array DescribeInputs(std::vector<TracedInput>& inputs, const roster::Engines& engines, Fold fold) {
   const auto kind = [](const TracedInput& input) {
     return std::tuple(input.shard->liveness, input.role, input.shard->evidence);
   };
@@ -52,13 +52,10 @@ json::array DescribeInputs(std::vector<TracedInput>& inputs, const merge::Engine
 
 json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
                            const snapshot::Snapshot& snapshot) {
-  const merge::Engines& engines = rank.plan->engines;
-  const auto& holders = family.MetricIn(snapshot).holders;
-  const auto is_own = [&](const auto& holder) {
-    return !rank.from_label || !rank.id || snapshot.ranks.at(*rank.id).contains(holder.first);
-  };
+  const roster::Engines& engines = rank.plan->engines;
   json::array series;
   for (merge::TracedSeries& one : trace.series) {
+    one.row.labels = one.row.labels.With(snapshot.rank_labels);
     series.push_back(json::object{{"series", exposition::SeriesName(*family.layout, one.row, one.offset)},
                                   {"value", Sample(one.value)},
                                   {"inputs", DescribeInputs(one.inputs, engines, family.mode.in_force.fold)}});
@@ -66,7 +63,7 @@ json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, co
   return {{"rank", ToJson(rank.id)},
           {"directory", Text(rank.origin)},
           {"mode", OptionalText(family.is_gauge() ? ToString(family.mode.in_force) : "")},
-          {"shards", std::ranges::count_if(holders, is_own)},
+          {"shards", family.MetricIn(snapshot).holders.size()},
           {"series", std::move(series)},
           {"series_omitted", trace.omitted}};
 }

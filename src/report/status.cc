@@ -32,24 +32,29 @@ json::object DescribeSignals(const health::Signals& signals) {
   return described;
 }
 
-json::object DescribeRank(const findings::RankStatus& status, std::size_t series, const config::Config& config) {
-  const merge::MergedRank* rank = status.merged;
+json::object DescribeRank(RankId rank, const service::Reading& reading, std::size_t series) {
+  const health::RankHealth& health = reading.health.at(rank);
+  const roster::Roster& roster = *health.roster;
+  const merge::MergedRank* merged = reading.Find(rank);
   json::array engines;
-  if (rank != nullptr) std::ranges::transform(rank->plan->engines.ids, std::back_inserter(engines), Text);
-  const auto listen = status.rank ? config.rank_listen.find(*status.rank) : config.rank_listen.end();
-  return {{"rank", ToJson(status.rank)},
-          {"state", ToString(status.health.state)},
-          {"health", ToString(status.health.verdict.health)},
-          {"health_reason", Text(status.health.verdict.reason)},
-          {"health_since", status.health.since},
-          {"last_progress", OptionalNumber(status.health.last_progress)},
-          {"signals", DescribeSignals(status.health.signals)},
-          {"directory", OptionalText(rank != nullptr ? rank->origin : "")},
-          {"route", RankRoute(status.rank)},
-          {"listen", OptionalText(listen != config.rank_listen.end() ? ToString(listen->second) : "")},
-          {"writers", DescribeTally(rank != nullptr ? rank->writers : Tally())},
-          {"shards", DescribeTally(rank != nullptr ? rank->shards : Tally())},
+  std::ranges::transform(roster.engines.ids, std::back_inserter(engines), Text);
+  json::array processes;
+  for (const host::Identity& process : roster.processes) processes.emplace_back(process.pid);
+  const auto& ports = reading.config->rank_listen;
+  return {{"rank", ToJson(rank)},
+          {"state", ToString(roster.state)},
+          {"health", ToString(health.verdict.health)},
+          {"health_reason", Text(health.verdict.reason)},
+          {"health_since", health.since},
+          {"last_progress", OptionalNumber(health.last_progress)},
+          {"signals", DescribeSignals(health.signals())},
+          {"directory", OptionalText(merged != nullptr ? merged->origin : "")},
+          {"route", RankRoute(rank)},
+          {"listen", OptionalText(rank && ports.contains(*rank) ? ToString(ports.at(*rank)) : "")},
+          {"writers", DescribeTally(roster.writers)},
+          {"shards", DescribeTally(roster.shards)},
           {"engines", std::move(engines)},
+          {"processes", std::move(processes)},
           {"series", series}};
 }
 
@@ -83,8 +88,8 @@ json::object DescribeLayout(const service::Reading& reading) {
   json::object labels;
   for (const Label& label : config.labels) labels[label.name] = label.value;
   return {{"rank_dir", Text(RankDirInUse(reading))},
-          {"label", service::RankLabelOf(reading)},
-          {"ranks_from_label", OptionalText(merge::AreFromLabel(reading.ranks) ? config.ranks_from_label : "")},
+          {"label", reading.rank_label()},
+          {"ranks_from_label", OptionalText(reading.refreshed.ranks_from_label ? config.ranks_from_label : "")},
           {"expected_ranks", std::move(expected)},
           {"expected_engines", config.layout.engines > 0 ? json::value(config.layout.engines) : json::value()},
           {"labels", std::move(labels)},
@@ -100,28 +105,16 @@ json::object DescribeLayout(const service::Reading& reading) {
 
 std::string RankRoute(RankId rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
 
-json::object DescribeSettings(const merge::Rule& rule) {
-  json::object settings;
-  if (rule.within_rank) settings["within_rank"] = ToString(*rule.within_rank);
-  if (rule.across_ranks) settings["across_ranks"] = ToString(*rule.across_ranks);
-  if (rule.max_age) settings["max_age"] = fmt::format("{:g}s", Seconds(*rule.max_age));
-  if (rule.times_from) settings["times_from"] = *rule.times_from;
-  if (rule.unset_is_zero) settings["unset_is_zero"] = *rule.unset_is_zero ? "true" : "false";
-  if (rule.replicas) settings["replicas"] = Join(*rule.replicas, ", ");
-  if (rule.drop_labels) settings["drop_labels"] = Join(*rule.drop_labels, ", ");
-  if (rule.drop) settings["drop"] = *rule.drop ? "true" : "false";
-  return settings;
-}
-
-json::value StatusReport(const service::Reading& reading, const findings::Diagnosis& diagnosis, service::Views& views,
-                         std::size_t findings_per_code) {
+json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& views, std::size_t findings_per_code) {
+  const service::Reading& reading = diagnosis.reading;
+  const service::ShardCounts counted = reading.ServedCounts();
   const config::Config& config = *reading.config;
   const merge::View nothing;
   const merge::View& view = reading.status() ? views.Plan(reading, {}) : nothing;
 
   json::array ranks;
   auto series = SeriesByRank(view);
-  for (const auto& status : diagnosis.ranks) ranks.push_back(DescribeRank(status, series[status.rank], config));
+  for (const auto& [rank, health] : reading.health) ranks.push_back(DescribeRank(rank, reading, series[rank]));
 
   json::array listed;
   json::object counts;
@@ -132,8 +125,10 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
 
   json::array rules;
   for (const merge::Rule& rule : config.rules.rules) {
+    json::object settings;
+    for (const auto& [key, value] : rule.Settings()) settings[key] = value;
     rules.push_back(json::object{
-        {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}, {"settings", DescribeSettings(rule)}});
+        {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}, {"settings", std::move(settings)}});
   }
   return json::object{
       {"version", Version()},
@@ -141,9 +136,9 @@ json::value StatusReport(const service::Reading& reading, const findings::Diagno
       {"root", json::object{{"configured", Text(config.layout.RootsText())},
                             {"path", OptionalText(reading.refreshed.overview->root)},
                             {"error", OptionalText(reading.status() ? "" : reading.status().error().message)}}},
-      {"writers", DescribeTally(diagnosis.writers)},
-      {"shards", DescribeTally(diagnosis.shards)},
-      {"shard_bytes", diagnosis.shard_bytes},
+      {"writers", DescribeTally(counted.writers)},
+      {"shards", DescribeTally(counted.shards)},
+      {"shard_bytes", counted.bytes},
       {"series", diagnosis.series},
       {"ranks", std::move(ranks)},
       {"findings", std::move(listed)},

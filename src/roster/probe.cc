@@ -14,9 +14,9 @@ NamedHolder HolderOf(const FileStatus& file, const host::Identity& process) {
 
 /// A server that becomes a daemon leaves only its forks, and they go on with its work. A worker that dies leaves its
 /// master, who is older than its shards.
-bool CarriesOn(const host::HostScan& scan, const host::Identity& holder, const FileStatus& file) {
-  const auto lineage = scan.lineages.find(holder.image);
-  if (lineage == scan.lineages.end()) return false;
+bool CarriesOn(const host::ProcessTable& table, const host::Identity& holder, const FileStatus& file) {
+  const auto lineage = table.lineages.find(holder.image);
+  if (lineage == table.lineages.end()) return false;
   const auto& [oldest, at_work] = lineage->second;
   return at_work && oldest.forked && !host::StartedBefore(oldest, file.born_ns());
 }
@@ -36,31 +36,32 @@ Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id
     probe.holder = HolderOf(status, *mapper);
     return probe;
   }
-  if (known && !host::HasEnded(*known) && host::Holds(known->pid, status.id).value_or(true)) {
+  if (known && host::Holds(*known, status.id).value_or(true)) {
     probe.holder = HolderOf(status, *known);
-  } else if (pid && host::Holds(*pid, status.id).value_or(false)) {
-    if (const auto named = host::Find(*pid)) probe.holder = HolderOf(status, *named);
+  } else if (const auto named = pid ? host::Find(*pid) : std::nullopt;
+             named && host::Holds(*named, status.id) == true) {
+    probe.holder = HolderOf(status, *named);
   }
   return probe;
 }
 
-Scanned ReadScan(const host::HostScan& scan, const FileStatus& status, std::string_view id, Neighbourhood around) {
+Scanned ReadScan(const host::ProcessTable& table, const FileStatus& status, std::string_view id, Neighbourhood around) {
   const auto pid = ParseIndex(id);
-  const auto holders = scan.HoldersOf(status.id);
-  const auto is_idle_child = [&](const host::HostScan::Holder& holder) {
-    return holder.untouched && !host::StartedBefore(holder.process, status.born_ns());
+  const auto holders = table.HoldersOf(status.id);
+  const auto is_idle_child = [&](const host::ProcessTable::Holder& holder) {
+    return holder.shard.untouched && !host::StartedBefore(holder.process.identity, status.born_ns());
   };
   // Then no holder is the writer, whatever the id stands for.
   const bool only_children = around.has_engines && std::ranges::all_of(holders, is_idle_child);
-  Scanned scanned{.number = scan.number,
+  Scanned scanned{.number = table.as_of,
                   .held = !holders.empty(),
-                  .complete = scan.complete,
+                  .complete = table.complete,
                   .id_is_pid = pid && (around.ids_are_pids || only_children)};
-  for (const host::HostScan::Holder& holder : holders) {
-    if (pid && std::ranges::find(holder.pids, *pid) != holder.pids.end())
-      scanned.holder = HolderOf(status, holder.process);
-    if (!scanned.successor && !around.has_engines && CarriesOn(scan, holder.process, status))
-      scanned.successor = holder.process;
+  for (const host::ProcessTable::Holder& holder : holders) {
+    if (pid && std::ranges::find(holder.process.pids, *pid) != holder.process.pids.end())
+      scanned.holder = HolderOf(status, holder.process.identity);
+    if (!scanned.successor && !around.has_engines && CarriesOn(table, holder.process.identity, status))
+      scanned.successor = holder.process.identity;
   }
   return scanned;
 }

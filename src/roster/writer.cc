@@ -35,7 +35,7 @@ void Identify(WriterState& writer, const NamedHolder& holder) {
   writer.evidence = kProcessHolds;
   writer.process = holder.process;
   writer.scan = ScanNeed::kNone;
-  writer.inherited = writer.inherited || holder.is_heir;
+  writer.inherited = writer.inherited || holder.taken_over;
 }
 
 void Observe(WriterState& writer, const Probed& probe) {
@@ -126,7 +126,7 @@ WriterState Next(const WriterState& writer, const WriterEvent& event) {
     next.inherited = next.has_values && !IsStillWritten(next.evidence) && next.evidence != kSuccessorHolds;
     next.read_since_death = false;
   }
-  next.is_heir = next.inherited || (writer.is_heir && next.liveness() != Liveness::kDead);
+  next.taken_over = next.inherited || (writer.taken_over && next.liveness() != Liveness::kDead);
   CHECK(next.process.has_value() == IsOneOf(next.evidence, {kProcessHolds, kSuccessorHolds}));
   CHECK(!next.process || next.scan == ScanNeed::kNone);
   return next;

@@ -28,7 +28,7 @@ Status CheckServing(const Reading& reading, const merge::Selector& selector) {
   std::string why;
   for (const auto& [rank, health] : reading.health) {
     if (is_single ? rank != selector.rank : !expected.empty() && !(rank && expected.contains(*rank))) continue;
-    if (health.state == health::RankState::kUp && !Fails(health.verdict.health)) return {};
+    if (health.is_up() && !Fails(health.verdict.health)) return {};
     if (why.empty())
       why = fmt::format("{} is {}: {}", RankName(rank), ToString(health.verdict.health), health.verdict.reason);
   }
@@ -92,11 +92,11 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
   const heap::Ceiling ceiling(config.limits.memory);
   const bool is_service = selector.kind != merge::Selector::Kind::kSingle;
   merge::View& view = of_named_metrics_.try_emplace(selector, selector).first->second;
-  const Tables all = view.Merge(reading.ranks, OptionsOf(config, {}));
+  const Tables all = view.Merge(reading.ranks, OptionsOf(reading, {}));
   const std::vector<merge::MergedRank> holding = is_service ? RanksThatHoldWork(reading) : reading.ranks;
   // Totals come from every rank, so that they never fall.
   const Tables gauges =
-      holding.size() < reading.ranks.size() ? of_working_ranks_.Merge(holding, OptionsOf(config, {})) : all;
+      holding.size() < reading.ranks.size() ? of_working_ranks_.Merge(holding, OptionsOf(reading, {})) : all;
   const Tables usage = usage_of_named_[selector].AddTo({}, reading.usage, selector, config.rank_label, {});
   const auto source = [all, gauges, usage](std::string_view family) {
     const Table table = Find(all, family);

@@ -2,116 +2,57 @@
 
 #include <algorithm>
 
-#include "directory_reading.h"
 #include "multiproc/base/heap.h"
-#include "multiproc/base/text.h"
+#include "store_options.h"
 
 namespace multiproc::service {
 namespace {
 
-using DirectoryReadings = std::map<locate::DirectoryId, DirectoryReading>;
+using namespace std::chrono_literals;
 
-snapshot::Reduction ReductionFor(const config::Config& config, const std::string& name, Type type, Mode written) {
-  const merge::Policy policy = config.rules.For(name, type, written);
-  // A gauge that others depend on needs its own series, even if no view has it.
-  const bool marks_ranks = name == config.rules.engine_marker && !config.ranks_from_label.empty();
-  const bool is_input =
-      type == Type::kGauge && policy.dropped() && (marks_ranks || config.rules.IsInputToOthers(name, policy));
-  return {.of_all = policy.dropped() && !is_input, .names = policy.DroppedOnReading()};
-}
+/// For each of `merge::kServers` whose metrics a rank has, by its place there: the most alive writer of those.
+using ServersSeen = std::map<std::size_t, Liveness>;
 
-store::Options StoreOptions(const std::shared_ptr<const config::Config>& config, std::size_t budget) {
-  // A gauge's mode may change with any new shard, so its labels go only if no mode has a use for them.
-  const auto reducer = [config](const std::string& name, Type type) {
-    const snapshot::Reduction reduction = ReductionFor(*config, name, type, {});
-    const auto differs = [&](Mode mode) { return ReductionFor(*config, name, type, mode) != reduction; };
-    const auto goes_by_mode = [](const merge::Rule& rule) { return !rule.written_as.empty(); };
-    const bool varies = std::ranges::any_of(config->rules.rules, goes_by_mode) && std::ranges::any_of(kModes, differs);
-    return varies ? snapshot::Reduction() : reduction;
-  };
-  return {config->layout,
-          config->limits,
-          config->probe_liveness,
-          reducer,
-          config->rules.engine_marker,
-          {config->ranks_from_label, config->limits.ranks},
-          NamedMetrics(*config),
-          config->keep_deleted,
-          budget};
-}
+/// All that a reading takes from one rank, while its snapshot is at hand.
+struct TakenRank {
+  merge::MergedRank merged;
+  health::RankFacts facts;
+  ServersSeen servers;
+};
 
-/// Ranks that have directories come before those of a label.
-health::ServedRanks TakeRanks(DirectoryReadings& directories, const store::Scope& only, Reading& reading) {
-  const auto& listed = reading.refreshed.overview->directories;
-  health::ServedRanks served{.from_label =
-                                 !reading.config->ranks_from_label.empty() &&
-                                 std::ranges::none_of(listed, [](const auto& one) { return one.rank.has_value(); })};
-  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
-    DirectoryReading& read = directories.at(directory->id);
-    if (served.from_label) {
-      reading.ranks = std::move(read.parts);
-      served.labelled = std::move(read.labelled);
-    } else if (only && *only != directory->rank) {
-      continue;
-    } else {
-      reading.ranks.push_back(std::move(read.whole));
-    }
-    for (auto& [rank, facts] : read.facts) {
-      if (served.from_label || rank == directory->rank) served.examined[rank] = {directory, std::move(facts)};
+ServersSeen FindServers(const snapshot::Snapshot& snapshot) {
+  // A server's first few metrics tell, so the cost does not grow with the rest.
+  constexpr int kMostLookedAt = 32;
+  ServersSeen servers;
+  for (std::size_t server = 0; server < merge::kServers.size(); ++server) {
+    const std::string prefix = std::string(merge::kServers.at(server)) + ':';
+    auto metric = snapshot.metrics.lower_bound({prefix, Type{}});
+    for (int i = 0; i < kMostLookedAt && metric != snapshot.metrics.end() && metric->second.name.starts_with(prefix);
+         ++i, ++metric) {
+      Liveness& most_alive = servers.try_emplace(server, Liveness::kDead).first->second;
+      most_alive = std::min(most_alive, snapshot.LeaderOf(metric->second).liveness);
+      if (most_alive == Liveness::kAlive) break;
     }
   }
-  return served;
+  return servers;
 }
 
-std::vector<std::string> FindServers(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
-  std::map<Liveness, std::set<std::size_t>> found;
-  for (const locate::DirectoryInfo* directory : refreshed.served) {
-    const auto& servers = directories.at(directory->id).servers;
-    for (std::size_t i = 0; i < servers.size(); ++i) {
-      if (const std::optional<Liveness> liveness = servers.at(i)) found[*liveness].insert(i);
-    }
-  }
-  std::vector<std::string> names;
-  if (found.empty()) return names;
-  for (const std::size_t i : found.begin()->second) names.emplace_back(merge::kServers.at(i));
-  return names;
-}
-
-host::Writers WritersOf(const DirectoryReadings& directories, const store::Refreshed& refreshed) {
-  host::Writers writers;
-  if (!refreshed.status) return writers;
-  for (const locate::DirectoryInfo* directory : refreshed.served) writers += directories.at(directory->id).writers;
-  return writers;
-}
-
-/// No scrape pays for it. Unless the usage is to be served, only the daemon's status page has a use for it.
-bool FindsWriters(const config::Config& config, const store::Store::Request& request, const store::Store& store) {
-  if (!config.application_usage) return request.in_background && config.probe_liveness;
-  return !request.only && (request.in_background || store.awaits_scans());
-}
-
-bool MayServeUsage(const store::Store::Request& request, const store::Refreshed& refreshed) {
-  if (request.depth != store::Depth::kNamed) return request.is_scrape;
+bool MayServeUsage(const store::Demand& demand, const store::Refreshed& refreshed) {
   const snapshot::Names& named = refreshed.overview->options->named;
   const auto first = named.lower_bound("process_");
-  return first != named.end() && first->starts_with("process_");
-}
-
-health::RankMonitor::Context HealthContext(const config::Config& config, store::Store& store,
-                                           const store::Store::Request& request) {
-  using namespace std::chrono_literals;
-  health::RankMonitor::Context context{config.health, config.layout.engines, std::nullopt, request.now};
-  // Only a rank with no live writer and no engines waits, to tell a reload from the end.
-  if (config.probe_liveness)
-    context.scans.emplace(health::ScanAccess{store.scanner(), Clock::now() + (store.awaits_scans() ? 10s : 200ms),
-                                             request.in_background});
-  return context;
+  return demand.families == store::Families::kAll || (first != named.end() && first->starts_with("process_"));
 }
 
 }  // namespace
 
-Service::Service(config::Config config, ReadingListener listener, std::size_t budget)
-    : listener_(std::move(listener)), budget_(budget) {
+Service::Service(config::Config config, RefreshListener listener, std::size_t budget)
+    : listener_(std::move(listener)),
+      host_(std::bind_front(&host::UsageLedger::Record, &ledger_)),
+      memory_(store_.memory(), budget, [this] {
+        store_.Refresh({.families = store::Families::kNone});
+        const std::lock_guard lock(mutex_);
+        work_.clear();
+      }) {
   Configure(std::move(config));
 }
 
@@ -129,44 +70,57 @@ void Service::Configure(config::Config config) {
 
 void Service::PutInForce(std::shared_ptr<const config::Config> config) {
   config_ = std::move(config);
-  store::Options options = StoreOptions(config_, budget_);
-  for (const auto& choice : choices_) {
-    const std::string& marker = choice->rules.engine_marker;
-    if (config_->awaits_server() && !marker.empty()) options.possible_markers.push_back(marker);
-  }
-  store_.Configure(std::move(options));
+  memory_.SetLimit(config_->limits.memory);
+  store_.Configure(StoreOptions(config_));
 }
 
 /// While there are no shards, as between two runs, the profile stays.
 void Service::PickProfile(const Reading& reading) {
-  if (choices_.empty() || !reading.covers_all || std::ranges::count(reading.servers, config_->profile) > 0) return;
-  const bool has_shards = std::ranges::any_of(reading.ranks, [](const auto& rank) { return rank.shards.total() > 0; });
-  if (reading.servers.empty() && !has_shards) return;
+  const std::lock_guard lock(mutex_);
+  if (choices_.empty() || reading.config != config_ || !reading.status() ||
+      std::ranges::count(reading.servers, config_->profile) > 0)
+    return;
+  if (reading.servers.empty() && reading.ServedCounts().shards.total() == 0) return;
   const std::string wanted = reading.servers.empty() ? "none" : reading.servers.front();
   const auto found = std::ranges::find_if(choices_, [&](const auto& one) { return one->profile == wanted; });
   const auto& picked = found != choices_.end() ? *found : choices_.front();
   if (picked != config_) PutInForce(picked);
 }
 
-void Service::AddUsage(const store::Store::Request& request, std::optional<host::Writers> writers, Reading& reading) {
-  if (request.in_background && reading.status() && !has_resumed_) {
+void Service::WantProcesses() { host_.Want(200ms); }
+
+void Service::AddUsage(const store::Demand& demand, Reading& reading) {
+  if (demand.in_background && reading.status() && !has_resumed_) {
     std::unique_lock lock(mutex_);
     std::optional<host::CpuAccounts> cpu = std::exchange(saved_cpu_, std::nullopt);
     lock.unlock();
-    if (cpu && reading.refreshed.resumed) meter_.Resume(std::move(*cpu));
+    if (cpu && reading.refreshed.resumed) ledger_.Resume(std::move(*cpu));
     store_.Resume({});
     has_resumed_ = true;
   }
-  if (writers) meter_.Follow(std::move(*writers), store_.awaits_scans());
-  if (reading.config->application_usage && MayServeUsage(request, reading.refreshed)) meter_.Want(request.now);
-  reading.insists_on_usage = reading.config->names_usage;
-  reading.measured_usage = meter_.latest();
+  // No scrape pays for this.
+  if (!demand.only && (demand.in_background || store_.awaits_tables())) {
+    host::ServiceProcesses service;
+    for (const merge::MergedRank& rank : reading.ranks) {
+      for (const host::Identity& process : rank.roster->processes) service.ranks[process].insert(rank.id);
+      if (rank.roster->has_unseen_writers) service.unseen.insert(rank.id);
+    }
+    ledger_.Follow(std::move(service));
+  }
+  if (reading.config->application_usage && !demand.in_background && MayServeUsage(demand, reading.refreshed))
+    WantProcesses();
+  reading.measured_usage = ledger_.latest();
   if (reading.config->application_usage) reading.usage = reading.measured_usage;
 }
 
-void Service::NoteUpkeep(const std::function<void(findings::Upkeep&)>& change) {
+void Service::NoteUpkeep(const std::function<void(Upkeep&)>& change) {
   const std::lock_guard lock(mutex_);
   change(upkeep_);
+}
+
+Upkeep Service::upkeep() const {
+  const std::lock_guard lock(mutex_);
+  return upkeep_;
 }
 
 void Service::Resume(store::SavedCounts counts, host::CpuAccounts cpu) {
@@ -180,76 +134,100 @@ std::shared_ptr<const config::Config> Service::config() const {
   return config_;
 }
 
-Reading Service::Read(store::Store::Request request, const Inspector& inspect) {
+std::uint64_t Service::TakeEvents() {
+  const store::Refreshed refreshed = store_.Refresh({.families = store::Families::kNone});
+  if (listener_) listener_(refreshed);
+  return refreshed.changes;
+}
+
+Reading Service::Read(const store::Demand& demand, const Inspector& inspect) {
   // A profile's marker may lead to another run, and that to another profile.
   constexpr int kMostPicks = 2;
   for (int round = 0;; ++round) {
-    std::optional<host::Writers> writers;
-    std::optional<Reading> taken = ReadUnder(config(), request, inspect, writers);
-    if (!taken) {
-      request.depth = store::Depth::kValues;
-      continue;
-    }
-    Reading& reading = *taken;
-    if (listener_) listener_(reading);
-    // Picking a profile takes every directory. One rank's scrape pays for that only if it finds a server's metrics, or
-    // no directory, as the rank may then be a label's.
-    if (request.only && reading.config->awaits_server() && round == 0 &&
-        (!reading.servers.empty() || reading.ranks.empty()) &&
-        Read({.depth = store::Depth::kGauges, .now = request.now}).config != reading.config)
-      continue;
-    std::unique_lock lock(mutex_);
-    reading.upkeep = upkeep_;
-    reading.upkeep.compacts = config_->compaction.enabled;
-    if (reading.config == config_ && round < kMostPicks) PickProfile(reading);
-    if (reading.config != config_) continue;
-    lock.unlock();
-    if (request.depth != store::Depth::kEvents) AddUsage(request, std::move(writers), reading);
-    return std::move(reading);
+    Reading reading = ReadUnder(config(), demand, inspect);
+    if (!demand.only && round < kMostPicks) PickProfile(reading);
+    // Picking a profile takes every rank. One rank's scrape pays for that only if it finds a server's metrics, or no
+    // directory, as the rank may then be a label's.
+    if (demand.only && round == 0 && reading.config->awaits_server() &&
+        (!reading.servers.empty() || reading.ranks.empty()))
+      PickProfile(ReadUnder(reading.config, {.families = store::Families::kNamed, .now = demand.now}, {}));
+    if (reading.config != config()) continue;
+    AddUsage(demand, reading);
+    return reading;
   }
 }
 
-std::optional<Reading> Service::ReadUnder(std::shared_ptr<const config::Config> config,
-                                          const store::Store::Request& request, const Inspector& inspect,
-                                          std::optional<host::Writers>& writers) {
-  DirectoryReadings directories;
+std::shared_ptr<Service::RankWork> Service::WorkOf(const RankPlace& place,
+                                                   const std::shared_ptr<const config::Config>& config) {
+  std::shared_ptr<RankWork> outdated;  // It is freed after the lock is.
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<RankWork>& work = work_[place];
+  if (!work || work->config != config)
+    outdated = std::exchange(work, std::make_shared<RankWork>(
+                                       RankWork{config, merge::RankMerger({config, &config->rules}, config->limits)}));
+  return work;
+}
+
+Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Demand& demand,
+                           const Inspector& inspect) {
+  Reading reading{.config = config};
+  std::map<locate::DirectoryId, std::map<RankId, TakenRank>> taken;
+  const auto take = [&](const store::RankShards& shards) {
+    const snapshot::Snapshot& snapshot = shards.snapshot;
+    const heap::Ceiling ceiling(config->limits.memory);
+    const std::shared_ptr<RankWork> work = WorkOf({shards.directory.id, shards.id}, config);
+    TakenRank rank{work->merger.Merge(snapshot, shards.roster, shards.directory.path, WallSeconds())};
+    auto& [values, workload] = work->workloads[snapshot.only != nullptr];
+    if (values.lock() != rank.merged.values)
+      workload = std::make_shared<const health::Workload>(health::MeasureWork(config->health, rank.merged, snapshot));
+    values = rank.merged.values;
+    rank.facts = {shards.roster, workload};
+    if (!demand.only || config->awaits_server()) rank.servers = FindServers(snapshot);
+    if (inspect) inspect({shards, *config, work->merger, rank.merged});
+    // The store shows a directory's own rank first, each time that it starts again.
+    if (shards.deletions != nullptr) {
+      taken[shards.directory.id].clear();
+      reading.counts[shards.directory.id] = {snapshot.shard_tally, snapshot.writer_tally, snapshot.used_bytes};
+    }
+    taken[shards.directory.id].insert_or_assign(shards.id, std::move(rank));
+  };
   bool out_of_memory = false;
-  const bool finds_writers = FindsWriters(*config, request, store_);
-  const auto visit = [&](const locate::DirectoryInfo& directory, const snapshot::Snapshot& snapshot, std::any& memo) {
-    if (out_of_memory) return;
+  const auto visit = [&](const store::RankShards& shards) {
     try {
-      const heap::Ceiling ceiling(config->limits.memory);
-      directories[directory.id] =
-          ReadDirectory({config, request, inspect, store_, finds_writers}, directory, snapshot, memo);
+      if (!out_of_memory) take(shards);
     } catch (const std::bad_alloc&) {
-      memo.reset();
       out_of_memory = true;
+      const std::lock_guard lock(mutex_);
+      work_.erase({shards.directory.id, shards.id});
     }
   };
-  // A rank from a label is in the root.
-  store::Store::Request widened = request;
-  if (!config->ranks_from_label.empty()) widened.only.reset();
-  Reading reading;
-  reading.refreshed = store_.Refresh(widened, std::cref(visit));
+  reading.refreshed = store_.Refresh(demand, std::cref(visit));
   if (out_of_memory) throw std::bad_alloc();
-  reading.config = std::move(config);
-  if (request.depth == store::Depth::kEvents) return reading;
-  if (finds_writers) writers = WritersOf(directories, reading.refreshed);
+  if (listener_) listener_(reading.refreshed);
 
-  health::ServedRanks served;
-  if (reading.status()) {
-    served = TakeRanks(directories, request.only, reading);
-    reading.covers_all = !widened.only;
-    if (config::IsBuiltInProfile(reading.config->profile)) reading.profile = reading.config->profile;
-    reading.servers = FindServers(directories, reading.refreshed);
+  std::map<RankId, health::RankFacts> facts;
+  std::map<Liveness, std::set<std::size_t>> servers;
+  for (const locate::DirectoryInfo* directory :
+       reading.status() ? reading.refreshed.served : decltype(reading.refreshed.served)()) {
+    for (auto& [id, rank] : taken[directory->id]) {
+      if (rank.facts.roster->place.is_rank) facts.emplace(id, std::move(rank.facts));
+      for (const auto& [server, liveness] : rank.servers) servers[liveness].insert(server);
+      reading.ranks.push_back(std::move(rank.merged));
+    }
   }
-  const auto needs_all = [](const auto& rank) { return health::MayHaveUnmarkedEngine(rank.second.facts); };
-  if (request.depth == store::Depth::kNamed && std::ranges::any_of(served.examined, needs_all)) return std::nullopt;
-  reading.health =
-      monitor_.Judge(reading.refreshed, request.only, served, HealthContext(*reading.config, store_, request));
-  if (!reading.status() || request.only || request.depth == store::Depth::kNamed) return reading;
-  for (const locate::DirectoryInfo& directory : reading.refreshed.overview->directories)
-    reading.reports.emplace(directory.id, std::move(directories.at(directory.id).report));
+  for (const std::size_t server : servers.empty() ? std::set<std::size_t>() : servers.begin()->second)
+    reading.servers.emplace_back(merge::kServers.at(server));
+  AddAbsentRanks(reading.refreshed, demand.only, facts);
+  const Clock::time_point ended = std::max(Clock::now(), demand.now);
+  for (auto& [id, own] : facts)
+    reading.health.emplace(id, monitor_.Judge(id, std::move(own), config->health.stall_after, demand.now, ended));
+  if (demand.only) return reading;
+
+  monitor_.KeepOnly(reading.health);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(work_, [&](const auto& work) {
+    return reading.status() && !taken[work.first.first].contains(work.first.second);
+  });
   return reading;
 }
 

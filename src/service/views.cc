@@ -11,56 +11,37 @@ merge::Selector SelectorOf(config::DefaultView view) {
   return {view == config::DefaultView::kCombined ? merge::Selector::Kind::kCombined : merge::Selector::Kind::kRanks};
 }
 
-std::string RankLabelOf(const Reading& reading) {
+merge::ViewOptions Views::OptionsOf(const Reading& reading, Labels constants) {
   const config::Config& config = *reading.config;
-  // Without a root, the ranks that are expected are taken to come from the label.
-  const bool from_label = reading.ranks.empty() ? !config.ranks_from_label.empty() : reading.ranks.front().from_label;
-  return from_label && !config.names_rank_label ? config.ranks_from_label : config.rank_label;
-}
-
-merge::ViewOptions Views::OptionsOf(const config::Config& config, Labels constants) {
-  return {config.rank_label, std::move(constants), config.limits,
-          config.names_rank_label ? "" : config.ranks_from_label};
-}
-
-// The views outlast a new configuration, and with them the totals last served.
-merge::View& Views::ViewOf(const Reading& reading, const merge::Selector& selector) {
-  if (config_ != reading.config) {
-    config_ = reading.config;
-    options_ = OptionsOf(*config_, config_->labels);
-  }
-  return views_.try_emplace(selector, selector).first->second;
+  const bool restores_label = reading.refreshed.ranks_from_label && !config.names_rank_label;
+  return {config.rank_label, std::move(constants), config.limits, restores_label ? config.ranks_from_label : ""};
 }
 
 Tables Views::Merge(const Reading& reading, const merge::Selector& selector) {
   CHECK(static_cast<bool>(reading.status()));
   const heap::Ceiling ceiling(reading.config->limits.memory);
-  merge::View& view = ViewOf(reading, selector);
-  return view.Merge(reading.ranks, options_);
+  merge::View& view = ViewOf(selector);
+  return view.Merge(reading.ranks, OptionsOf(reading, reading.config->labels));
 }
 
 Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& selector) {
   if (selector.kind == merge::Selector::Kind::kSingle) {
-    const auto state = findings::ServedState(selector.rank, reading);
-    if (!state) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
-    if (state != health::RankState::kUp)
-      return Error{fmt::format("{} is {}", RankName(selector.rank), ToString(*state))};
+    const roster::Roster* roster = reading.RosterOf(selector.rank);
+    if (roster == nullptr && selector.rank) return Error{"there is no " + RankName(selector.rank), Cause::kNotFound};
+    if (roster == nullptr || !roster->is_served())
+      return Error{fmt::format("{} is {}", RankName(selector.rank),
+                               ToString(roster != nullptr ? roster->state : roster::RankState::kMissing))};
   }
-  return usage_[selector].AddTo(Merge(reading, selector), reading.usage, selector, RankLabelOf(reading),
+  return usage_[selector].AddTo(Merge(reading, selector), reading.usage, selector, reading.rank_label(),
                                 reading.config->labels);
 }
 
 const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {
   const heap::Ceiling ceiling(reading.config->limits.memory);
-  merge::View& view = ViewOf(reading, selector);
+  merge::View& view = ViewOf(selector);
   // A passing failure must not cost the view its memory of the totals.
-  if (reading.status()) view.Plan(reading.ranks, options_);
+  if (reading.status()) view.Plan(reading.ranks, OptionsOf(reading, reading.config->labels));
   return view;
-}
-
-findings::Diagnosis Views::Diagnose(const Reading& reading) {
-  const heap::Ceiling ceiling(reading.config->limits.memory);
-  return diagnoser_.Diagnose(reading, Plan(reading, {merge::Selector::Kind::kRanks}), Clock::now());
 }
 
 }  // namespace multiproc::service

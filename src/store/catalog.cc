@@ -44,6 +44,11 @@ void ReleaseHelp(Metric& metric, const std::string* text) {
   if (--help->second == 0) metric.helps.erase(help);
 }
 
+bool LacksWriterLabels(const Labels& labels, const Labels& writer_labels) {
+  return !writer_labels.empty() &&
+         std::ranges::none_of(writer_labels, [&](Label label) { return labels.Find(label.name).has_value(); });
+}
+
 /// The metric's plans must be made afresh.
 void RenewCells(Metric& metric) {
   metric.cells_serial = NextSerial();
@@ -78,8 +83,8 @@ bool Catalog::Configure(const Limits& limits, Reducer reducer) {
   limits_ = limits;
   reducer_ = std::move(reducer);
   bool changed = false;
-  for (auto& [id, metric] : metrics_) {
-    auto reduction = reducer_ ? reducer_(ExposedName(metric.name, metric.type), metric.type) : snapshot::Reduction();
+  for (Metric& metric : metrics()) {
+    snapshot::Reduction reduction = ReductionOf(metric.name, metric.type);
     changed = changed || reduction != metric.reduction;
     metric.reduction = std::move(reduction);
   }
@@ -87,33 +92,53 @@ bool Catalog::Configure(const Limits& limits, Reducer reducer) {
   return changed;
 }
 
-Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw, const Key* likely, std::size_t credit) {
+snapshot::Reduction Catalog::ReductionOf(const std::string& name, Type type) const {
+  return reducer_ ? reducer_(ExposedName(name, type), type) : snapshot::Reduction();
+}
+
+std::size_t Catalog::most_metrics_in_a_rank() const {
+  return std::ranges::max(metrics_ | std::views::values | std::views::transform(&snapshot::Metrics::size));
+}
+
+Catalog::Acquired Catalog::Acquire(Type type, std::string_view raw, const Labels& writer_labels, const Key* likely,
+                                   std::size_t credit) {
   const auto is_usable = [&](const Key* key) {
     return key != nullptr && key->metric()->admitted && bytes_ <= allowance_ + credit &&
-           !key->metric()->reduction.Changes(key->labels());
+           !key->metric()->reduction.Changes(key->labels()) &&
+           (!key->metric()->reduction.takes_writer_labels || key->metric()->rank ||
+            !LacksWriterLabels(key->labels(), writer_labels));
   };
   // A right guess spares hashing the key and finding it in a large table.
   if (likely != nullptr && likely->HasText(raw) && is_usable(likely)) return {Refer(likely)};
   const Hashed hashed{raw};
   const Key* known = KeysOf(type).Find(hashed);
-  return is_usable(known) ? Acquired{Refer(known)} : Parse(type, hashed, credit);
+  return is_usable(known) ? Acquired{Refer(known)} : Parse(type, hashed, writer_labels, credit);
 }
 
-Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
+// A key's text is what it would be on disk, had its writer given it the labels that the rules leave it.
+Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, const Labels& writer_labels, std::size_t credit) {
   auto parsed = shard::ParseKey(hashed.text, type);
   if (!parsed) return {.problem = parsed.error().message};
-  Metric& metric = MetricNamed(parsed->metric, type);
+  Labels& labels = parsed->labels;
+  const bool takes_labels =
+      LacksWriterLabels(labels, writer_labels) && ReductionOf(parsed->metric, type).takes_writer_labels;
+  if (takes_labels) labels = labels.With(writer_labels);
+  Metric& metric = MetricNamed(rank_label_.RankOf(labels), parsed->metric, type);
+  metric.has_writer_labels = metric.has_writer_labels || takes_labels;
+  const auto is_rank_label = [&](Label label) { return metric.rank && label.name == rank_label_.name; };
+  const auto is_removed = [&](Label label) { return metric.reduction.Removes(label) && !is_rank_label(label); };
+  const bool is_reduced = metric.reduction.any() && std::ranges::any_of(labels, is_removed);
   Acquired acquired;
-  std::string reduced;
-  if (metric.reduction.Changes(parsed->labels)) {
-    if (type == Type::kGauge) acquired.origin = HashOf(parsed->labels);
+  if (is_reduced) {
+    if (type == Type::kGauge) acquired.origin = HashOf(labels);
     for (const std::string& name : metric.reduction.names) {
-      if (parsed->labels.Find(name)) metric.removed_labels.insert(name);
+      if (labels.Find(name)) metric.removed_labels.insert(name);
     }
-    parsed->labels = parsed->labels.Without([&](Label label) { return metric.reduction.Removes(label); });
-    reduced = shard::FormatKey(*parsed, type);
-    hashed = {reduced};
+    labels = labels.Without(is_removed);
   }
+  const std::string rewritten = is_reduced || takes_labels ? shard::FormatKey(*parsed, type) : "";
+  if (!rewritten.empty()) hashed = {rewritten};
+  if (metric.rank) labels = labels.Without(is_rank_label);
   if (metric.admitted) {
     const Key* known = KeysOf(type).Find(hashed);
     const auto limit = LimitPassedBy(metric, *parsed, known != nullptr, credit);
@@ -130,13 +155,14 @@ Catalog::Acquired Catalog::Parse(Type type, Hashed hashed, std::size_t credit) {
   return {Refer(&left_out.stub)};
 }
 
-Metric& Catalog::MetricNamed(const std::string& name, Type type) {
-  const auto [place, is_new] = metrics_.try_emplace({name, type});
+Metric& Catalog::MetricNamed(RankId rank, const std::string& name, Type type) {
+  const auto [place, is_new] = metrics_[rank].try_emplace({name, type});
   Metric& metric = place->second;
   if (!is_new) return metric;
   metric.name = name;
   metric.type = type;
-  if (reducer_) metric.reduction = reducer_(ExposedName(name, type), type);
+  metric.rank = rank;
+  metric.reduction = ReductionOf(name, type);
   Charge(metric, Signed(cost::OfMetric(name)));
   stub_bytes_ += metric.bytes;
   return metric;
@@ -242,7 +268,9 @@ void Catalog::Release(const Key* key) {
   CHECK(metric.holders.empty() && metric.bytes == cost::OfMetric(metric.name));
   bytes_ -= metric.bytes;
   stub_bytes_ -= metric.bytes;
-  metrics_.erase(MetricId(metric.name, metric.type));
+  const auto rank = metrics_.find(metric.rank);
+  rank->second.erase(MetricId(metric.name, metric.type));
+  if (rank->first && rank->second.empty()) metrics_.erase(rank);
 }
 
 void Catalog::Erase(const Key& key) {
@@ -278,7 +306,7 @@ bool Catalog::Shrink() {
   if (free_slots_.size() < 4096 + cells()) return false;
   free_slots_ = std::vector<std::uint32_t>();
   slot_count_ = 0;
-  for (auto& [id, metric] : metrics_) {
+  for (Metric& metric : metrics()) {
     RenewCells(metric);
     for (auto& [labels, own] : metric.label_sets) {
       for (Cell& cell : own) cell.slot = TakeSlot();

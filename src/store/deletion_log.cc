@@ -16,14 +16,6 @@ constexpr auto kWipeUnderWay = 2s;
 /// Another tool deletes what it has folded within this time.
 constexpr auto kForeignFolding = 5s;
 
-/// Its liveness may date from before the events that came with the deletion.
-bool IsInUse(const TrackedShard& shard, const locate::Touch& last) {
-  if (shard.liveness != Liveness::kAlive) return false;
-  if (shard.process) return !host::HasEnded(*shard.process);
-  if (shard.held) return roster::ProbeLease(shard.held) != roster::Lease::kFree;
-  return !last.closed && !NeedsReading(shard.state);
-}
-
 bool HasOlderShards(const Index& index) {
   return std::ranges::any_of(index.shards() | std::views::values, [](const auto& shard) {
     return !shard->deleted && (shard->state != ShardState::kNew || shard->troubles.any());
@@ -32,8 +24,51 @@ bool HasOlderShards(const Index& index) {
 
 }  // namespace
 
+void DeletionLog::FindMasters(std::span<const FileId> directories) {
+  for (const host::Identity& writer : std::exchange(new_writers_, {})) {
+    const auto identity = host::Find(writer.parent);
+    if (!identity || parents_.contains(*identity)) continue;
+    std::erase_if(parents_, [this](const auto& known) { return !processes_.Runs(known.first); });
+    // A short-lived writer may have gone already, and would be in no table.
+    const host::Process child =
+        host::Inspect(writer.pid)
+            .value_or(host::Process{
+                writer, writer.forked ? host::Process::Origin::kFork : host::Process::Origin::kMultiprocessing});
+    const auto parent = host::Inspect(writer.parent);
+    parents_[*identity] = parent && IsMaster(*parent, child, directories);
+  }
+}
+
+std::vector<host::Identity> DeletionLog::RunningMasters() const {
+  std::vector<host::Identity> masters;
+  for (const auto& [parent, is_master] : parents_) {
+    if (is_master && processes_.Runs(parent)) masters.push_back(parent);
+  }
+  return masters;
+}
+
+/// Its liveness may date from before the events that came with the deletion.
+bool DeletionLog::IsInUse(const TrackedShard& shard, const locate::Touch& last) {
+  if (shard.liveness != Liveness::kAlive) return false;
+  if (shard.process) return processes_.Runs(*shard.process);
+  if (shard.held) return roster::ProbeLease(shard.held) != roster::Lease::kFree;
+  return !last.closed && !NeedsReading(shard.state);
+}
+
+void DeletionLog::NoteArrival(const FileId& file) {
+  losses_.erase(file);
+  last_writers_.erase(file);
+}
+
+void DeletionLog::FindRunningOn() {
+  std::erase_if(last_writers_, [this](const auto& last) { return !processes_.Runs(last.second); });
+  const auto writers = last_writers_ | std::views::values;
+  running_on_ = {writers.begin(), writers.end()};
+}
+
 bool DeletionLog::NoteDeparture(const TrackedShard& shard, const locate::Touch& last, bool keep) {
-  has_departures_ = true;
+  if (!std::exchange(has_departures_, true)) processes_.Forget();
+  if (shard.process) last_writers_[shard.file.id] = *shard.process;
   if (shard.name.mode.live || shard.state == ShardState::kSuperseded) return false;
   const bool in_use = IsInUse(shard, last);
   // A gauge is no total, so nothing of it is lost once its writer has ended.
@@ -54,6 +89,7 @@ void DeletionLog::NoteArchive(const TrackedShard& archive, Clock::time_point now
 }
 
 void DeletionLog::NoteInUse(const TrackedShard& shard, const host::Identity& writer) {
+  last_writers_[shard.file.id] = writer;
   losses_[shard.file.id] = {shard.file_name, shard.name, {.unlinked = true}, writer, true, true, Clock::now()};
 }
 
@@ -76,11 +112,12 @@ std::optional<Remains> DeletionLog::Close(const Index& index) {
   }
   losses_.merge(unsettled_);
   CheckWriters(index);
-  if (!AnyInUse()) return std::nullopt;
-  Remains remains;
+  FindRunningOn();
+  if (!AnyInUse() && running_on_.empty()) return std::nullopt;
+  Remains remains{.writers = running_on_};
   for (const Loss& loss : losses_ | std::views::values) {
     remains.has_kept = remains.has_kept || loss.kept;
-    if (loss.in_use && loss.process) remains.writers.insert(*loss.process);
+
     if (loss.last.unlinked) Count(loss, remains.deleted);
   }
   return remains;
@@ -88,6 +125,7 @@ std::optional<Remains> DeletionLog::Close(const Index& index) {
 
 void DeletionLog::Inherit(DeletionLog& closed) {
   losses_.merge(closed.losses_);
+  last_writers_.merge(closed.last_writers_);
   has_departures_ = true;
 }
 
@@ -122,9 +160,10 @@ bool DeletionLog::JudgeDepartures(const Index& index, Clock::time_point now, std
   return any;
 }
 
-std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& kept, const Masters& masters,
-                                               Clock::time_point now) {
+std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const TrackedShards& kept, Clock::time_point now) {
   std::vector<TrackedShard*> unwanted;
+  if (awaits_master_) processes_.Forget();
+  FindRunningOn();
   const bool has_successor = JudgeDepartures(index, now, unwanted);
   newly_sealed_.clear();
   has_started_ = true;
@@ -140,7 +179,7 @@ std::vector<TrackedShard*> DeletionLog::Settle(const Index& index, const Tracked
   }
   // A server that clears up as it stops leaves a plain reset too. What is being kept of it stays.
   const bool may_be_wiped = emptied_ && !AnyInUse() && (has_departures || awaits_master_ || kept.empty());
-  awaits_master_ = may_be_wiped && !masters.running().empty();
+  awaits_master_ = may_be_wiped && !RunningMasters().empty();
   if (may_be_wiped && !awaits_master_) {
     losses_.clear();
     unwanted.assign(kept.begin(), kept.end());
@@ -155,7 +194,7 @@ void DeletionLog::CheckWriters(const Index& index) {
     if (!loss.in_use) continue;
     const TrackedShard* shard = index.Find(file);
     if (loss.process) {
-      loss.in_use = !host::HasEnded(*loss.process);
+      loss.in_use = processes_.Runs(*loss.process);
     } else if (loss.kept) {
       loss.in_use = shard != nullptr && shard->held && roster::ProbeLease(shard->held) != roster::Lease::kFree;
     }
@@ -175,7 +214,7 @@ void DeletionLog::Summarise(const Index& index, Clock::time_point now) {
   for (const Loss& loss : losses_ | std::views::values) Count(loss, summary_);
 }
 
-void DeletionLog::Count(const Loss& loss, snapshot::Deletions& deletions) {
+void DeletionLog::Count(const Loss& loss, Deletions& deletions) {
   if (loss.kept && !loss.in_use) return;  // Nothing is amiss.
   if (deletions.in_use == 0) deletions.example = loss.file_name;
   ++deletions.count;

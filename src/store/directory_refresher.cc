@@ -10,22 +10,6 @@
 namespace multiproc::store {
 namespace {
 
-/// Between scrapes the writers push all of it out of the cache: first the shards, then what they point to.
-void PrefetchAhead(std::span<TrackedShard* const> shards) {
-  if (shards.size() <= 2) return;
-  constexpr std::size_t kCacheLine = 64;
-  for (std::size_t offset = 0; offset < sizeof(TrackedShard); offset += kCacheLine)
-    __builtin_prefetch(reinterpret_cast<const char*>(shards[2]) + offset);
-  shards[1]->mapping.Prefetch();
-  __builtin_prefetch(shards[1]->entries.offsets.data());
-  __builtin_prefetch(shards[1]->entries.values.data());
-}
-
-/// Files that were made together lie together: on the disk, in the kernel's caches and then in our memory.
-void SortByInode(std::vector<TrackedShard*>& shards) {
-  std::ranges::sort(shards, {}, [](const TrackedShard* shard) { return shard->file.id.inode; });
-}
-
 ShardStep StepOf(const TrackedShard& shard, ShardEvent event) {
   const auto step = NextStep(shard.state, event);
   CHECK(step.has_value());
@@ -43,9 +27,9 @@ void DirectoryRefresher::Configure(const std::shared_ptr<const Options>& options
   if (options == options_) return;
   const auto old = std::exchange(options_, options);
   const bool reduces_otherwise = index_.Configure(options->limits, options->reducer);
-  index_.SetRankLabel(options->rank_label);
-  if (!old || (!reduces_otherwise && old->limits == options->limits && old->probe_liveness == options->probe_liveness &&
-               old->keep_deleted == options->keep_deleted))
+  ranks_.Configure(options);
+  if (!old || (!reduces_otherwise && old->limits.ReadsAlike(options->limits) &&
+               old->probe_liveness == options->probe_liveness && old->keep_deleted == options->keep_deleted))
     return;
   for (const auto& [id, shard] : index_.shards()) Send(*shard, ShardEvent::kChanged);
 }
@@ -67,9 +51,12 @@ void DirectoryRefresher::Apply(const locate::Move& move, DirectoryRefresher* fro
   } else {
     if (from == to && known->file_name == move.name) return;
     from->Send(*known, ShardEvent::kChanged);
-    if (known->name.id != name->id) from->Send(*known, roster::IdChanged{});
+    if (known->name.id != name->id) {
+      from->Send(*known, roster::IdChanged{});
+      known->writer_labels = {};
+    }
     if (known->name.type == name->type) carried = Translate(*known, to->index_.catalog());
-    if (from != to) from->engines_.Forget(known->file.id);
+    if (from != to) from->ranks_.ForgetEngine(known->file.id);
     shard = from->Release(*known);
     Loader::Unmap(*shard);
   }
@@ -113,7 +100,7 @@ void DirectoryRefresher::Set(TrackedShard& shard, ShardState state, const roster
   }
   if (writer.process != shard.writer.process) {
     writers_.NoteTurnover();
-    if (writer.process && options_->keep_deleted) masters_.NoteWriter(*writer.process);
+    if (writer.process && options_->keep_deleted) deletions_.NoteWriter(*writer.process);
   }
   index_.SetState(shard, state, writer);
   writers_.Note(shard);
@@ -130,50 +117,41 @@ void DirectoryRefresher::Send(TrackedShard& shard, const roster::WriterEvent& ev
   Set(shard, shard.state, roster::Next(shard.writer, event));
 }
 
-DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Request& request) {
+DirectoryRefresher::Outcome DirectoryRefresher::Refresh(const Task& task) {
   CHECK(options_ != nullptr);
-  Pass pass{request, Loader(index_, *request.directory.fd, options_->limits)};
-  const bool to_be_served = request.depth != Depth::kEvents;
+  Pass pass{task, Loader(index_, *task.directory.fd, options_->limits)};
+  const bool to_be_served = task.demand.families != Families::kNone;
+  task.directory.watched() ? processes_.Advance(task.demand.now) : processes_.Restart(task.demand.now);
   const std::size_t allowance = memory_.Allowance();
   index_.catalog().SetAllowance(allowance - std::min(index_.shards().size() * kBytesPerShard, allowance / 2));
-  ApplyTouches(request);
+  ApplyTouches(task);
   SettleDeletions(pass);
-  pass.outcome.may_have_new_writers = !to_read_.empty() || !request.touches.empty();
-  ApplyScan(request);
+  pass.outcome.may_have_new_writers = !to_read_.empty() || !task.touches.empty();
+  ApplyScan(task);
+  ReadAgain(ranks_.Split(task.directory, task.overview), pass);
   VisitAll(to_read_, pass);
-  if (request.saved != nullptr) pass.outcome.resumed = Resume(*request.saved, pass);
+  if (task.saved != nullptr) pass.outcome.resumed = Resume(*task.saved, pass);
   // The application's own collector opens every shard, so these probes wait until someone wants the result. But a
   // writer that takes over an id opens only a few, and they must be held at once if they are to outlast their names.
   constexpr std::size_t kShardsOfAWriter = 16;
   if (to_be_served || (options_->keep_deleted && to_probe_.size() <= kShardsOfAWriter)) VisitAll(to_probe_, pass);
-  if (to_be_served) {
-    if (options_->probe_liveness) CheckWriters(pass);
-    ReadUnfixed(pass);
-  }
-  masters_.Examine(request.directory.file);
+  ReadRanks(pass);
+  deletions_.FindMasters(std::array{task.directory.file, task.overview.directories.front().file});
   FoldKept();
   KeepWithinLimits(pass);
   ApplySeals(pass);
   RequestScan(pass);
+  // A shard that is on its way elsewhere would pass for one that has gone.
+  if (pass.outcome.misplaced.empty())
+    ranks_.UpdateRosters(task.directory, task.overview, task.demand.only, deletions_.running_on(), task.table);
   return std::move(pass.outcome);
 }
 
-snapshot::Snapshot DirectoryRefresher::TakeSnapshot(Depth depth) {
-  snapshot::Snapshot snapshot = index_.TakeSnapshot(depth == Depth::kValues);
-  if (depth == Depth::kNamed) {
-    FindNamed();
-    snapshot.totals = index_.TotalsOf(named_);
-  }
-  snapshot.engine_history = engines_.Update(snapshot, options_->engine_marker);
-  snapshot.deletions = deletions_.summary();
-  return snapshot;
-}
-
 bool DirectoryRefresher::HasEngines() {
-  const auto has = [this](const std::string& marker) {
-    return index_.catalog().metrics().contains({marker, Type::kGauge});
-  };
-  return has(options_->engine_marker) || std::ranges::any_of(options_->possible_markers, has);
+  return options_->criteria->marker.IsDeclared(index_.catalog().MetricsOf(std::nullopt)) ||
+         std::ranges::any_of(index_.label_ranks(), [this](const auto& rank) {
+           return options_->criteria->marker.IsDeclared(index_.catalog().MetricsOf(rank.first));
+         });
 }
 
 bool DirectoryRefresher::ForksGoOn(const host::Identity& ended) {
@@ -182,24 +160,23 @@ bool DirectoryRefresher::ForksGoOn(const host::Identity& ended) {
   });
 }
 
-void DirectoryRefresher::ApplyTouches(const Request& request) {
-  for (const auto& [file, touch] : request.touches) {
+void DirectoryRefresher::ApplyTouches(const Task& task) {
+  for (const auto& [file, touch] : task.touches) {
     TrackedShard* shard = index_.Find(file);
     if (shard == nullptr) continue;
     if (touch.changed) Send(*shard, touch.unlinked ? ShardEvent::kUnlinked : ShardEvent::kChanged);
-    if (touch.closed) writers_.NoteClose(*shard, request.now);
+    if (touch.closed) writers_.NoteClose(*shard, task.demand.now);
     if (!touch.opened) continue;
     Send(*shard, roster::Opened{});
     // Another open changes nothing for a shard that is read on every scrape, unless it puts a copy in its place.
-    const bool may_be_copied = request.directory.layered && shard->liveness == Liveness::kUnknown;
+    const bool may_be_copied = task.directory.layered && shard->liveness == Liveness::kUnknown;
     if (shard->dead() || may_be_copied) Send(*shard, ShardEvent::kOpened);
   }
 }
 
-void DirectoryRefresher::ApplyScan(const Request& request) {
-  const auto scan = writers_.needs_scan() ? request.scanner.latest() : nullptr;
-  if (!scan) return;
-  for (const auto& [shard, event] : writers_.ReadScan(*scan, HasEngines(), request.now)) {
+void DirectoryRefresher::ApplyScan(const Task& task) {
+  if (!writers_.needs_scan() || task.table == nullptr) return;
+  for (const auto& [shard, event] : writers_.ReadScan(*task.table, HasEngines(), task.demand.now)) {
     Send(*shard, event);
     // Whoever opened it since the scan was asked for may have come too late to be in it.
     if (shard->dead() && shard->writer.opened) Send(*shard, ShardEvent::kOpened);
@@ -208,12 +185,12 @@ void DirectoryRefresher::ApplyScan(const Request& request) {
 
 void DirectoryRefresher::RequestScan(Pass& pass) {
   if (!writers_.needs_scan()) return;
-  const std::uint64_t next = pass.request.scanner.next_number();
+  const std::uint64_t next = NextSerial();
   for (const auto& [shard, event] : writers_.RequestScan(next)) {
     Send(*shard, event);
     awaited_scan_ = next;
   }
-  pass.outcome.wants_scan = awaited_scan_ == next;
+  pass.outcome.awaited_table = awaited_scan_;
 }
 
 void DirectoryRefresher::KeepWithinLimits(Pass& pass) {
@@ -222,12 +199,15 @@ void DirectoryRefresher::KeepWithinLimits(Pass& pass) {
   for (int round = 0; round < kMostRounds; ++round) {
     const std::pair state(index_.serial(), catalog.allowance());
     if (std::exchange(balanced_for_, state) == state || !NeedsRebalancing(index_)) break;
-    const std::vector<TrackedShard*> again = Rebalance(index_);
-    for (TrackedShard* shard : again) Send(*shard, ShardEvent::kChanged);
-    if (!again.empty()) VisitAll(to_read_, pass);
+    ReadAgain(Rebalance(index_), pass);
   }
   index_.Shrink();
   memory_.SetUsed(catalog.bytes() + (index_.shards().size() * kBytesPerShard));
+}
+
+void DirectoryRefresher::ReadAgain(const std::vector<TrackedShard*>& shards, Pass& pass) {
+  for (TrackedShard* shard : shards) Send(*shard, ShardEvent::kChanged);
+  if (!shards.empty()) VisitAll(to_read_, pass);
 }
 
 void DirectoryRefresher::VisitAll(TrackedShards& queue, Pass& pass) {
@@ -236,63 +216,6 @@ void DirectoryRefresher::VisitAll(TrackedShards& queue, Pass& pass) {
   SortByInode(shards);
   for (TrackedShard* shard : shards) Visit(*shard, VisitFor::kProbe, pass);
   if (queue.empty()) queue = TrackedShards();  // Walking a set costs as much as it once held.
-}
-
-/// A copy, which visits to its shards leave as it is.
-std::span<TrackedShard* const> DirectoryRefresher::Unfixed() {
-  if (std::exchange(unfixed_serial_, index_.serial()) != index_.serial()) {
-    unfixed_.clear();
-    for (const snapshot::Shard* shard : index_.unfixed()) unfixed_.push_back(index_.Find(shard->file.id));
-    SortByInode(unfixed_);
-  }
-  return unfixed_;
-}
-
-void DirectoryRefresher::FindNamed() {
-  if (std::exchange(named_serial_, index_.serial()) == index_.serial()) return;
-  named_ = snapshot::FindNamed(index_.catalog().metrics(), options_->named);
-  named_entries_.clear();
-  for (const snapshot::Shard* shard : index_.unfixed()) {
-    std::vector<std::uint32_t>& entries = named_entries_[shard];
-    for (const Metric* metric : named_) {
-      if (const auto holder = metric->holders.find(shard); holder != metric->holders.end())
-        entries.insert(entries.end(), holder->second.entries.begin(), holder->second.entries.end());
-    }
-  }
-}
-
-Loader::ReadResult DirectoryRefresher::ReadValues(TrackedShard& shard, Pass& pass) {
-  // Any write may show that a writer is not what it seemed.
-  const bool in_doubt = shard.dead() || (shard.inherited && shard.is_gauge());
-  if (pass.request.depth != Depth::kNamed || in_doubt) return pass.loader.ReadMapped(shard);
-  return pass.loader.ReadMapped(shard, named_entries_.at(&shard));
-}
-
-void DirectoryRefresher::CheckWriters(Pass& pass) {
-  const WriterWatch::Due due = writers_.TakeDue(Unfixed(), pass.request.directory.watched(), pass.request.now);
-  for (TrackedShard* shard : due.to_probe) {
-    if (!IsFixed(shard->state)) Visit(*shard, VisitFor::kProbe, pass);
-  }
-  for (TrackedShard* shard : due.to_doubt) Send(*shard, roster::Doubted{});
-}
-
-void DirectoryRefresher::ReadUnfixed(Pass& pass) {
-  using enum Loader::ReadResult;
-  const std::span<TrackedShard* const> shards = Unfixed();
-  if (pass.request.depth == Depth::kNamed) FindNamed();
-  for (std::size_t i = 0; i < shards.size(); ++i) {
-    TrackedShard& shard = *shards[i];
-    PrefetchAhead(shards.subspan(i));
-    const bool wants_values = pass.request.depth != Depth::kGauges || shard.is_gauge();
-    if (!wants_values && !shard.mapping && shard.used > 0) continue;
-    const Loader::ReadResult outcome = wants_values ? ReadValues(shard, pass) : Loader::CheckMapped(shard);
-    if (outcome == kTruncated) Send(shard, ShardEvent::kChanged);
-    if (outcome == kTruncated || outcome == kOutgrown) {
-      Visit(shard, VisitFor::kRead, pass);
-    } else if (wants_values && (shard.dead() || (outcome == kValuesChanged && shard.inherited))) {
-      Send(shard, roster::ValuesRead{.any = shard.entries.size() > 0, .changed = outcome == kValuesChanged});
-    }
-  }
 }
 
 void DirectoryRefresher::ApplySeals(Pass& pass) {
@@ -311,18 +234,18 @@ void DirectoryRefresher::Visit(TrackedShard& shard, VisitFor purpose, Pass& pass
   }
   const UniqueFd file = Open(shard, pass);
   if (!file) return;
-  if (pass.request.forget_opens(shard.file.id)) Send(shard, roster::Opened{});
+  if (pass.task.forget_opens(shard.file.id)) Send(shard, roster::Opened{});
 
   if (purpose == VisitFor::kProbe || shard.state != ShardState::kActive || shard.dead()) {
     const roster::WriterEvent probe = Probe(shard, file, pass);
     const roster::WriterState writer = roster::Next(shard.writer, probe);
     // Through another name, a writer could come without an event in this directory.
     const bool closed =
-        writer.evidence == Evidence::kLeaseFree && pass.request.directory.watched() && shard.file.links <= 1;
+        writer.evidence == Evidence::kLeaseFree && pass.task.directory.watched() && shard.file.links <= 1;
     const ShardStep step = StepOf(shard, closed ? ShardEvent::kFoundClosed : ShardEvent::kFoundOpen);
     const bool reads = step.action != ShardAction::kNone;
     Set(shard, reads ? shard.state : step.next, writer);
-    if (!IsFixed(step.next) && !pass.request.directory.remote) Hold(shard, file);
+    if (!IsFixed(step.next) && !pass.task.directory.remote) Hold(shard, file);
     if (reads) Read(shard, file, step, pass);
     if (reads || purpose == VisitFor::kProbe) return;
   }
@@ -330,7 +253,7 @@ void DirectoryRefresher::Visit(TrackedShard& shard, VisitFor purpose, Pass& pass
 }
 
 UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
-  const locate::DirectoryInfo& directory = pass.request.directory;
+  const locate::DirectoryInfo& directory = pass.task.directory;
   auto file = shard.deleted ? Duplicate(shard.held) : OpenEntry(directory.fd->get(), shard.file_name);
   const auto status = file ? Stat(*file) : file.error();
   if (status && (shard.deleted || status->id == shard.file.id)) {
@@ -347,16 +270,16 @@ UniqueFd DirectoryRefresher::Open(TrackedShard& shard, Pass& pass) {
 
 roster::WriterEvent DirectoryRefresher::Probe(TrackedShard& shard, const UniqueFd& file, Pass& pass) {
   const bool archive = shard::IsArchive(shard.name);
-  if (!options_->probe_liveness || pass.request.directory.remote) {
+  if (!options_->probe_liveness || pass.task.directory.remote) {
     const Evidence reason = options_->probe_liveness ? Evidence::kRemote : Evidence::kDisabled;
     return roster::ProbeSkipped{archive ? Evidence::kArchive : reason};
   }
   ++pass.outcome.probes;
   roster::Probed probe =
-      roster::Probe(file, shard.file, shard.name.id, shard.writer.process, pass.request.directory.layered);
+      roster::Probe(file, shard.file, shard.name.id, shard.writer.process, pass.task.directory.layered);
   // The kernel announces a writer's close before a probe can notice it, so this misses no writer that has just left.
-  if (!NeedsReading(shard.state) && pass.request.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
-  probe.never_closed = !NeedsReading(shard.state) && pass.request.directory.watched();
+  if (!NeedsReading(shard.state) && pass.task.has_changed(shard.file.id)) Send(shard, ShardEvent::kChanged);
+  probe.never_closed = !NeedsReading(shard.state) && pass.task.directory.watched();
   probe.forks_go_on = shard.process && !probe.holder && ForksGoOn(*shard.process);
   if (archive && probe.lease != roster::Lease::kFree) return roster::ProbeSkipped{Evidence::kArchive};
   return probe;
@@ -371,10 +294,10 @@ void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardSt
   Set(shard, step.next,
       roster::Next(shard.writer, roster::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
   // Only reads are sure to show another host's writes.
-  if (!IsFixed(step.next) && !pass.request.directory.remote) Loader::Map(shard, file);
+  if (!IsFixed(step.next) && !pass.task.directory.remote) Loader::Map(shard, file);
   seals_.NoteRead(shard);
   // On a full disk an archive grows in place, and its seal may then cover a name that the tree has not heard of yet.
-  if (!shard.seal.empty() && pass.request.has_changed(shard.file.id)) pass.outcome.misplaced.push_back(shard.file_name);
+  if (!shard.seal.empty() && pass.task.has_changed(shard.file.id)) pass.outcome.misplaced.push_back(shard.file_name);
 }
 
 /// The shard keeps its last values, and is tried again at the next refresh.

@@ -15,7 +15,7 @@ EntryCollector::~EntryCollector() {
 }
 
 std::string EntryCollector::Add(const shard::Entry& entry, const Key* likely, std::uint64_t origin) {
-  Catalog::Acquired acquired = catalog_.Acquire(shard_.name.type, entry.key, likely, credit_);
+  Catalog::Acquired acquired = catalog_.Acquire(shard_.name.type, entry.key, shard_.writer_labels, likely, credit_);
   if (acquired.key == nullptr) return std::move(acquired.problem);
   if (acquired.key->metric() == last_metric_ || HasRoomFor(*acquired.key->metric())) {
     last_metric_ = acquired.key->metric();
@@ -38,7 +38,10 @@ void EntryCollector::Keep(std::size_t entry) {
 bool EntryCollector::HasRoomFor(const Metric& metric) {
   const Limits& limits = catalog_.limits();
   if (new_metrics_.contains(&metric) || (appends_ && metric.holders.contains(&shard_))) return true;
-  const std::size_t count = new_metrics_.size() + (appends_ ? shard_.metric_count : 0);
+  if (metric.rank) new_ranks_.insert(*metric.rank);
+  // Each rank that the shard has may have as many as a shard in a directory of its own.
+  const std::size_t count = (new_metrics_.size() + (appends_ ? shard_.metric_count : 0)) /
+                            std::max({std::size_t{1}, new_ranks_.size(), shard_.label_ranks.size()});
   if (count >= limits.families_per_shard) {
     has_too_many_families_ = true;
     return false;
@@ -47,7 +50,8 @@ bool EntryCollector::HasRoomFor(const Metric& metric) {
     // The more families a shard has, the less of the last room it may take, so that a bad one does not shut out the
     // rest.
     const double reserve = 0.1 * (1 - (1 / std::sqrt(count + 1)));
-    const auto families = static_cast<double>(catalog_.metrics().size() - 1) / static_cast<double>(limits.families);
+    const auto families =
+        static_cast<double>(catalog_.MetricsOf(metric.rank).size() - 1) / static_cast<double>(limits.families);
     if (catalog_.stub_share(new_holdings_ * cost::OfStub(metric.type)) > kMostStubShare - reserve ||
         (metric.holders.empty() && families >= 1 - reserve)) {
       crowded_out_ = true;

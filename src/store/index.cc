@@ -45,7 +45,7 @@ void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries&
 
 /// For a shard that is about to have `writer`.
 double FindLeftUntil(const snapshot::Shard& shard, const roster::WriterState& writer) {
-  if (!writer.is_heir || !shard.is_gauge() || shard.name.mode.fold != Fold::kMostRecent) return 0;
+  if (!writer.taken_over || !shard.is_gauge() || shard.name.mode.fold != Fold::kMostRecent) return 0;
   double until = shard.left_until;
   if (shard.dead()) {
     for (const double time : shard.entries.timestamps) until = std::fmax(until, time);
@@ -65,9 +65,31 @@ void SetMembership(snapshot::Shards& set, const snapshot::Shard& shard, bool mem
 
 }  // namespace
 
-void Index::Changed() {
-  serial_ = NextSerial();
+void ShardGroup::Count(const snapshot::Shard& shard, bool add) {
+  const auto step = [add](std::size_t& count) { add ? ++count : --count; };
+  SetMembership(shards, shard, add);
+  SetMembership(unfixed, shard, add && !IsFixed(shard.state));
+  serial = NextSerial();
+  step(shard_tally[shard.liveness]);
+  if (shard::IsArchive(shard.name)) return;
+  Tally& own = writers[shard.name.id];
+  if (own.total() > 0) --writer_tally[own.MostAlive()];
+  step(own[shard.liveness]);
+  if (own.total() > 0) {
+    ++writer_tally[own.MostAlive()];
+  } else {
+    writers.erase(shard.name.id);
+  }
+}
+
+void Index::Changed(const TrackedShard* shard) {
+  all_.serial = NextSerial();
   totals_valid_ = false;
+  if (shard != nullptr) {
+    for (ShardGroup* rank : shard->label_ranks) rank->serial = all_.serial;
+  } else {
+    for (auto& [number, rank] : label_ranks_) rank.serial = all_.serial;
+  }
 }
 
 TrackedShard& Index::Add(std::unique_ptr<TrackedShard> added) {
@@ -75,23 +97,22 @@ TrackedShard& Index::Add(std::unique_ptr<TrackedShard> added) {
   CHECK(shard.entries.size() == 0);
   const bool is_new = owned_.emplace(shard.file.id, std::move(added)).second;
   CHECK(is_new);
-  shards_.insert(&shard);
-  SetMembership(unfixed_, shard, !IsFixed(shard.state));
+  all_.Join(shard);
   SetMembership(troubled_, shard, shard.troubles.any());
   shard.in_cached_sum = true;
   ChooseSum(shard);
   used_bytes_ += shard.used;
-  Count(shard, true);
-  Changed();
+  Changed(shard.troubles.any() ? nullptr : &shard);
   return shard;
 }
 
 std::unique_ptr<TrackedShard> Index::Remove(TrackedShard& shard) {
   Replace(shard, {}, 0);
-  Count(shard, false);
+  all_.Leave(shard);
   used_bytes_ -= shard.used;
   std::ranges::replace(last_indexed_, &shard, nullptr);
-  for (snapshot::Shards* set : {&shards_, &unfixed_, &troubled_, &outside_cached_sum_}) set->erase(&shard);
+  outside_cached_sum_.erase(&shard);
+  if (troubled_.erase(&shard) > 0) Changed();
   std::unique_ptr<TrackedShard> removed = std::move(owned_.at(shard.file.id));
   owned_.erase(shard.file.id);
   return removed;
@@ -147,6 +168,11 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
       const auto [holder, is_new] = metric->holders.try_emplace(&shard);
       holding = &holder->second;
       if (is_new) catalog_.CountHolder(*metric, true);
+      if (is_new && metric->rank && !label_ranks_[*metric->rank].shards.contains(&shard)) {
+        ShardGroup& rank = *shard.label_ranks.emplace_back(&label_ranks_[*metric->rank]);
+        rank.rank = metric->rank;
+        rank.Join(shard);
+      }
       if (is_new && shard.is_gauge()) ++metric->modes[shard.name.mode];
       shard.metric_count += is_new ? 1 : 0;
       shard.has_reduced_keys = shard.has_reduced_keys || metric->reduction.any();
@@ -154,37 +180,15 @@ void Index::AddHoldings(TrackedShard& shard, std::size_t first) {
     holding->entries.push_back(static_cast<std::uint32_t>(i));
     if (key.form->part == Part::kBucket) NoteBucket(shard, key, *holding);
   }
-  AddToRanks(shard, first);
   if (shard.in_cached_sum) AddToCachedSum(shard, first);
-  Changed();
-}
-
-void Index::AddToRanks(TrackedShard& shard, std::size_t first) {
-  if (rank_label_.name.empty()) return;
-  for (const Key* key : std::span(shard.entries.keys).subspan(first)) {
-    const RankId rank = key->is_stub() ? std::nullopt : rank_label_.RankOf(key->labels());
-    if (rank && ranks_[*rank].insert(&shard).second) shard.ranks.push_back(*rank);
-  }
-}
-
-void Index::RemoveFromRanks(TrackedShard& shard) {
-  for (const int rank : std::exchange(shard.ranks, {})) {
-    ranks_.at(rank).erase(&shard);
-    if (ranks_.at(rank).empty()) ranks_.erase(rank);
-  }
-}
-
-void Index::SetRankLabel(const RankLabel& label) {
-  if (std::exchange(rank_label_, label) == label) return;
-  for (const auto& [id, shard] : owned_) {
-    RemoveFromRanks(*shard);
-    AddToRanks(*shard, 0);
-  }
-  Changed();
+  Changed(&shard);
 }
 
 void Index::RemoveHoldings(TrackedShard& shard) {
-  RemoveFromRanks(shard);
+  for (ShardGroup* rank : std::exchange(shard.label_ranks, {})) {
+    rank->Leave(shard);
+    if (rank->shards.empty()) label_ranks_.erase(int{*rank->rank});
+  }
   RestampGauges(shard, 0);
   const Metric* done = nullptr;
   for (const Key* key : shard.entries.keys) {
@@ -208,7 +212,7 @@ void Index::ForgetNewestHolder(Metric& metric) {
 }
 
 void Index::FindNewestHolders() {
-  for (auto& [id, metric] : catalog_.metrics()) {
+  for (Metric& metric : catalog_.metrics()) {
     if (metric.newest_holder != nullptr) continue;
     CHECK(!metric.holders.empty());
     metric.newest_holder = std::ranges::min(metric.holders | std::views::keys,
@@ -220,28 +224,36 @@ void Index::SetState(TrackedShard& shard, snapshot::ShardState state, const rost
   const Liveness liveness = writer.evidence == shard.evidence ? shard.liveness : writer.liveness();
   CHECK(!IsFixed(state) || state == snapshot::ShardState::kSuperseded || liveness == Liveness::kDead);
   CHECK(state != snapshot::ShardState::kSuperseded || shard.entries.size() == 0);
-  const bool was_fixed = IsFixed(std::exchange(shard.state, state));
-  if (const double until = FindLeftUntil(shard, writer); std::exchange(shard.left_until, until) != until) Changed();
+  const double left_until = FindLeftUntil(shard, writer);
+  const bool recounts = liveness != shard.liveness || IsFixed(state) != IsFixed(shard.state);
+  if (recounts || left_until != shard.left_until || writer.process != shard.process ||
+      writer.inherited != shard.inherited || writer.taken_over != shard.taken_over)
+    Changed(&shard);
+  const auto count = [&](void (ShardGroup::*step)(const snapshot::Shard&)) {
+    (all_.*step)(shard);
+    for (ShardGroup* rank : shard.label_ranks) (rank->*step)(shard);
+  };
+  if (recounts) count(&ShardGroup::Leave);
+  shard.state = state;
+  shard.liveness = liveness;
+  shard.left_until = left_until;
   shard.writer = writer;
   shard.evidence = writer.evidence;
   shard.inherited = writer.inherited;
-  shard.is_heir = writer.is_heir;
+  shard.taken_over = writer.taken_over;
   shard.process = writer.process;
   shard.leases_unsupported = writer.lease == roster::Lease::kUnsupported;
-  if (liveness == shard.liveness && IsFixed(state) == was_fixed) return;
-  Count(shard, false);
-  shard.liveness = liveness;
-  Count(shard, true);
-  SetMembership(unfixed_, shard, !IsFixed(state));
+  if (!recounts) return;
+  count(&ShardGroup::Join);
   ChooseSum(shard);
   RestampGauges(shard, 0);
-  Changed();
 }
 
 void Index::NoteWrites(TrackedShard& shard) {
   CHECK(!IsFixed(shard.state));
   totals_valid_ = false;
-  ++writes_;
+  ++all_.writes;
+  for (ShardGroup* rank : shard.label_ranks) ++rank->writes;
   shard.seen_to_change = true;
   ChooseSum(shard);
 }
@@ -268,7 +280,7 @@ void Index::SetFile(TrackedShard& shard, FileStatus file) {
   if (file.born_ns() != shard.file.born_ns()) {
     for (const Key* key : shard.entries.keys) ForgetNewestHolder(Catalog::MetricOf(*key));
     RestampGauges(shard, 0);
-    Changed();
+    Changed(&shard);
   }
   shard.file = file;
 }
@@ -285,8 +297,8 @@ bool Index::Configure(const Limits& limits, Reducer reducer) {
 
 void Index::Shrink() {
   ShrinkIfSparse(owned_);
-  ShrinkIfSparse(writers_);
-  for (snapshot::Shards* set : {&shards_, &unfixed_, &troubled_, &outside_cached_sum_}) ShrinkIfSparse(*set);
+  ShrinkIfSparse(all_.writers);
+  for (snapshot::Shards* set : {&all_.shards, &all_.unfixed, &troubled_, &outside_cached_sum_}) ShrinkIfSparse(*set);
   if (!catalog_.Shrink()) return;
   for (const auto& [id, shard] : owned_)
     std::ranges::transform(shard->entries.keys, shard->entries.slots.begin(), &Key::slot);
@@ -294,21 +306,6 @@ void Index::Shrink() {
   totals_ = std::vector<ExactSum>();
   cached_sum_valid_ = false;
   Changed();
-}
-
-void Index::Count(const TrackedShard& shard, bool add) {
-  const auto step = [add](std::size_t& count) { add ? ++count : --count; };
-  step(shard_tally_[shard.liveness]);
-  if (shard::IsArchive(shard.name)) return;
-
-  Tally& own = writers_[shard.name.id];
-  if (own.total() > 0) --writer_tally_[own.MostAlive()];
-  step(own[shard.liveness]);
-  if (own.total() > 0) {
-    ++writer_tally_[own.MostAlive()];
-  } else {
-    writers_.erase(shard.name.id);
-  }
 }
 
 void Index::AddToCachedSum(const TrackedShard& shard, std::size_t first) {
@@ -330,22 +327,43 @@ void Index::MendCachedSum() {
   }
 }
 
-std::span<const ExactSum> Index::TotalsOf(std::span<const Metric* const> metrics) {
-  if (totals_valid_) return totals_;
-  MendCachedSum();
-  totals_.resize(catalog_.slot_count());
+void Index::Locate(RankId rank, MetricPlaces& places) const {
+  const ShardGroup& group = GroupOf(rank);
+  if (places.serial == group.serial) return;
+  places = {places.only, group.serial};
+  const snapshot::Metrics& all = catalog_.MetricsOf(rank);
+  std::vector<const Metric*> metrics;
+  if (places.only != nullptr) {
+    metrics = FindNamed(all, *places.only);
+  } else {
+    for (const auto& [id, metric] : all) metrics.push_back(&metric);
+  }
+  for (const snapshot::Shard* shard : group.unfixed) {
+    std::vector<std::uint32_t>& entries = places.entries.emplace_back(Find(shard->file.id), 0).second;
+    for (const Metric* metric : metrics) {
+      if (const auto holder = metric->holders.find(shard); holder != metric->holders.end())
+        entries.insert(entries.end(), holder->second.entries.begin(), holder->second.entries.end());
+    }
+  }
   for (const Metric* metric : metrics) {
     if (metric->type == Type::kGauge) continue;
     for (const auto& [labels, cells] : metric->label_sets) {
-      for (const snapshot::Cell& cell : cells)
-        totals_[cell.slot] = cell.slot < cached_sum_.size() ? cached_sum_[cell.slot] : ExactSum();
+      for (const snapshot::Cell& cell : cells) places.slots.push_back(cell.slot);
     }
-    for (const snapshot::Shard* shard : outside_cached_sum_) {
-      const auto holder = metric->holders.find(shard);
-      if (holder == metric->holders.end()) continue;
-      for (const std::uint32_t entry : holder->second.entries)
-        totals_[shard->entries.slots[entry]].Add(shard->entries.values[entry]);
-    }
+  }
+}
+
+std::span<const ExactSum> Index::Totals(RankId rank, MetricPlaces& places) {
+  const std::uint64_t writes = GroupOf(rank).writes;
+  if (totals_valid_ || places.summed_at == writes) return totals_;
+  places.summed_at = writes;
+  MendCachedSum();
+  totals_.resize(catalog_.slot_count());
+  for (const std::uint32_t slot : places.slots)
+    totals_[slot] = slot < cached_sum_.size() ? cached_sum_[slot] : ExactSum();
+  for (const auto& [shard, entries] : places.entries) {
+    if (shard->in_cached_sum || shard->is_gauge()) continue;
+    for (const std::uint32_t entry : entries) totals_[shard->entries.slots[entry]].Add(shard->entries.values[entry]);
   }
   return totals_;
 }
@@ -360,23 +378,23 @@ std::span<const ExactSum> Index::Totals() {
   return totals_;
 }
 
-snapshot::Snapshot Index::TakeSnapshot(bool with_totals) {
-  CHECK(shard_tally_.total() == owned_.size());
+snapshot::Snapshot Index::SnapshotOf(RankId rank) {
+  CHECK(all_.shard_tally.total() == owned_.size());
   if (!std::exchange(newest_holders_known_, true)) FindNewestHolders();
-  return {.metrics = catalog_.metrics(),
-          .shards = shards_,
-          .unfixed = unfixed_,
+  const ShardGroup& group = GroupOf(rank);
+  const std::size_t allowance = catalog_.allowance();
+  return {.metrics = catalog_.MetricsOf(rank),
+          .shards = group.shards,
+          .unfixed = group.unfixed,
           .troubled = troubled_,
-          .rank_label = rank_label_,
-          .ranks = ranks_,
-          .shard_tally = shard_tally_,
-          .writer_tally = writer_tally_,
+          .rank_labels = rank ? Labels{{catalog_.rank_label().name, std::to_string(*rank)}} : Labels(),
+          .shard_tally = group.shard_tally,
+          .writer_tally = group.writer_tally,
           .used_bytes = used_bytes_,
-          .spare_memory = std::max(catalog_.allowance() - std::min(catalog_.allowance(), catalog_.bytes()),
-                                   catalog_.allowance() / 8),
-          .totals = with_totals ? std::optional(Totals()) : std::nullopt,
-          .serial = serial_,
-          .writes = writes_};
+          .spare_memory = std::max(allowance - std::min(allowance, catalog_.bytes()), allowance / 8) /
+                          std::max<std::size_t>(label_ranks_.size(), 1),
+          .serial = group.serial,
+          .writes = group.writes};
 }
 
 }  // namespace multiproc::store

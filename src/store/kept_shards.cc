@@ -79,11 +79,11 @@ void DirectoryRefresher::SettleDeletions(Pass& pass) {
     if (is_news) Visit(*archive, VisitFor::kProbe, pass);
     // Without events, or while a tool keeps it open, it may change at any time.
     if (is_news ? !NeedsReading(archive->state) : !IsFixed(archive->state) && archive->seal.empty())
-      deletions_.NoteArchive(*archive, pass.request.now);
+      deletions_.NoteArchive(*archive, pass.task.demand.now);
   }
   if (!pass.outcome.misplaced.empty()) return;
 
-  for (TrackedShard* shard : deletions_.Settle(index_, kept_, masters_, pass.request.now)) Release(*shard);
+  for (TrackedShard* shard : deletions_.Settle(index_, kept_, pass.task.demand.now)) Release(*shard);
   if (options_->keep_deleted || kept_.empty()) return;
   for (TrackedShard* shard : TrackedShards(kept_)) Release(*shard);
   deletions_.NoteDropped();

@@ -42,7 +42,7 @@ std::pair<double, double> CellsAndBytes(Metric& metric, const LeftOut& left_out)
 std::vector<Claim> Claims(Catalog& catalog) {
   const Limits& limits = catalog.limits();
   std::vector<Claim> claims;
-  for (auto& [id, metric] : catalog.metrics()) {
+  for (Metric& metric : catalog.metrics()) {
     if (metric.admitted && metric.cells > limits.series_per_family) catalog.Refuse(metric, Limit::kSeriesPerFamily);
     std::pair size(static_cast<double>(metric.cells), static_cast<double>(metric.bytes));
     if (metric.overflow) {
@@ -76,7 +76,8 @@ void CutDownToStubs(Index& index) {
 
 /// Far enough below the limits that a shard which is read again either gets in or fills the room.
 bool HasRoomForStubs(Catalog& catalog) {
-  return catalog.stub_share() < kMostStubShare - 0.2 && catalog.metrics().size() < catalog.limits().families * 4 / 5;
+  return catalog.stub_share() < kMostStubShare - 0.2 &&
+         catalog.most_metrics_in_a_rank() < catalog.limits().families * 4 / 5;
 }
 
 /// For when the allowance has fallen below what the stubs alone take. The shards with the most metrics give way.

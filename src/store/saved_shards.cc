@@ -50,16 +50,15 @@ snapshot::Entries Import(const SavedShard& saved, const SavedDirectory& director
   return collector.Take();
 }
 
-/// Unlike `!HasEnded`, it is false where /proc does not say.
-bool StillRuns(const host::Identity& process) { return host::Find(process.pid) == process; }
-
 /// A directory that was wiped is another run's, though it is the same directory.
 bool IsSameRun(const SavedDirectory& saved, const Index& index) {
+  // A process that /proc hides is no sign of that.
+  const auto is_seen = [](const host::Identity& process) { return host::Find(process.pid) == process; };
   const auto goes_on = [&](const SavedShard& shard) {
     const TrackedShard* present = index.Find(shard.file);
-    return (present != nullptr && present->file_name == shard.name) || (shard.writer && StillRuns(*shard.writer));
+    return (present != nullptr && present->file_name == shard.name) || (shard.writer && is_seen(*shard.writer));
   };
-  return std::ranges::any_of(saved.shards, goes_on) || std::ranges::any_of(saved.masters, StillRuns);
+  return std::ranges::any_of(saved.shards, goes_on) || std::ranges::any_of(saved.masters, is_seen);
 }
 
 /// The types whose missing shards may be in an archive by now. Another tool's may change without a sign.
@@ -78,7 +77,7 @@ std::set<Type> FindFoldedTypes(const SavedDirectory& saved, const TrackedShards&
 SavedDirectory DirectoryRefresher::Save(const FileId& directory, SavingRoom& room) const {
   using enum SavedShard::SavedAs;
   constexpr std::size_t kWitnesses = 64;
-  SavedDirectory saved{.file = directory, .masters = masters_.running()};
+  SavedDirectory saved{.file = directory, .masters = deletions_.RunningMasters()};
   ShardSaver saver(saved);
   const bool copies_all = options_->keep_deleted && (room.is_last || !kept_.empty());
   std::vector<const TrackedShard*> present;
@@ -102,7 +101,7 @@ SavedDirectory DirectoryRefresher::Save(const FileId& directory, SavingRoom& roo
 
 bool DirectoryRefresher::Resume(const SavedDirectory& saved, Pass& pass) {
   if (!IsSameRun(saved, index_)) return false;
-  masters_.Resume(saved.masters);
+  for (const host::Identity& master : saved.masters) deletions_.NoteMaster(master);
   const std::set<Type> folded = FindFoldedTypes(saved, seals_.archives());
   std::set<std::string> names;
   for (const auto& [file, shard] : index_.shards()) names.insert(shard->file_name);
@@ -115,7 +114,7 @@ bool DirectoryRefresher::Resume(const SavedDirectory& saved, Pass& pass) {
       Send(*present, ShardEvent::kChanged);
       index_.Replace(*present, Import(old, saved, *present, index_.catalog()), 0);
     }
-    if (!options_->keep_deleted || !name || name->mode.live || present != nullptr || pass.request.is_in_tree(old.file))
+    if (!options_->keep_deleted || !name || name->mode.live || present != nullptr || pass.task.is_in_tree(old.file))
       continue;
     auto shard = std::make_unique<TrackedShard>();
     shard->file.id = old.file;

@@ -19,17 +19,17 @@ using locate::DirectoryInfo;
 constexpr auto kPatience = 5s;
 
 std::span<const DirectoryInfo> DirectoriesOf(const Overview& overview, const Scope& only) {
-  if (!only) return overview.directories;
+  if (!only || overview.may_split_root()) return overview.directories;
   return std::ranges::equal_range(overview.directories, *only, {}, &DirectoryInfo::rank);
 }
 
-std::int64_t NewestBirth(const snapshot::Snapshot& snapshot) {
+std::int64_t NewestBirth(const Index& index) {
   std::int64_t newest = 0;
-  for (const snapshot::Shard* shard : snapshot.shards) newest = std::max(newest, shard->file.born_ns());
+  for (const auto& [file, shard] : index.shards()) newest = std::max(newest, shard->file.born_ns());
   return newest;
 }
 
-Status CheckRoot(const Overview& overview, const RootChoice& choice) {
+Status CheckRoot(const Overview& overview, const locate::RootChoice& choice) {
   for (const auto& [rank, error] : overview.failures) {
     if (error.cause == Cause::kUntrusted) return error.Reworded("passed over for its owner: " + error.message);
     if (!rank || error.cause == Cause::kExhausted) return error.Reworded("cannot read " + error.message);
@@ -65,9 +65,9 @@ void Store::Configure(Options options) {
   options_ = std::make_shared<const Options>(std::move(options));
   const locate::Layout& layout = options_->layout;
   discovers_ = (layout.discover && layout.has_choice()) || layout.follows_command();
-  memory_.SetLimit(std::min(options_->budget, options_->limits.memory));
-  chooser_.Configure(options_->layout, options_->run_marker(), options_->probe_liveness);
-  choice_ = std::make_shared<const RootChoice>(chooser_.choice());
+
+  chooser_.Configure(options_->layout, options_->criteria->marker, options_->probe_liveness);
+  choice_ = std::make_shared<const locate::RootChoice>(chooser_.choice());
   tree_.Aim(options_->layout, choice_->path, options_->limits);
 }
 
@@ -96,18 +96,11 @@ SavedCounts Store::Save(SavingRoom& room) {
 void Store::Rescan() {
   const std::lock_guard lock(tree_mutex_);
   tree_.Rescan();
-  // No event tells of a fork that starts to write in its parent's shard.
-  if (!await_scans_) scanner_.ScanAtLeisure();
 }
 
-void Store::StopAwaitingScans() {
-  await_scans_ = false;
-  scanner_.ScanAtLeisure();
-}
-
-Refreshed Store::Refresh(const Request& request, const Visitor& visit) {
+Refreshed Store::Refresh(const Demand& demand, const Visitor& visit) {
   try {
-    return TryRefresh(request, visit);
+    return TryRefresh(demand, visit);
   } catch (const std::bad_alloc&) {
     // The budget keeps the store far from this, and an index that was left half changed would give wrong numbers.
     log::Error("the kernel refused memory that limits.memory allows; was the process's limit lowered while it ran?");
@@ -115,62 +108,65 @@ Refreshed Store::Refresh(const Request& request, const Visitor& visit) {
   }
 }
 
-Refreshed Store::TryRefresh(const Request& request, const Visitor& visit) {
+Refreshed Store::TryRefresh(const Demand& demand, const Visitor& visit) {
   const auto deadline = Clock::now() + kPatience;
-  bool may_scan = await_scans_ && request.depth != Depth::kEvents;
-  // What a refresh learns may move the root, and so may what it then learns of the new one.
+  // What a refresh learns may move the root, and so may what it then learns of the new one. Likewise, one table may
+  // raise a question for the next.
   int root_changes_left = 2;
-  if (discovers_) Discover(request);
+  int waits_left = 2;
+  if (discovers_) Discover(demand);
   for (int attempt = 0;; ++attempt) {
-    Sync(request, std::max(deadline, Clock::now() + 1s));
-    const std::shared_lock arrangement(arrangement_mutex_);
+    Sync(demand, std::max(deadline, Clock::now() + 1s));
+    std::shared_lock arrangement(arrangement_mutex_);
     std::unique_lock tree(tree_mutex_);
     const std::shared_ptr<const Overview> overview = overview_;
     tree.unlock();
-
-    const std::uint64_t next_scan = may_scan ? scanner_.next_number() : 0;
-    Progress progress{.status = overview->status};
-    for (const DirectoryInfo& directory : DirectoriesOf(*overview, request.only))
-      RefreshDirectory(directory, *overview, request, visit, progress);
+    Progress progress{.status = overview->status, .ranks_from_label = overview->may_split_root()};
+    for (const DirectoryInfo& directory : DirectoriesOf(*overview, demand.only))
+      RefreshDirectory(directory, *overview, demand, visit, progress);
     if (progress.status && progress.misplaced) {
       if (attempt <= 4 || Clock::now() <= deadline) continue;
       progress.status = Error{"shards keep being renamed or removed", Cause::kKeepsChanging};
     }
-    if (ScanFor(progress, request, next_scan, may_scan)) continue;
-
+    if (progress.status && AwaitTable(progress, demand, waits_left-- > 0)) continue;
     tree.lock();
     if (progress.status && root_changes_left > 0) {
-      FollowRoot(request.now);
+      FollowRoot(demand.now);
       if (choice_->path != overview->root) {
         --root_changes_left;
-        may_scan = await_scans_ && request.depth != Depth::kEvents;
+        waits_left = 2;
         continue;
       }
     }
-    return Conclude(overview, request, std::move(progress.status));
+    return Conclude(overview, demand, std::move(progress));
   }
 }
 
-/// Returns whether there is a new scan to refresh by. `first_scan` was the next when the refresh began.
-bool Store::ScanFor(const Progress& progress, const Request& request, std::uint64_t first_scan, bool& may_scan) {
-  if (!progress.status || !progress.wants_scan) return false;
-  if (!await_scans_) scanner_.ScanInBackground();
-  // A visitor may have had the scan made already.
-  return std::exchange(may_scan, false) && (scanner_.next_number() > first_scan || scanner_.ScanIfDue(request.now));
+/// Returns whether there is a new table of the host's processes to refresh by.
+bool Store::AwaitTable(const Progress& progress, const Demand& demand, bool may_wait) {
+  Clock::duration patience = awaits_tables_ ? 10s : progress.phase_is_from_table ? 200ms : 0s;
+  if (!may_wait || demand.families == Families::kNone) patience = {};
+  if (progress.awaited_table != 0) return host_.Ask(progress.awaited_table, patience);
+  // No event tells of a process that starts or ends with no shard open.
+  if (!progress.phase_is_from_table || demand.families == Families::kNone) return false;
+  if (demand.in_background) host_.Doubt();
+  return !demand.in_background && host_.Want(patience);
 }
 
-void Store::Discover(const Request& request) {
+void Store::Discover(const Demand& demand) {
   std::unique_lock tree(tree_mutex_);
   const std::shared_ptr<const Options> options = options_;
   const bool for_command = options->layout.follows_command();
-  if (for_command && !request.in_background) return;
-  const bool has_service = for_command ? ServedActivity().writer != Liveness::kDead : chooser_.has_service();
+  if (!demand.in_background && (for_command || chooser_.has_service())) return;
   const std::string followed = choice_->path;
   tree.unlock();
-  Discovered found = discovery_.Update(
-      {options->layout, scanner_, request.now, followed, await_scans_, request.in_background, has_service});
+  if (awaits_tables_ && !host_.latest()) host_.Ask(NextSerial(), 10s);
+  // Nor does any tell of a new service.
+  host_.Doubt();
+  locate::Discovered found =
+      discovery_.Update(options->layout, host_.latest(), followed, demand.in_background || !awaits_tables_);
   // An inference server has shards open for as long as it runs, and may leave orphans that name its directory.
-  if (!options->engine_marker.empty() || !options->rank_label.name.empty()) found.named.clear();
+  if (options->is_for_a_server) found.named.clear();
   tree.lock();
   if (options_->layout != options->layout) return;
   if (for_command) {
@@ -182,7 +178,7 @@ void Store::Discover(const Request& request) {
 
 // A shard that crosses to another directory would be counted twice, or not at all, by a refresh that had read one of
 // the two and not the other. So such changes wait until no refresh is under way.
-void Store::Sync(const Request& request, Clock::time_point deadline) {
+void Store::Sync(const Demand& demand, Clock::time_point deadline) {
   std::vector<std::unique_ptr<TrackedDirectory>> departed;  // They are freed after the locks are.
   for (bool alone = false;; alone = true) {
     std::unique_lock arrangement(arrangement_mutex_, std::defer_lock);
@@ -190,8 +186,8 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
     const std::lock_guard tree(tree_mutex_);
     // Only a refresh that was under way when a shard left can have seen it in its old place.
     if (!alone && tree_.has_leavers() && std::unique_lock(arrangement_mutex_, std::try_to_lock)) tree_.ForgetLeavers();
-    FollowRoot(request.now);
-    const Status synced = tree_.Sync(request.only.value_or(std::nullopt), deadline);
+    FollowRoot(demand.now);
+    const Status synced = tree_.Sync(demand.only.value_or(std::nullopt), deadline);
     const auto must_leave = [this](const auto& closed) { return MustLeave(closed.second); };
     if (!alone && (tree_.is_rearranged() || std::ranges::any_of(closed_, must_leave))) continue;
     locate::Changes changes = tree_.TakeChanges();
@@ -201,19 +197,19 @@ void Store::Sync(const Request& request, Clock::time_point deadline) {
   }
 }
 
-Activity Store::ServedActivity() {
-  Activity served;
+roster::Activity Store::ServedActivity() {
+  roster::Activity served;
   for (const DirectoryInfo& directory : overview_->directories) {
-    const std::optional<Candidate>& candidate = EntryOf(directory.id).candidate;
-    if (!candidate) return {};  // The chooser checks a dead run for itself.
-    served += candidate->activity;
+    const std::optional<roster::Activity>& activity = EntryOf(directory.id).activity;
+    if (!activity) return {};  // The chooser checks a dead run for itself.
+    served += *activity;
   }
   return served;
 }
 
-void Store::Follow(const RootChoice& choice) {
+void Store::Follow(const locate::RootChoice& choice) {
   if (choice.path != choice_->path) tree_.Aim(options_->layout, choice.path, options_->limits);
-  if (choice != *choice_) choice_ = std::make_shared<const RootChoice>(choice);
+  if (choice != *choice_) choice_ = std::make_shared<const locate::RootChoice>(choice);
 }
 
 void Store::FollowRoot(Clock::time_point now) {
@@ -290,7 +286,7 @@ void Store::Publish(const Status& synced) {
   overview_ = overview;
 }
 
-void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& overview, const Request& request,
+void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& overview, const Demand& demand,
                              const Visitor& visit, Progress& progress) {
   std::unique_lock tree(tree_mutex_);
   TrackedDirectory& entry = *entries_.at(directory.id);
@@ -310,8 +306,10 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
     saved = std::move(*its);
     saved_.erase(its);
   }
+  auto former = entry.activity || !progress.status ? decltype(former_rosters_)::node_type()
+                                                   : former_rosters_.extract(present.rank);
   tree.unlock();
-
+  if (former) entry.refresher.ranks().Succeed(std::move(former.mapped()));
   entry.refresher.Configure(latest->options);
   ApplyWithin(entry.refresher, moves);
   if (!progress.status) return;
@@ -328,37 +326,65 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
     const std::lock_guard asking(tree_mutex_);
     return tree_.Has(file);
   };
+  const std::shared_ptr<const host::ProcessTable> table = host_.latest();
   const DirectoryRefresher::Outcome outcome =
-      entry.refresher.Refresh({present, std::move(touches), request.depth, request.now, scanner_, forget_opens,
-                               has_changed, saved ? &*saved : nullptr, is_in_tree});
-  if (outcome.may_have_new_writers && !await_scans_) scanner_.ScanAtLeisure();
+      entry.refresher.Refresh({present, latest->directories.empty() ? overview : *latest, demand, std::move(touches),
+                               table.get(), forget_opens, has_changed, saved ? &*saved : nullptr, is_in_tree});
+  if (outcome.may_have_new_writers) host_.Doubt();
   if (outcome.exhaustion) progress.status = *outcome.exhaustion;
   progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
-  progress.wants_scan = progress.wants_scan || outcome.wants_scan;
 
-  const bool to_be_shown = visit && progress.status && !progress.misplaced && request.depth != Depth::kEvents;
-  const snapshot::Snapshot snapshot = entry.refresher.TakeSnapshot(to_be_shown ? request.depth : Depth::kEvents);
-  const bool has_rival = DirectoriesOf(overview, Only(directory.rank)).size() > 1;
-  Candidate candidate{ActivityOf(snapshot, latest->options->run_marker()), has_rival ? NewestBirth(snapshot) : 0};
+  DirectoryRanks& ranks = entry.refresher.ranks();
+  const Index& index = entry.refresher.index();
+  progress.awaited_table = std::max(progress.awaited_table, outcome.awaited_table);
+  for (const RankId part : ranks.PartsIn(demand.only)) {
+    const roster::Roster& roster = *ranks.RosterOf(part);
+    progress.awaited_table = std::max(progress.awaited_table, roster.awaited_table);
+    progress.phase_is_from_table = progress.phase_is_from_table || roster.phase_is_from_table;
+  }
+  if (progress.ranks_from_label) {
+    progress.ranks_from_label = ranks.are_from_label();
+    progress.running_on = ranks.RosterOf(std::nullopt)->FindRunningOn(entry.refresher.deletions().running_on());
+  }
+  const bool has_rival = overview.has_rank_directories() && DirectoriesOf(overview, Only(directory.rank)).size() > 1;
+  const bool is_compared = has_rival || latest->options->layout.has_choice();
+  roster::Activity activity = is_compared ? ranks.activity() : roster::Activity();
+  const std::int64_t newest_birth_ns = has_rival ? NewestBirth(index) : 0;
 
   tree.lock();
   for (const std::string& name : outcome.misplaced) tree_.Doubt(directory.id, name);
   probes_ += outcome.probes;
   resumed_ = resumed_ || outcome.resumed;
-  if (const auto closed = closed_.find(directory.rank); closed != closed_.end() && snapshot.shards.empty())
+  if (const auto closed = closed_.find(directory.rank); closed != closed_.end() && index.shards().empty())
     closed->second.is_over = closed->second.is_over || closed->second.info.id == directory.id;
-  if (std::exchange(entry.serial, snapshot.serial) != snapshot.serial) ++changes_;
-  candidate.served = entry.candidate && entry.candidate->served;
-  entry.candidate = std::move(candidate);
+  if (std::exchange(entry.serial, index.serial()) != index.serial()) ++changes_;
+  entry.activity = std::move(activity);
+  entry.newest_birth_ns = newest_birth_ns;
   tree.unlock();
-
-  if (to_be_shown) visit(directory, snapshot, entry.memo);
+  if (visit && progress.status && !progress.misplaced && demand.families != Families::kNone)
+    ranks.ForEach(directory, demand, entry.refresher.deletions().summary(), visit);
 }
 
-Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status) {
-  if (std::exchange(last_succeeded_, static_cast<bool>(status)) != static_cast<bool>(status)) ++changes_;
-  Refreshed refreshed{.status = std::move(status),
+/// That with a live engine, else with a live writer, else with the newest shard. The one being served wins a tie
+/// between live ones.
+const DirectoryInfo& Store::ChooseInUse(std::span<const DirectoryInfo> rivals) {
+  const auto claim = [this](const DirectoryInfo& rival) {
+    const TrackedDirectory& entry = EntryOf(rival.id);
+    const roster::Activity activity = entry.activity.value_or(roster::Activity());
+    const bool alive = activity.writer == Liveness::kAlive;
+    return std::tuple(activity.has_live_engine(), alive, alive && entry.is_served, activity.writer != Liveness::kDead,
+                      entry.newest_birth_ns);
+  };
+  return *std::ranges::max_element(rivals, {}, claim);
+}
+
+Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Demand& demand, Progress progress) {
+  const bool succeeded = static_cast<bool>(progress.status);
+  if (std::exchange(last_succeeded_, succeeded) != succeeded) ++changes_;
+  Refreshed refreshed{.status = std::move(progress.status),
                       .choice = choice_,
+                      .processes = host_.latest(),
+                      .ranks_from_label = progress.ranks_from_label,
                       .root_changed = overview->root == choice_->path && overview->root != last_root_,
                       .resumed = resumed_,
                       .memory_used = memory_.used(),
@@ -366,21 +392,18 @@ Refreshed Store::Conclude(std::shared_ptr<const Overview> overview, const Reques
                       .probes = probes_,
                       .overflows = tree_.overflows()};
   if (refreshed.root_changed) last_root_ = overview->root;
-  for (auto rest = DirectoriesOf(*overview, request.only); !rest.empty();) {
+  if (progress.running_on) refreshed.running_on[std::nullopt] = *progress.running_on;
+  for (auto rest = DirectoriesOf(*overview, demand.only); !rest.empty();) {
     const auto rivals = DirectoriesOf(*overview, Only(rest.front().rank));
     rest = rest.subspan(rivals.size());
-    std::vector<Candidate> candidates;
+    const DirectoryInfo& in_use = ChooseInUse(rivals);
     for (const DirectoryInfo& rival : rivals) {
-      if (rivals.size() > 1) candidates.push_back(EntryOf(rival.id).candidate.value_or(Candidate()));
-    }
-    const std::size_t in_use = candidates.empty() ? 0 : ChooseInUse(candidates);
-    for (std::size_t i = 0; i < rivals.size(); ++i) {
-      (i == in_use ? refreshed.served : refreshed.unused).push_back(&rivals[i]);
-      if (auto& candidate = EntryOf(rivals[i].id).candidate) candidate->served = i == in_use;
+      EntryOf(rival.id).is_served = &rival == &in_use;
+      (&rival == &in_use ? refreshed.served : refreshed.unused).push_back(&rival);
     }
   }
   refreshed.overview = std::move(overview);
-  if (!request.only && request.depth != Depth::kEvents) ReportClosed(request.now, refreshed);
+  if (demand.families != Families::kNone) ReportClosed(demand.now, refreshed);
   return refreshed;
 }
 

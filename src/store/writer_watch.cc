@@ -12,15 +12,13 @@ namespace {
 using namespace std::chrono_literals;
 using roster::ScanNeed;
 
-/// No event tells of a death while a forked child still holds the file.
-constexpr auto kCheckInterval = 400ms;
 /// For verdicts that only a scan can confirm, and that a write would overturn anyway.
 constexpr auto kSlowScanInterval = 10s;
 
 }  // namespace
 
 void WriterWatch::Note(TrackedShard& shard) {
-  if (shard.writer.process && !std::exchange(ids_are_pids_, true)) next_check_ = {};
+  if (shard.writer.process && !std::exchange(ids_are_pids_, true)) processes_.Restart(Clock::now());
   if (shard.writer.scan != ScanNeed::kNone) {
     needing_scan_.insert(&shard);
   } else if (!needing_scan_.empty()) {
@@ -28,24 +26,24 @@ void WriterWatch::Note(TrackedShard& shard) {
   }
 }
 
-WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now) {
-  Due due;
+std::vector<TrackedShard*> WriterWatch::TakeClosing(Clock::time_point now) {
+  std::vector<TrackedShard*> due;
   for (const auto& [shard, closed] : std::exchange(closing_, {})) {
     if (shard->state != snapshot::ShardState::kActive) continue;
-    due.to_probe.push_back(shard);
-    if (now < closed + kCheckInterval) closing_[shard] = closed;
+    due.push_back(shard);
+    if (now < closed + roster::ProcessWatch::kRound) closing_[shard] = closed;
   }
-  if (events && now < next_check_) return due;
-  next_check_ = now + kCheckInterval;
+  return due;
+}
+
+WriterWatch::Due WriterWatch::FindDue(std::span<TrackedShard* const> unfixed, bool whole, Clock::time_point now) {
+  Due due;
   const bool slow_scan_is_due = now >= next_slow_scan_;
-  const bool turnover = slow_scan_is_due && std::exchange(turnover_, false);
-  std::map<host::Identity, bool> ended;
+  const bool turnover = slow_scan_is_due && whole && std::exchange(turnover_, false);
   for (TrackedShard* shard : unfixed) {
     const roster::WriterState& writer = shard->writer;
     if (writer.process) {
-      const auto [known, is_new] = ended.try_emplace(*writer.process);
-      if (is_new) known->second = host::HasEnded(*writer.process);
-      if (known->second) due.to_probe.push_back(shard);
+      if (!processes_.Runs(*writer.process)) due.to_probe.push_back(shard);
       continue;
     }
     const bool has_lease = IsAnswer(writer.lease);
@@ -58,13 +56,14 @@ WriterWatch::Due WriterWatch::TakeDue(std::span<TrackedShard* const> unfixed, bo
   return due;
 }
 
-WriterWatch::Observations WriterWatch::ReadScan(const host::HostScan& scan, bool has_engines, Clock::time_point now) {
+WriterWatch::Observations WriterWatch::ReadScan(const host::ProcessTable& table, bool has_engines,
+                                                Clock::time_point now) {
   std::vector<TrackedShard*> answered;
   std::ranges::copy_if(needing_scan_, std::back_inserter(answered), [&](const TrackedShard* shard) {
-    return shard->writer.scan == ScanNeed::kAwaited && shard->writer.awaited_scan <= scan.number;
+    return shard->writer.scan == ScanNeed::kAwaited && shard->writer.awaited_scan <= table.as_of;
   });
   const auto read = [&](const TrackedShard* shard) {
-    return roster::ReadScan(scan, shard->file, shard->name.id, {ids_are_pids_, has_engines});
+    return roster::ReadScan(table, shard->file, shard->name.id, {ids_are_pids_, has_engines});
   };
   ids_are_pids_ =
       ids_are_pids_ || std::ranges::any_of(answered, [&](auto* shard) { return read(shard).holder.has_value(); });

@@ -19,8 +19,8 @@ class Compacting : public testing::ServiceFixture {
   Plan MakePlanNow() {
     Plan plan;
     const std::set<std::string> contested = ContestedNames(views().Plan(Read(), {}));
-    service().Read({}, [&](const service::Inspection& seen) {
-      plan = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory));
+    service().Read({}, [&](const service::RankInHand& seen) {
+      plan = MakePlan(seen.snapshot, *seen.rank.plan, contested, NamesIn(seen.directory), seen.config);
     });
     return plan;
   }

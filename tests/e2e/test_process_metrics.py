@@ -1,12 +1,14 @@
 """The application's process_* metrics."""
 
 import os
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from harness.exporter import Repeating, output
 from harness.exposition import parse
-from harness.host import OWN_PIDS, require_root, wait_for
+from harness.host import OWN_PIDS, children, require_root, wait_for
 
 CPU, MEMORY = "process_cpu_seconds_total", "process_resident_memory_bytes"
 MIB = 1 << 20
@@ -46,6 +48,45 @@ def test_every_view_has_each_ranks_writers_and_their_descendants(writer, serve, 
     assert daemon.everything("/metrics/view/size") == {'size_bytes{site="a"}': everything}
     own = daemon.everything("/-/metrics")[MEMORY]
     assert own == pytest.approx(daemon.memory_kib("VmRSS") * 1024, rel=0.5)
+
+
+LAUNCHER = """
+import multiprocessing, os, sys, time
+
+def work(engine, started):
+    import prometheus_client
+    if engine is None:
+        work.ballast = b"x" * (80 << 20)
+    else:
+        prometheus_client.Gauge("vllm:num_requests_running", "Help", ["engine"]).labels(engine).set(0)
+    started.release()
+    multiprocessing.parent_process().join()
+
+if __name__ == "__main__":
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = sys.argv[1]
+    context = multiprocessing.get_context(sys.argv[2])
+    started = context.Semaphore(0)
+    for engine in (0, 1, None):
+        context.Process(target=work, args=(engine, started)).start()
+        started.acquire()
+    print(flush=True)
+    time.sleep(300)
+"""
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_launcher_and_an_engine_that_write_no_shard_count_too(serve, spawn, folder, root, method):
+    """As vLLM runs with several API servers."""
+    (folder / "launcher.py").write_text(LAUNCHER)
+    launcher = spawn(sys.executable, folder / "launcher.py", root, method, stdout=-1)
+    launcher.stdout.readline()
+    family = [launcher.pid, *children(launcher.pid)]
+    everything = resident(*(SimpleNamespace(pid=pid) for pid in family))
+    daemon = serve()
+    assert daemon.everything("/metrics/combined")[MEMORY] == everything
+    assert parse(output("dump", root, "--view=combined"))[MEMORY] == everything
+    assert daemon.everything("/metrics/rank/0")[MEMORY] < 80 * MIB < daemon.everything("/metrics/root")[MEMORY]
+    assert {pid for rank in daemon.status()["ranks"] for pid in rank["processes"]} == set(family)
 
 
 def test_descriptors_and_start_time(writer, serve):

@@ -34,6 +34,7 @@ def check_against(truth, served):
     assert total("realtime_tokens_total", mode="decode") == truth["decode_tokens"]
     assert total("realtime_tokens_total", mode="prefill_compute") == truth["prefill_compute_tokens"]
     assert total("num_retracted_requests_total") == truth["retracted_requests"]
+    assert total("evicted_tokens_total") == truth["evicted_tokens"]
     assert total("queue_time_seconds_count") == truth["requests_scheduled"]
 
 
@@ -50,24 +51,41 @@ def test_each_rank_and_the_service_are_as_the_schedulers_counted(recording, serv
 
 
 def test_the_ranks_view_has_only_the_servers_own_series(recording, root):
+    """But for those that schedulers write with no rank, which are given their writers'."""
     ours, theirs = dump(root, "--profile=sglang"), dict(recording.builtin("0"))
+    assert {series.partition("{")[0] for series in ours} == {series.partition("{")[0] for series in theirs}
+    assert dump(root, "--profile=none") == pytest.approx(theirs, rel=1e-12, nan_ok=True)
+    ours, theirs = ({series: value for series, value in one.items() if not series.startswith("sglang:evict")}
+                    for one in (ours, theirs))
     # Each replica has a clock of its own, and so its own sums and buckets.
     alike = {series: theirs[series] for series in ours
              if "tp_rank" not in series or not series.partition("{")[0].endswith(("_seconds_sum", "_seconds_bucket"))}
     assert {series: ours[series] for series in alike} == pytest.approx(alike, rel=1e-12, nan_ok=True)
     assert ours.keys() < theirs.keys()
     assert all("tp_rank" in labels_of(series) for series in theirs.keys() - ours.keys())
-    assert {series.partition("{")[0] for series in ours} == {series.partition("{")[0] for series in theirs}
-    assert dump(root, "--profile=none") == pytest.approx(theirs, rel=1e-12, nan_ok=True)
     done = command("compare", "-", root, "--profile=sglang", input=recording.builtin_text("0"))
     assert done.returncode == 0, done.stdout
 
 
 def test_what_the_shards_cannot_put_right_is_a_finding(recording, serve):
     daemon = serve(profile="sglang")
-    daemon.expect_findings("metric_inexact")
-    assert {finding["metric"] for finding in daemon.status()["findings"]} == {
-        "sglang:evicted_tokens_total", *[RUNNING] * ("pipeline" in recording.name)}
+    daemon.expect_findings(*["metric_inexact"] * ("pipeline" in recording.name))
+    assert [finding["metric"] for finding in daemon.status()["findings"]] == [RUNNING] * ("pipeline" in recording.name)
+
+
+def test_a_count_with_no_rank_is_its_schedulers_through_a_death_and_a_compaction(recording, serve, root):
+    evicted = "sglang:evicted_tokens_total"
+    daemon = serve()
+    assert values(daemon.combined(), evicted) == [1611] and not values(daemon.scrape("/metrics/root"), evicted)
+    recording.kill()
+    output("compact", root)
+    assert values(daemon.combined(), evicted) == values(dump(root, "--view=combined"), evicted) == [1611]
+
+
+def test_it_is_a_finding_where_no_marker_says_whose_it_is(writer, serve):
+    for part in range(2):
+        writer(client=NEWEST).set(RUNNING, 1, "mostrecent", {"tp_rank": part}).count("sglang:evicted_tokens", 7)
+    assert serve().findings()["metric_inexact"]["metric"] == "sglang:evicted_tokens_total"
 
 
 def test_a_rank_dies_with_its_schedulers(recording, serve):

@@ -11,14 +11,19 @@ namespace {
 TEST(Telemetry, FollowsRanksAndFindingsAsTheyComeAndGo) {
   Telemetry telemetry;
   const auto record = [&](const findings::Diagnosis& diagnosis) {
-    telemetry.RecordDiagnosis(diagnosis, "dp");
+    telemetry.RecordReading(diagnosis.reading);
+    telemetry.RecordDiagnosis(diagnosis);
     return testing::SamplesOf(telemetry.AppendTo({}));
   };
   const std::string down = R"(multiproc_exporter_findings{code="rank_down"})";
-  const health::RankHealth busy{health::RankState::kUp, {health::Health::kBusy}, 100, 105};
-  const health::RankHealth dead{health::RankState::kDown, {health::Health::kDown}};
+  const auto in_state = [](roster::RankState state) {
+    return std::make_shared<roster::Roster>(roster::Roster{.state = state});
+  };
+  const health::RankHealth busy{{in_state(roster::RankState::kUp)}, {health::Health::kBusy}, 100, 105};
+  const health::RankHealth dead{{in_state(roster::RankState::kDown)}, {health::Health::kDown}};
+  const auto config = std::make_shared<config::Config>();
   const testing::Samples before =
-      record({.ranks = {{0, busy}, {1, dead}}, .findings = {{findings::Code::kRankDown, "rank 1"}}});
+      record({{.config = config, .health = {{0, busy}, {1, dead}}}, {{"rank_down", "rank 1"}}});
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_health{dp="0",health="busy"})"), 1);
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_health{dp="1",health="busy"})"), 0);
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_last_progress_timestamp_seconds{dp="0"})"), 105);
@@ -27,7 +32,7 @@ TEST(Telemetry, FollowsRanksAndFindingsAsTheyComeAndGo) {
   EXPECT_EQ(before.at(R"(multiproc_exporter_rank_up{dp="1"})"), 0);
   EXPECT_EQ(before.at(down), 1);
 
-  const testing::Samples after = record({.ranks = {{0, busy}}});
+  const testing::Samples after = record({{.config = config, .health = {{0, busy}}}});
   EXPECT_FALSE(after.contains(R"(multiproc_exporter_rank_up{dp="1"})"));
   EXPECT_FALSE(after.contains(R"(multiproc_exporter_rank_health{dp="1",health="down"})"));
   EXPECT_EQ(after.at(down), 0);

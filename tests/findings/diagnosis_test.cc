@@ -29,8 +29,7 @@ auto Saying(const std::string& words) { return Contains(Field(&Finding::seen, Ha
 
 TEST(Finding, EveryCodeHasItsOwnNameAndARemedy) {
   std::set<std::string_view> names;
-  for (const Kind& kind : Kinds()) {
-    EXPECT_EQ(&KindOf(kind.code), &kind);
+  for (const FindingKind& kind : kKinds) {
     EXPECT_TRUE(names.insert(kind.name).second) << kind.name;
     EXPECT_FALSE(kind.effect.empty() || kind.remedy.empty()) << kind.name;
   }
@@ -57,7 +56,7 @@ TEST_F(Diagnosing, RanksThatAreDownMissingOrUnexpected) {
   EXPECT_THAT(FindingCodes(), ElementsAre("rank_down", "rank_missing", "rank_unexpected"));
   const service::Reading reading = Read();
   std::vector<std::string_view> states;
-  for (const RankStatus& rank : views().Diagnose(reading).ranks) states.push_back(ToString(rank.health.state));
+  for (const auto& [rank, health] : reading.health) states.push_back(ToString(health.roster->state));
   EXPECT_THAT(states, ElementsAre("down", "missing", "up"));
 }
 
@@ -67,6 +66,23 @@ TEST_F(Diagnosing, ARootBesideRanksMattersOnceItCountsSomething) {
   EXPECT_THAT(FindingCodes(), IsEmpty());
   Write("counter_b.db", {Counter("c", 1)});
   EXPECT_THAT(FindingCodes(), ElementsAre("unranked_shards"));
+}
+
+TEST_F(Diagnosing, AFindingKnowsItsRankUnlessSeveralHaveIt) {
+  const auto rank_of = [this](Code code) {
+    const findings::Findings all = Findings();
+    EXPECT_EQ(std::ranges::count(all, code, &Finding::code), 1);
+    return std::ranges::find(all, code, &Finding::code)->rank;
+  };
+  for (const char* rank : {"dp1", "dp0"}) {
+    Leave(rank + std::string("/gauge_max_a.db"), {Gauge("pinned", 9)});
+    Write(rank + std::string("/gauge_max_b.db"), {Gauge("pinned", 1)});
+    EXPECT_EQ(rank_of("gauge_mode_suspect"), rank[2] == '1' ? RankId(1) : std::nullopt);
+  }
+  Write("dp1/counter_c.db", {Counter("requests", 1)});
+  Save("dp0/counter_d.db", "not a shard");
+  EXPECT_EQ(rank_of("metric_missing"), 1);
+  EXPECT_EQ(rank_of("shard_damaged"), 0);
 }
 
 TEST_F(Diagnosing, TwoEnginesInOneDirectory) {

@@ -161,14 +161,13 @@ MemoryTree::File FileFrom(std::string_view input) {
 
 void FuzzExposition(std::string_view input) {
   using Kind = merge::Selector::Kind;
-  merge::RuleSet rules{.engine_marker = "marker"};
-  rules.rules = {
-      {.match = "e*", .within_rank = merge::Within{.engine = true}},
-      {.match = "w*", .across_ranks = merge::Across{merge::Across::Method::kWeighted, {"c_total", "g"}, true}},
-      {.match = "d*", .drop_labels = merge::LabelNames{"a", "pid"}},
-      {.match = "*r*", .replicas = merge::LabelNames{"a", "b"}},
-      {.match = "*m*", .series = *query::Matchers::Parse("a=1", query::Matchers::Quoting::kAsTyped), .drop = true}};
-  MemoryTree tree(rules, {.constants = {{"model", "m"}}});
+  merge::RuleSet rules;
+  rules.rules = {{{.within_rank = merge::Within{.engine = true}}, "e*"},
+                 {{.across_ranks = merge::Across{merge::Across::Method::kWeighted, {"c_total", "g"}, true}}, "w*"},
+                 {{.drop_labels = merge::LabelNames{"a", "pid"}}, "d*"},
+                 {{.replicas = merge::LabelNames{"a", "b"}}, "*r*"},
+                 {{.drop = true}, "*m*", *query::Matchers::Parse("a=1", query::Matchers::Quoting::kAsTyped)}};
+  MemoryTree tree(rules, {.constants = {{"model", "m"}}}, "marker");
   for (const std::string_view file : Split(input, '~')) {
     if (file.size() > 3) tree.Add(FileFrom(file));
   }

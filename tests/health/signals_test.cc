@@ -10,7 +10,7 @@ namespace {
 using ::testing::HasSubstr;
 
 Signals SignalsOf(const std::map<std::string, std::string>& texts) {
-  testing::MemoryTree tree({.rules = {{.match = "gone_total", .drop = true}}});
+  testing::MemoryTree tree({.rules = {{{.drop = true}, "gone_total"}}});
   tree.Add(0, "gauge_sum_1.db", {testing::Gauge("g", 1, 0, R"("x": "1")"), testing::Gauge("g", 2, 0, R"("x": "2")")});
   tree.Add(0, "counter_1.db", {testing::Counter("gone", 5)});
   tree.Add(0, "histogram_1.db", {testing::Bucket("h", "1.0", 2), testing::Bucket("h", "+Inf", 3)});
@@ -19,7 +19,7 @@ Signals SignalsOf(const std::map<std::string, std::string>& texts) {
     settings.signals.emplace(name, *query::Expression::Parse(text));
     settings.own_signals.insert(name);
   }
-  return Evaluate(settings, tree.MergeRank(0));
+  return MeasureWork(settings, tree.MergeRank(0), tree.SnapshotOf(0)).signals;
 }
 
 TEST(Signals, OnlyAnAmountMayHaveSeveralSeries) {

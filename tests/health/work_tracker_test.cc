@@ -27,8 +27,8 @@ struct Watched {
   Health LookAfter(Clock::duration time, Clock::duration taking = {}) {
     const Clock::time_point begun = now + time;
     now = begun + taking;
-    const WorkTracker::Look look{
-        begun, now, signals, engines, live_shards, true, false, [this] { return halted; }, [this] { return doubt; }};
+    const WorkTracker::Look look{begun, now, signals, engines, live_shards, true, false, [this] { return halted; },
+                                 doubt};
     return tracker.Observe(look, 2min).health;
   }
   /// Looks now, and then every 5 s. `rising` goes up each time.

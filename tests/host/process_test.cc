@@ -9,9 +9,10 @@
 
 #include <gtest/gtest.h>
 
+#include "multiproc/base/serial.h"
+#include "multiproc/host/host_watch.h"
 #include "multiproc/host/mapping_scan.h"
 #include "multiproc/host/resources.h"
-#include "multiproc/host/scanner.h"
 #include "support/metrics_root.h"
 
 namespace multiproc::host {
@@ -62,42 +63,72 @@ TEST(Process, OnlyAnOpeningForWritingHoldsAShard) {
   const std::string path = root.Save("counter_1.db", "");
   const FileId file = Stat(path)->id;
   const UniqueFd reader(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  EXPECT_EQ(Holds(::getpid(), file), false);
-  EXPECT_TRUE(ScanHost().HoldersOf(file).empty());
+  EXPECT_EQ(Holds(*Find(::getpid()), file), false);
+  EXPECT_TRUE(ReadProcesses().HoldersOf(file).empty());
 
   const UniqueFd writer(::open(path.c_str(), O_RDWR | O_CLOEXEC));
-  EXPECT_EQ(Holds(::getpid(), file), true);
-  const HostScan scan = ScanHost();
+  EXPECT_EQ(Holds(*Find(::getpid()), file), true);
+  const ProcessTable scan = ReadProcesses();
   ASSERT_EQ(scan.HoldersOf(file).size(), 1);
-  EXPECT_EQ(scan.HoldersOf(file).front().process, Find(::getpid()));
+  EXPECT_EQ(scan.HoldersOf(file).front().process.identity, Find(::getpid()));
 }
 
-TEST(Scanner, ScansAreSpacedOut) {
-  Scanner scanner([] { return HostScan(); });
-  const auto start = Clock::now();
-  EXPECT_EQ(scanner.latest(), nullptr);
-  EXPECT_TRUE(scanner.ScanIfDue(start));
-  EXPECT_FALSE(scanner.ScanIfDue(start + std::chrono::milliseconds(249)));
-  EXPECT_TRUE(scanner.ScanIfDue(start + std::chrono::hours(1)));
-  EXPECT_EQ(scanner.latest()->number, 2);
+TEST(Process, ARoutineWalkSeesAShardThatWasMappedSinceTheLast) {
+  testing::MetricsRoot root;
+  const ProcessTable before = ReadProcesses();
+  root.Write("counter_1.db", {});
+  const UniqueFd writer(::open(root.PathOf("counter_1.db").c_str(), O_RDWR | O_CLOEXEC));
+  const ProcessTable after = ReadProcesses(&before, false);
+  EXPECT_EQ(after.HoldersOf(Stat(writer)->id).size(), 1);
+  EXPECT_EQ(after.as_of, before.as_of);
 }
 
-TEST(Scanner, NobodyWaitsForAScanInTheBackgroundNorTrustsItForWhatCameLater) {
+ProcessTable TableAsOfNow(const ProcessTable* /*previous*/ = nullptr, bool /*thorough*/ = true) {
+  ProcessTable table;
+  table.as_of = NextSerial();
+  return table;
+}
+
+TEST(HostWatch, AWalkThatIsUnderWayAnswersNoLaterQuestion) {
   std::latch started(1);
   std::latch may_end(1);
-  Scanner scanner([&] {
-    started.count_down();
+  int walks = 0;
+  HostWatch host({}, [&](const ProcessTable* /*previous*/, bool /*thorough*/) {
+    ProcessTable table = TableAsOfNow();
+    if (++walks == 1) started.count_down();
     may_end.wait();
-    return HostScan();
+    return table;
   });
-  const std::uint64_t under_way = scanner.next_number();
-  scanner.ScanInBackground();
+  EXPECT_FALSE(host.Ask(NextSerial(), {}));
   started.wait();
-  EXPECT_EQ(scanner.latest(), nullptr);
-  EXPECT_GT(scanner.next_number(), under_way);
+  EXPECT_EQ(host.latest(), nullptr);
+  const std::uint64_t later = NextSerial();
   may_end.count_down();
-  while (!scanner.latest()) std::this_thread::yield();
-  EXPECT_EQ(scanner.latest()->number, under_way);
+  EXPECT_TRUE(host.Ask(later, std::chrono::minutes(1)));
+  EXPECT_GT(host.latest()->as_of, later);
+  EXPECT_EQ(walks, 2);
+}
+
+TEST(HostWatch, WalksThatNobodyAwaitsAreSpacedOut) {
+  HostWatch host({}, TableAsOfNow);
+  const Clock::time_point start = Clock::now();
+  ASSERT_TRUE(host.Ask(NextSerial(), std::chrono::minutes(1)));
+  const auto first = host.latest();
+  host.Ask(NextSerial(), {});
+  while (host.latest() == first) std::this_thread::yield();
+  EXPECT_GE(host.latest()->read_at - start, std::chrono::milliseconds(250));
+}
+
+TEST(HostWatch, OnlyTheFirstWhoWantsAnOldTableWaitsForANewOne) {
+  HostWatch host({}, TableAsOfNow);
+  ASSERT_TRUE(host.Ask(NextSerial(), std::chrono::minutes(1)));
+  const auto first = host.latest();
+  host.KeepCurrent();
+  std::this_thread::sleep_until(first->read_at + std::chrono::seconds(1));  // The table's age itself.
+  EXPECT_EQ(host.latest(), first);
+  EXPECT_TRUE(host.Want(std::chrono::minutes(1)));
+  EXPECT_NE(host.latest(), first);
+  EXPECT_FALSE(host.Want(std::chrono::minutes(1)));
 }
 
 }  // namespace

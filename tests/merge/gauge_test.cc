@@ -31,8 +31,7 @@ Roles RolesOf(MemoryTree& tree) {
 }
 
 MemoryTree WithEngines(const Across& across = {}) {
-  return MemoryTree({.rules = {{.match = "g*", .within_rank = Within{.engine = true}, .across_ranks = across}},
-                     .engine_marker = "marker"});
+  return MemoryTree({.rules = {{{.within_rank = Within{.engine = true}, .across_ranks = across}, "g*"}}}, {}, "marker");
 }
 
 TEST(Gauge, WithoutAModeADeadWriterCountsOnlyUntilALiveOneHasSetIt) {
@@ -95,7 +94,7 @@ TEST(Gauge, TwoEnginesCombineAsRanksDo) {
 }
 
 TEST(Gauge, TheMostRecentWinsUntilItIsTooOld) {
-  MemoryTree tree({.rules = {{.match = "g", .max_age = std::chrono::seconds(60)}}});
+  MemoryTree tree({.rules = {{{.max_age = std::chrono::seconds(60)}, "g"}}});
   tree.Add(kRoot, "gauge_mostrecent_unset.db", {Gauge("g", 0)});
   EXPECT_THAT(SamplesOf(tree.Merge()), ::testing::IsEmpty());
   tree.Add(kRoot, "gauge_mostrecent_early.db", {Gauge("g", 9, 990)});
@@ -121,7 +120,7 @@ TEST(Gauge, ANumberBeatsNaN) {
 
 TEST(Gauge, AcrossRanks) {
   const auto combine = [](const Across& across) {
-    MemoryTree tree({.rules = {{.match = "g_1", .across_ranks = across}}});
+    MemoryTree tree({.rules = {{{.across_ranks = across}, "g_1"}}});
     tree.Add(0, "gauge_max_a.db", {Gauge("g_0", 1), Gauge("g_1", 2), Gauge("w", 3), Gauge("partial", 1)});
     tree.Add(1, "gauge_max_b.db", {Gauge("g_0", 0.5), Gauge("g_1", 9), Gauge("w", 1), Gauge("partial", 0)});
     return SamplesOf(tree.Merge(kAllMerged)).at(across.method == Method::kPerRank ? R"(g_1{dp="1"})" : "g_1");
@@ -142,7 +141,7 @@ RC_GTEST_PROP(Gauge, WhatIsExplainedAsCountedGivesWhatIsServed, (unsigned seed))
   std::mt19937 random(seed);
   const std::string fold = testing::AnyOf(random, {"sum", "min", "max", "mostrecent"});
   const std::string mode = testing::AnyOf(random, {"", "live"}) + fold;
-  MemoryTree tree({.rules = {{.match = "g", .max_age = std::chrono::seconds(1), .drop_labels = {{"l"}}}}});
+  MemoryTree tree({.rules = {{{.max_age = std::chrono::seconds(1), .drop_labels = {{"l"}}}, "g"}}});
   tree.SetTime(static_cast<double>(random() % 5));
   for (auto id = 1 + (random() % 5); id > 0; --id) {
     std::vector<testing::Entry> entries(1 + (random() % 3));

@@ -29,7 +29,7 @@ RC_GTEST_PROP(Merge, TheOrderOfFilesDoesNotMatter, (unsigned seed)) {
                  .born_ns = static_cast<std::int64_t>(1 + (random() % 3))};
   }
   const auto views = [&] {
-    MemoryTree tree({.rules = {{.match = "b", .within_rank = Within{.engine = true}}}, .engine_marker = "a"});
+    MemoryTree tree({.rules = {{{.within_rank = Within{.engine = true}}, "b"}}}, {}, "a");
     for (const MemoryTree::File& file : files) tree.Add(file);
     return std::pair(tree.Text(), tree.Text({Selector::Kind::kCombined}));
   };

@@ -13,7 +13,7 @@ using testing::MemoryTree;
 using testing::Samples;
 using testing::SamplesOf;
 
-RuleSet AlongPart() { return {.rules = {{.match = "*", .replicas = LabelNames{"part"}}}}; }
+RuleSet AlongPart() { return {.rules = {{{.replicas = LabelNames{"part"}}, "*"}}}; }
 
 testing::Entry BucketOfPart(int part, std::string_view le, double count) {
   return {testing::KeyOf("h", "_bucket", fmt::format(R"("le": "{}", "part": "{}")", le, part)), count};
@@ -47,7 +47,7 @@ TEST(Replicas, OneEventInTwoBucketsCountsOnce) {
 
 TEST(Replicas, AnEarlierRuleWithNoLabelsOptsOut) {
   RuleSet rules = AlongPart();
-  rules.rules.insert(rules.rules.begin(), {.match = "c_total", .replicas = LabelNames()});
+  rules.rules.insert(rules.rules.begin(), {{.replicas = LabelNames()}, "c_total"});
   MemoryTree tree(rules);
   tree.Add(std::nullopt, "counter_a.db", {Counter("c", 3, R"("part": "0")"), Counter("c", 4, R"("part": "1")")});
   EXPECT_EQ(SamplesOf(tree.Merge()), (Samples{{R"(c_total{part="0"})", 3}, {R"(c_total{part="1"})", 4}}));

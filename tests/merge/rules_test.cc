@@ -7,8 +7,8 @@ namespace {
 
 TEST(Rules, KeyByKeyTheFirstMatchWins) {
   const RuleSet rules{
-      .rules = {{.match = "queue_*", .across_ranks = Across{Across::Method::kMax}, .drop = false},
-                {.match = "*", .within_rank = Within{.engine = true}, .across_ranks = Across(), .drop = true}}};
+      .rules = {{{.across_ranks = Across{Across::Method::kMax}, .drop = false}, "queue_*"},
+                {{.within_rank = Within{.engine = true}, .across_ranks = Across(), .drop = true}, "*"}}};
   const Policy queue = rules.For("queue_depth", Type::kGauge, {});
   EXPECT_EQ(queue.across_ranks->method, Across::Method::kMax);
   EXPECT_EQ(queue.within_rank.rule, &rules.rules[1]);
@@ -19,7 +19,7 @@ TEST(Rules, KeyByKeyTheFirstMatchWins) {
 
 TEST(Rules, ARuleWithMatchersTakesItsPlaceForThoseSeriesAlone) {
   const auto totals = query::Matchers::Parse(R"(priority="")", query::Matchers::Quoting::kAsTyped);
-  const RuleSet rules{.rules = {{.match = "g", .series = *totals, .drop = false}, {.match = "*", .drop = true}}};
+  const RuleSet rules{.rules = {{{.drop = false}, "g", *totals}, {{.drop = true}, "*"}}};
   const Policy family = rules.For("g", Type::kGauge, {});
   EXPECT_FALSE(family.dropped());
   EXPECT_FALSE(*family.For({}).drop);
@@ -27,11 +27,10 @@ TEST(Rules, ARuleWithMatchersTakesItsPlaceForThoseSeriesAlone) {
 }
 
 TEST(Rules, AFamilysInputsIncludeThoseOfItsInputs) {
-  const RuleSet rules{.rules = {{.match = "rate_*", .across_ranks = Across{Across::Method::kWeighted, {"n"}, true}},
-                                {.match = "n", .times_from = "clock"},
-                                {.match = "other", .times_from = "unread"}},
-                      .engine_marker = "marker"};
-  EXPECT_EQ(rules.WithInputs({"rate_1"}), (std::set<std::string>{"clock", "marker", "n", "rate_0", "rate_1"}));
+  const RuleSet rules{.rules = {{{.across_ranks = Across{Across::Method::kWeighted, {"n"}, true}}, "rate_*"},
+                                {{.times_from = "clock"}, "n"},
+                                {{.times_from = "unread"}, "other"}}};
+  EXPECT_EQ(rules.WithInputs({"rate_1"}), (std::set<std::string>{"clock", "n", "rate_0", "rate_1"}));
 }
 
 TEST(Rules, OnlyModesWithANaturalTotalCombineByDefault) {

@@ -58,7 +58,7 @@ TEST(View, PastTheLimitTheLargestFamilyGoesWhole) {
 }
 
 TEST(View, ATotalIsExplainedByEveryEntryThatADroppedLabelMerges) {
-  MemoryTree tree({.rules = {{.match = "c_total", .drop_labels = {{"l"}}}}});
+  MemoryTree tree({.rules = {{{.drop_labels = {{"l"}}}, "c_total"}}});
   tree.Add(0, "counter_a.db", {Counter("c", 1, R"("l": "x")"), Counter("c", 2, R"("l": "y")")});
   tree.Add(0, "counter_b.db", {Counter("c", 4, R"("l": "x")")}, Liveness::kDead);
   const Trace trace = tree.Explain(0, "c_total");

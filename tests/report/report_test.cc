@@ -126,8 +126,7 @@ TEST_F(Reporting, TheStatusCountsWhatItDoesNotList) {
   Configure("layout: {ranks: 4}");
   Write("dp0/counter_a.db", {Counter("c", 1), Counter("d", 1)});
   Leave("dp0/counter_b.db", {Counter("c", 1)});
-  const service::Reading reading = Read();
-  const json::value status = StatusReport(reading, views().Diagnose(reading), views(), 1);
+  const json::value status = StatusReport(findings::Diagnose(service(), views()), views(), 1);
   EXPECT_EQ(status.at_pointer("/finding_counts/rank_missing"), 3);
   EXPECT_THAT(Rendered(RenderStatus, status),
               AllOf(HasSubstr("2 series in 2 shards"), ContainsRegex("0 +up +alive +1 alive, 1 dead"),

@@ -21,7 +21,7 @@ Merges EngineGaugeMerges() {
           .with_dead_writers = HistoryOf({10}),
           .without_rules = HistoryOf({13}),
           .by_writer = HistoryOf({0}),
-          .rules = {.rules = {{.match = "g", .within_rank = merge::Within{.engine = true}}}},
+          .rules = {.rules = {{{.within_rank = merge::Within{.engine = true}}, "g"}}},
           .sample_names = {"g"},
           .has_dead_writers = true};
 }

@@ -27,14 +27,26 @@ TEST(Probe, FindsTheProcessThatTheIdNamesOnlyWhileItHoldsTheFile) {
 
 TEST(Probe, AScanMatchesAnIdInAnyNamespace) {
   const FileStatus file{.id = {.inode = 1}};
-  host::HostScan scan{.complete = true, .number = 3};
-  scan.holders[file.id] = {{.process = {.pid = 4000}, .pids = {4000, 7}}};
+  const host::ProcessTable scan({{.identity = {4000}, .shards = {{file.id}}, .pids = {4000, 7}}});
 
   EXPECT_EQ(ReadScan(scan, file, "7", {}).holder.value_or(NamedHolder()).process.pid, 4000);
   const Scanned other = ReadScan(scan, file, "8", {.ids_are_pids = true});
   EXPECT_TRUE(other.held && other.id_is_pid && !other.holder);
   EXPECT_FALSE(ReadScan(scan, file, "web", {.ids_are_pids = true}).id_is_pid);
   EXPECT_FALSE(ReadScan(scan, {.id = {.inode = 2}}, "7", {.ids_are_pids = true}).held);
+}
+
+TEST(ProcessWatch, AsksAboutAProcessOnceInARound) {
+  int asked = 0;
+  ProcessWatch watch([&](const host::Identity& /*process*/) { return ++asked > 1; });
+  const Clock::time_point start = Clock::now();
+  const auto runs_at = [&](Clock::duration time) {
+    watch.Advance(start + time);
+    return watch.Runs({7});
+  };
+  EXPECT_TRUE(runs_at({}));
+  EXPECT_TRUE(runs_at(ProcessWatch::kRound / 2));
+  EXPECT_FALSE(runs_at(ProcessWatch::kRound));
 }
 
 }  // namespace

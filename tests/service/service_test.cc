@@ -105,7 +105,8 @@ RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool p
   std::map<merge::Selector, exposition::Encoder> encoders;
   for (int turn = 0; turn < 30; ++turn) {
     for (int steps = *rc::gen::inRange(1, 6); steps > 0; --steps) scene.Step();
-    if (*rc::gen::arbitrary<bool>()) running.Read({*rc::gen::element(store::Depth::kEvents, store::Depth::kGauges)});
+    if (*rc::gen::arbitrary<bool>()) running.Read({.families = store::Families::kNamed});
+    if (*rc::gen::arbitrary<bool>()) running.TakeEvents();
     const auto selector = *rc::gen::element(merge::Selector{Kind::kRanks}, merge::Selector{Kind::kCombined},
                                             merge::Selector{Kind::kSingle, 1});
     const std::string served =

@@ -89,7 +89,7 @@ TEST_F(KeepingWithinLimits, WorkThatRunsOutOfMemoryIsTriedWithFewerFamiliesAndTh
   int attempts = 0;
   const auto fail_first = [&](int failures) {
     attempts = 0;
-    return service().WithinMemory([&] {
+    return service().memory().Run([&] {
       if (attempts++ < failures) throw std::bad_alloc();
     });
   };
@@ -99,7 +99,7 @@ TEST_F(KeepingWithinLimits, WorkThatRunsOutOfMemoryIsTriedWithFewerFamiliesAndTh
   EXPECT_EQ(budget.limit(), whole);
   EXPECT_EQ(fail_first(INT_MAX).error().cause, Cause::kExhausted);
   EXPECT_LT(budget.limit(), whole / 8);
-  service().Tidy(Clock::now() + std::chrono::minutes(6));
+  service().memory().Tidy(Clock::now() + std::chrono::minutes(6));
   EXPECT_EQ(budget.limit(), whole);
 }
 

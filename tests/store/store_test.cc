@@ -16,7 +16,7 @@ class Refreshing : public testing::ServiceFixture {
  protected:
   ShardState StateOf(const std::string& file_name) {
     std::optional<ShardState> state;
-    service().Read({}, [&](const service::Inspection& seen) {
+    service().Read({}, [&](const service::RankInHand& seen) {
       for (const snapshot::Shard* shard : seen.snapshot.shards) {
         if (shard->file_name == file_name) state = shard->state;
       }
@@ -47,7 +47,7 @@ TEST_F(Refreshing, AFrozenShardIsProbedOnceHoweverOftenItIsOpened) {
   EXPECT_EQ(Read().refreshed.probes, before);
   for (int i = 0; i < 3; ++i) {
     ASSERT_TRUE(ReadFile(PathOf("counter_a.db")));
-    service().Read({.depth = Depth::kEvents});
+    service().TakeEvents();
   }
   EXPECT_EQ(Read().refreshed.probes, before + 1);
 }
@@ -136,7 +136,7 @@ TEST_F(Refreshing, OneRankIsReadFreshWhileAnotherIsHeld) {
   Write("dp1/counter_b.db", {Counter("c", 2)});
   Read();
   std::future<service::Reading> other;
-  service().Read({.only = Only(0)}, [&](const service::Inspection& /*seen*/) {
+  service().Read({.only = Only(0)}, [&](const service::RankInHand& /*seen*/) {
     Write("dp1/counter_new.db", {Counter("c", 40)});
     other = std::async(std::launch::async, [&] { return service().Read({.only = Only(1)}); });
     EXPECT_EQ(other.wait_for(std::chrono::seconds(30)), std::future_status::ready);
@@ -153,7 +153,7 @@ TEST_F(Refreshing, AWriterThatReopensAShardAndLeavesDuringTheReadingIsInIt) {
   for (const bool another_reading_between : {false, true}) {
     const double written = Total() + 1;
     Write("dp1/counter_b.db", {Counter("c", written)});
-    const service::Reading reading = service().Read({}, [&](const service::Inspection& seen) {
+    const service::Reading reading = service().Read({}, [&](const service::RankInHand& seen) {
       if (seen.rank.id != 0) return;
       Close("dp1/counter_b.db");
       if (another_reading_between) std::async(std::launch::async, [&] { service().Read({.only = Only(2)}); }).get();
@@ -167,7 +167,7 @@ TEST_F(Refreshing, AShardThatMovesByWayOfAnotherPlaceIsCountedOnce) {
   Leave("dp1/counter_b.db", {Counter("c", 10)});
   const auto read_rank = [&] { return std::async(std::launch::async, [&] { service().Read({.only = Only(1)}); }); };
   std::future<void> arrival;
-  const service::Reading reading = service().Read({}, [&](const service::Inspection& seen) {
+  const service::Reading reading = service().Read({}, [&](const service::RankInHand& seen) {
     if (seen.rank.id != 0 || arrival.valid()) return;
     std::filesystem::rename(PathOf("dp0/counter_a.db"), PathOf("../staged"));
     read_rank().get();
@@ -180,14 +180,20 @@ TEST_F(Refreshing, AShardThatMovesByWayOfAnotherPlaceIsCountedOnce) {
   EXPECT_EQ(Scrape(), (Samples{{R"(c_total{dp="1"})", 11}}));
 }
 
-TEST(ChooseInUse, PrefersAnEngineThenAWriterThenTheNewest) {
-  const Activity engine{.writer = Liveness::kAlive, .engine = Liveness::kAlive};
-  const Activity writer{.writer = Liveness::kAlive};
-  const auto choose = [](const Candidate& a, const Candidate& b) { return ChooseInUse(std::array{a, b}); };
-  EXPECT_EQ(choose({writer, 9, true}, {engine, 1}), 1);
-  EXPECT_EQ(choose({{}, 9, true}, {writer, 1}), 1);
-  EXPECT_EQ(choose({{}, 1, true}, {{}, 9}), 1);
-  EXPECT_EQ(choose({engine, 1, true}, {engine, 9}), 0);
+TEST_F(Refreshing, OfARanksTwoDirectoriesAnEngineThenAWriterThenTheNewestIsServed) {
+  Configure("profile: fastdeploy");
+  const auto served = [this] { return Read().ranks.back().origin.ends_with("_dp0") ? "beside" : "within"; };
+  Leave("../metrics_dp0/counter_a.db", {Counter("c", 1)});
+  while (WallNanoseconds() < Stat(PathOf("../metrics_dp0/counter_a.db"))->born_ns() + 20'000'000)
+    std::this_thread::yield();
+  Leave("dp0/counter_b.db", {Counter("c", 1)});
+  EXPECT_STREQ(served(), "within");
+  Write("../metrics_dp0/counter_c.db", {Counter("c", 1)});
+  EXPECT_STREQ(served(), "beside");
+  Write("dp0/counter_d.db", {Counter("c", 1)});
+  EXPECT_STREQ(served(), "beside");
+  Write("dp0/gauge_max_d.db", {testing::Gauge("fastdeploy:max_batch_size", 1)});
+  EXPECT_STREQ(served(), "within");
 }
 
 }  // namespace

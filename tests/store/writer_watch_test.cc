@@ -28,12 +28,13 @@ class WatchingWriters : public ::testing::Test {
   }
   /// A scan in which one process, whose pid in its own namespace is `pid`, holds both.
   void Scan(std::uint64_t number, pid_t pid) {
-    host::HostScan scan{.complete = true, .number = number};
-    for (const TrackedShard& shard : shards_) scan.holders[shard.file.id] = {{.pids = {pid}}};
+    host::ProcessTable scan({{.shards = {{shards_[0].file.id}, {shards_[1].file.id}}, .pids = {pid}}});
+    scan.complete = true;
+    scan.as_of = number;
     Apply(watch_.ReadScan(scan, false, start_));
   }
   std::vector<TrackedShard*> DoubtsAfter(std::chrono::seconds time) {
-    return watch_.TakeDue(std::array{&second()}, true, start_ + time).to_doubt;
+    return watch_.FindDue(std::array{&second()}, true, start_ + time).to_doubt;
   }
 
   TrackedShard& second() { return shards_[1]; }
@@ -41,7 +42,8 @@ class WatchingWriters : public ::testing::Test {
 
  private:
   std::array<TrackedShard, 2> shards_;
-  WriterWatch watch_;
+  roster::ProcessWatch processes_;
+  WriterWatch watch_{processes_};
   Clock::time_point start_ = Clock::now();
 };
 

@@ -22,6 +22,14 @@ std::string ShardOf(const std::vector<Entry>& entries) {
   return builder.bytes();
 }
 
+MemoryTree::MemoryTree(merge::RuleSet rules, merge::ViewOptions options, const std::string& marker)
+    : rules_(std::make_shared<const merge::RuleSet>(std::move(rules))), options_(std::move(options)) {
+  criteria.marker = roster::Marker({marker});
+  criteria.is_engine_gauge = [rules = rules_](const std::string& gauge, Mode written) {
+    return rules->For(gauge, Type::kGauge, written).by_engine();
+  };
+}
+
 void MemoryTree::Add(const File& file) {
   store::Index& index = ranks_.try_emplace(file.rank, rules_).first->second.index;
   for (const auto& [id, shard] : index.shards()) {
@@ -51,16 +59,39 @@ void MemoryTree::Add(RankId rank, const std::string& name, const std::vector<Ent
   Add({rank, name, ShardOf(entries), liveness, ++files_});
 }
 
+store::TrackedShard& MemoryTree::Find(RankId rank, const std::string& name) {
+  const auto& shards = ranks_.at(rank).index.shards();
+  return *std::ranges::find_if(shards, [&](const auto& shard) { return shard.second->file_name == name; })->second;
+}
+
 void MemoryTree::SetProcess(RankId rank, const std::string& name, host::Identity process) {
-  store::Index& index = ranks_.at(rank).index;
-  for (const auto& [id, shard] : index.shards()) {
-    if (shard->file_name == name)
-      index.SetState(*shard, snapshot::ShardState::kActive, {.evidence = Evidence::kProcessHolds, .process = process});
-  }
+  ranks_.at(rank).index.SetState(Find(rank, name), snapshot::ShardState::kActive,
+                                 {.evidence = Evidence::kProcessHolds, .process = process});
+}
+
+void MemoryTree::Close(RankId rank, const std::string& name) {
+  ranks_.at(rank).index.SetState(Find(rank, name), snapshot::ShardState::kFrozen, {.evidence = Evidence::kLeaseFree});
+}
+
+void MemoryTree::Delete(RankId rank, const std::string& name) { ranks_.at(rank).index.Remove(Find(rank, name)); }
+
+snapshot::Snapshot MemoryTree::SnapshotOf(RankId rank) {
+  snapshot::Snapshot snapshot = ranks_.at(rank).index.SnapshotOf(std::nullopt);
+  snapshot.totals = ranks_.at(rank).index.Totals();
+  return snapshot;
+}
+
+std::shared_ptr<const roster::Roster> MemoryTree::RosterOf(RankId rank,
+                                                           const std::function<void(roster::Facts&)>& change) {
+  const snapshot::Snapshot snapshot = SnapshotOf(rank);
+  roster::Facts facts{snapshot,      snapshot, running_on, nullptr, std::make_shared<roster::Criteria>(criteria),
+                      {.rank = rank}};
+  if (change) change(facts);
+  return ranks_.at(rank).roster = std::make_shared<const roster::Roster>(Next(*ranks_.at(rank).roster, facts));
 }
 
 merge::MergedRank MemoryTree::MergeRank(RankId rank) {
-  return ranks_.at(rank).merger.Merge(SnapshotOf(rank), rank, RankName(rank), now_);
+  return ranks_.at(rank).merger.Merge(SnapshotOf(rank), RosterOf(rank), RankName(rank), now_);
 }
 
 merge::Trace MemoryTree::Explain(RankId rank, const std::string& family, std::size_t limit) {

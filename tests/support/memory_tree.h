@@ -42,8 +42,7 @@ class MemoryTree {
     std::int64_t born_ns = 1;
   };
 
-  explicit MemoryTree(merge::RuleSet rules = {}, merge::ViewOptions options = {})
-      : rules_(std::make_shared<const merge::RuleSet>(std::move(rules))), options_(std::move(options)) {}
+  explicit MemoryTree(merge::RuleSet rules = {}, merge::ViewOptions options = {}, const std::string& marker = "");
 
   /// Does nothing if the rank has a file of that name.
   void Add(const File& file);
@@ -52,10 +51,15 @@ class MemoryTree {
            Liveness liveness = Liveness::kAlive);
   /// Makes that process the live writer of a file.
   void SetProcess(RankId rank, const std::string& name, host::Identity process);
+  /// Its writer has ended, or the file has gone.
+  void Close(RankId rank, const std::string& name);
+  void Delete(RankId rank, const std::string& name);
   /// The Unix time that the next merges go by.
   void SetTime(double now) { now_ = now; }
 
-  snapshot::Snapshot SnapshotOf(RankId rank) { return ranks_.at(rank).index.TakeSnapshot(true); }
+  snapshot::Snapshot SnapshotOf(RankId rank);
+  /// The next roster of the rank. `change` may add to the facts.
+  std::shared_ptr<const roster::Roster> RosterOf(RankId rank, const std::function<void(roster::Facts&)>& change = {});
   merge::MergedRank MergeRank(RankId rank);
   /// Of every series that the family has in the rank.
   merge::Trace Explain(RankId rank, const std::string& family, std::size_t limit = SIZE_MAX);
@@ -65,12 +69,18 @@ class MemoryTree {
   const merge::View& ViewOf(const merge::Selector& selector = {});
   std::string Text(const merge::Selector& selector = {}, exposition::Format format = {});
 
+  roster::Criteria criteria;
+  std::set<host::Identity> running_on;
+
  private:
+  store::TrackedShard& Find(RankId rank, const std::string& name);
+
   struct Rank {
     explicit Rank(std::shared_ptr<const merge::RuleSet> rules) : merger(std::move(rules)) {}
 
     store::Index index;
     merge::RankMerger merger;
+    std::shared_ptr<const roster::Roster> roster = std::make_shared<roster::Roster>();
   };
 
   std::shared_ptr<const merge::RuleSet> rules_;

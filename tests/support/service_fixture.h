@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "multiproc/service/views.h"
+#include "multiproc/findings/diagnosis.h"
 #include "support/metrics_root.h"
 #include "support/samples.h"
 
@@ -33,7 +33,7 @@ class ServiceFixture : public ::testing::Test, protected MetricsRoot {
     if (!reading.status()) throw std::runtime_error(reading.status().error().message);
     return SamplesOf(views_.Merge(reading, selector));
   }
-  findings::Findings Findings() { return views_.Diagnose(Read()).findings; }
+  findings::Findings Findings() { return findings::Diagnose(service_, views_, {.now = now_}).findings; }
   /// Without `disk_low`, which depends on the machine.
   std::set<std::string_view> FindingCodes() {
     std::set<std::string_view> codes;

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <tuple>
 
 namespace multiproc {
 
@@ -26,6 +27,12 @@ struct Limits {
   /// apply that exactly, and dead writers' gauges may be held without being served.
   std::size_t series_held() const { return (2 * series) + 20'000; }
 
+  /// Whether shards that were read under the one need not be read again under the other.
+  bool ReadsAlike(Limits other) const {
+    std::tie(other.connections, other.bytes_per_request, other.request_timeout) =
+        std::tie(connections, bytes_per_request, request_timeout);
+    return *this == other;
+  }
   bool operator==(const Limits&) const = default;
 };
 

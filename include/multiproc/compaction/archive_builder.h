@@ -6,13 +6,13 @@
 #include "multiproc/base/exact_sum.h"
 #include "multiproc/compaction/plan.h"
 #include "multiproc/merge/fold.h"
+#include "multiproc/shard/file_bytes.h"
 #include "multiproc/store/catalog.h"
-#include "multiproc/store/file_bytes.h"
 
 namespace multiproc::compaction {
 
 /// Visits each entry, reading through `bytes`. False unless the shard is whole, and as it was planned for.
-bool WalkWhole(store::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
+bool WalkWhole(shard::FileBytes& bytes, const UniqueFd& file, const FoldedShard& source, shard::Width width,
                const std::function<void(const shard::Entry&)>& visit);
 
 /// Folds shards of one kind into the bytes of one.
@@ -45,7 +45,7 @@ class ArchiveBuilder {
   shard::Name kind_;
   shard::Width width_;
   store::Catalog catalog_;
-  store::FileBytes bytes_;
+  shard::FileBytes bytes_;
   std::vector<ArchivedValue> values_;
   std::vector<Total> totals_;  ///< By slot.
   std::size_t shards_ = 0;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "multiproc/compaction/plan.h"
-#include "multiproc/store/file_bytes.h"
+#include "multiproc/shard/file_bytes.h"
 
 /// Changes to closed shards that need no new file, for a file system that is full. None changes a total until its last
 /// write, which is atomic.
@@ -30,7 +30,7 @@ class Appender {
   UniqueFd file_;
   FoldedShard& archive_;
   shard::Width width_;
-  store::FileBytes bytes_;
+  shard::FileBytes bytes_;
   std::set<std::string, std::less<>> keys_;
   std::vector<std::string> new_keys_;
   std::string entries_;

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/config/config.h"
 #include "multiproc/merge/view.h"
 
 namespace multiproc::compaction {
@@ -41,7 +42,7 @@ std::set<std::string> ContestedNames(const merge::View& ranks_view);
 /// What can be folded or removed in one directory without a change to any view. It does no I/O.
 /// `rank` is the merge of `snapshot`. `file_names` are those in the directory, which a new archive avoids.
 Plan MakePlan(const snapshot::Snapshot& snapshot, const merge::RankPlan& rank, const std::set<std::string>& contested,
-              std::set<std::string> file_names, bool follow_rules = false);
+              std::set<std::string> file_names, const config::Config& config);
 
 /// What an interrupted run has left in a directory.
 struct Leftovers {

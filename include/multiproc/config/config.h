@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -10,11 +11,12 @@
 #include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/base/result.h"
-#include "multiproc/health/settings.h"
+#include "multiproc/health/signals.h"
 #include "multiproc/http/address.h"
 #include "multiproc/locate/layout.h"
 #include "multiproc/merge/rules.h"
 #include "multiproc/query/view_definition.h"
+#include "multiproc/roster/roster.h"
 
 namespace multiproc::config {
 
@@ -40,6 +42,7 @@ struct Config {
   std::string rank_label = "dp";
   bool names_rank_label = false;  ///< `rank_label` is the file's, so ranks from a label are shown with it too.
   std::string ranks_from_label;
+  bool splits_ranks = true;  ///< Compaction goes by directories, whatever ranks they hold.
   std::map<int, http::Address> rank_listen;
   bool rank_listen_insecure = false;
   std::vector<http::Address> listen = {{"127.0.0.1", 10190}};
@@ -55,12 +58,15 @@ struct Config {
   bool names_usage = false;       ///< The file says whose they are.
   std::string state_dir;          ///< Empty for none.
   merge::RuleSet rules;
+  roster::Criteria roster;  ///< As far as the profile and the signals give them.
   health::Settings health;
   query::ViewDefinitions views;
   std::map<std::string, ViewPort> view_ports;
   Limits limits;
   Compaction compaction;
 
+  /// Applies `change` to this and to each of its `choices`.
+  void ChangeWithChoices(const std::function<void(Config&)>& change);
   /// Under `auto`, no server's metrics have been found.
   bool awaits_server() const { return profile_is_picked && profile == "none"; }
 };

@@ -43,7 +43,7 @@ class MergeWorker {
   std::optional<config::Config> Served() const;
 
  private:
-  void OnReading(const service::Reading& reading);
+  void OnRefresh(const store::Refreshed& refreshed);
   void NoteServed(const service::Reading& reading);
   void DiagnoseWithin(Clock::duration delay);
   void Diagnose();
@@ -55,6 +55,7 @@ class MergeWorker {
   std::string picked_profile_ = "none";
   Clock::time_point rescanned_ = Clock::now();
   Clock::duration diagnosis_cost_{};
+  Clock::time_point rested_;  ///< Until then, no change brings a diagnosis forward.
 
   // Written by whichever thread has taken a reading.
   std::atomic<bool> ready_ = false;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "multiproc/base/result.h"
-#include "multiproc/host/usage_meter.h"
+#include "multiproc/host/usage.h"
 #include "multiproc/store/saved_counts.h"
 
 namespace multiproc::daemon {

@@ -18,7 +18,7 @@ class RequestHandler {
   /// Each request, with everyone who has made it.
   using Requests = std::map<DataRequest, std::vector<http::Respond>>;
 
-  using Diagnosed = std::function<void(const service::Reading&, const findings::Diagnosis&)>;
+  using Diagnosed = std::function<void(const findings::Diagnosis&)>;
 
   RequestHandler(service::Service& service, Telemetry& telemetry, store::Scope scope, bool exporter_metrics);
 
@@ -39,24 +39,23 @@ class RequestHandler {
 
   using Waiting = std::span<const Requests::value_type* const>;
 
-  /// Answers requests that need the same depth, from one reading. Returns whether the scope has a rank.
+  /// Answers requests that need the same families, from one reading. Returns whether the scope has a rank.
   bool AnswerAlike(Waiting waiting);
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
-  service::Reading ReadForDiagnosis(service::Views& views, bool in_background);
-  findings::Diagnosis UpdateFindings(const Turn& turn);
+  findings::Diagnosis UpdateFindings(service::Views& views, bool in_background);
   void RecordHistory(const service::Reading& reading);
   http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);
-  http::Response Discover(const DataRequest& request, const Turn& turn);
-  http::Response Explain(const DataRequest& request, const Turn& turn);
+  static http::Response Discover(const DataRequest& request, const Turn& turn);
+  http::Response Investigate(const DataRequest& request, service::Views& views);
   static http::Response Expose(Tables tables, const DataRequest& request, const Turn& turn);
 
   service::Service& service_;
   Telemetry& telemetry_;
   store::Scope scope_;
   bool exporter_metrics_;
-  bool has_signals_ = false;  ///< At the last diagnosis.
+
   findings::FindingLog log_;
   report::History history_;
   std::shared_ptr<ViewCache> cache_ = std::make_shared<ViewCache>();

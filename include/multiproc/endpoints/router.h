@@ -38,7 +38,8 @@ struct DataRequest {
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
   store::Scope scope() const { return is_for_one_rank() ? store::Only(selector.rank) : store::Scope(); }
-  bool needs_only_named_metrics() const { return kind == Resource::kHealth || kind == Resource::kNamedView; }
+  /// Whether it is what routers and probes ask for, which must not wait for a scrape of all ranks.
+  bool is_urgent() const { return is_for_one_rank() || kind == Resource::kHealth || kind == Resource::kNamedView; }
 
   auto operator<=>(const DataRequest&) const = default;
 };

@@ -18,8 +18,9 @@ class Telemetry {
   Telemetry(const Telemetry&) = delete;
   Telemetry& operator=(const Telemetry&) = delete;
 
-  void RecordDiagnosis(const findings::Diagnosis& diagnosis, const std::string& rank_label);
-  void RecordRefresh(const store::Refreshed& refreshed);
+  /// The reading must cover all ranks.
+  void RecordReading(const service::Reading& reading);
+  void RecordDiagnosis(const findings::Diagnosis& diagnosis);
   void RecordScrape(double seconds);
   void RecordReload(bool successful);
   void RecordCompaction(std::size_t shards, bool successful);

@@ -10,76 +10,21 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
+#include "multiproc/base/rank.h"
+#include "multiproc/findings/kinds.h"
 
 namespace multiproc::findings {
 
-/// In the order in which findings are listed.
-enum class Code : std::uint8_t {
-  kRootMissing,
-  kPermissionDenied,
-  kRankMissing,
-  kRankDown,
-  kRankStalled,
-  kEngineMissing,
-  kShardDamaged,
-  kTypeConflict,
-  kNameCollision,
-  kMetricMissing,
-  kLimitExceeded,
-  kRootAmbiguous,
-  kNoShards,
-  kUnrankedShards,
-  kRankUnexpected,
-  kSeveralEngines,
-  kLivenessUnknown,
-  kModeConflict,
-  kBucketMismatch,
-  kLimitNear,
-  kWatchDegraded,
-  kDiskLow,
-  kStaleRuns,
-  kDirectoryIgnored,
-  kEngineUnseen,
-  kCompactionFailing,
-  kEngineEnded,
-  kSignalUnusable,
-  kProfileMismatch,
-  kMetricInexact,
-  kShardDeleted,
-  kShardShared,
-  kGaugeModeSuspect,
-  kRuleUnused,
-  kProcessesUnseen,
-  kSeveralServers,
-  kShardsPilingUp,
-  kStateUnusable,
-};
-
-/// With an error, numbers are missing or wrong, or a rank does not serve.
-enum class Severity : std::uint8_t { kError, kWarning };
-
-struct Kind {
-  Code code;
-  std::string_view name;
-  Severity severity;
-  bool bears_on_every_metric;  ///< So that the explanation of any one should show it.
-  std::string_view effect;
-  std::string_view remedy;
-};
-
-/// One for each code.
-std::span<const Kind> Kinds();
-const Kind& KindOf(Code code);
-
 /// Something that an operator should know. It is the same finding for as long as its code and subject last.
 struct Finding {
-  Code code = Code::kRootMissing;
+  Code code;
   std::string subject;  ///< A file, a rank or a metric.
   std::string seen;
   std::string metric;          ///< The one that it concerns, if any.
   std::string special_remedy;  ///< Where the code's own would not help.
+  RankId rank;                 ///< The one that it concerns. Nothing for the root, several ranks or the whole service.
 
-  const Kind& kind() const { return KindOf(code); }
+  const FindingKind& kind() const { return code.kind(); }
   bool is_error() const { return kind().severity == Severity::kError; }
   std::string_view remedy() const { return special_remedy.empty() ? kind().remedy : special_remedy; }
 };

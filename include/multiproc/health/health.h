@@ -14,14 +14,10 @@ enum class Health : std::uint8_t { kStalled, kDown, kStarting, kUnknown, kBusy, 
 inline constexpr std::array kEveryHealth = {Health::kStalled, Health::kDown, Health::kStarting, Health::kUnknown,
                                             Health::kBusy,    Health::kIdle, Health::kAlive};
 
-/// Whether a rank is there, whatever it is doing.
-enum class RankState : std::uint8_t { kUp, kDown, kMissing };
-
 /// Whether a probe should fail.
 constexpr bool Fails(Health health) { return health < Health::kUnknown; }
 
 std::string_view ToString(Health health);
-std::string_view ToString(RankState state);
 
 struct Verdict {
   Health health = Health::kUnknown;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
-#include "multiproc/health/settings.h"
 #include "multiproc/merge/merged_rank.h"
+#include "multiproc/query/expression.h"
 
 namespace multiproc::health {
 
@@ -28,19 +30,21 @@ struct Signal {
 
 using Signals = std::map<std::string, Signal, std::less<>>;
 
-/// Whether the rank has any metric that the signals read.
-bool HasSignals(const SignalExpressions& expressions, const merge::RankPlan& plan);
-/// Empty unless it `HasSignals`. The rank must have values.
-Signals Evaluate(const Settings& settings, const merge::MergedRank& rank);
-
-/// Keeps each rank's signals for as long as it has the same values. For one set of settings.
-class SignalCache {
- public:
-  const Signals& Of(const Settings& settings, const merge::MergedRank& rank);
-
- private:
-  std::map<RankId, std::pair<std::weak_ptr<const merge::RankValues>, Signals>> by_rank_;
+struct Settings {
+  std::map<std::string, query::Expression, std::less<>> signals;  ///< The configuration's, over the profile's.
+  std::set<std::string, std::less<>> own_signals;  ///< The configuration's, whose names of metrics may be misspelt.
+  std::chrono::milliseconds stall_after = std::chrono::minutes(2);
+  bool gate_rank_ports = true;
 };
+
+/// What a rank's values say of its work.
+struct Workload {
+  Signals signals;    ///< Empty if the rank has no metric that they read.
+  std::string doubt;  ///< Why they may show work that is not there, or hide progress.
+};
+
+/// `rank` is a merge of `snapshot`. The result is the same for any that has what the signals read.
+Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot);
 
 std::optional<double> ValueOf(const Signals& signals, std::string_view name);
 

@@ -21,11 +21,10 @@ class WorkTracker {
     const std::vector<std::string>& engines;
     std::size_t live_shards = 0;
     bool known_alive = true;
-    bool has_heir = false;  ///< An engine took over the gauges of an earlier run.
+    bool taken_over = false;  ///< An engine took over the gauges of an earlier run.
     /// Whether every engine is stopped or frozen. Nothing if they cannot be seen.
     std::function<std::optional<bool>()> halted;
-    /// Why a stall would not be certain, or nothing.
-    std::function<std::string()> doubt;
+    std::string_view doubt;  ///< Why a stall would not be certain, if it would not.
   };
 
   Verdict Observe(const Look& look, Clock::duration stall_after);

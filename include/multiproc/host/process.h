@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,33 +48,24 @@ bool StartedAfter(const Identity& process, std::int64_t time_ns);
 bool StartedBefore(const Identity& process, std::int64_t time_ns);
 /// How long after `first` the other started.
 std::chrono::duration<double> StartGap(const Identity& first, const Identity& other);
-/// Its parent, its parent's, and so on, as far as /proc shows them.
-std::vector<pid_t> AncestorsOf(pid_t pid);
 /// Itself, and the descendants that were started by main threads.
 std::vector<pid_t> FamilyOf(pid_t pid);
-/// The program that it works for: itself, unless it is a fork, a child of Python's `multiprocessing` or a process that
-/// has given itself a title.
-Identity ProgramOf(Identity process);
 /// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
 /// may hide it.
 std::optional<uid_t> OwnerOf(pid_t pid);
 /// Its arguments, with spaces between them. Empty if they cannot be read.
 std::string CommandLineOf(pid_t pid);
-/// The ways in which we may reach a path that /proc gives for one of its descriptors. A way through a process ends with
-/// it, so the oldest ancestors' come first.
-std::vector<std::string> WaysTo(pid_t pid, const std::string& path);
+/// The ways in which we may reach a path that /proc gives for a descriptor, through its process and that one's
+/// ancestors. A way through a process ends with it, so the oldest come first.
+std::vector<std::string> WaysTo(const std::string& path, std::span<const pid_t> oldest_first);
 /// Whether the process has a shard open for writing. Nothing where /proc does not say.
-std::optional<bool> Holds(pid_t pid, const FileId& shard);
+std::optional<bool> Holds(const Identity& process, const FileId& shard);
 /// Whether the shard was empty when the process opened it. The client opens to append, which leaves a trace of that.
 bool FoundEmpty(pid_t pid, const FileId& shard);
-bool HoldsDeletedShard(const Identity& process);
 /// Opens for reading a shard that the process writes, even one that has no name. Empty if there is no way to it.
 UniqueFd OpenShardOf(const Identity& process, const FileId& shard);
 /// Whether the process has a shard of this inode number mapped for writing.
 bool Maps(pid_t pid, std::uint64_t inode);
-
-/// The soft one. 0 where /proc does not say.
-std::uint64_t DescriptorLimitOf(pid_t pid);
 
 struct Usage {
   double cpu_seconds = 0;
@@ -84,6 +76,7 @@ struct Usage {
 };
 
 /// What /proc does not show is 0.
+void CountDescriptors(pid_t pid, Usage& usage);
 Usage OwnUsage();
 
 }  // namespace multiproc::host

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "multiproc/merge/engines.h"
 #include "multiproc/merge/rules.h"
+#include "multiproc/roster/roster.h"
 
 namespace multiproc::merge {
 
@@ -13,7 +13,7 @@ struct GaugeSource {
   const snapshot::Snapshot& snapshot;
   const snapshot::Metric& metric;
   const Policy& policy;
-  const Engines& engines;
+  const roster::Engines& engines;
 };
 
 /// The mode that a gauge is merged by, and how that came about.

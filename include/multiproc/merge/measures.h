@@ -33,8 +33,7 @@ using Measures = std::map<std::string_view, Measure>;
 
 /// Those that the plan's families are weighted by.
 Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan);
-/// Fills in the weights, once the cells are there. `labelled`: only the series of that rank count.
-void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, std::optional<RankId> labelled,
-                RankValues& values);
+/// Fills in the weights, once the cells are there.
+void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, RankValues& values);
 
 }  // namespace multiproc::merge

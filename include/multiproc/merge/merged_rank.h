@@ -17,9 +17,10 @@ namespace multiproc::merge {
 
 /// A metric, merged over the writers of one rank. Its buckets are not cumulative.
 struct RankFamily {
-  SharedLayout layout;     ///< Without rows if it overflows, or for totals that are dropped.
-  std::size_t first = 0;   ///< Where its cells start among the rank's values.
-  bool has_times = false;  ///< It is a gauge whose cells are followed by the time of each.
+  SharedLayout layout;             ///< Without rows if it overflows, or for totals that are dropped.
+  std::size_t first = 0;           ///< Where its cells start among the rank's values.
+  bool has_times = false;          ///< It is a gauge whose cells are followed by the time of each.
+  bool has_writer_labels = false;  ///< As in its metric.
   Policy policy;
   ModeChoice mode;                            ///< For a gauge.
   std::vector<std::uint64_t> bucket_layouts;  ///< A hash for each set of buckets that its writers use.
@@ -43,21 +44,17 @@ struct RankFamily {
 /// All of a merged rank but its values, which is what seldom changes.
 struct RankPlan {
   std::shared_ptr<const RuleSet> rules;  ///< What the policies point into.
-  Engines engines;
+  roster::Engines engines;
   std::vector<RankFamily> families;  ///< By metric name, then type.
   boost::unordered_flat_map<std::string_view, const RankFamily*, std::hash<std::string_view>> by_name;
   std::size_t value_count = 0;
   std::set<std::string> replicated_along;  ///< The labels in which live replicas of some gauge differ.
-  /// A value of the rank label that names no rank, if a series has one.
-  std::string stray_label_value;
   std::uint64_t serial = NextSerial();
 
   /// Gives the families their places among the values, and indexes them.
   void Arrange();
   /// By exposed name. Null if there is none.
   const RankFamily* Find(std::string_view name) const;
-  /// Whether the writers that set the marker are replicas, and so the parts of one engine.
-  bool has_replicated_engines() const;
 };
 
 struct RankValues {
@@ -68,17 +65,14 @@ struct RankValues {
   std::map<std::string, std::vector<Labels>> held_back;
 };
 
-/// A rank is any set of writers with a `RankId`. Nothing here or in a view depends on its being a directory.
 class MergedRank final : public Contributor {
  public:
   RankId id;
-  std::string origin;  ///< Where its shards are, for messages.
-  Tally shards;
-  Tally writers;
-  bool only_zeros = false;  ///< As `Snapshot::HoldsOnlyZeros`, but false for a rank that has a number.
-  bool from_label = false;  ///< It is the series that have one value of the rank label, or those that have none.
+  std::string origin;       ///< Where its shards are, for messages.
+  bool only_zeros = false;  ///< It is a root with a directory to itself, and nothing that was merged is other than 0.
+  std::shared_ptr<const roster::Roster> roster;
   std::shared_ptr<const RankPlan> plan;
-  std::shared_ptr<const RankValues> values;  ///< Null if the snapshot had no totals.
+  std::shared_ptr<const RankValues> values;
 
   /// Whether a view would lay the two out alike.
   bool HasSamePlan(const MergedRank& other) const;
@@ -89,8 +83,6 @@ class MergedRank final : public Contributor {
   double Weight(const std::string& metric) const override;
   double Value(const std::string& metric, const Labels& identity) const override;
 };
-
-inline bool AreFromLabel(std::span<const MergedRank> ranks) { return !ranks.empty() && ranks.front().from_label; }
 
 /// Those of `ranks`, which are in order, that have this id: one or none.
 std::span<const MergedRank> RanksWithId(std::span<const MergedRank> ranks, RankId id);

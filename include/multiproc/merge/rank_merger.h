@@ -12,24 +12,21 @@
 
 namespace multiproc::merge {
 
-/// Merges the writers in successive snapshots of one set of shards, and counts replicas once. It keeps its plans from
-/// one to the next, and does no I/O. For one thread at a time.
+/// Merges the writers in successive snapshots of one rank, and counts replicas once. It plans and evaluates a family
+/// when a snapshot has it current, keeps its plans from one to the next, and does no I/O. For one thread at a time.
 class RankMerger {
  public:
-  /// With `only`, which must last as long as `rules`, it sees no other metrics.
-  explicit RankMerger(std::shared_ptr<const RuleSet> rules, const Limits& limits = {},
-                      const snapshot::Names* only = nullptr)
-      : rules_(std::move(rules)), limits_(limits), only_(only) {}
+  explicit RankMerger(std::shared_ptr<const RuleSet> rules, const Limits& limits = {})
+      : rules_(std::move(rules)), limits_(limits) {}
 
-  /// `now`, in Unix seconds, is what `max_age` goes by.
-  MergedRank Merge(const snapshot::Snapshot& snapshot, RankId id, std::string origin, double now);
+  /// `now`, in Unix seconds, is what `max_age` goes by. Every snapshot that has an `only` must have the same.
+  MergedRank Merge(const snapshot::Snapshot& snapshot, std::shared_ptr<const roster::Roster> roster, std::string origin,
+                   double now);
 
-  /// How the last `Merge`, which must have been of this snapshot and had totals, came to one of its families.
+  /// How the last `Merge`, which must have been of all of this snapshot, came to one of its families.
   /// It traces the `limit` largest of the series that are wanted.
   Trace Explain(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants,
                 std::size_t limit) const;
-
-  const std::shared_ptr<const RuleSet>& rules() const { return rules_; }
 
  private:
   class EngineContributors;
@@ -49,41 +46,41 @@ class RankMerger {
     std::optional<snapshot::Overflow> overflow;
   };
 
-  void FollowMetrics(const snapshot::Snapshot& snapshot);
-  void Plan(const snapshot::Snapshot& snapshot, Engines engines);
-  void FindChangedGauges(const snapshot::Snapshot& snapshot, const Engines& engines);
-  void LimitRowsByWriter(const snapshot::Snapshot& snapshot);
-  static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const Engines& engines, FamilyPlanner& recipe);
-  void Evaluate(const snapshot::Snapshot& snapshot, double now);
+  /// The merge of some of the families, and what it was made from.
+  struct MergeResult {
+    std::uint64_t generation = 0;
+    std::shared_ptr<const RankPlan> plan;
+    std::vector<const FamilyPlanner*> planners;  ///< One for each of the plan's families.
+    Measures measures;
+    bool goes_by_time = false;
+    std::uint64_t writes = 0;
+    double now = 0;
+    std::shared_ptr<const RankValues> values;
+    bool only_zeros = false;
 
-  static void EvaluateFamily(const snapshot::Snapshot& snapshot, const FamilyPlanner& recipe, const RankFamily& family,
+    const FamilyPlanner& PlannerOf(const RankFamily& family) const {
+      return *planners.at(&family - plan->families.data());
+    }
+  };
+
+  void FollowMetrics(const snapshot::Snapshot& snapshot, const roster::Engines& engines);
+  void LimitRowsByWriter(const snapshot::Snapshot& snapshot);
+  MergeResult Plan(const snapshot::Snapshot& snapshot);
+  static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const roster::Engines& engines,
+                               FamilyPlanner& planner);
+  static void Evaluate(const snapshot::Snapshot& snapshot, bool may_be_launcher, MergeResult& result);
+  static void EvaluateFamily(const snapshot::Snapshot& snapshot, const FamilyPlanner& planner, const RankFamily& family,
                              const GaugePlan::Moment& moment, RankValues& values);
   Trace TraceAll(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const;
-  bool HoldsOnlyZeros(const snapshot::Snapshot& snapshot) const;
-
-  const FamilyPlanner& RecipeOf(const RankFamily& family) const;
 
   std::shared_ptr<const RuleSet> rules_;
   Limits limits_;
-  const snapshot::Names* only_;
-
-  // As of the snapshot's serial.
   std::uint64_t serial_ = 0;
-  std::map<snapshot::MetricId, FamilyPlanner> recipes_;
-  std::vector<const FamilyPlanner*> in_order_;  ///< One for each of the plan's families.
-  const snapshot::Metric* marker_ = nullptr;
-  std::vector<const snapshot::Metric*> engine_gauges_;
-
-  // Also as of the engines.
-  std::shared_ptr<const RankPlan> plan_;
-  Measures measures_;
-  bool goes_by_time_ = false;
-
-  // Also as of the snapshot's writes. Each is worked out when first needed.
-  std::uint64_t writes_ = 0;
-  std::shared_ptr<const RankValues> values_;
-  std::optional<bool> only_zeros_;
-  double now_ = 0;
+  roster::Engines engines_;
+  std::uint64_t generation_ = 0;  ///< Changes with those two.
+  std::map<snapshot::MetricId, FamilyPlanner> planners_;
+  MergeResult of_all_;
+  MergeResult of_some_;
 };
 
 }  // namespace multiproc::merge

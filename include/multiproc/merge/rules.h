@@ -15,6 +15,9 @@
 
 namespace multiproc::merge {
 
+/// The servers that have a profile in config/profiles. The names of each one's metrics start with its own, and a colon.
+inline constexpr std::array<std::string_view, 3> kServers = {"fastdeploy", "vllm", "sglang"};
+
 /// How a gauge's writers merge in one rank: the engine's value, or a multiprocess mode.
 struct Within {
   bool engine = false;
@@ -39,21 +42,45 @@ struct Across {
 
 using LabelNames = std::vector<std::string>;
 
-struct Rule {
-  std::string match;                      ///< A glob on the name in the text format's TYPE line.
+/// What a rule's key can apply to.
+enum class KeyScope : std::uint8_t { kAnyFamily, kGauges, kTimedGauges };
+
+/// The keys that say what a rule does. A rule holds values for some, and a policy knows which rule gives each.
+template <template <typename> class Slot>
+struct RuleKeys {
+  Slot<Within> within_rank;
+  Slot<Across> across_ranks;
+  Slot<std::chrono::milliseconds> max_age;
+  Slot<std::string> times_from;
+  Slot<bool> unset_is_zero;
+  Slot<LabelNames> replicas;
+  Slot<LabelNames> drop_labels;
+  Slot<bool> drop;
+};
+
+/// Calls `visit` with each key's name and scope, and with its slot in each of the `sets`. Reading, matching, reports
+/// and findings all go by this.
+void ForEachKey(auto visit, auto&... sets) {
+  using enum KeyScope;
+  visit("within_rank", kGauges, sets.within_rank...);
+  visit("across_ranks", kGauges, sets.across_ranks...);
+  visit("max_age", kTimedGauges, sets.max_age...);
+  visit("times_from", kTimedGauges, sets.times_from...);
+  visit("unset_is_zero", kTimedGauges, sets.unset_is_zero...);
+  visit("replicas", kAnyFamily, sets.replicas...);
+  visit("drop_labels", kAnyFamily, sets.drop_labels...);
+  visit("drop", kAnyFamily, sets.drop...);
+}
+
+struct Rule : RuleKeys<std::optional> {
+  std::string match = "*";                ///< A glob on the name in the text format's TYPE line.
   std::optional<query::Matchers> series;  ///< If it is for only some of a family's series.
   std::string series_text;                ///< Those matchers as they were written, with their braces.
   std::vector<Mode> written_as;           ///< If there are any, it is only for gauges with one of them.
   std::string origin;                     ///< "file:line".
-  std::optional<Within> within_rank;
-  std::optional<Across> across_ranks;
-  std::optional<std::chrono::milliseconds> max_age;
-  std::optional<std::string> times_from;
-  std::optional<bool> unset_is_zero;
-  std::optional<LabelNames> replicas;
-  std::optional<LabelNames> drop_labels;
-  std::optional<bool> drop;
 
+  /// Each key that it sets, with its value in words.
+  std::vector<std::pair<std::string_view, std::string>> Settings() const;
   /// `written`: the family's mode, if it is a gauge.
   bool FitsMode(std::optional<Mode> written) const;
   std::string MatchAsWritten() const;
@@ -86,17 +113,10 @@ struct Setting {
 };
 
 /// What the rules say of one family, or of one series. It points into its `RuleSet`.
-struct Policy {
-  Setting<Within> within_rank;
-  Setting<Across> across_ranks;
-  Setting<std::chrono::milliseconds> max_age;
-  Setting<std::string> times_from;
-  Setting<bool> unset_is_zero;
-  Setting<LabelNames> replicas;
-  Setting<LabelNames> drop_labels;
-  Setting<bool> drop;
-  /// All the rules for the family, if any has label matchers. The settings above are from those that have none.
+struct Policy : RuleKeys<Setting> {
+  /// All the rules for the family, if any has label matchers. Its settings are from those that have none.
   std::vector<const Rule*> by_series;
+  Labels rank_labels;  ///< As in the snapshot, since matchers may name them.
   bool is_gauge = false;
   bool keeps_dead_writers = true;  ///< As in `RuleSet`.
 
@@ -104,7 +124,7 @@ struct Policy {
   Policy For(const Labels& labels) const;
   /// Whether some of the family's series may have a value for this key of a rule.
   template <typename T>
-  bool MaySet(std::optional<T> Rule::* key) const {
+  bool MaySet(std::optional<T> RuleKeys<std::optional>::* key) const {
     return std::ranges::any_of(by_series, [key](const Rule* rule) { return rule->series && (rule->*key); });
   }
 
@@ -127,8 +147,6 @@ struct RuleSet {
   std::size_t own_count = 0;  ///< How many of them are the configuration's.
   /// As in Python, a gauge of mode `all` that has no rule keeps a series for every writer that has ever run.
   bool keeps_dead_writers = true;
-  std::string engine_marker;
-  std::string startup_metric;  ///< It is there before the server has anything that a signal reads.
   std::vector<Expectation> expect;
   std::vector<Inexactness> inexact;
 

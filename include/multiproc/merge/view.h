@@ -39,7 +39,7 @@ class View {
 
   /// Works out the rows and exclusions. `ranks` are in order; it keeps a copy of those that it shows.
   void Plan(std::span<const MergedRank> ranks, const ViewOptions& options);
-  /// The same, and then the values, which the ranks must have. The tables are in order of name, and last until the view
+  /// The same, and then the values. The tables are in order of name, and last until the view
   /// is given other ranks.
   Tables Merge(std::span<const MergedRank> ranks, const ViewOptions& options);
 

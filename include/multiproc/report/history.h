@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "multiproc/findings/diagnosis.h"
 #include "multiproc/report/json.h"
+#include "multiproc/service/reading.h"
 
 namespace multiproc::report {
 
@@ -29,8 +29,8 @@ class History {
   };
   using Loads = std::map<RankId, Load>;
 
-  /// The observation must cover all ranks.
-  static Loads LoadsOf(const findings::Observation& observation, Clock::time_point now);
+  /// The reading must cover all ranks.
+  static Loads LoadsOf(const service::Reading& reading, Clock::time_point now);
 
   /// Forgets the ranks that are not among `looks`. The newest look is always kept, and older ones some seconds apart.
   void Record(const Loads& looks, Clock::time_point now);

@@ -2,8 +2,8 @@
 
 #include <list>
 
+#include "multiproc/findings/diagnosis.h"
 #include "multiproc/report/verdict.h"
-#include "multiproc/service/views.h"
 
 namespace multiproc::report {
 
@@ -20,7 +20,7 @@ class Observer {
 
   /// As of the last look.
   const service::Reading& reading() const { return reading_; }
-  findings::Findings Findings() { return views_.Diagnose(reading_).findings; }
+  findings::Findings Findings() { return findings::Diagnose(service_, views_).findings; }
 
  private:
   struct Variant {

@@ -22,7 +22,7 @@ struct WriterState {
   bool opened = false;            ///< Someone has opened the file since /proc was last asked who holds it.
   bool has_values = false;        ///< The shard had entries when it was last read.
   bool inherited = false;         ///< The writer found those values there, and has changed none yet.
-  bool is_heir = false;           ///< It found them there, and some may be left.
+  bool taken_over = false;        ///< It found them there, and some may be left.
   bool read_since_death = false;  ///< A dead writer's last writes have been seen, so any further one is news.
   std::uint64_t awaited_scan = 0;
   std::optional<host::Identity> process;  ///< The one that the id names, or its successor, while it holds the file.
@@ -37,7 +37,7 @@ struct WriterState {
 /// A process that holds the file, and has the pid that the shard's id names.
 struct NamedHolder {
   host::Identity process;
-  bool is_heir = false;  ///< It found the file there, from an earlier process.
+  bool taken_over = false;  ///< It found the file there, from an earlier process.
 };
 
 /// The file was opened to ask for a lease, and /proc was asked about the process that its id names.

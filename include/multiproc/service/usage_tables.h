@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "multiproc/host/usage_meter.h"
+#include "multiproc/host/usage.h"
 #include "multiproc/merge/view.h"
 
 namespace multiproc::service {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "multiproc/merge/view.h"
 #include "multiproc/query/view_evaluator.h"
 #include "multiproc/service/service.h"
 #include "multiproc/service/usage_tables.h"
@@ -10,42 +11,35 @@ namespace multiproc::service {
 
 merge::Selector SelectorOf(config::DefaultView view);
 
-/// The label that tells the reading's ranks apart in its views.
-std::string RankLabelOf(const Reading& reading);
-
-/// Turns readings into views and diagnoses, and keeps their plans from one reading to the next. What it returns lasts
+/// Turns readings into views, and keeps their plans from one reading to the next. What it returns lasts
 /// until it is given another reading. For one thread at a time. Once it has thrown `std::bad_alloc`, it must be
 /// destroyed.
 class Views {
  public:
-  /// The reading must have succeeded, with values, and cover the view's ranks.
+  /// The reading must have succeeded with all families, and cover the view's ranks.
   Tables Merge(const Reading& reading, const merge::Selector& selector);
   /// The same, with any `process_*` metrics of the application. It fails for a single rank that is down or missing, and
   /// with `kNotFound` for one unheard of.
   Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
 
-  /// A named view of the service, or of the rank that a single `selector` names. The reading must have succeeded at
-  /// `Depth::kNamed`. Fails as `Scrape` does, and unless a rank that it covers is serving.
+  /// A named view of the service, or of the rank that a single `selector` names. The reading must have
+  /// succeeded. Fails as `Scrape` does, and unless a rank that it covers is serving.
   Result<Tables> ScrapeNamed(const Reading& reading, const std::string& name, const merge::Selector& selector);
 
   /// The view's families and exclusions. They have values only if this reading has been merged.
   const merge::View& Plan(const Reading& reading, const merge::Selector& selector);
-  /// The reading must cover all ranks, successfully or not, and outlive the result.
-  findings::Diagnosis Diagnose(const Reading& reading);
 
  private:
-  static merge::ViewOptions OptionsOf(const config::Config& config, Labels constants);
-  merge::View& ViewOf(const Reading& reading, const merge::Selector& selector);
+  static merge::ViewOptions OptionsOf(const Reading& reading, Labels constants);
+  // The views outlast a new configuration, and with them the totals last served.
+  merge::View& ViewOf(const merge::Selector& selector) { return views_.try_emplace(selector, selector).first->second; }
 
-  std::shared_ptr<const config::Config> config_;
-  merge::ViewOptions options_;
   std::map<merge::Selector, merge::View> views_;
   std::map<merge::Selector, merge::View> of_named_metrics_;
   merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
   std::map<std::pair<std::string, merge::Selector>, query::ViewEvaluator> evaluators_;
   std::map<merge::Selector, UsageTables> usage_;
   std::map<merge::Selector, UsageTables> usage_of_named_;
-  findings::Diagnoser diagnoser_;
 };
 
 }  // namespace multiproc::service

@@ -16,6 +16,7 @@
 #include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/base/metric.h"
+#include "multiproc/base/rank.h"
 #include "multiproc/base/serial.h"
 
 namespace multiproc::snapshot {
@@ -60,10 +61,11 @@ struct HeldEntries {
   std::uint64_t fixed_since = 0;  ///< For a gauge: a serial from when the shard became fixed. 0 while it is not.
 };
 
-/// The labels that are taken off a metric's keys as they are read, since no view would show them.
+/// What the rules do to a metric's keys as they are read. Labels that no view would show are taken off.
 struct Reduction {
   bool of_all = false;
   std::vector<std::string> names;
+  bool takes_writer_labels = false;  ///< A key that has none of its shard's `writer_labels` is given them.
 
   bool any() const { return of_all || !names.empty(); }
   bool Removes(const Label& label) const { return of_all || std::ranges::count(names, label.name) > 0; }
@@ -80,12 +82,14 @@ struct Overflow {
   WidestLabel widest;      ///< Among the series that did fit.
 };
 
-/// A metric as one set of shards has it. The same name with another type is another metric.
+/// A metric as one rank has it. The same name with another type is another metric.
 struct Metric {
   using LabelSets = std::map<Labels, Cells>;
 
   std::string name;
   Type type = Type::kCounter;
+  RankId rank;                     ///< The value of the rank label, which its label sets are without.
+  bool has_writer_labels = false;  ///< Some key has been given them.
   LabelSets label_sets;
   std::map<std::string, std::uint32_t> helps;  ///< Each help text, with the number of forms that have it.
   boost::unordered_flat_map<const Shard*, HeldEntries> holders;

@@ -100,9 +100,10 @@ struct Shard : ShardInfo {
   Evidence evidence = Evidence::kNotProbed;
   bool leases_unsupported = false;
   bool inherited = false;                 ///< Its writer took the file over, and has changed no value yet.
-  bool is_heir = false;                   ///< Its writer took the file over, so some values may be older.
+  bool taken_over = false;                ///< Its writer took the file over, so some values may be older.
   std::optional<host::Identity> process;  ///< Its writer, if that is alive and can be seen.
-  double left_until = 0;  ///< If it `is_heir`: what was set up to this Unix time is an earlier process's.
+  double left_until = 0;  ///< If it is `taken_over`: what was set up to this Unix time is an earlier process's.
+  Labels writer_labels;   ///< Which rank and replica its writer is, if that is one part of an engine.
   shard::Width width = shard::Width::kTimestamped;
   std::uint32_t used = 0;  ///< The header, as of the last indexing.
   Entries entries;

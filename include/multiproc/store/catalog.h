@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,12 +25,14 @@ using snapshot::MetricId;
 /// Which labels the rules take off a family.
 using Reducer = std::function<snapshot::Reduction(const std::string& exposed_name, Type type)>;
 
-/// The keys, label sets and metrics of one directory. Each lives for as long as an entry refers to it.
+/// The keys, label sets and metrics of one directory, by rank. Each lives for as long as an entry refers to it.
 ///
 /// A metric that would pass a limit stops being admitted, and its keys then resolve to its stub. `Rebalance` decides
 /// which metrics are admitted in the end.
 class Catalog {
  public:
+  Catalog() { metrics_[std::nullopt]; }
+
   struct Acquired {
     const Key* key = nullptr;
     std::uint64_t origin = 0;  ///< As in `Entries`.
@@ -38,10 +41,14 @@ class Catalog {
 
   /// Without this call there are no limits. Returns whether any metric's reduction has changed.
   bool Configure(const Limits& limits, Reducer reducer);
+  /// Only while it has no key that this would give to another rank.
+  void SetRankLabel(const RankLabel& label) { rank_label_ = label; }
+  const RankLabel& rank_label() const { return rank_label_; }
   void SetAllowance(std::size_t bytes) { allowance_ = std::max<std::size_t>(bytes, 1); }
 
   /// Every key returned must be released once. `likely` is a guess at it. `credit` is what the caller is about to free.
-  Acquired Acquire(Type type, std::string_view raw, const Key* likely = nullptr, std::size_t credit = 0);
+  Acquired Acquire(Type type, std::string_view raw, const Labels& writer_labels = {}, const Key* likely = nullptr,
+                   std::size_t credit = 0);
   /// Another reference to a key that the caller has one to, or to the stub if its metric is not admitted.
   const Key* Retain(const Key* key);
   void Release(const Key* key);
@@ -55,7 +62,10 @@ class Catalog {
 
   /// For the index to keep a metric's holders.
   static Metric& MetricOf(const Key& key) { return *Owned(key.metric()); }
-  snapshot::Metrics& metrics() { return metrics_; }
+  /// Those of a rank that has any, or of no rank.
+  const snapshot::Metrics& MetricsOf(RankId rank) const { return metrics_.at(rank); }
+  auto metrics() { return metrics_ | std::views::values | std::views::join | std::views::values; }
+  std::size_t most_metrics_in_a_rank() const;
   /// One for each metric that has an `overflow`.
   std::map<const Metric*, LeftOut>& left_out() { return left_out_; }
   const Limits& limits() const { return limits_; }
@@ -79,8 +89,9 @@ class Catalog {
   }
 
   KeyTable& KeysOf(Type type) { return keys_[static_cast<std::size_t>(type)]; }
-  Acquired Parse(Type type, Hashed hashed, std::size_t credit);
-  Metric& MetricNamed(const std::string& name, Type type);
+  Acquired Parse(Type type, Hashed hashed, const Labels& writer_labels, std::size_t credit);
+  Metric& MetricNamed(RankId rank, const std::string& name, Type type);
+  snapshot::Reduction ReductionOf(const std::string& name, Type type) const;
   /// `is_known`: the catalog has the key already.
   std::optional<Limit> LimitPassedBy(Metric& metric, const shard::ParsedKey& key, bool is_known,
                                      std::size_t credit) const;
@@ -92,7 +103,8 @@ class Catalog {
   std::uint32_t TakeSlot();
 
   std::array<KeyTable, 4> keys_;  ///< By type, which decides how a key reads.
-  snapshot::Metrics metrics_;
+  std::map<RankId, snapshot::Metrics> metrics_;
+  RankLabel rank_label_;
   const Key* newest_ = nullptr;
   std::vector<std::uint32_t> free_slots_;
   std::uint32_t slot_count_ = 0;

@@ -3,22 +3,31 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "multiproc/base/clock.h"
 #include "multiproc/locate/changes.h"
+#include "multiproc/roster/probe.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/index.h"
-#include "multiproc/store/masters.h"
 
 namespace multiproc::store {
 
 /// For how long a loss is reported: as long as it shows in a rate over a usual range.
 inline constexpr auto kLossRemembered = std::chrono::hours(1);
 
+/// The shards that were deleted lately and whose counts are lost, and those whose writers run on.
+struct Deletions {
+  std::size_t count = 0;
+  std::size_t in_use = 0;  ///< Those whose writers are alive.
+  std::string example;     ///< The name of one, in use if any is.
+  bool all_kept = false;
+};
+
 /// What is left of a directory that has gone from under its writers.
 struct Remains {
-  snapshot::Deletions deleted;       ///< Empty if it was only moved away.
+  Deletions deleted;                 ///< Empty if it was only moved away.
   std::set<host::Identity> writers;  ///< Those that can be seen.
   bool has_kept = false;
 };
@@ -27,9 +36,18 @@ struct Remains {
 /// `mark_process_dead`, or of a wipe after the writers have gone. It changes no shard.
 class DeletionLog {
  public:
+  explicit DeletionLog(roster::ProcessWatch& processes) : processes_(processes) {}
+
+  /// While the master of a writer runs, the application has not ended, though an exit hook may have deleted its every
+  /// shard. `FindMasters` looks at the parents of the writers that were noted, once for each parent.
+  void NoteWriter(const host::Identity& writer) { new_writers_.push_back(writer); }
+  void FindMasters(std::span<const FileId> directories);
+  void NoteMaster(const host::Identity& master) { parents_[master] = true; }
+  std::vector<host::Identity> RunningMasters() const;
+
   /// Returns whether the shard is to stay in the index, marked as `deleted`.
   bool NoteDeparture(const TrackedShard& shard, const locate::Touch& last, bool keep);
-  void NoteArrival(const FileId& file) { losses_.erase(file); }
+  void NoteArrival(const FileId& file);
   /// An earlier daemon kept the shard, and its writer runs on.
   void NoteInUse(const TrackedShard& shard, const host::Identity& writer);
   /// The archive has just been read, for it is new or may have changed.
@@ -45,11 +63,12 @@ class DeletionLog {
 
   /// Judges the departures since the last call, before the shards that came with them are read, archives aside.
   /// Returns which of the `kept` shards must not be counted any longer.
-  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& kept, const Masters& masters,
-                                    Clock::time_point now);
+  std::vector<TrackedShard*> Settle(const Index& index, const TrackedShards& kept, Clock::time_point now);
   bool is_settled() const { return unsettled_.empty(); }
   bool is_settled(const FileId& file) const { return !unsettled_.contains(file); }
-  const snapshot::Deletions& summary() const { return summary_; }
+  const Deletions& summary() const { return summary_; }
+  /// The writers that run on without a shard of theirs, of whatever kind.
+  const std::set<host::Identity>& running_on() const { return running_on_; }
 
  private:
   struct Loss {
@@ -65,11 +84,18 @@ class DeletionLog {
   bool IsFolded(const Loss& loss, Clock::time_point now) const;
   /// Returns whether any has a successor.
   bool JudgeDepartures(const Index& index, Clock::time_point now, std::vector<TrackedShard*>& unwanted);
+  bool IsInUse(const TrackedShard& shard, const locate::Touch& last);
   void CheckWriters(const Index& index);
+  void FindRunningOn();
   bool AnyInUse() const;
-  static void Count(const Loss& loss, snapshot::Deletions& deletions);
+  static void Count(const Loss& loss, Deletions& deletions);
   void Summarise(const Index& index, Clock::time_point now);
 
+  roster::ProcessWatch& processes_;
+  std::vector<host::Identity> new_writers_;
+  std::map<host::Identity, bool> parents_;         ///< Each with whether it is a master.
+  std::map<FileId, host::Identity> last_writers_;  ///< Of the shards that have left, until those end.
+  std::set<host::Identity> running_on_;
   std::map<FileId, Loss> unsettled_;
   std::map<FileId, Loss> losses_;
   std::set<Type> newly_sealed_;                       ///< Of our archives, since the last `Settle`.
@@ -80,7 +106,7 @@ class DeletionLog {
   bool awaits_master_ = false;  ///< They are no wipe, unless the master ends before it has new workers.
   Clock::time_point last_departure_;
   Clock::time_point next_check_;
-  snapshot::Deletions summary_;
+  Deletions summary_;
 };
 
 }  // namespace multiproc::store

@@ -7,13 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/host/scanner.h"
 #include "multiproc/locate/changes.h"
 #include "multiproc/store/deletion_log.h"
-#include "multiproc/store/engine_log.h"
+#include "multiproc/store/directory_ranks.h"
 #include "multiproc/store/loader.h"
 #include "multiproc/store/memory_budget.h"
-#include "multiproc/store/options.h"
+#include "multiproc/store/overview.h"
 #include "multiproc/store/saved_counts.h"
 #include "multiproc/store/seals.h"
 #include "multiproc/store/writer_watch.h"
@@ -24,12 +23,12 @@ namespace multiproc::store {
 /// writer's, and does the I/O that they call for. For one thread at a time.
 class DirectoryRefresher {
  public:
-  struct Request {
+  struct Task {
     const locate::DirectoryInfo& directory;
+    const Overview& overview;
+    const Demand& demand;
     locate::Touches touches;
-    Depth depth = Depth::kValues;
-    Clock::time_point now;
-    const host::Scanner& scanner;
+    const host::ProcessTable* table = nullptr;
     /// As `locate::Tree::ForgetOpens` and `HasChanged`, for what has happened since `touches` were taken.
     std::function<bool(const FileId&)> forget_opens;
     std::function<bool(const FileId&)> has_changed;
@@ -44,7 +43,7 @@ class DirectoryRefresher {
     /// A shard that was never read cannot be, for lack of descriptors or memory. Nothing may be served.
     std::optional<Error> exhaustion;
     std::size_t probes = 0;
-    bool wants_scan = false;  ///< Some shard awaits a scan that has not started.
+    std::uint64_t awaited_table = 0;  ///< Some shard awaits one whose `as_of` is past this.
     bool may_have_new_writers = false;
     bool resumed = false;  ///< What was saved is of this run.
   };
@@ -63,16 +62,18 @@ class DirectoryRefresher {
   /// Takes over the deleted shards of the directory that had the same path.
   void Inherit(DirectoryRefresher& closed);
 
-  Outcome Refresh(const Request& request);
+  /// Afterwards `ranks` has the rosters and values that the task demands.
+  Outcome Refresh(const Task& task);
 
-  /// It has the totals that a refresh to `depth` makes current, and lasts until the next call to anything else.
-  snapshot::Snapshot TakeSnapshot(Depth depth);
+  DirectoryRanks& ranks() { return ranks_; }
+  const Index& index() const { return index_; }
+  const DeletionLog& deletions() const { return deletions_; }
   SavedDirectory Save(const FileId& directory, SavingRoom& room) const;
 
  private:
   /// The state of one `Refresh`.
   struct Pass {
-    const Request& request;
+    const Task& task;
     Loader loader;
     Outcome outcome;
   };
@@ -96,12 +97,16 @@ class DirectoryRefresher {
   /// In saved_shards.cc. False if `saved` is of another run.
   bool Resume(const SavedDirectory& saved, Pass& pass);
 
-  void ApplyTouches(const Request& request);
-  void ApplyScan(const Request& request);
+  void ApplyTouches(const Task& task);
+  void ApplyScan(const Task& task);
   void KeepWithinLimits(Pass& pass);
   void VisitAll(TrackedShards& queue, Pass& pass);
-  void CheckWriters(Pass& pass);
-  void ReadUnfixed(Pass& pass);
+  void ReadRanks(Pass& pass);
+  void CheckWriters(RankId part, Pass& pass);
+  void ReadUnfixed(bool values, Pass& pass);
+  void ReadPlaces(const MetricPlaces& places, Pass& pass);
+  void NoteRead(TrackedShard& shard, Loader::ReadResult result, Pass& pass);
+  void ReadAgain(const std::vector<TrackedShard*>& shards, Pass& pass);
   void ApplySeals(Pass& pass);
   void RequestScan(Pass& pass);
 
@@ -111,8 +116,7 @@ class DirectoryRefresher {
   void Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass);
   void Fail(TrackedShard& shard, const Error& error, Pass& pass);
   std::span<TrackedShard* const> Unfixed();
-  void FindNamed();
-  Loader::ReadResult ReadValues(TrackedShard& shard, Pass& pass);
+
   bool HasEngines();
   bool ForksGoOn(const host::Identity& ended);
 
@@ -120,19 +124,15 @@ class DirectoryRefresher {
   MemoryBudget::Allotment memory_;
   Index index_;
   Seals seals_;
-  WriterWatch writers_;
-  EngineLog engines_;
-  DeletionLog deletions_;
-  Masters masters_;
+  roster::ProcessWatch processes_;
+  WriterWatch writers_{processes_};
+  DeletionLog deletions_{processes_};
+  DirectoryRanks ranks_{index_};
   TrackedShards kept_;      ///< Those that are `deleted`.
   TrackedShards to_read_;   ///< Those whose state `NeedsReading`.
   TrackedShards to_probe_;  ///< Those whose state `NeedsProbe`.
   std::vector<TrackedShard*> unfixed_;
   std::uint64_t unfixed_serial_ = 0;
-  // The metrics of `Depth::kNamed`, and their entries in each unfixed shard.
-  std::vector<const Metric*> named_;
-  boost::unordered_flat_map<const snapshot::Shard*, std::vector<std::uint32_t>> named_entries_;
-  std::uint64_t named_serial_ = 0;
   std::uint64_t awaited_scan_ = 0;                      ///< The latest that any shard has been told to await.
   std::pair<std::uint64_t, std::size_t> balanced_for_;  ///< The index's serial, and the allowance.
 };

@@ -49,6 +49,7 @@ class EntryCollector {
   std::size_t credit_;
   snapshot::Entries entries_;
   boost::unordered_flat_set<const Metric*> new_metrics_;
+  boost::unordered_flat_set<int> new_ranks_;
   std::size_t new_holdings_ = 0;
   const Metric* last_metric_ = nullptr;
   bool has_too_many_families_ = false;

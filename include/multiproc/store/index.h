@@ -2,17 +2,28 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "multiproc/base/serial.h"
+#include "multiproc/roster/marker.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/catalog.h"
 #include "multiproc/store/tracked_shard.h"
 
 namespace multiproc::store {
+
+/// Where some of a rank's metrics are in the shards that may change. It holds for as long as the rank keeps its serial.
+struct MetricPlaces {
+  const snapshot::Names* only = nullptr;  ///< Null for all the rank's metrics.
+  std::uint64_t serial = 0;
+  std::vector<std::pair<TrackedShard*, std::vector<std::uint32_t>>> entries;  ///< For each unfixed shard of the rank.
+  std::vector<std::uint32_t> slots;                                           ///< Gauges aside.
+  std::optional<std::uint64_t> summed_at;                                     ///< The rank's `writes`.
+};
 
 /// The shards of one directory, their catalog and their totals. It does no I/O, and each change costs time in
 /// proportion to the shard concerned.
@@ -39,56 +50,56 @@ class Index {
   void SetUsed(TrackedShard& shard, std::uint32_t used);
   /// As `Catalog::Configure`.
   bool Configure(const Limits& limits, Reducer reducer);
-  void SetRankLabel(const RankLabel& label);
+  /// These two give entries to other ranks. They return the shards that have to be read again for that.
+  std::vector<TrackedShard*> SetRankLabel(const RankLabel& label);
+  std::vector<TrackedShard*> SetWriterLabels(const roster::Marker::WriterLabels& writers);
   /// Frees the room of what has gone, if that is much.
   void Shrink();
   /// Some of the shard's values have been changed in place.
   void NoteWrites(TrackedShard& shard);
 
-  /// It lasts until the next change.
-  snapshot::Snapshot TakeSnapshot(bool with_totals);
-  /// Sums these metrics alone, for a snapshot that has no totals.
-  std::span<const ExactSum> TotalsOf(std::span<const Metric* const> metrics);
+  /// Of a label rank, or of what is in none. It has no totals, and lasts until the next change.
+  snapshot::Snapshot SnapshotOf(RankId rank);
+  /// Brings `places` up to date, for the `only` that it has.
+  void Locate(RankId rank, MetricPlaces& places) const;
+  /// By slot. The second sums only those of `places`, which must be current.
+  std::span<const ExactSum> Totals();
+  std::span<const ExactSum> Totals(RankId rank, MetricPlaces& places);
 
   /// The keys of the shard of this type that was last indexed whole. Writers mostly add keys in one order.
   std::span<const Key* const> LikelyKeys(Type type) const;
   Catalog& catalog() { return catalog_; }
   const OwnedShards& shards() const { return owned_; }
-  const snapshot::Shards& unfixed() const { return unfixed_; }
-  const Tally& shard_tally() const { return shard_tally_; }
+  const snapshot::Shards& unfixed() const { return all_.unfixed; }
+  const Tally& shard_tally() const { return all_.shard_tally; }
   const snapshot::Shards& troubled() const { return troubled_; }
   /// As the snapshot's.
-  std::uint64_t serial() const { return serial_; }
+  std::uint64_t serial() const { return all_.serial; }
+  const std::map<int, ShardGroup>& label_ranks() const { return label_ranks_; }
 
  private:
   void AddHoldings(TrackedShard& shard, std::size_t first);
   void RemoveHoldings(TrackedShard& shard);
-  void AddToRanks(TrackedShard& shard, std::size_t first);
-  void RemoveFromRanks(TrackedShard& shard);
+  const ShardGroup& GroupOf(RankId rank) const { return rank ? label_ranks_.at(*rank) : all_; }
+  std::vector<TrackedShard*> Rekey(const std::vector<TrackedShard*>& shards, const std::function<void()>& change);
   void ForgetNewestHolder(Metric& metric);
   void FindNewestHolders();
-  void Count(const TrackedShard& shard, bool add);
+
   void ChooseSum(TrackedShard& shard);
   void AddToCachedSum(const TrackedShard& shard, std::size_t first);
   void InvalidateCachedSum(const TrackedShard& shard);
   void MendCachedSum();
-  std::span<const ExactSum> Totals();
-  void Changed();
+  /// Without a shard, for every rank.
+  void Changed(const TrackedShard* shard = nullptr);
 
   Catalog catalog_;
   OwnedShards owned_;
-  snapshot::Shards shards_;
-  snapshot::Shards unfixed_;
+  ShardGroup all_;
+  std::map<int, ShardGroup> label_ranks_;
   snapshot::Shards troubled_;
-  RankLabel rank_label_;
-  snapshot::LabelledRanks ranks_;
+
   std::array<const TrackedShard*, 4> last_indexed_{};  ///< By type.
-  boost::unordered_flat_map<std::string, Tally> writers_;
-  Tally shard_tally_;
-  Tally writer_tally_;
   std::uint64_t used_bytes_ = 0;
-  std::uint64_t serial_ = NextSerial();
-  std::uint64_t writes_ = 0;
   bool newest_holders_known_ = true;
 
   // The totals are a cached sum of the shards that do not change, plus the others, which each scrape adds anew.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "multiproc/base/limits.h"
-#include "multiproc/store/file_bytes.h"
+#include "multiproc/shard/file_bytes.h"
 #include "multiproc/store/indexing.h"
 
 namespace multiproc::store {
@@ -48,7 +48,7 @@ class Loader {
     bool may_be_zeroed() const { return bits < std::bit_cast<std::uint64_t>(*target); }
   };
   struct Buffers {
-    FileBytes bytes;
+    shard::FileBytes bytes;
     std::vector<Change> changes;
   };
 
@@ -67,7 +67,7 @@ class Loader {
   Index& index_;
   const UniqueFd& directory_;
   const Limits& limits_;
-  FileBytes& bytes_ = ThreadBuffers().bytes;
+  shard::FileBytes& bytes_ = ThreadBuffers().bytes;
   std::vector<Change>& changes_ = ThreadBuffers().changes;
 };
 

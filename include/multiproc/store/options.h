@@ -1,11 +1,10 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include <memory>
 
 #include "multiproc/base/limits.h"
 #include "multiproc/locate/layout.h"
-#include "multiproc/snapshot/snapshot.h"
+#include "multiproc/roster/roster.h"
 #include "multiproc/store/catalog.h"
 
 namespace multiproc::store {
@@ -15,28 +14,31 @@ struct Options {
   Limits limits;
   bool probe_liveness = true;
   Reducer reducer;
-  std::string engine_marker;
+  std::shared_ptr<const roster::Criteria> criteria = std::make_shared<roster::Criteria>();
   RankLabel rank_label;
-  snapshot::Names named;  ///< The metrics that `Depth::kNamed` covers.
+  bool splits_ranks = false;  ///< By that label, in a root that has no ranks' directories.
+  snapshot::Names named;      ///< The metrics of `Families::kNamed`.
   bool keep_deleted = false;
-  std::size_t budget = SIZE_MAX;              ///< The part of `limits.memory` that the store may plan for.
-  std::vector<std::string> possible_markers;  ///< While no profile is picked: those of the ones that may be.
-
-  /// What tells a server's run or directory from a script's.
-  const std::string& run_marker() const { return possible_markers.empty() ? engine_marker : possible_markers.front(); }
+  bool is_for_a_server = false;  ///< The profile has engines or a rank label.
 };
 
-/// How much of a directory to bring up to date.
-enum class Depth {
-  kEvents,  ///< The shards that were created, changed or closed. Too little to be served.
-  kGauges,  ///< Also liveness, new series and gauges: what findings rest on.
-  kNamed,   ///< Liveness, new series, and the values of a few metrics: what health and named views rest on.
-  kValues,  ///< Everything.
+/// Whose values a refresh brings up to date.
+enum class Families : std::uint8_t {
+  kNone,   ///< It only takes in the shards that were created, changed or closed, which is too little to be served.
+  kNamed,  ///< The few that health and the named views rest on.
+  kAll,
 };
 
-/// Which directories to bring up to date: all, or with a value, those of one rank or of the root.
+/// Which ranks to bring up to date: all, or with a value, one rank or the root.
 using Scope = std::optional<RankId>;
-
 inline Scope Only(RankId rank) { return Scope(std::in_place, rank); }
+
+/// What a refresh is asked for.
+struct Demand {
+  Scope only;
+  Families families = Families::kAll;
+  Clock::time_point now = Clock::now();
+  bool in_background = false;  ///< Nobody is waiting for it.
+};
 
 }  // namespace multiproc::store

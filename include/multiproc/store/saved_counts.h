@@ -35,7 +35,7 @@ struct SavedDirectory {
   FileId file;
   std::vector<std::string> keys;
   std::vector<SavedShard> shards;
-  std::vector<host::Identity> masters;  ///< As in `Masters`.
+  std::vector<host::Identity> masters;  ///< As in `DeletionLog`.
 };
 
 using SavedCounts = std::vector<SavedDirectory>;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <any>
 #include <atomic>
 #include <functional>
 #include <map>
@@ -10,6 +9,7 @@
 #include <shared_mutex>
 #include <vector>
 
+#include "multiproc/host/host_watch.h"
 #include "multiproc/locate/tree.h"
 #include "multiproc/store/directory_refresher.h"
 #include "multiproc/store/overview.h"
@@ -20,25 +20,18 @@ namespace multiproc::store {
 /// refreshes wait for each other only over a directory that both need. docs/architecture.md explains the locks.
 class Store {
  public:
-  struct Request {
-    Depth depth = Depth::kValues;
-    Scope only;
-    Clock::time_point now = Clock::now();
-    // These are for the service; the store reads neither.
-    bool is_scrape = false;      ///< Checks that can wait are left to another.
-    bool in_background = false;  ///< Nobody has asked for it.
-  };
+  /// Called with the lock of the rank's directory held.
+  using Visitor = std::function<void(const RankShards&)>;
 
-  /// Called with a directory's lock held. `memo` is the caller's to fill, and lasts as long as the directory does.
-  using Visitor = std::function<void(const locate::DirectoryInfo&, const snapshot::Snapshot&, std::any& memo)>;
+  explicit Store(host::HostWatch& host) : host_(host) {}
 
   /// It must be configured before it is used. It keeps what new options leave valid.
   void Configure(Options options);
 
-  /// Makes all that the request covers at least as new as this call, and shows each directory to `visit`. It may have
+  /// Makes all that is demanded at least as new as this call, and shows each rank to `visit`. It may have
   /// to start again, so only the last visit to each counts. Together those show every shard exactly once.
   /// `visit` must not throw.
-  Refreshed Refresh(const Request& request, const Visitor& visit = {});
+  Refreshed Refresh(const Demand& demand, const Visitor& visit = {});
 
   /// Each directory takes up its part of `saved` at its first refresh, if that is of the same run. This replaces what
   /// is left of an earlier call's.
@@ -47,10 +40,10 @@ class Store {
 
   /// Makes the next refresh list every directory, in case events went missing.
   void Rescan();
-  /// From now on no refresh waits for a scan of the host's processes. The next one after the scan takes in its result.
-  void StopAwaitingScans();
-  bool awaits_scans() const { return await_scans_; }
-  host::Scanner& scanner() { return scanner_; }
+  /// From now on a refresh waits for a table of the host's processes only briefly, and only if a rank's phase hangs on
+  /// it.
+  void StopAwaitingTables() { awaits_tables_ = false; }
+  bool awaits_tables() const { return awaits_tables_; }
   /// Each directory keeps to its share from its next refresh.
   MemoryBudget& memory() { return memory_; }
   /// Readable when a refresh has events to take in; -1 without inotify.
@@ -60,16 +53,17 @@ class Store {
   struct TrackedDirectory {
     explicit TrackedDirectory(MemoryBudget& budget) : refresher(budget) {}
 
-    std::mutex mutex;  ///< Guards the next two.
+    std::mutex mutex;  ///< Guards the refresher.
     DirectoryRefresher refresher;
-    std::any memo;
 
     // Guarded by `tree_mutex_`.
     const locate::DirectoryInfo* info = nullptr;  ///< In `overview_`; null while it is out of the layout.
     std::vector<locate::Move> moves;              ///< Those not yet applied, all within this directory.
     locate::Touches touches;
-    std::optional<Candidate> candidate;  ///< Nothing until it has been refreshed.
-    std::uint64_t serial = 0;            ///< Of its latest snapshot.
+    std::optional<roster::Activity> activity;  ///< Nothing until it has been refreshed.
+    std::int64_t newest_birth_ns = 0;          ///< Of its shards, if its rank has another directory.
+    bool is_served = false;
+    std::uint64_t serial = 0;  ///< Of its latest snapshot.
   };
 
   /// A directory that has gone from under its writers. Another may take its place.
@@ -77,26 +71,30 @@ class Store {
     locate::DirectoryInfo info;
     std::string root;
     Remains remains;
+    std::shared_ptr<const roster::Roster> roster;
     Clock::time_point since;
     bool is_over = false;
   };
   struct Progress {
     Status status;
     bool misplaced = false;
-    bool wants_scan = false;
+    std::uint64_t awaited_table = 0;
+    bool phase_is_from_table = false;
+    std::optional<pid_t> running_on;  ///< In a root that the rank label splits.
+    bool ranks_from_label = false;
   };
 
-  Refreshed TryRefresh(const Request& request, const Visitor& visit);
-  bool ScanFor(const Progress& progress, const Request& request, std::uint64_t first_scan, bool& may_scan);
-  void Discover(const Request& request);
-  void Sync(const Request& request, Clock::time_point deadline);
-  void RefreshDirectory(const locate::DirectoryInfo& directory, const Overview& overview, const Request& request,
+  Refreshed TryRefresh(const Demand& demand, const Visitor& visit);
+  bool AwaitTable(const Progress& progress, const Demand& demand, bool may_wait);
+  void Discover(const Demand& demand);
+  void Sync(const Demand& demand, Clock::time_point deadline);
+  void RefreshDirectory(const locate::DirectoryInfo& directory, const Overview& overview, const Demand& demand,
                         const Visitor& visit, Progress& progress);
 
   // These need `tree_mutex_`.
   TrackedDirectory& EntryOf(locate::DirectoryId id);
-  Activity ServedActivity();
-  void Follow(const RootChoice& choice);
+  roster::Activity ServedActivity();
+  void Follow(const locate::RootChoice& choice);
   void FollowRoot(Clock::time_point now);
   void Rearrange(locate::Changes& changes, std::vector<std::unique_ptr<TrackedDirectory>>& departed);
   void MoveTouch(locate::Move& move);
@@ -107,8 +105,10 @@ class Store {
   void HandOver(std::vector<std::unique_ptr<TrackedDirectory>>& departed);
   void ReportClosed(Clock::time_point now, Refreshed& refreshed);
   void Publish(const Status& synced);
-  Refreshed Conclude(std::shared_ptr<const Overview> overview, const Request& request, Status status);
+  const locate::DirectoryInfo& ChooseInUse(std::span<const locate::DirectoryInfo> rivals);
+  Refreshed Conclude(std::shared_ptr<const Overview> overview, const Demand& demand, Progress progress);
 
+  host::HostWatch& host_;
   MemoryBudget memory_;
 
   // The order of locking is this one, then a directory's, then `tree_mutex_`.
@@ -116,12 +116,15 @@ class Store {
 
   std::mutex tree_mutex_;
   std::shared_ptr<const Options> options_;
-  RootChooser chooser_;
-  std::shared_ptr<const RootChoice> choice_;
+  locate::RootChooser chooser_;
+  std::shared_ptr<const locate::RootChoice> choice_;
   locate::Tree tree_;
   std::shared_ptr<const Overview> overview_ = std::make_shared<const Overview>();
   std::map<locate::DirectoryId, std::unique_ptr<TrackedDirectory>> entries_;
   std::map<RankId, Closed> closed_;  ///< Their entries are still in `entries_`.
+  roster::ProcessWatch closed_writers_;
+  /// The last roster of the root and of each expected rank, until another directory takes it up.
+  std::map<RankId, std::shared_ptr<const roster::Roster>> former_rosters_;
   SavedCounts saved_;
   bool resumed_ = false;
   std::string last_root_;
@@ -129,10 +132,9 @@ class Store {
   std::uint64_t changes_ = 0;
   std::uint64_t probes_ = 0;
 
-  std::atomic<bool> await_scans_ = true;
+  std::atomic<bool> awaits_tables_ = true;
   std::atomic<bool> discovers_ = false;
-  Discovery discovery_;
-  host::Scanner scanner_;
+  locate::Discovery discovery_;
 };
 
 }  // namespace multiproc::store

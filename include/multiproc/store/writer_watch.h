@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/host/host_scan.h"
+#include "multiproc/roster/probe.h"
 #include "multiproc/store/tracked_shard.h"
 
 namespace multiproc::store {
@@ -22,6 +22,8 @@ class WriterWatch {
     std::vector<TrackedShard*> to_doubt;
   };
 
+  explicit WriterWatch(roster::ProcessWatch& processes) : processes_(processes) {}
+
   /// Call whenever a shard's writer has changed.
   void Note(TrackedShard& shard);
   /// Call when a writer's process has come or gone, which may show that a server has become a daemon.
@@ -34,23 +36,24 @@ class WriterWatch {
     closing_.erase(&shard);
   }
 
-  /// Empty until some time has passed, unless the directory has no `events` to go by.
-  Due TakeDue(std::span<TrackedShard* const> unfixed, bool events, Clock::time_point now);
-
-  /// What the scan says of each shard that has been waiting for it.
-  Observations ReadScan(const host::HostScan& scan, bool has_engines, Clock::time_point now);
+  std::vector<TrackedShard*> TakeClosing(Clock::time_point now);
+  /// Call once in a round of the processes, for the unfixed shards of a rank or of the `whole` directory.
+  Due FindDue(std::span<TrackedShard* const> unfixed, bool whole, Clock::time_point now);
+  /// What the table says of each shard that has been waiting for it.
+  Observations ReadScan(const host::ProcessTable& table, bool has_engines, Clock::time_point now);
   /// `ScanRequested`, for each shard that wants a scan.
   Observations RequestScan(std::uint64_t number) const;
   /// Whether any shard wants a scan or awaits one.
   bool needs_scan() const { return !needing_scan_.empty(); }
 
  private:
+  roster::ProcessWatch& processes_;
   TrackedShards needing_scan_;
   std::map<TrackedShard*, Clock::time_point> closing_;
   /// Some shard here is, or was, held by the process that its id names. Until then /proc never overrules a lease.
   bool ids_are_pids_ = false;
   bool turnover_ = false;
-  Clock::time_point next_check_;
+
   Clock::time_point next_slow_scan_;
 };
 

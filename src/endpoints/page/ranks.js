@@ -149,9 +149,7 @@ function rankTerms(rank, now) {
 export function renderRank(wanted, status, history) {
   const rank = status.ranks.find((one) => String(one.rank ?? "root") === wanted);
   if (!rank) return el("p.card", `There is no rank ${wanted}. `, link("./", "See those that there are."));
-  const isAboutIt = ({ subject }) =>
-    rank.rank === null || subject === `rank ${rank.rank}` || `${subject}/`.startsWith(`${rank.directory}/`);
-  const findings = status.findings.filter(isAboutIt);
+  const findings = status.findings.filter((finding) => finding.rank === rank.rank);
   const all = survey(status, history);
   return [
     el(
