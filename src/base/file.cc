@@ -3,13 +3,19 @@
 #include <dirent.h>
 #include <glob.h>
 #include <poll.h>
+#include <pwd.h>
+#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <span>
 
 #include "multiproc/base/text.h"
@@ -75,6 +81,38 @@ Result<std::string> ReadPath(const std::string& path, std::size_t limit, std::op
   auto content = ReadToEnd(file->get(), limit, deadline);
   if (!content) return content.error().About(path);
   return content;
+}
+
+/// The user's line, as the host's own C library finds it. Empty if there is none.
+Result<std::string> AskGetent(const std::string& name) {
+  auto pipe = MakePipe();
+  if (!pipe) return pipe.error();
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, pipe->write.get(), STDOUT_FILENO);
+  const std::array<const char*, 5> words = {"/usr/bin/getent", "--", "passwd", name.c_str()};
+  pid_t child = 0;
+  const int failure = ::posix_spawn(&child, words[0], &actions, nullptr, const_cast<char**>(words.data()), environ);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (failure != 0) return {};
+  pipe->write = {};
+  auto line = ReadToEnd(pipe->read.get(), 1 << 16, Clock::now() + std::chrono::seconds(5));
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+  return line;
+}
+
+/// The C library's lookups may wait for LDAP or SSSD without end, so this reads the file alone.
+template <typename Matches>
+std::optional<std::pair<uid_t, std::string>> FindLocalUser(Matches matches) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen("/etc/passwd", "re"), std::fclose);
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer;
+  while (file && ::fgetpwent_r(file.get(), &entry, buffer.data(), buffer.size(), &found) == 0) {
+    if (matches(entry)) return std::pair(entry.pw_uid, entry.pw_name);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -189,6 +227,20 @@ Result<Pipe> MakePipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return SystemError("pipe");
   return Pipe{UniqueFd(ends[0]), UniqueFd(ends[1])};
+}
+
+std::string UserName(uid_t user) {
+  const auto local = FindLocalUser([&](const passwd& entry) { return entry.pw_uid == user; });
+  return local ? local->second : "uid " + std::to_string(user);
+}
+
+Result<uid_t> FindUser(const std::string& name) {
+  if (const auto local = FindLocalUser([&](const passwd& entry) { return entry.pw_name == name; })) return local->first;
+  const auto line = AskGetent(name);
+  if (!line) return Error{"cannot look up the user " + Quoted(name) + ": " + line.error().message};
+  const auto fields = Split(*line, ':');
+  if (const auto uid = fields.size() > 2 ? ParseNumber<uid_t>(fields[2]) : std::nullopt) return *uid;
+  return Error{"there is no user " + Quoted(name)};
 }
 
 }  // namespace multiproc

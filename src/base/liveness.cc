@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "multiproc/base/check.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc {
 namespace {
@@ -45,15 +45,7 @@ Liveness LivenessOf(Evidence evidence) { return MeaningOf(evidence).liveness; }
 std::string_view Describe(Evidence evidence) { return MeaningOf(evidence).words; }
 
 std::string_view ToString(Liveness liveness) {
-  switch (liveness) {
-    case Liveness::kAlive:
-      return "alive";
-    case Liveness::kDead:
-      return "dead";
-    case Liveness::kUnknown:
-      break;
-  }
-  return "unknown";
+  return std::array<std::string_view, 3>{"alive", "unknown", "dead"}.at(static_cast<std::size_t>(liveness));
 }
 
 Liveness Tally::MostAlive() const {

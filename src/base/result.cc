@@ -1,7 +1,12 @@
 #include "multiproc/base/result.h"
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
+
+#include <fmt/format.h>
+
+#include "multiproc/base/log.h"
 
 namespace multiproc {
 namespace {
@@ -27,6 +32,12 @@ Cause CauseOf(int error_number) {
 }
 
 }  // namespace
+
+void FailCheck(const char* condition, const char* file, int line) {
+  log::Error("an invariant does not hold; this is a bug",
+             {{"check", condition}, {"at", fmt::format("{}:{}", file, line)}});
+  std::abort();
+}
 
 std::string Error::Reason() const {
   return error_number != 0 ? std::generic_category().message(error_number) : message;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <queue>
 #include <utility>
 
 namespace multiproc {
@@ -134,6 +135,54 @@ TableBuilder::Built TableBuilder::Build(TableLayout layout, const SharedLayout& 
       previous->rows == rows)
     return {previous, std::move(row_of)};
   return {std::make_shared<const TableLayout>(std::move(layout)), std::move(row_of)};
+}
+
+void SmallTable::Add(Labels labels, std::span<const double> cells, std::span<const double> bounds) {
+  builder_.Add(std::move(labels), bounds);
+  added_.insert(added_.end(), cells.begin(), cells.end());
+}
+
+Table SmallTable::Finish(TableLayout header) {
+  const TableBuilder::Built built = std::exchange(builder_, TableBuilder()).Build(std::move(header), layout_);
+  layout_ = built.layout;
+  values_.resize(layout_->cells);
+  auto next = added_.begin();
+  for (const std::uint32_t place : built.row_of) {
+    const Row& row = layout_->rows[place];
+    next = std::ranges::copy_n(next, layout_->CellCount(row), values_.begin() + row.first).in;
+  }
+  added_.clear();
+  return {layout_.get(), values_};
+}
+
+LargestCells FindLargest(const Table& table, const CellFilter& wants, std::size_t limit) {
+  struct SizedCell {
+    double size;
+    LargestCells::RowCell cell;
+
+    /// Reversed, so that the top of the queue, which is dropped first, is the smallest.
+    bool operator<(const SizedCell& other) const {
+      return size != other.size ? size > other.size : cell.place() < other.cell.place();
+    }
+  };
+  LargestCells largest;
+  std::priority_queue<SizedCell> kept;
+  std::vector<std::uint32_t> offsets;
+  for (const Row& row : table.layout->rows) {
+    double size = -1;
+    offsets.clear();
+    for (std::uint32_t offset = 0; offset < table.layout->CellCount(row); ++offset) {
+      if (!wants(row, offset)) continue;
+      offsets.push_back(offset);
+      const double value = table.values[row.first + offset];
+      if (!IsAbsent(value)) size = std::max(size, std::isnan(value) ? HUGE_VAL : std::abs(value));
+    }
+    for (const std::uint32_t offset : offsets) kept.push({size, {&row, offset}});
+    for (; kept.size() > limit; kept.pop()) ++largest.omitted;
+  }
+  for (; !kept.empty(); kept.pop()) largest.cells.push_back(kept.top().cell);
+  std::ranges::sort(largest.cells, {}, &LargestCells::RowCell::place);
+  return largest;
 }
 
 }  // namespace multiproc

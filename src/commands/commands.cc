@@ -1,12 +1,18 @@
 #include "multiproc/commands/commands.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
+#include "multiproc/base/heap.h"
 #include "multiproc/base/text.h"
+#include "multiproc/compaction/compactor.h"
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/signals.h"
-#include "multiproc/host/resources.h"
+#include "multiproc/exposition/encoder.h"
+#include "multiproc/host/process.h"
+#include "multiproc/report/reports.h"
 
 namespace multiproc::commands {
 namespace {
@@ -24,6 +30,67 @@ ExitStatus CheckConfig(const config::Invocation& invocation) {
                                      Counted(config->layout.expected.size(), "rank"), config->profile,
                                      Counted(config->rules.rules.size(), "rule"))) +
                '\n');
+}
+
+/// What `--rank` or `--view` asks for.
+std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) {
+  if (invocation.rank) return merge::Selector{merge::Selector::Kind::kSingle, invocation.rank};
+  if (invocation.view) return service::SelectorOf(*invocation.view);
+  return std::nullopt;
+}
+
+/// `command` must print nothing until it has all that it needs.
+ExitStatus RunWithinMemory(const config::Config& config,
+                           const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
+  service::Service service(config);
+  ExitStatus status = config::kFailure;
+  const Status ran = service.memory().Run([&] {
+    service::Views views;
+    status = command(service, views);
+  });
+  return ran ? status : Fail(config::kFailure, ran.error().message);
+}
+
+namespace json = boost::json;
+
+std::string Describe(const compaction::Summary& summary, bool dry_run) {
+  std::string text;
+  if (summary.folded + summary.removed > 0) {
+    if (summary.folded > 0) {
+      text += fmt::format("{} {} into {}.\n", dry_run ? "Would fold" : "Folded", Counted(summary.folded, "shard"),
+                          Counted(summary.archives_written, "archive"));
+    }
+    if (summary.removed > 0) {
+      text += fmt::format("{} {} with no part in any total.\n", dry_run ? "Would remove" : "Removed",
+                          Counted(summary.removed, "shard"));
+    }
+    text += fmt::format("{} {} and {}.\n", dry_run ? "Would free" : "Freed", Counted(summary.files_freed(), "file"),
+                        HumanBytes(std::max<std::int64_t>(summary.bytes_freed, 0)));
+  } else {
+    text = summary.errors.empty() ? "Nothing to compact.\n" : "Nothing was compacted.\n";
+  }
+  for (const auto& [reason, shards] : summary.left_alone)
+    text += fmt::format("Left alone {}: {}.\n", Counted(shards, "shard"), reason);
+  for (const std::string& directory : summary.untrusted)
+    text += fmt::format("Passed over for its owner: {}.\n", Printable(directory));
+  return text;
+}
+
+json::value ToJson(const compaction::Summary& summary, bool dry_run) {
+  const auto texts = [](const std::vector<std::string>& lines) {
+    json::array array;
+    for (const std::string& line : lines) array.push_back(report::Text(line));
+    return array;
+  };
+  return json::object{{"dry_run", dry_run},
+                      {"folded", summary.folded},
+                      {"removed", summary.removed},
+                      {"archives_written", summary.archives_written},
+                      {"files_freed", summary.files_freed()},
+                      {"bytes_freed", summary.bytes_freed},
+                      {"left_alone", json::object(summary.left_alone.begin(), summary.left_alone.end())},
+                      {"untrusted", texts(summary.untrusted)},
+                      {"errors", texts(summary.errors)}};
 }
 
 }  // namespace
@@ -84,6 +151,73 @@ ExitStatus Run(const config::Invocation& invocation) {
     default:
       return Conclude(daemon::Serve(invocation, *config, [] {}));
   }
+}
+
+ExitStatus Dump(const config::Invocation& invocation, const config::Config& config) {
+  if (invocation.named_view && !config.views.contains(*invocation.named_view))
+    return Fail(config::kBadUsage,
+                "--view: " + Quoted(*invocation.named_view) + " is not ranks, combined or a name under views");
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    const findings::Diagnosis diagnosis = findings::Diagnose(service, views);
+    const service::Reading& reading = diagnosis.reading;
+    if (!reading.status()) return Fail(config::kFailure, reading.status().error().message);
+    const merge::Selector usual =
+        service::SelectorOf(invocation.named_view ? config::DefaultView::kCombined : config.view);
+    const merge::Selector selector = ChosenView(invocation).value_or(usual);
+    const auto tables = invocation.named_view ? views.ScrapeNamed(reading, *invocation.named_view, selector)
+                                              : views.Scrape(reading, selector);
+    if (!tables) return Fail(config::kFailure, tables.error().message);
+    const heap::Ceiling ceiling(config.limits.memory);
+    const Buffer text = exposition::Encoder({}).Encode(*tables);
+    findings::FindingLog().Update(diagnosis.findings);
+    return Print(text.view());
+  });
+}
+
+ExitStatus Explain(const config::Invocation& invocation, const config::Config& config) {
+  const auto query = report::Query::Parse(invocation.metric);
+  if (!query) return Fail(config::kBadUsage, query.error().message);
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    const auto explanation = report::Explanation(service, views, *query, invocation.series_limit);
+    if (!explanation) return Fail(config::kFailure, explanation.error().message);
+    return PrintReport(*explanation, report::RenderExplanation, invocation.json, explanation->at("found").as_bool());
+  });
+}
+
+ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
+  const std::size_t findings_per_code = invocation.json ? 1000 : 10;
+  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
+    // Only that shows who shares a shard, or holds a deleted one.
+    service.host().Ask(NextSerial(), std::chrono::seconds(10));
+    const findings::Diagnosis diagnosis = findings::Diagnose(service, views);
+    return PrintReport(report::StatusReport(diagnosis, views, findings_per_code), report::RenderStatus, invocation.json,
+                       std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
+  });
+}
+
+ExitStatus Compare(const config::Invocation& invocation, const config::Config& config) {
+  const auto comparison = report::Compare({invocation.source, invocation.timeout}, config, ChosenView(invocation));
+  if (!comparison) return Fail(config::kFailure, comparison.error().message);
+  return PrintReport(report::ComparisonReport(*comparison), report::RenderComparison, invocation.json,
+                     comparison->Count(report::Agreement::kUnexplained) == 0);
+}
+
+config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config) {
+  compaction::RunOptions options{.dry_run = invocation.dry_run};
+  std::optional<std::size_t> shown;
+  if (::isatty(STDERR_FILENO) == 1) {
+    options.progress = [&shown](std::size_t done, std::size_t steps) {
+      const std::size_t percent = 100 * done / steps;
+      if (std::exchange(shown, percent) != percent)
+        fmt::print(stderr, "\rCompacting [{:<25}] {:3}%", std::string(percent / 4, '#'), percent);
+    };
+  }
+  const compaction::Summary summary = compaction::Compact(config, options);
+  if (shown) fmt::print(stderr, "\r{:43}\r", "");
+  for (const std::string& error : summary.errors) Fail(config::kFailure, error);
+  return Print(
+      invocation.json ? report::Serialize(ToJson(summary, invocation.dry_run)) : Describe(summary, invocation.dry_run),
+      summary.errors.empty() ? config::kSuccess : config::kFailure);
 }
 
 }  // namespace multiproc::commands

@@ -1,13 +1,11 @@
 #include <algorithm>
 
-#include <fmt/format.h>
-
+#include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/base/users.h"
 #include "multiproc/commands/commands.h"
-#include "multiproc/locate/discovery.h"
-#include "multiproc/report/json.h"
-#include "multiproc/report/render.h"
+#include "multiproc/locate/root_chooser.h"
+#include "multiproc/report/reports.h"
+#include "multiproc/report/terminal.h"
 #include "multiproc/service/service.h"
 
 namespace multiproc::commands {

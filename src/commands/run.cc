@@ -4,15 +4,13 @@
 
 #include <fmt/core.h>
 
-#include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
 #include "multiproc/commands/commands.h"
-#include "multiproc/commands/run_directory.h"
-#include "multiproc/commands/supervisor.h"
+#include "multiproc/commands/launcher.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/systemd.h"
-#include "multiproc/host/resources.h"
+#include "multiproc/host/process.h"
 
 namespace multiproc::commands {
 namespace {

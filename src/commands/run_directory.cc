@@ -1,5 +1,3 @@
-#include "multiproc/commands/run_directory.h"
-
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -16,10 +14,11 @@
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
+#include "multiproc/commands/launcher.h"
 #include "multiproc/host/process_table.h"
 #include "multiproc/locate/directory.h"
 #include "multiproc/locate/layout.h"
-#include "multiproc/roster/lease.h"
+#include "multiproc/roster/writer.h"
 
 namespace multiproc::commands {
 namespace {

@@ -1,5 +1,3 @@
-#include "multiproc/commands/supervisor.h"
-
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -15,8 +13,8 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
+#include "multiproc/commands/launcher.h"
 #include "multiproc/host/process.h"
-#include "multiproc/host/resources.h"
 
 namespace multiproc::commands {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "multiproc/base/heap.h"
 #include "multiproc/compaction/transaction.h"
-#include "multiproc/host/quiescence.h"
+#include "multiproc/host/openers.h"
 #include "multiproc/service/views.h"
 
 namespace multiproc::compaction {

@@ -1,10 +1,9 @@
 #include "multiproc/compaction/plan.h"
 
 #include <algorithm>
-#include <set>
 
-#include "multiproc/compaction/spent_gauges.h"
 #include "multiproc/shard/archive.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::compaction {
 namespace {

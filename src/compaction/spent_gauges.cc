@@ -1,11 +1,10 @@
-#include "multiproc/compaction/spent_gauges.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <ranges>
 
-#include "multiproc/merge/last_dead_writers.h"
+#include "multiproc/compaction/plan.h"
+#include "multiproc/merge/dead_writers.h"
 
 namespace multiproc::compaction {
 namespace {

@@ -6,11 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
 
-#include "multiproc/base/edit_distance.h"
-#include "multiproc/base/embedded.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/merge/rules.h"
 
 namespace multiproc::config {
 namespace {

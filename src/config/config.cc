@@ -7,8 +7,7 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/base/users.h"
-#include "multiproc/host/resources.h"
+#include "multiproc/host/process.h"
 #include "readers.h"
 
 namespace multiproc::config {

@@ -1,14 +1,21 @@
 #include "multiproc/daemon/daemon.h"
 
+#include <condition_variable>
 #include <csignal>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
 
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 
-#include "multiproc/base/embedded.h"
+#include "multiproc/base/clock.h"
+#include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
+#include "multiproc/base/text.h"
+#include "multiproc/compaction/compactor.h"
 #include "multiproc/config/web_config.h"
-#include "multiproc/daemon/compaction_timer.h"
 #include "multiproc/daemon/merge_worker.h"
 #include "multiproc/daemon/signals.h"
 #include "multiproc/daemon/systemd.h"
@@ -24,6 +31,72 @@ using systemd::Notify;
 constexpr auto kShutdownDeadline = std::chrono::seconds(5);
 /// As the shipped units have it.
 constexpr auto kUsualWatchdogTimeout = std::chrono::seconds(60);
+
+/// Compacts at the configured interval, on a thread and with a store of its own. To the rest of the
+/// daemon it is no different from the `compact` command.
+class CompactionTimer {
+ public:
+  /// `served` gives what to compact, if there is anything.
+  CompactionTimer(std::function<std::optional<config::Config>()> served,
+                  std::function<void(const compaction::Summary&)> on_done)
+      : served_(std::move(served)), on_done_(std::move(on_done)) {}
+
+  /// A run under the old configuration is asked to stop.
+  void Configure(const config::Config& config);
+
+ private:
+  void Run(const std::stop_token& stop);
+
+  std::function<std::optional<config::Config>()> served_;
+  std::function<void(const compaction::Summary&)> on_done_;
+  std::mutex mutex_;
+  std::condition_variable_any wake_;
+  config::Compaction settings_;
+  std::stop_source current_run_;
+  std::jthread thread_;
+};
+
+void CompactionTimer::Configure(const config::Config& config) {
+  const std::lock_guard lock(mutex_);
+  settings_ = config.compaction;
+  std::exchange(current_run_, {}).request_stop();
+  wake_.notify_one();
+  if (config.compaction.enabled && !thread_.joinable())
+    thread_ = std::jthread([this](const std::stop_token& stop) { Run(stop); });
+}
+
+void CompactionTimer::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  auto last = Clock::now();
+  std::vector<std::string> last_errors;
+  while (!stop.stop_requested()) {
+    const config::Compaction settings = settings_;
+    std::stop_source run = current_run_;
+    const auto reconfigured = [&] { return run.stop_requested(); };
+    const bool woken = settings.enabled ? wake_.wait_until(lock, stop, last + settings.interval, reconfigured)
+                                        : wake_.wait(lock, stop, reconfigured);
+    if (woken || stop.stop_requested()) continue;
+
+    lock.unlock();
+    const std::stop_callback pass_on(stop, [&] { run.request_stop(); });
+    const std::optional<config::Config> served = served_();
+    const compaction::Summary summary =
+        served ? compaction::Compact(*served, {.stop = run.get_token()}) : compaction::Summary();
+    if (summary.folded + summary.removed > 0) {
+      log::Info("compacted", {{"folded", std::to_string(summary.folded)},
+                              {"removed", std::to_string(summary.removed)},
+                              {"bytes_freed", std::to_string(summary.bytes_freed)}});
+    }
+    if (!run.stop_requested()) {
+      if (std::exchange(last_errors, summary.errors) != summary.errors && !summary.errors.empty()) {
+        log::Error("compaction failed", {{"error", Join(summary.errors, "; ")}});
+      }
+      on_done_(summary);
+    }
+    last = Clock::now();
+    lock.lock();
+  }
+}
 
 /// Runs the network thread, and wires the server, the worker, signals and systemd together.
 class Daemon {

@@ -1,5 +1,6 @@
 #include "multiproc/daemon/merge_worker.h"
 
+#include <poll.h>
 #include <pthread.h>
 
 #include <algorithm>
@@ -65,6 +66,7 @@ MergeWorker::MergeWorker(const config::Config& config, bool exporter_metrics, Re
 
 MergeWorker::~MergeWorker() {
   io_.stop();
+  ::eventfd_write(stopping_.get(), 1);
   if (thread_.joinable()) thread_.join();
 }
 
@@ -79,9 +81,23 @@ void MergeWorker::Start() {
     service_.host().KeepCurrent();
     rank_lanes_.Open();
     state_.Wake();
-    events_.Start();
+    events_ = std::jthread([this] { FollowEvents(); });
     io_.run();
   });
+}
+
+/// It has a thread of its own, since a shard must be opened before an exit hook deletes it, however long a reply takes.
+void MergeWorker::FollowEvents() {
+  ::pthread_setname_np(::pthread_self(), "events");
+  std::array<pollfd, 2> awaited = {{{stopping_.get(), POLLIN}, {service_.store().event_fd(), POLLIN}}};
+  for (std::uint64_t changes = 0; ::poll(awaited.data(), 2, -1) < 0 || awaited[0].revents == 0;) {
+    const Clock::duration before = ThreadCpuTime();
+    const std::uint64_t earlier = std::exchange(changes, service_.TakeEvents());
+    // An application's own collector opens thousands of shards a second, so events are left to pile up for a while.
+    const auto pause =
+        std::clamp<Clock::duration>(2 * (ThreadCpuTime() - before), changes != earlier ? 2ms : 20ms, 200ms);
+    ::poll(awaited.data(), 1, static_cast<int>(pause / 1ms));
+  }
 }
 
 void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) {

@@ -2,10 +2,7 @@
 
 #include <pthread.h>
 
-#include <fmt/format.h>
-
 #include "multiproc/base/text.h"
-#include "multiproc/daemon/state_format.h"
 
 namespace multiproc::daemon {
 namespace {
@@ -22,13 +19,13 @@ std::string ContentOf(const std::string& path) {
 
 }  // namespace
 
-StateKeeper::Place StateKeeper::PlaceOf(const config::Config& config) {
+StateKeeper::StatePlace StateKeeper::PlaceOf(const config::Config& config) {
   const locate::Layout& layout = config.layout;
-  Place place{.directory = config.state_dir,
-              .exporter = layout.is_private ? "run" : layout.RootsText(),
-              .ends_with_run = layout.is_private,
-              // It is in memory twice while it is saved.
-              .most_bytes = std::min(kMostBytesPerFile, config.limits.memory / 8)};
+  StatePlace place{.directory = config.state_dir,
+                   .exporter = layout.is_private ? "run" : layout.RootsText(),
+                   .ends_with_run = layout.is_private,
+                   // It is in memory twice while it is saved.
+                   .most_bytes = std::min(kMostBytesPerFile, config.limits.memory / 8)};
   for (const http::Address& address : config.listen) {
     place.exporter += '\n' + ToString(address);
     place.is_unique = place.is_unique || address.port != 0;
@@ -53,7 +50,7 @@ void StateKeeper::Start() {
 }
 
 void StateKeeper::Configure(const config::Config& config) {
-  Place place = PlaceOf(config);
+  StatePlace place = PlaceOf(config);
   const std::lock_guard lock(mutex_);
   place_ = std::move(place);
   is_woken_ = true;
@@ -68,7 +65,7 @@ void StateKeeper::Wake() {
 
 void StateKeeper::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
-  Place place = place_;
+  StatePlace place = place_;
   lock.unlock();
   boot_ = ContentOf("/proc/sys/kernel/random/boot_id");
   Load(place);
@@ -89,7 +86,7 @@ void StateKeeper::Run(const std::stop_token& stop) {
   }
 }
 
-Status StateKeeper::Claim(const Place& place, Clock::time_point patience) {
+Status StateKeeper::Claim(const StatePlace& place, Clock::time_point patience) {
   folder_.reset();
   written_.clear();
   auto folder = Folder::Claim(place.directory, place.exporter, patience);
@@ -99,7 +96,7 @@ Status StateKeeper::Claim(const Place& place, Clock::time_point patience) {
   return {};
 }
 
-void StateKeeper::Load(const Place& place) {
+void StateKeeper::Load(const StatePlace& place) {
   store::SavedCounts counts;
   host::CpuAccounts cpu;
   const auto load = [this](const std::string& name, auto decode, auto& content) {
@@ -125,7 +122,7 @@ void StateKeeper::Load(const Place& place) {
   wake_.notify_all();
 }
 
-Status StateKeeper::Save(const Place& place, bool is_last) {
+Status StateKeeper::Save(const StatePlace& place, bool is_last) {
   if (claimed_for_ != std::pair(place.directory, place.exporter) || !folder_ || !folder_->Touch()) {
     if (Status claimed = Claim(place, {}); !claimed) return claimed;
   }

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/base/unique_fd.h"
 
 namespace multiproc::daemon::systemd {
 namespace {

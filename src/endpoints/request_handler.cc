@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <set>
 
-#include "multiproc/base/check.h"
 #include "multiproc/base/heap.h"
-#include "multiproc/endpoints/health_route.h"
-#include "multiproc/exposition/gzip.h"
-#include "multiproc/report/explain.h"
-#include "multiproc/report/families.h"
-#include "multiproc/report/status.h"
+#include "multiproc/base/result.h"
+#include "multiproc/exposition/format.h"
+#include "multiproc/report/reports.h"
 
 namespace multiproc::endpoints {
 namespace {
 
-namespace json = boost::json;
 using http::Response;
 using Resource = DataRequest::Resource;
+
+namespace json = boost::json;
 
 /// Enough to show what is wrong, and to keep the page small.
 constexpr std::size_t kFindingsPerCode = 10;
@@ -49,6 +47,34 @@ Response Finish(Response response, const DataRequest& request, const Limits& lim
 }
 
 }  // namespace
+
+const http::Response* LastReply::Find(const DataRequest& request, const service::Reading& reading) const {
+  const auto same_rank = [](const merge::MergedRank& a, const merge::MergedRank& b) {
+    return a.values == b.values && a.HasSamePlan(b);
+  };
+  const auto verdict = [](const auto& rank) {
+    return std::tuple(rank.first, rank.second.roster->state, rank.second.verdict.health);
+  };
+  const bool answers = response_ && request == request_ && reading.status() && reading.config == config_ &&
+                       reading.usage == usage_ && std::ranges::equal(reading.ranks, ranks_, same_rank) &&
+                       std::ranges::equal(reading.health, health_, {}, verdict, verdict);
+  return answers ? &*response_ : nullptr;
+}
+
+void LastReply::Keep(const DataRequest& request, const service::Reading& reading, const http::Response& response) {
+  constexpr std::size_t kMostBytes = 256 << 10;
+  if (request.kind != DataRequest::Resource::kView && request.kind != DataRequest::Resource::kNamedView) return;
+  if (response.status != 200 || response.body->view().size() > kMostBytes) {
+    *this = {};
+    return;
+  }
+  request_ = request;
+  response_ = response;
+  config_ = reading.config;
+  usage_ = reading.usage;
+  ranks_ = reading.ranks;
+  health_ = reading.health;
+}
 
 RequestHandler::RequestHandler(service::Service& service, Telemetry& telemetry, store::Scope scope,
                                bool exporter_metrics)

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <ranges>
 
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 
-#include "family_table.h"
-#include "multiproc/base/embedded.h"
+#include "multiproc/base/file.h"
 #include "multiproc/host/process.h"
 
 namespace multiproc::endpoints {
@@ -37,83 +35,29 @@ Counter& OneCounter(Registry& registry, const std::string& name, const std::stri
 
 void RaiseTo(Counter& counter, double total) { counter.Increment(total - counter.Value()); }
 
-class ByState {
- public:
-  explicit ByState(GaugeFamily& family) {
-    for (const Liveness state : {Liveness::kAlive, Liveness::kUnknown, Liveness::kDead})
-      gauges_.push_back(&family.Add({{"state", std::string(ToString(state))}}));
-  }
-
-  void Set(const Tally& tally) {
-    for (std::size_t i = 0; i < gauges_.size(); ++i) gauges_[i]->Set(static_cast<double>(tally.counts[i]));
-  }
-
- private:
-  std::vector<Gauge*> gauges_;
-};
-
-/// The series of one rank, which go when it does.
-class RankMetrics {
- public:
-  struct Families {
-    GaugeFamily& up;
-    GaugeFamily& health;
-    GaugeFamily& last_progress;
-    GaugeFamily& signal;
-  };
-
-  RankMetrics(Families families, prometheus::Labels labels)
-      : families_(families), labels_(std::move(labels)), up_(families_.up.Add(labels_)) {
-    for (const health::Health health : health::kEveryHealth)
-      by_health_[health] = &families_.health.Add(With("health", ToString(health)));
-  }
-  ~RankMetrics() {
-    families_.up.Remove(&up_);
-    for (const auto& [health, gauge] : by_health_) families_.health.Remove(gauge);
-    for (const auto& [name, gauge] : by_signal_) families_.signal.Remove(gauge);
-    if (last_progress_ != nullptr) families_.last_progress.Remove(last_progress_);
-  }
-  RankMetrics(const RankMetrics&) = delete;
-  RankMetrics& operator=(const RankMetrics&) = delete;
-
-  void Set(const health::RankHealth& status) {
-    up_.Set(status.is_up() ? 1 : 0);
-    for (const auto& [health, gauge] : by_health_) gauge->Set(health == status.verdict.health ? 1 : 0);
-    SetSignals(status.is_up() ? status.signals() : health::Signals());
-    if (!status.last_progress) return;
-    if (last_progress_ == nullptr) last_progress_ = &families_.last_progress.Add(labels_);
-    last_progress_->Set(*status.last_progress);
-  }
-
- private:
-  /// The rank's label may have this name too.
-  prometheus::Labels With(const std::string& name, std::string_view value) const {
-    prometheus::Labels labels = labels_;
-    labels.emplace(labels_.contains(name) ? "exported_" + name : name, value);
-    return labels;
-  }
-
-  void SetSignals(const health::Signals& signals) {
-    std::erase_if(by_signal_, [&](const auto& kept) {
-      const bool has_gone = !ValueOf(signals, kept.first);
-      if (has_gone) families_.signal.Remove(kept.second);
-      return has_gone;
-    });
-    for (const auto& [name, signal] : signals) {
-      if (!signal.value) continue;
-      Gauge*& gauge = by_signal_[name];
-      if (gauge == nullptr) gauge = &families_.signal.Add(With("signal", name));
-      gauge->Set(*signal.value);
+/// One of prometheus-cpp's families as a table, so that our encoder writes it in every format.
+Table TableOf(const prometheus::MetricFamily& family, SmallTable& table) {
+  TableLayout header{.name = family.name, .help = family.help};
+  if (family.type == prometheus::MetricType::Counter) header.type = Type::kCounter;
+  if (family.type == prometheus::MetricType::Histogram) header.type = Type::kHistogram;
+  for (const prometheus::ClientMetric& metric : family.metric) {
+    Labels::List labels;
+    for (const auto& label : metric.label) labels.push_back({label.name, label.value});
+    std::vector<double> bounds;
+    std::vector<double> cells;
+    for (const auto& bucket : metric.histogram.bucket) {
+      bounds.push_back(bucket.upper_bound);
+      cells.push_back(static_cast<double>(bucket.cumulative_count));
     }
+    if (header.type == Type::kHistogram) {
+      cells.insert(cells.end(), {static_cast<double>(metric.histogram.sample_count), metric.histogram.sample_sum});
+    } else {
+      cells = {header.type == Type::kCounter ? metric.counter.value : metric.gauge.value};
+    }
+    table.Add(Labels(labels), cells, bounds);
   }
-
-  Families families_;
-  prometheus::Labels labels_;
-  Gauge& up_;
-  std::map<health::Health, Gauge*> by_health_;
-  std::map<std::string, Gauge*> by_signal_;
-  Gauge* last_progress_ = nullptr;
-};
+  return table.Finish(std::move(header));
+}
 
 class ProcessMetrics {
  public:
@@ -152,14 +96,7 @@ class ProcessMetrics {
 struct Telemetry::OwnMetrics {
   Registry registry;
   GaugeFamily& build_info = Gauges(registry, Own("build_info"), "Always 1, with the exporter's version as a label.");
-  RankMetrics::Families of_ranks{
-      Gauges(registry, Own("rank_up"), "1 if the rank is up, 0 if it is down or missing."),
-      Gauges(registry, Own("rank_health"), "1 for the health that the rank has, and 0 for the others."),
-      Gauges(registry, Own("rank_last_progress_timestamp_seconds"), "When the rank was last seen to make progress."),
-      Gauges(registry, Own("rank_signal"), "Each signal that has a value, for a rank that is up.")};
   GaugeFamily& findings = Gauges(registry, Own("findings"), "Findings present, by code.");
-  ByState shards{Gauges(registry, Own("shards"), "Shard files, by the state of their writer.")};
-  ByState writers{Gauges(registry, Own("writers"), "Writers that have shards, by state.")};
   Gauge& shard_bytes = OneGauge(registry, Own("shard_bytes"), "Bytes in use in all shards.");
   Gauge& series = OneGauge(registry, Own("series"), "Series in the ranks view.");
   Gauge& reload_successful =
@@ -182,9 +119,8 @@ struct Telemetry::OwnMetrics {
   ProcessMetrics process{registry};
 
   std::map<std::string_view, Gauge*> findings_by_code;
-  std::map<RankId, RankMetrics> ranks;
-  std::string rank_label;
-  std::vector<FamilyTable> tables;
+  std::map<std::string, SmallTable, std::less<>> tables;  ///< By name.
+  std::vector<Table> of_reading;
 };
 
 Telemetry::Telemetry() : metrics_(std::make_unique<OwnMetrics>()) {
@@ -199,19 +135,50 @@ Telemetry::~Telemetry() = default;
 
 void Telemetry::RecordReading(const service::Reading& reading) {
   OwnMetrics& metrics = *metrics_;
-  const std::string& label = reading.config->rank_label;
-  if (metrics.rank_label != label ||
-      !std::ranges::equal(reading.health | std::views::keys, metrics.ranks | std::views::keys)) {
-    metrics.rank_label = label;
-    metrics.ranks.clear();
-    for (const RankId rank : reading.health | std::views::keys)
-      metrics.ranks.try_emplace(rank, metrics.of_ranks,
-                                rank ? prometheus::Labels{{label, std::to_string(*rank)}} : prometheus::Labels{});
-  }
-  for (const auto& [rank, health] : reading.health) metrics.ranks.at(rank).Set(health);
   const service::ShardCounts counts = reading.ServedCounts();
-  metrics.shards.Set(counts.shards);
-  metrics.writers.Set(counts.writers);
+  const std::string& label = reading.config->rank_label;
+  metrics.of_reading.clear();
+  const auto make = [&](const std::string& name, const char* help, const auto& fill) {
+    SmallTable& table = metrics.tables[name];
+    fill(table);
+    metrics.of_reading.push_back(table.Finish({Own(name), Type::kGauge, help}));
+  };
+  const auto by_rank = [&](const std::string& name, const char* help, const auto& add) {
+    make(name, help, [&](SmallTable& table) {
+      for (const auto& [rank, health] : reading.health)
+        add(table, rank ? Labels{{label, std::to_string(*rank)}} : Labels(), health);
+    });
+  };
+  const auto by_state = [&](const std::string& name, const char* help, const Tally& tally) {
+    make(name, help, [&](SmallTable& table) {
+      for (const Liveness state : {Liveness::kAlive, Liveness::kUnknown, Liveness::kDead})
+        table.Add({{"state", ToString(state)}}, static_cast<double>(tally[state]));
+    });
+  };
+  // The rank's label may have this name too.
+  const auto with = [](const Labels& own, const std::string& name, std::string_view value) {
+    return own.With({{own.Find(name) ? "exported_" + name : name, value}});
+  };
+  using health::RankHealth;
+  by_rank("rank_up", "1 if the rank is up, 0 if it is down or missing.",
+          [](SmallTable& table, const Labels& own, const RankHealth& rank) { table.Add(own, rank.is_up() ? 1 : 0); });
+  by_rank("rank_health", "1 for the health that the rank has, and 0 for the others.",
+          [&](SmallTable& table, const Labels& own, const RankHealth& rank) {
+            for (const health::Health one : health::kEveryHealth)
+              table.Add(with(own, "health", ToString(one)), one == rank.verdict.health ? 1 : 0);
+          });
+  by_rank("rank_last_progress_timestamp_seconds", "When the rank was last seen to make progress.",
+          [](SmallTable& table, const Labels& own, const RankHealth& rank) {
+            if (rank.last_progress) table.Add(own, *rank.last_progress);
+          });
+  by_rank("rank_signal", "Each signal that has a value, for a rank that is up.",
+          [&](SmallTable& table, const Labels& own, const RankHealth& rank) {
+            for (const auto& [name, signal] : rank.signals()) {
+              if (signal.value && rank.is_up()) table.Add(with(own, "signal", name), *signal.value);
+            }
+          });
+  by_state("shards", "Shard files, by the state of their writer.", counts.shards);
+  by_state("writers", "Writers that have shards, by state.", counts.writers);
   metrics.shard_bytes.Set(static_cast<double>(counts.bytes));
   RaiseTo(metrics.probes, static_cast<double>(reading.refreshed.probes));
   RaiseTo(metrics.overflows, static_cast<double>(reading.refreshed.overflows));
@@ -238,20 +205,20 @@ void Telemetry::RecordCompaction(std::size_t shards, bool successful) {
 
 std::vector<Table> Telemetry::AppendTo(Tables tables, bool with_process) {
   if (with_process) metrics_->process.Update();
-  const std::vector<prometheus::MetricFamily> families = metrics_->registry.Collect();
-  metrics_->tables.resize(families.size());
+  std::vector<Table> own = metrics_->of_reading;
+  for (const prometheus::MetricFamily& family : metrics_->registry.Collect()) {
+    if (with_process || !family.name.starts_with("process_"))
+      own.push_back(TableOf(family, metrics_->tables[family.name]));
+  }
   std::vector<Table> rivals;
   std::ranges::copy_if(tables, std::back_inserter(rivals), [](const Table& table) {
     return table.layout->name.starts_with("process") || table.layout->name.starts_with("multiproc");
   });
   std::vector all(tables.begin(), tables.end());
-  for (std::size_t i = 0; i < families.size(); ++i) {
-    if (!with_process && families[i].name.starts_with("process_")) continue;
-    metrics_->tables[i].Update(families[i]);
-    const Table own = metrics_->tables[i].table();
-    if (std::ranges::none_of(rivals, [&](const Table& rival) { return Collide(*rival.layout, *own.layout); }))
-      all.push_back(own);
-  }
+  std::ranges::copy_if(own, std::back_inserter(all), [&](const Table& table) {
+    const auto collides = [&](const Table& rival) { return Collide(*rival.layout, *table.layout); };
+    return !table.values.empty() && std::ranges::none_of(rivals, collides);
+  });
   return all;
 }
 

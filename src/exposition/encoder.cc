@@ -1,12 +1,11 @@
 #include "multiproc/exposition/encoder.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
-#include "multiproc/base/name_set.h"
+#include "multiproc/base/metric.h"
 
 namespace multiproc::exposition {
 namespace {

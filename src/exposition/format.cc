@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
+#include <charconv>
+#include <cmath>
+#include <new>
 #include <vector>
+
+#include <libdeflate.h>
 
 #include "multiproc/base/text.h"
 
@@ -60,6 +64,12 @@ std::optional<Format> FormatOf(const Offer& offer) {
   return format;
 }
 
+/// Python's `repr` uses an exponent outside this range.
+constexpr double kSmallestFixed = 1e-4;
+constexpr double kLargestFixed = 1e16;
+
+char* Append(char* out, std::string_view text) { return std::ranges::copy(text, out).out; }
+
 }  // namespace
 
 Preference Negotiate(std::string_view accept) {
@@ -97,6 +107,57 @@ std::string ContentType(Format format) {
   type += format.syntax == Syntax::kText004 ? "; version=0.0.4; charset=utf-8" : "; version=1.0.0; charset=utf-8";
   if (format != Format{}) type.append("; escaping=").append(kEscapings[static_cast<std::size_t>(format.escaping)]);
   return type;
+}
+
+Buffer Gzip(std::string_view bytes) {
+  thread_local const std::unique_ptr<libdeflate_compressor, decltype(&libdeflate_free_compressor)> compressor(
+      libdeflate_alloc_compressor(1), libdeflate_free_compressor);
+  if (!compressor) throw std::bad_alloc();
+  const std::size_t capacity = libdeflate_gzip_compress_bound(compressor.get(), bytes.size());
+  Buffer buffer(capacity);
+  buffer.EndAt(buffer.data() +
+               libdeflate_gzip_compress(compressor.get(), bytes.data(), bytes.size(), buffer.data(), capacity));
+  // The room for the worst case would stay taken for as long as the client reads.
+  return Buffer::Copy(buffer.view());
+}
+
+char* WriteValue(char* out, double value) {
+  char* const limit = out + kMaxNumberLength;
+  // Nearly every value is a count.
+  if (!std::signbit(value) && value < 1e15) {
+    const auto whole = static_cast<std::int64_t>(value);
+    if (static_cast<double>(whole) == value) {
+      out = std::to_chars(out, limit, static_cast<std::uint64_t>(whole)).ptr;
+      *out++ = '.';
+      *out++ = '0';
+      return out;
+    }
+  }
+  if (std::isnan(value)) return Append(out, "NaN");
+  if (std::isinf(value)) return Append(out, value > 0 ? "+Inf" : "-Inf");
+  const double size = std::abs(value);
+  if (size >= kLargestFixed || (size < kSmallestFixed && size > 0)) {
+    return std::to_chars(out, limit, value, std::chars_format::scientific).ptr;
+  }
+  out = std::to_chars(out, limit, value, std::chars_format::fixed).ptr;
+  return std::trunc(value) == value ? Append(out, ".0") : out;
+}
+
+std::string FormatValue(double value) {
+  std::array<char, kMaxNumberLength> text;
+  return {text.data(), WriteValue(text.data(), value)};
+}
+
+std::optional<double> ParseValue(std::string_view text) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  const auto value = ParseNumber<double>(text);
+  return value && std::isnan(*value) ? NAN : value;  // A NaN may be written with a payload.
+}
+
+std::string FormatBound(double bound) {
+  if (bound < 1e6 || std::isinf(bound)) return FormatValue(bound);
+  std::array<char, kMaxNumberLength> text;
+  return {text.data(), std::to_chars(text.begin(), text.end(), bound, std::chars_format::scientific).ptr};
 }
 
 }  // namespace multiproc::exposition

@@ -1,5 +1,3 @@
-#include "multiproc/exposition/lines.h"
-
 #include <algorithm>
 #include <cstring>
 #include <numeric>
@@ -7,7 +5,8 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/exposition/number.h"
+#include "multiproc/exposition/encoder.h"
+#include "multiproc/exposition/format.h"
 
 namespace multiproc::exposition {
 namespace {

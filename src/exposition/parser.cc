@@ -1,5 +1,3 @@
-#include "multiproc/exposition/parser.h"
-
 #include <algorithm>
 #include <deque>
 #include <optional>
@@ -7,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/exposition/number.h"
+#include "multiproc/exposition/format.h"
 
 namespace multiproc::exposition {
 namespace {

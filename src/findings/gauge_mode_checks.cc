@@ -5,7 +5,6 @@
 
 #include "checks.h"
 #include "multiproc/base/text.h"
-#include "multiproc/host/process.h"
 
 namespace multiproc::findings {
 namespace {

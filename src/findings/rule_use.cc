@@ -1,13 +1,11 @@
-#include "rule_use.h"
-
 #include <algorithm>
 #include <ranges>
 
 #include <fmt/format.h>
 
+#include "checks.h"
 #include "multiproc/base/text.h"
-#include "multiproc/merge/measures.h"
-#include "multiproc/merge/suggestions.h"
+#include "multiproc/merge/merged_rank.h"
 
 namespace multiproc::findings {
 namespace {

@@ -31,6 +31,12 @@ std::string FaultOf(const Signals& signals, std::initializer_list<std::string_vi
 
 }  // namespace
 
+std::string_view ToString(Health health) {
+  constexpr std::array<std::string_view, kEveryHealth.size()> kNames = {"stalled", "down", "starting", "unknown",
+                                                                        "busy",    "idle", "alive"};
+  return kNames.at(static_cast<std::size_t>(health));
+}
+
 void WorkTracker::Interrupt() { run_ = {}; }
 
 Verdict WorkTracker::Observe(const Look& look, Clock::duration stall_after) {

@@ -1,7 +1,5 @@
 #include "multiproc/host/process_table.h"
 
-#include <algorithm>
-
 namespace multiproc::host {
 
 bool IsMaster(const Process& parent, const Process& child, std::span<const FileId> directories) {

@@ -8,7 +8,7 @@
 
 #include <fmt/core.h>
 
-#include "multiproc/base/serial.h"
+#include "multiproc/base/clock.h"
 #include "multiproc/base/text.h"
 #include "multiproc/host/process_table.h"
 #include "proc_files.h"

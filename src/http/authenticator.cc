@@ -1,5 +1,3 @@
-#include "authenticator.h"
-
 #include <crypt.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include <openssl/sha.h>
 
 #include "multiproc/base/text.h"
+#include "session.h"
 
 namespace multiproc::http {
 namespace {

@@ -1,7 +1,3 @@
-#include "multiproc/http/client.h"
-
-#include <optional>
-
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/connect.hpp>
 #include <boost/asio/io_context.hpp>
@@ -16,8 +12,9 @@
 #include <fmt/format.h>
 #include <openssl/evp.h>
 
-#include "multiproc/base/embedded.h"
+#include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
+#include "multiproc/http/message.h"
 
 namespace multiproc::http {
 namespace {

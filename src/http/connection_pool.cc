@@ -1,5 +1,3 @@
-#include "connection_pool.h"
-
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -9,12 +7,13 @@
 
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
+#include "session.h"
 
 namespace multiproc::http {
 namespace {
 
 using namespace std::chrono_literals;
-using Phase = Connection::Phase;
+using Stage = Connection::Stage;
 
 /// Connections must leave descriptors for the ranks' directories, and for reading shards.
 std::size_t DescriptorsForConnections(std::size_t others) {
@@ -29,7 +28,7 @@ void NoteProgress(Connection& connection, Clock::duration allowed) {
   int bytes = 0;
   if (::ioctl(connection.socket.native_handle(), SIOCOUTQ, &bytes) == 0 &&
       std::exchange(connection.unacknowledged, bytes) != bytes)
-    connection.Enter(Phase::kWriting, allowed);
+    connection.Enter(Stage::kWriting, allowed);
 }
 
 }  // namespace
@@ -56,14 +55,14 @@ bool ConnectionPool::MakeRoom() {
 
 bool ConnectionPool::EvictOne() {
   const auto victim = std::ranges::min_element(
-      connections_, {}, [](const auto& connection) { return std::tuple(connection->phase, connection->since); });
-  if (victim == connections_.end() || (*victim)->phase >= Phase::kWriting) return false;
+      connections_, {}, [](const auto& connection) { return std::tuple(connection->stage, connection->since); });
+  if (victim == connections_.end() || (*victim)->stage >= Stage::kWriting) return false;
   Close(**victim);
   return true;
 }
 
 void ConnectionPool::Add(const std::shared_ptr<Connection>& connection) {
-  connection->Enter(Phase::kAwaitingClient, limits_.request_timeout);
+  connection->Enter(Stage::kAwaitingClient, limits_.request_timeout);
   connections_.push_back(connection);
   if (!std::exchange(sweeping_, true)) ScheduleSweep();
 }
@@ -119,8 +118,8 @@ void ConnectionPool::ScheduleSweep() {
 void ConnectionPool::Sweep() {
   const auto now = Clock::now();
   for (const auto& connection : std::vector(connections_)) {
-    if (connection->phase == Phase::kWriting) NoteProgress(*connection, limits_.request_timeout);
-    if (draining_ && (connection->phase <= Phase::kAwaitingClient || now > drain_deadline_)) {
+    if (connection->stage == Stage::kWriting) NoteProgress(*connection, limits_.request_timeout);
+    if (draining_ && (connection->stage <= Stage::kAwaitingClient || now > drain_deadline_)) {
       Close(*connection);
     } else if (now > connection->deadline) {
       boost::system::error_code failed;

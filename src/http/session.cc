@@ -9,7 +9,6 @@
 #include <boost/beast/http.hpp>
 
 #include "multiproc/base/log.h"
-#include "tls.h"
 
 namespace multiproc::http {
 namespace {
@@ -20,7 +19,7 @@ using namespace std::chrono_literals;
 using asio::awaitable;
 using asio::ip::tcp;
 using boost::system::error_code;
-using Phase = Connection::Phase;
+using Stage = Connection::Stage;
 using WireRequest = wire::request<wire::string_body>;
 
 constexpr auto kAwait = asio::as_tuple(asio::use_awaitable);
@@ -80,7 +79,7 @@ class Session {
         log::Debug("TLS client refused", {{"reason", failed ? failed.message() : "no allowed SAN"}});
       } else {
         co_await Serve(stream);
-        connection_->Enter(Phase::kClosing, 1s);
+        connection_->Enter(Stage::kClosing, 1s);
         co_await stream.async_shutdown(kAwait);
       }
     }
@@ -103,7 +102,7 @@ class Session {
         buffer.commit(size);
       }
       const Limits limits = host_.pool.limits();
-      connection_->Enter(Phase::kAwaitingClient, limits.request_timeout);
+      connection_->Enter(Stage::kAwaitingClient, limits.request_timeout);
       wire::request_parser<wire::string_body> parser;
       parser.header_limit(static_cast<std::uint32_t>(limits.bytes_per_request));
       parser.body_limit(limits.bytes_per_request);
@@ -125,7 +124,7 @@ class Session {
           !error && request.keep_alive() && !host_.pool.draining() && tls_ == security_->tls && !listener_->closed;
       const bool written = co_await Write(stream, request, *response, keep_alive);
       if (!written) co_return;
-      connection_->Enter(Phase::kAwaitingClient, kIdleTimeout);
+      connection_->Enter(Stage::kAwaitingClient, kIdleTimeout);
     }
   }
 
@@ -168,7 +167,7 @@ class Session {
     request.tls = tls_ != nullptr;
     request.rank = listener_->rank;
     request.view = listener_->view;
-    connection_->Enter(Phase::kAnswering, kAnswerTimeout);
+    connection_->Enter(Stage::kAnswering, kAnswerTimeout);
     auto start = [&](Respond respond) { host_.handler(request, std::move(respond)); };
     co_return co_await Callback<Response>(connection_->socket.get_executor(), start);
   }
@@ -180,7 +179,7 @@ class Session {
     error_code ignored;
     const Authenticator::Client client{connection_->socket.remote_endpoint(ignored).address().to_string(), failures_,
                                        connection_->open};
-    connection_->Enter(Phase::kAwaitingClient, kAnswerTimeout);
+    connection_->Enter(Stage::kAwaitingClient, kAnswerTimeout);
     auto start = [&](std::function<void(bool)> done) { host_.authenticator.Verify(*attempt, client, std::move(done)); };
     co_return co_await Callback<bool>(connection_->socket.get_executor(), start);
   }
@@ -210,7 +209,7 @@ class Session {
     error_code error;
     while (!error && !serializer.is_done()) {
       // The time allowed is for some progress, not for the whole reply.
-      connection_->Enter(Phase::kWriting, host_.pool.limits().request_timeout);
+      connection_->Enter(Stage::kWriting, host_.pool.limits().request_timeout);
       serializer.limit(host_.pool.BytesPerWrite());
       std::tie(error, std::ignore) = co_await wire::async_write_some(stream, serializer, kAwait);
     }
@@ -220,7 +219,7 @@ class Session {
 
   /// Closing with input unread would reset the connection, and could cost the client our last reply.
   awaitable<void> Linger() {
-    connection_->Enter(Phase::kClosing, 1s);
+    connection_->Enter(Stage::kClosing, 1s);
     error_code error;
     std::ignore = connection_->socket.shutdown(tcp::socket::shutdown_send, error);
     std::vector<char> discarded(kReadBytes);

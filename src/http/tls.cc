@@ -1,5 +1,3 @@
-#include "tls.h"
-
 #include <arpa/inet.h>
 
 #include <algorithm>
@@ -10,6 +8,7 @@
 #include <openssl/x509v3.h>
 
 #include "multiproc/base/text.h"
+#include "session.h"
 
 namespace multiproc::http {
 namespace {

@@ -1,5 +1,3 @@
-#include "multiproc/locate/directory_set.h"
-
 #include <sys/file.h>
 #include <sys/inotify.h>
 
@@ -8,7 +6,8 @@
 #include <functional>
 
 #include "multiproc/base/text.h"
-#include "multiproc/shard/name.h"
+#include "multiproc/locate/tree.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::locate {
 namespace {

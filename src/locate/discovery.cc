@@ -1,19 +1,16 @@
-#include "multiproc/locate/discovery.h"
-
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
 #include <ranges>
-#include <set>
 
 #include <fmt/core.h>
 
+#include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/base/users.h"
-#include "multiproc/shard/name.h"
+#include "multiproc/locate/root_chooser.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::locate {
 namespace {

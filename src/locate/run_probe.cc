@@ -1,12 +1,11 @@
-#include "multiproc/locate/run_probe.h"
-
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "multiproc/locate/directory.h"
+#include "multiproc/locate/root_chooser.h"
 #include "multiproc/roster/probe.h"
-#include "multiproc/shard/file_bytes.h"
+#include "multiproc/shard/reader.h"
 
 namespace multiproc::locate {
 namespace {
@@ -90,15 +89,15 @@ bool RunProbe::ForEachShard(Visit visit) const {
   return known;
 }
 
-bool RunProbe::WitnessHolds() const {
-  if (!witness_) return false;
-  const auto& [site, file_name] = *witness_;
+bool RunProbe::IsStillHeld() const {
+  if (!held_shard_) return false;
+  const auto& [site, file_name] = *held_shard_;
   const auto directory = OpenTrusted(site.path, site.owners);
   return directory && ProbeShard(*directory, file_name) == writer_;
 }
 
 Liveness RunProbe::Writer(Clock::time_point now) {
-  if (witness_ ? WitnessHolds() : now < writer_expiry_) return writer_;
+  if (held_shard_ ? IsStillHeld() : now < writer_expiry_) return writer_;
   const Liveness before = writer_;
   writer_ = use_leases_ ? ProbeWriters() : Liveness::kUnknown;
   writer_expiry_ = now + kDeadRunInterval;
@@ -111,10 +110,10 @@ Liveness RunProbe::ProbeWriters() {
   const bool known = ForEachShard(
       [&](const Site& site, const UniqueFd& directory, const std::string& file_name, const shard::Name& /*name*/) {
         state = ProbeShard(directory, file_name);
-        if (state != Liveness::kDead) witness_.emplace(site, file_name);
+        if (state != Liveness::kDead) held_shard_.emplace(site, file_name);
         return state == Liveness::kDead;
       });
-  if (state == Liveness::kDead || !known) witness_.reset();
+  if (state == Liveness::kDead || !known) held_shard_.reset();
   return known ? state : Liveness::kUnknown;
 }
 

@@ -7,8 +7,9 @@
 
 #include <fmt/format.h>
 
-#include "multiproc/base/shrink.h"
+#include "multiproc/base/containers.h"
 #include "multiproc/shard/archive.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::locate {
 namespace {
@@ -79,8 +80,8 @@ bool Tree::is_rearranged() const {
 
 bool Tree::CrossesDirectories(const Move& move) const {
   if (move.from != kNowhere) return move.crosses_directories();
-  const auto leaver = leavers_.find(move.file.id);
-  return leaver != leavers_.end() && leaver->second != move.to;
+  const auto departed = departed_files_.find(move.file.id);
+  return departed != departed_files_.end() && departed->second != move.to;
 }
 
 void Tree::Rescan() {
@@ -318,7 +319,7 @@ void Tree::RecordMoves() {
     } else {
       if (file.home != kNowhere) {
         changes_.moves.push_back({file.status, file.home, kNowhere, "", TouchOf(touches_, id)});
-        leavers_[id] = file.home;
+        departed_files_[id] = file.home;
       }
       files_.erase(id);
     }

@@ -1,11 +1,8 @@
 #include "multiproc/merge/gauge_plan.h"
 
 #include <algorithm>
-#include <map>
 
-#include "multiproc/base/check.h"
-#include "multiproc/merge/last_dead_writers.h"
-#include "multiproc/merge/row_labels.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::merge {
 namespace {

@@ -1,9 +1,9 @@
-#include "multiproc/merge/replica_plan.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <numeric>
+
+#include "multiproc/merge/totals_plan.h"
 
 namespace multiproc::merge {
 namespace {

@@ -1,8 +1,5 @@
 #include "multiproc/merge/rules.h"
 
-#include <algorithm>
-#include <array>
-
 #include <fmt/core.h>
 
 #include "multiproc/base/clock.h"

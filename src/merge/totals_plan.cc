@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "multiproc/base/check.h"
-#include "multiproc/merge/row_labels.h"
+#include "multiproc/base/result.h"
+#include "multiproc/merge/treatment.h"
 
 namespace multiproc::merge {
 namespace {

@@ -1,10 +1,9 @@
-#include "multiproc/merge/view_family.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "multiproc/base/check.h"
-#include "multiproc/merge/replica_plan.h"
+#include "multiproc/base/result.h"
+#include "multiproc/merge/totals_plan.h"
+#include "multiproc/merge/view.h"
 
 namespace multiproc::merge {
 namespace {

@@ -2,9 +2,9 @@
 #include <cmath>
 #include <map>
 
-#include "multiproc/base/check.h"
 #include "multiproc/base/exact_sum.h"
-#include "multiproc/exposition/number.h"
+#include "multiproc/base/result.h"
+#include "multiproc/exposition/format.h"
 #include "multiproc/query/expression.h"
 
 namespace multiproc::query {

@@ -1,5 +1,3 @@
-#include "multiproc/query/matchers.h"
-
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -7,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/query/expression.h"
 
 namespace multiproc::query {
 namespace {

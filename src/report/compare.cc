@@ -2,18 +2,27 @@
 
 #include <algorithm>
 #include <future>
+#include <list>
 #include <map>
 #include <thread>
 
 #include <fmt/format.h>
 
-#include "multiproc/report/observer.h"
+#include "multiproc/base/file.h"
+#include "multiproc/base/text.h"
+#include "multiproc/findings/diagnosis.h"
+#include "multiproc/http/message.h"
+#include "multiproc/report/verdict.h"
 
 namespace multiproc::report {
 namespace {
 
 using namespace std::chrono_literals;
 using merge::Selector;
+using Values = std::map<std::string, std::vector<SampleValue>>;
+
+constexpr std::size_t kMostBytes = std::size_t{128} << 20;
+constexpr std::size_t kMostSamples = 1'000'000;
 
 /// A gauge can go and come back between two of our looks, so a difference must last for several scrapes.
 constexpr int kMostScrapes = 8;
@@ -21,7 +30,6 @@ constexpr auto kBetweenScrapes = 150ms;
 constexpr auto kBetweenLooks = 200us;
 
 /// A series that the server sends twice has two values.
-using Values = std::map<std::string, std::vector<SampleValue>>;
 
 bool HasLabel(const Scrape& scrape, std::string_view name) {
   return std::ranges::any_of(scrape.samples,
@@ -72,6 +80,118 @@ bool IsOpen(const ComparedSeries& series, const Merges& merges) {
   const Agreement outcome = series.verdict.outcome;
   return outcome == Agreement::kUnexplained ||
          (outcome != Agreement::kAgreed && outcome != Agreement::kMoved && merges.ours.HasMoved(series.key));
+}
+
+/// Gathers evidence from one view of a service.
+class Observer {
+ public:
+  /// `reading` is a successful one of `service`. Every merge is of the directories that it has.
+  Observer(service::Service& service, service::Reading reading, const merge::Selector& selector);
+
+  /// Reads the shards once more.
+  Status Look();
+  /// Also brings up to date the parts that `Look` leaves.
+  const Merges& TakeStock();
+
+  /// As of the last look.
+  const service::Reading& reading() const { return reading_; }
+  findings::Findings Findings() { return findings::Diagnose(service_, views_).findings; }
+
+ private:
+  struct Variant {
+    Variant(config::Config config, SeriesLog& into) : service(std::move(config)), history(into) {}
+
+    service::Service service;
+    service::Views views;
+    SeriesLog& history;
+  };
+
+  Status LookAtOurs();
+
+  service::Service& service_;
+  service::Views views_;
+  service::Reading reading_;
+  merge::Selector selector_;
+  Merges merges_;
+  std::list<Variant> variants_;
+};
+
+/// Without liveness or the marker, another run or another of a rank's directories might be chosen.
+config::Config PinnedConfig(const service::Reading& reading) {
+  config::Config config = *reading.config;
+  const std::string& root = reading.refreshed.overview->root;
+  config.layout.roots = {locate::LiteralRoot(root)};
+  config.layout.discover.reset();
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
+    if (directory->rank) config.layout.expected[*directory->rank] = directory->path;
+  }
+  return config;
+}
+
+/// Each engine gauge gets a series for every live writer.
+std::vector<merge::Rule> KeepWritersApart(std::vector<merge::Rule> rules) {
+  for (merge::Rule& rule : rules) {
+    rule.across_ranks.reset();
+    if (!rule.within_rank || !rule.within_rank->engine) continue;
+    rule.within_rank = {.mode = {.fold = Fold::kAll, .live = true}};
+    rule.drop = rule.drop.value_or(false);
+  }
+  rules.emplace_back().drop = true;
+  return rules;
+}
+
+bool HidesShards(const findings::Finding& finding) {
+  return finding.code == "permission_denied" || finding.code == "shard_damaged" ||
+         (finding.code == "limit_exceeded" && finding.metric.empty());
+}
+
+Observer::Observer(service::Service& service, service::Reading reading, const merge::Selector& selector)
+    : service_(service), reading_(std::move(reading)), selector_(selector) {
+  const config::Config pinned = PinnedConfig(reading_);
+  merges_.rules = pinned.rules;
+
+  config::Config variant = pinned;
+  variant.probe_liveness = false;
+  variants_.emplace_back(variant, merges_.with_dead_writers);
+  variant.rules = {};
+  variant.roster = {};
+  variants_.emplace_back(variant, merges_.without_rules);
+
+  variant = pinned;
+  variant.rules.rules = KeepWritersApart(pinned.rules.rules);
+  const bool combined = selector.kind == merge::Selector::Kind::kCombined;
+  merges_.by_writer = SeriesLog({"pid", combined ? reading_.rank_label() : ""});
+  variants_.emplace_back(variant, merges_.by_writer);
+}
+
+Status Observer::LookAtOurs() {
+  reading_ = service_.Read();
+  if (reading_.status()) merges_.ours.Look(views_.Merge(reading_, selector_));
+  return reading_.status();
+}
+
+// Ours comes first and last, so that time alone never lets another merge explain what ours does not.
+Status Observer::Look() {
+  if (Status looked = LookAtOurs(); !looked) return looked;
+  for (Variant& variant : variants_) {
+    const service::Reading reading = variant.service.Read();
+    if (!reading.status()) return reading.status();
+    variant.history.Look(variant.views.Merge(reading, selector_));
+  }
+  return LookAtOurs();
+}
+
+const Merges& Observer::TakeStock() {
+  merges_.has_dead_writers = reading_.ServedCounts().shards[Liveness::kDead] > 0;
+  merges_.read_whole = std::ranges::none_of(Findings(), HidesShards);
+  for (const merge::MergedRank& rank : reading_.ranks) {
+    if (selector_.kind == merge::Selector::Kind::kSingle && rank.id != selector_.rank) continue;
+    for (const merge::RankFamily& family : rank.plan->families) {
+      for (std::string& name : ClaimedNames(family.name(), family.type())) merges_.sample_names.insert(std::move(name));
+      if (family.is_gauge()) merges_.written_as[family.name()] = family.leader.name.mode;
+    }
+  }
+  return merges_;
 }
 
 class Comparer {
@@ -143,6 +263,42 @@ class Comparer {
 };
 
 }  // namespace
+
+bool ScrapeSource::is_live() const { return http::IsUrl(location_); }
+
+std::string ScrapeSource::name() const {
+  return location_ == "-" ? "standard input" : http::WithoutCredentials(location_);
+}
+
+Result<Scrape> ScrapeSource::Read() const {
+  const auto deadline = Clock::now() + timeout_;
+  const auto text = is_live()          ? http::Scrape(location_, deadline, kMostBytes)
+                    : location_ == "-" ? ReadToEnd(STDIN_FILENO, kMostBytes, deadline)
+                                       : ReadFileBy(deadline, location_, kMostBytes);
+  if (!text) {
+    const Cause cause = text.error().cause;
+    std::string why = text.error().Reason();
+    if (cause == Cause::kTooLarge) why = "it is larger than " + HumanBytes(kMostBytes);
+    if (cause == Cause::kTimedOut) why = fmt::format("it had not finished after {} s (--timeout)", timeout_.count());
+    if (cause == Cause::kNotFound && location_.find(':') != std::string::npos)
+      why += "; a URL starts with http:// or https://";
+    return Error{fmt::format("cannot read {}: {}", name(), why)};
+  }
+
+  Scrape scrape{.open_metrics = exposition::IsOpenMetrics(*text)};
+  const Status parsed = exposition::ParseSamples(*text, [&](exposition::Sample sample) -> Status {
+    if (scrape.samples.size() == kMostSamples)
+      return Error{fmt::format("it has more than {} series", kMostSamples), Cause::kTooLarge};
+    scrape.samples.push_back(std::move(sample));
+    return {};
+  });
+  if (!parsed && parsed.error().cause == Cause::kTooLarge)
+    return Error{fmt::format("cannot read {}: {}", name(), parsed.error().message)};
+  if (!parsed || scrape.samples.empty())
+    return Error{
+        fmt::format("{} is not Prometheus metrics: {}", name(), parsed ? "it has no series" : parsed.error().message)};
+  return scrape;
+}
 
 std::size_t Comparison::Count(Agreement outcome) const {
   return std::ranges::count(series, outcome, [](const ComparedSeries& one) { return one.verdict.outcome; });

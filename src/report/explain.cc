@@ -1,16 +1,14 @@
-#include "multiproc/report/explain.h"
-
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "matcher_notes.h"
+#include "explanation_parts.h"
 #include "multiproc/base/text.h"
-#include "multiproc/exposition/lines.h"
+#include "multiproc/exposition/encoder.h"
 #include "multiproc/findings/diagnosis.h"
-#include "multiproc/merge/suggestions.h"
-#include "rank_trace.h"
-#include "selection.h"
+#include "multiproc/merge/merged_rank.h"
+#include "multiproc/report/query.h"
+#include "multiproc/report/reports.h"
 
 namespace multiproc::report {
 namespace {

@@ -1,5 +1,3 @@
-#include "multiproc/report/render.h"
-
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -10,6 +8,7 @@
 
 #include "multiproc/base/clock.h"
 #include "multiproc/base/text.h"
+#include "multiproc/report/terminal.h"
 
 namespace multiproc::report {
 namespace {

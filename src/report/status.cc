@@ -1,16 +1,19 @@
-#include "multiproc/report/status.h"
-
 #include <algorithm>
 #include <map>
 
+#include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
-#include "multiproc/base/embedded.h"
+#include "multiproc/base/file.h"
+#include "multiproc/base/table.h"
 #include "multiproc/base/text.h"
-#include "multiproc/report/families.h"
+#include "multiproc/exposition/format.h"
+#include "multiproc/report/reports.h"
 
 namespace multiproc::report {
 namespace {
+
+using report::Agreement;
 
 json::object DescribeTally(const Tally& tally) {
   return {{"alive", tally[Liveness::kAlive]}, {"dead", tally[Liveness::kDead]}, {"unknown", tally[Liveness::kUnknown]}};
@@ -101,7 +104,69 @@ json::object DescribeLayout(const service::Reading& reading) {
           {"compaction", config.compaction.enabled}};
 }
 
+json::array DescribeDifferences(const Comparison& comparison, Agreement cause) {
+  const auto describe = [](SampleValue value) { return Sample(value.value_or(kAbsent)); };
+  json::array differences;
+  for (const ComparedSeries& series : comparison.series) {
+    if (series.verdict.outcome != cause) continue;
+    differences.push_back(json::object{{"series", Text(series.key)},
+                                       {"server", describe(series.theirs)},
+                                       {"exporter", describe(series.ours)},
+                                       {"reason", Text(series.verdict.reason)}});
+  }
+  return differences;
+}
+
 }  // namespace
+
+json::value Text(std::string_view text) { return json::string(ValidUtf8(text)); }
+
+json::value OptionalText(std::string_view text) { return text.empty() ? json::value() : Text(text); }
+
+json::value Sample(double value) { return IsAbsent(value) ? json::value() : Text(exposition::FormatValue(value)); }
+
+json::value ToJson(RankId rank) { return rank ? json::value(*rank) : json::value(); }
+
+json::value ToJson(const findings::Finding& finding) {
+  return json::object{{"code", finding.kind().name},
+                      {"severity", finding.is_error() ? "error" : "warning"},
+                      {"subject", Text(finding.subject)},
+                      {"seen", Text(finding.seen)},
+                      {"effect", finding.kind().effect},
+                      {"remedy", Text(finding.remedy())},
+                      {"metric", OptionalText(finding.metric)},
+                      {"rank", ToJson(finding.rank)}};
+}
+
+std::string Serialize(const json::value& value) { return Printable(json::serialize(value)) + '\n'; }
+
+json::object DescribeTable(const TableLayout& table) {
+  return {{"name", table.name}, {"type", ToString(table.type)}, {"help", table.help}, {"series", table.cells}};
+}
+
+json::value FamilyList(const service::Reading& reading, service::Views& views) {
+  struct Listed {
+    const TableLayout* table;
+    bool is_served;
+  };
+  std::map<std::pair<std::string_view, Type>, Listed> by_name;
+  for (const merge::ViewFamily* family : views.Plan(reading, {}).families())
+    by_name.try_emplace({family->layout().name, family->layout().type}, Listed{&family->layout(), true});
+  for (const merge::MergedRank& rank : reading.ranks) {
+    for (const merge::RankFamily& family : rank.plan->families)
+      by_name.try_emplace({family.name(), family.type()}, Listed{family.layout.get(), false});
+  }
+  json::array families;
+  families.reserve(by_name.size());
+  for (const auto& [name, listed] : by_name) {
+    json::object family = DescribeTable(*listed.table);
+    if (!listed.is_served) family["series"] = nullptr;
+    families.push_back(std::move(family));
+  }
+  json::object list;
+  list["families"] = std::move(families);
+  return list;
+}
 
 std::string RankRoute(RankId rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
 
@@ -146,6 +211,27 @@ json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& v
       {"largest_families", LargestFamilies(view)},
       {"layout", DescribeLayout(reading)},
       {"rules", std::move(rules)}};
+}
+
+json::value ComparisonReport(const Comparison& comparison) {
+  using Kind = merge::Selector::Kind;
+  const Kind kind = comparison.selector.kind;
+  json::array findings;
+  for (const findings::Finding& finding : comparison.findings) findings.push_back(ToJson(finding));
+  return json::object{
+      {"source", Text(comparison.source)},
+      {"live", comparison.live},
+      {"root", Text(comparison.root)},
+      {"view", kind == Kind::kSingle ? "rank" : (kind == Kind::kRanks ? "ranks" : "combined")},
+      {"rank", ToJson(comparison.selector.rank)},
+      {"series", comparison.series.size()},
+      {"agreed", comparison.Count(Agreement::kAgreed)},
+      {"moved", comparison.Count(Agreement::kMoved)},
+      {"differences", json::object{{"dead_writer", DescribeDifferences(comparison, Agreement::kDeadWriter)},
+                                   {"only_in_memory", DescribeDifferences(comparison, Agreement::kOnlyInMemory)},
+                                   {"rule", DescribeDifferences(comparison, Agreement::kRule)},
+                                   {"unexplained", DescribeDifferences(comparison, Agreement::kUnexplained)}}},
+      {"findings", std::move(findings)}};
 }
 
 }  // namespace multiproc::report

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "multiproc/shard/key.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::roster {
 

@@ -1,10 +1,9 @@
-#include "phase.h"
-
 #include <algorithm>
 
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/roster/roster.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::roster {

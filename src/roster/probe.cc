@@ -1,6 +1,10 @@
 #include "multiproc/roster/probe.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 
 #include "multiproc/base/text.h"
 
@@ -22,6 +26,17 @@ bool CarriesOn(const host::ProcessTable& table, const host::Identity& holder, co
 }
 
 }  // namespace
+
+Lease ProbeLease(const UniqueFd& file) {
+  // A writer that runs into our lease makes the kernel send SIGIO, which is fatal by default.
+  [[maybe_unused]] static const auto previous_handler = std::signal(SIGIO, SIG_IGN);
+  if (::fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0) {
+    if (errno == EAGAIN) return Lease::kHeld;
+    return errno == EINVAL || errno == ENOSYS || errno == EOPNOTSUPP ? Lease::kUnsupported : Lease::kRefused;
+  }
+  ::fcntl(file.get(), F_SETLEASE, F_UNLCK);
+  return Lease::kFree;
+}
 
 Probed Probe(const UniqueFd& file, const FileStatus& status, std::string_view id,
              const std::optional<host::Identity>& known, bool layered) {

@@ -5,9 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "multiproc/shard/archive.h"
-#include "phase.h"
-
 namespace multiproc::roster {
 namespace {
 

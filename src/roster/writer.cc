@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "multiproc/base/check.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::roster {
 namespace {

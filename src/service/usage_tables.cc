@@ -1,7 +1,7 @@
-#include "multiproc/service/usage_tables.h"
-
 #include <algorithm>
 #include <cmath>
+
+#include "multiproc/service/views.h"
 
 namespace multiproc::service {
 namespace {
@@ -46,25 +46,16 @@ host::UsageByRank GroupsOf(const host::UsageByRank& usage, const merge::Selector
 bool UsageTables::Has(std::string_view name) { return std::ranges::count(kMeasurements, name, &Measurement::name) > 0; }
 
 void UsageTables::Build(const merge::Selector& selector) {
-  static_assert(kMeasurements.size() == std::tuple_size_v<decltype(kept_)>);
   const auto& [usage, rank_label, constants] = input_;
+  const Labels common = selector.kind == merge::Selector::Kind::kSingle ? Labels() : constants;
   const host::UsageByRank groups = GroupsOf(*usage, selector);
-  for (std::size_t i = 0; i < kept_.size(); ++i) {
-    const Measurement& measurement = kMeasurements.at(i);
-    TableBuilder builder;
-    std::vector<double> values;
+  own_.clear();
+  for (const auto& [name, type, help, of] : kMeasurements) {
     for (const auto& [rank, group] : groups) {
-      if (group.is_unseen || (group.processes == 0 && measurement.type == Type::kGauge)) continue;
-      Labels labels = selector.kind == merge::Selector::Kind::kSingle ? Labels() : constants;
-      if (rank) labels = labels.With({{rank_label, std::to_string(*rank)}});
-      builder.Add(std::move(labels));
-      values.push_back(measurement.of(group));
+      if (group.is_unseen || (group.processes == 0 && type == Type::kGauge)) continue;
+      kept_[name].Add(rank ? common.With({{rank_label, std::to_string(*rank)}}) : common, of(group));
     }
-    Kept& kept = kept_.at(i);
-    const TableBuilder::Built built =
-        builder.Build({std::string(measurement.name), measurement.type, std::string(measurement.help)}, kept.layout);
-    kept = {built.layout, std::vector<double>(values.size())};
-    for (std::size_t row = 0; row < values.size(); ++row) kept.values[built.row_of[row]] = values[row];
+    own_.push_back(kept_[name].Finish({std::string(name), type, std::string(help)}));
   }
 }
 
@@ -80,10 +71,10 @@ Tables UsageTables::AddTo(Tables tables, const std::shared_ptr<const host::Usage
   const Tables rivals(std::ranges::lower_bound(tables, "process_", {}, name_of),
                       std::ranges::lower_bound(tables, "process`", {}, name_of));
   all_.assign(tables.begin(), tables.end());
-  for (const Kept& kept : kept_) {
+  for (const Table& kept : own_) {
     const auto collides = [&](const Table& rival) { return Collide(*rival.layout, *kept.layout); };
     if (kept.values.empty() || std::ranges::any_of(rivals, collides)) continue;
-    all_.insert(std::ranges::upper_bound(all_, kept.layout->name, {}, name_of), {kept.layout.get(), kept.values});
+    all_.insert(std::ranges::upper_bound(all_, kept.layout->name, {}, name_of), kept);
   }
   return all_;
 }

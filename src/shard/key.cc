@@ -1,5 +1,3 @@
-#include "multiproc/shard/key.h"
-
 #include <algorithm>
 #include <cmath>
 #include <forward_list>
@@ -7,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "multiproc/base/text.h"
+#include "multiproc/shard/format.h"
 
 namespace multiproc::shard {
 namespace {

@@ -1,10 +1,27 @@
 #include "multiproc/snapshot/snapshot.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "multiproc/base/check.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::snapshot {
+
+std::vector<bool> FindShadowed(const Entries& entries, std::span<const std::uint32_t> which) {
+  const auto series = [&](std::uint32_t entry) { return std::pair(entries.slots[entry], entries.origins[entry]); };
+  // Most often the series were first seen in this order.
+  if (std::ranges::adjacent_find(which, std::greater_equal(), series) == which.end()) return {};
+  std::vector<std::uint32_t> order(which.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::uint32_t i) { return std::pair(series(which[i]), i); });
+  std::vector<bool> shadowed;
+  for (std::size_t i = 1; i < order.size(); ++i) {
+    if (series(which[order[i - 1]]) != series(which[order[i]])) continue;
+    shadowed.resize(which.size());
+    shadowed[order[i - 1]] = true;
+  }
+  return shadowed;
+}
 
 const Metric* Snapshot::Find(const std::string& name, Type type) const {
   const auto found = metrics.find({name, type});

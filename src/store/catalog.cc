@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "multiproc/base/check.h"
-#include "multiproc/base/serial.h"
+#include "multiproc/base/clock.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::store {
 namespace {

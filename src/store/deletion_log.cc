@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "multiproc/roster/lease.h"
+#include "multiproc/roster/writer.h"
 #include "multiproc/store/shard_lifecycle.h"
 
 namespace multiproc::store {
@@ -103,7 +103,7 @@ bool DeletionLog::Keeps(const FileId& file) const {
   return loss != losses_.end() && loss->second.kept;
 }
 
-std::optional<Remains> DeletionLog::Close(const Index& index) {
+std::optional<LostDirectory> DeletionLog::Close(const Index& index) {
   // Shards that went with their directory matter only if another takes its place.
   std::erase_if(unsettled_, [](const auto& loss) { return !loss.second.last.unlinked && !loss.second.in_use; });
   for (Loss& loss : unsettled_ | std::views::values) {
@@ -114,7 +114,7 @@ std::optional<Remains> DeletionLog::Close(const Index& index) {
   CheckWriters(index);
   FindRunningOn();
   if (!AnyInUse() && running_on_.empty()) return std::nullopt;
-  Remains remains{.writers = running_on_};
+  LostDirectory remains{.writers = running_on_};
   for (const Loss& loss : losses_ | std::views::values) {
     remains.has_kept = remains.has_kept || loss.kept;
 

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "multiproc/base/check.h"
+#include "multiproc/base/result.h"
 #include "multiproc/roster/probe.h"
 #include "multiproc/shard/archive.h"
-#include "multiproc/store/rebalance.h"
+#include "multiproc/shard/format.h"
+#include "multiproc/store/index.h"
 
 namespace multiproc::store {
 namespace {

@@ -1,23 +1,20 @@
 #include "multiproc/store/index.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <ranges>
 
-#include "bucket_layouts.h"
-#include "multiproc/base/check.h"
-#include "multiproc/base/shrink.h"
+#include <boost/container_hash/hash.hpp>
+
+#include "multiproc/base/containers.h"
+#include "multiproc/base/result.h"
 #include "multiproc/shard/archive.h"
+#include "multiproc/snapshot/shard.h"
+#include "multiproc/store/catalog.h"
 
 namespace multiproc::store {
 namespace {
-
-void AddValues(const snapshot::Shard& shard, std::size_t first, std::vector<ExactSum>& totals) {
-  if (shard.is_gauge()) return;
-  const std::span slots = shard.entries.slots;
-  const std::span values = shard.entries.values;
-  for (std::size_t i = first; i < slots.size(); ++i) totals[slots[i]].Add(values[i]);
-}
 
 /// Tells the gauges of the shard's entries, from `first` on, that those or the shard have changed.
 void RestampGauges(const snapshot::Shard& shard, std::size_t first) {
@@ -61,6 +58,25 @@ void SetMembership(snapshot::Shards& set, const snapshot::Shard& shard, bool mem
   } else {
     set.erase(&shard);
   }
+}
+
+void ForgetBuckets(Metric& metric, const snapshot::HeldEntries& holding) {
+  if (holding.buckets_complete && --metric.bucket_layouts[holding.bucket_hash] == 0)
+    metric.bucket_layouts.erase(holding.bucket_hash);
+}
+
+/// `key` is the bucket that the holding has just gained. An archive may have its buckets in any order, if a writer was
+/// killed while it was making them.
+void NoteBucket(const snapshot::Shard& shard, const Key& key, snapshot::HeldEntries& holding) {
+  Metric& metric = Catalog::MetricOf(key);
+  if (holding.buckets_complete && (metric.reduction.any() || !shard::IsArchive(shard.name))) return;
+  if (key.label_set != shard.entries.keys[holding.entries.front()]->label_set) return;
+  ForgetBuckets(metric, holding);
+  std::size_t hash = 0;
+  boost::hash_combine(hash, std::bit_cast<std::uint64_t>(key.form->bound));
+  holding.bucket_hash += hash;
+  holding.buckets_complete = holding.buckets_complete || key.form->bound == INFINITY;
+  if (holding.buckets_complete) ++metric.bucket_layouts[holding.bucket_hash];
 }
 
 }  // namespace
@@ -111,7 +127,7 @@ std::unique_ptr<TrackedShard> Index::Remove(TrackedShard& shard) {
   all_.Leave(shard);
   used_bytes_ -= shard.used;
   std::ranges::replace(last_indexed_, &shard, nullptr);
-  outside_cached_sum_.erase(&shard);
+
   if (troubled_.erase(&shard) > 0) Changed();
   std::unique_ptr<TrackedShard> removed = std::move(owned_.at(shard.file.id));
   owned_.erase(shard.file.id);
@@ -258,16 +274,6 @@ void Index::NoteWrites(TrackedShard& shard) {
   ChooseSum(shard);
 }
 
-/// Where liveness is unknown most shards are dead, so those that have never changed go in the cached sum too.
-void Index::ChooseSum(TrackedShard& shard) {
-  const bool cached = IsFixed(shard.state) || (shard.liveness == Liveness::kUnknown && !shard.seen_to_change);
-  if (shard.in_cached_sum == cached) return;
-  InvalidateCachedSum(shard);
-  shard.in_cached_sum = cached;
-  SetMembership(outside_cached_sum_, shard, !cached);
-  if (cached) AddToCachedSum(shard, 0);
-}
-
 void Index::SetTroubles(TrackedShard& shard, snapshot::Troubles troubles) {
   if (troubles.any() != shard.troubles.any()) Changed();
   shard.troubles = std::move(troubles);
@@ -298,7 +304,7 @@ bool Index::Configure(const Limits& limits, Reducer reducer) {
 void Index::Shrink() {
   ShrinkIfSparse(owned_);
   ShrinkIfSparse(all_.writers);
-  for (snapshot::Shards* set : {&all_.shards, &all_.unfixed, &troubled_, &outside_cached_sum_}) ShrinkIfSparse(*set);
+  for (snapshot::Shards* set : {&all_.shards, &all_.unfixed, &troubled_}) ShrinkIfSparse(*set);
   if (!catalog_.Shrink()) return;
   for (const auto& [id, shard] : owned_)
     std::ranges::transform(shard->entries.keys, shard->entries.slots.begin(), &Key::slot);
@@ -306,76 +312,6 @@ void Index::Shrink() {
   totals_ = std::vector<ExactSum>();
   cached_sum_valid_ = false;
   Changed();
-}
-
-void Index::AddToCachedSum(const TrackedShard& shard, std::size_t first) {
-  if (!cached_sum_valid_) return;
-  cached_sum_.resize(catalog_.slot_count());
-  AddValues(shard, first, cached_sum_);
-}
-
-/// For a shard whose values are to leave it. Subtracting cannot undo an infinity or a NaN, so it is added up anew.
-void Index::InvalidateCachedSum(const TrackedShard& shard) {
-  if (shard.in_cached_sum && !shard.is_gauge() && shard.entries.size() > 0) cached_sum_valid_ = false;
-}
-
-void Index::MendCachedSum() {
-  if (std::exchange(cached_sum_valid_, true)) return;
-  cached_sum_.assign(catalog_.slot_count(), {});
-  for (const auto& [id, shard] : owned_) {
-    if (shard->in_cached_sum) AddValues(*shard, 0, cached_sum_);
-  }
-}
-
-void Index::Locate(RankId rank, MetricPlaces& places) const {
-  const ShardGroup& group = GroupOf(rank);
-  if (places.serial == group.serial) return;
-  places = {places.only, group.serial};
-  const snapshot::Metrics& all = catalog_.MetricsOf(rank);
-  std::vector<const Metric*> metrics;
-  if (places.only != nullptr) {
-    metrics = FindNamed(all, *places.only);
-  } else {
-    for (const auto& [id, metric] : all) metrics.push_back(&metric);
-  }
-  for (const snapshot::Shard* shard : group.unfixed) {
-    std::vector<std::uint32_t>& entries = places.entries.emplace_back(Find(shard->file.id), 0).second;
-    for (const Metric* metric : metrics) {
-      if (const auto holder = metric->holders.find(shard); holder != metric->holders.end())
-        entries.insert(entries.end(), holder->second.entries.begin(), holder->second.entries.end());
-    }
-  }
-  for (const Metric* metric : metrics) {
-    if (metric->type == Type::kGauge) continue;
-    for (const auto& [labels, cells] : metric->label_sets) {
-      for (const snapshot::Cell& cell : cells) places.slots.push_back(cell.slot);
-    }
-  }
-}
-
-std::span<const ExactSum> Index::Totals(RankId rank, MetricPlaces& places) {
-  const std::uint64_t writes = GroupOf(rank).writes;
-  if (totals_valid_ || places.summed_at == writes) return totals_;
-  places.summed_at = writes;
-  MendCachedSum();
-  totals_.resize(catalog_.slot_count());
-  for (const std::uint32_t slot : places.slots)
-    totals_[slot] = slot < cached_sum_.size() ? cached_sum_[slot] : ExactSum();
-  for (const auto& [shard, entries] : places.entries) {
-    if (shard->in_cached_sum || shard->is_gauge()) continue;
-    for (const std::uint32_t entry : entries) totals_[shard->entries.slots[entry]].Add(shard->entries.values[entry]);
-  }
-  return totals_;
-}
-
-std::span<const ExactSum> Index::Totals() {
-  if (totals_valid_) return totals_;
-  MendCachedSum();
-  totals_ = cached_sum_;
-  totals_.resize(catalog_.slot_count());
-  for (const snapshot::Shard* shard : outside_cached_sum_) AddValues(*shard, 0, totals_);
-  totals_valid_ = true;
-  return totals_;
 }
 
 snapshot::Snapshot Index::SnapshotOf(RankId rank) {

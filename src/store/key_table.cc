@@ -1,8 +1,11 @@
 #include "multiproc/store/key_table.h"
 
 #include <algorithm>
+#include <bit>
 
-#include "multiproc/base/shrink.h"
+#include <boost/container_hash/hash.hpp>
+
+#include "multiproc/store/cost.h"
 
 namespace multiproc::store {
 
@@ -24,5 +27,23 @@ const snapshot::Key* KeyTable::Insert(snapshot::Key key, const Text& text) {
 void KeyTable::Erase(const snapshot::Key& key) { keys_.erase(keys_.find(&key)); }
 
 void KeyTable::Shrink() { ShrinkIfSparse(keys_); }
+
+void LeftOut::Note(const Labels& labels, Part part, double bound, std::size_t key_cost) {
+  std::size_t hash = HashOf(labels);
+  boost::hash_combine(hash, std::bit_cast<std::uint64_t>(bound) + static_cast<std::uint64_t>(part));
+  cells.Add(hash);
+  ++keys_seen;
+  const bool starts_label_set = part == Part::kValue || part == Part::kSum;
+  bytes_seen += key_cost + (starts_label_set ? cost::OfLabelSet(labels, form.metric->type) : 0);
+}
+
+void LeftOut::Forget() {
+  cells = {};
+  cells_once_held = 0;
+  over_own_limit = false;
+  retries = 0;
+}
+
+std::uint64_t HashOf(const Labels& labels) { return std::hash<std::string_view>()(labels.text()) | 1; }
 
 }  // namespace multiproc::store

@@ -1,9 +1,8 @@
-#include "multiproc/store/rebalance.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "multiproc/store/entry_collector.h"
+#include "multiproc/store/index.h"
+#include "multiproc/store/indexing.h"
 
 namespace multiproc::store {
 namespace {

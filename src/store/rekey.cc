@@ -1,7 +1,7 @@
 // How an index gives the entries that it has to other ranks, without reading them again.
 
-#include "multiproc/store/entry_collector.h"
 #include "multiproc/store/index.h"
+#include "multiproc/store/indexing.h"
 
 namespace multiproc::store {
 

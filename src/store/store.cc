@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "multiproc/base/check.h"
 #include "multiproc/base/log.h"
+#include "multiproc/base/result.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::store {
@@ -185,7 +185,8 @@ void Store::Sync(const Demand& demand, Clock::time_point deadline) {
     if (alone) arrangement.lock();
     const std::lock_guard tree(tree_mutex_);
     // Only a refresh that was under way when a shard left can have seen it in its old place.
-    if (!alone && tree_.has_leavers() && std::unique_lock(arrangement_mutex_, std::try_to_lock)) tree_.ForgetLeavers();
+    if (!alone && tree_.has_departed_files() && std::unique_lock(arrangement_mutex_, std::try_to_lock))
+      tree_.ForgetDepartedFiles();
     FollowRoot(demand.now);
     const Status synced = tree_.Sync(demand.only.value_or(std::nullopt), deadline);
     const auto must_leave = [this](const auto& closed) { return MustLeave(closed.second); };

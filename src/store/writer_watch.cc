@@ -1,10 +1,8 @@
 #include "multiproc/store/writer_watch.h"
 
 #include <algorithm>
-#include <map>
 
 #include "multiproc/base/text.h"
-#include "multiproc/roster/probe.h"
 
 namespace multiproc::store {
 namespace {

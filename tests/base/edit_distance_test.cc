@@ -1,6 +1,6 @@
-#include "multiproc/base/edit_distance.h"
-
 #include <gtest/gtest.h>
+
+#include "multiproc/base/text.h"
 
 namespace multiproc {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <gtest/gtest.h>
 
-#include "multiproc/base/distinct_count.h"
+#include "multiproc/base/containers.h"
 
 namespace multiproc {
 namespace {

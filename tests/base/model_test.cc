@@ -3,10 +3,9 @@
 
 #include <gmock/gmock.h>
 
-#include "multiproc/base/label_renamer.h"
+#include "multiproc/base/labels.h"
 #include "multiproc/base/liveness.h"
 #include "multiproc/base/metric.h"
-#include "multiproc/base/name_set.h"
 #include "multiproc/base/table.h"
 #include "multiproc/base/text.h"
 

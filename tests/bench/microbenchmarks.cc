@@ -1,7 +1,7 @@
 #include <benchmark/benchmark.h>
 #include <fmt/core.h>
 
-#include "multiproc/exposition/gzip.h"
+#include "multiproc/exposition/format.h"
 #include "support/memory_tree.h"
 
 namespace multiproc::testing {

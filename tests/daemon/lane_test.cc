@@ -1,10 +1,9 @@
-#include "multiproc/daemon/lane.h"
-
 #include <future>
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
 
+#include "multiproc/daemon/lanes.h"
 #include "multiproc/daemon/merge_worker.h"
 #include "support/service_fixture.h"
 

@@ -1,5 +1,3 @@
-#include "multiproc/daemon/relay.h"
-
 #include <future>
 #include <thread>
 
@@ -7,6 +5,8 @@
 #include <boost/asio/post.hpp>
 #include <boost/asio/thread_pool.hpp>
 #include <gtest/gtest.h>
+
+#include "multiproc/daemon/lanes.h"
 
 namespace multiproc::daemon {
 namespace {

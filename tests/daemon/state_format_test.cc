@@ -1,8 +1,8 @@
-#include "multiproc/daemon/state_format.h"
-
 #include <cmath>
 
 #include <gtest/gtest.h>
+
+#include "multiproc/daemon/state_keeper.h"
 
 namespace multiproc::daemon {
 namespace {

@@ -2,7 +2,7 @@
 #include <rapidcheck/gtest.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/exposition/number.h"
+#include "multiproc/exposition/format.h"
 #include "support/memory_tree.h"
 #include "support/parser.h"
 

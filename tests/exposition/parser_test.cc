@@ -1,8 +1,8 @@
-#include "multiproc/exposition/parser.h"
-
 #include <cmath>
 
 #include <gmock/gmock.h>
+
+#include "multiproc/exposition/format.h"
 
 namespace multiproc::exposition {
 namespace {

@@ -9,10 +9,9 @@
 
 #include <gtest/gtest.h>
 
-#include "multiproc/base/serial.h"
+#include "multiproc/base/clock.h"
 #include "multiproc/host/host_watch.h"
-#include "multiproc/host/mapping_scan.h"
-#include "multiproc/host/resources.h"
+#include "multiproc/host/openers.h"
 #include "support/metrics_root.h"
 
 namespace multiproc::host {

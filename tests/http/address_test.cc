@@ -1,6 +1,6 @@
-#include "multiproc/http/address.h"
-
 #include <gtest/gtest.h>
+
+#include "multiproc/http/message.h"
 
 namespace multiproc::http {
 namespace {

@@ -1,7 +1,6 @@
-#include "multiproc/query/view_evaluator.h"
-
 #include <gmock/gmock.h>
 
+#include "multiproc/query/named_view.h"
 #include "support/memory_tree.h"
 #include "support/samples.h"
 

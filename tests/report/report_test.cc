@@ -2,11 +2,8 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
-#include "multiproc/report/comparison.h"
-#include "multiproc/report/explain.h"
-#include "multiproc/report/families.h"
-#include "multiproc/report/render.h"
-#include "multiproc/report/status.h"
+#include "multiproc/report/reports.h"
+#include "multiproc/report/terminal.h"
 #include "support/service_fixture.h"
 
 namespace multiproc::report {

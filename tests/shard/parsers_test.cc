@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "multiproc/shard/key.h"
-#include "multiproc/shard/name.h"
+#include "multiproc/shard/format.h"
 #include "multiproc/shard/reader.h"
 #include "support/memory_bytes.h"
 

@@ -2,6 +2,7 @@
 #include <future>
 
 #include "multiproc/shard/archive.h"
+#include "multiproc/shard/format.h"
 #include "support/service_fixture.h"
 
 namespace multiproc::store {

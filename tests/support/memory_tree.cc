@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "multiproc/shard/archive.h"
+#include "multiproc/shard/format.h"
 #include "multiproc/store/indexing.h"
 #include "support/memory_bytes.h"
 

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "multiproc/base/check.h"
-#include "multiproc/base/unique_fd.h"
+#include "multiproc/base/file.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::testing {
 

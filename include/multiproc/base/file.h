@@ -2,18 +2,41 @@
 
 #include <fcntl.h>
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "multiproc/base/clock.h"
 #include "multiproc/base/result.h"
-#include "multiproc/base/unique_fd.h"
 
 namespace multiproc {
+
+/// Owns a file descriptor.
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~UniqueFd() {
+    if (fd_ >= 0) ::close(fd_);
+  }
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+
+ private:
+  int fd_ = -1;
+};
 
 /// What a file is, whatever its name. The birth time tells apart files that reuse an inode number.
 struct FileId {
@@ -89,5 +112,15 @@ struct Pipe {
 
 /// Both ends close on exec.
 Result<Pipe> MakePipe();
+
+/// Such as "uid 1000", for one that is not in /etc/passwd. It never waits for a directory service.
+std::string UserName(uid_t user);
+/// It waits up to 5 s for a directory service.
+Result<uid_t> FindUser(const std::string& name);
+
+std::string_view Version();
+
+/// A file compiled into the program, by its base name. Empty if there is none.
+std::string_view Embedded(std::string_view name);
 
 }  // namespace multiproc

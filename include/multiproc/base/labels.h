@@ -1,15 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include <boost/container/small_vector.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 
-#include "multiproc/base/shared_array.h"
+#include "multiproc/base/containers.h"
 
 namespace multiproc {
 
@@ -94,5 +97,67 @@ std::string Underscored(std::string_view name, NameKind kind);
 
 /// The labels as Prometheus stores them: with underscored names, and without those that are empty.
 Labels IdentityOf(const Labels& labels);
+
+/// A rank's number. Nothing stands for what belongs to no rank: the root's own shards, or series without a rank label.
+using RankId = std::optional<int>;
+
+/// "rank 3", or "root".
+inline std::string RankName(RankId rank) { return rank ? "rank " + std::to_string(*rank) : "root"; }
+
+/// The label by which a server tells its ranks apart in one directory.
+struct RankLabel {
+  std::string name;       ///< Empty if there is none.
+  std::size_t limit = 0;  ///< A rank's number is below it.
+
+  /// The label's value. Empty if the series lacks it.
+  std::string_view ValueIn(const Labels& labels) const;
+  /// Nothing unless that value is a plain number.
+  RankId RankOf(const Labels& labels) const;
+
+  bool operator==(const RankLabel&) const = default;
+};
+
+/// The label of a family that has the most values: the likely reason for its size.
+struct WidestLabel {
+  std::string name;
+  std::size_t values = 0;
+};
+
+/// Counts each label's values. What it is given must outlive it.
+class LabelSpread {
+ public:
+  void Add(const Labels& labels) {
+    for (const Label& label : labels) values_[label.name].insert(label.value);
+  }
+
+  WidestLabel Widest() const {
+    WidestLabel widest;
+    for (const auto& [name, values] : values_) {
+      if (values.size() > widest.values) widest = {std::string(name), values.size()};
+    }
+    return widest;
+  }
+
+ private:
+  std::map<std::string_view, boost::unordered_flat_set<std::string_view, std::hash<std::string_view>>> values_;
+};
+
+/// Renames, as `exported_…`, each label of a family that would be read as a reserved one or as another of the family's.
+/// It goes by the whole family, so that two label sets never become one.
+class LabelRenamer {
+ public:
+  using Visit = std::function<void(const Labels&)>;
+
+  /// `for_each` must show its argument every label set of the family.
+  LabelRenamer(std::span<const std::string> reserved, const std::function<void(const Visit&)>& for_each);
+
+  /// Whether no name is reserved or needs escaping.
+  bool is_plain() const { return is_plain_; }
+  Labels Apply(Labels labels) const;
+
+ private:
+  bool is_plain_ = true;
+  std::map<std::string, std::string, std::less<>> new_names_;
+};
 
 }  // namespace multiproc

@@ -2,14 +2,15 @@
 
 #include <bit>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "multiproc/base/clock.h"
 #include "multiproc/base/labels.h"
 #include "multiproc/base/metric.h"
-#include "multiproc/base/serial.h"
 
 namespace multiproc {
 
@@ -99,5 +100,41 @@ class TableBuilder {
  private:
   std::vector<Row> added_;  ///< Each has its place here as its `first`.
 };
+
+/// A table that is made again and again from a few numbers, rather than from shards. It keeps its layout for as long as
+/// its labels stay.
+class SmallTable {
+ public:
+  /// `cells` are a row's, as they are served.
+  void Add(Labels labels, std::span<const double> cells, std::span<const double> bounds);
+  void Add(Labels labels, double value) { Add(std::move(labels), {&value, 1}, {}); }
+  /// Of the rows added since the last call; it lasts until the next. `header` brings the name, type and help.
+  Table Finish(TableLayout header);
+
+ private:
+  TableBuilder builder_;
+  std::vector<double> added_;
+  SharedLayout layout_;
+  std::vector<double> values_;
+};
+
+/// Whether the `offset`th cell of a row is wanted.
+using CellFilter = std::function<bool(const Row& row, std::uint32_t offset)>;
+
+struct LargestCells {
+  struct RowCell {
+    const Row* row;
+    std::uint32_t offset;
+
+    std::uint32_t place() const { return row->first + offset; }
+  };
+
+  std::vector<RowCell> cells;  ///< In the table's order.
+  std::size_t omitted = 0;     ///< Wanted, but past the limit.
+};
+
+/// At most `limit` of the wanted cells, from the rows whose wanted values are furthest from 0. NaN is the furthest of
+/// all, as it is the most in need of a look.
+LargestCells FindLargest(const Table& table, const CellFilter& wants, std::size_t limit);
 
 }  // namespace multiproc

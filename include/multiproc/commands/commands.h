@@ -1,7 +1,7 @@
 #pragma once
 
 #include "multiproc/config/command_line.h"
-#include "multiproc/report/render.h"
+#include "multiproc/report/terminal.h"
 
 namespace multiproc::commands {
 

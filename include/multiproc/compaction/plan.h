@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "multiproc/config/config.h"
+#include "multiproc/merge/merged_rank.h"
 #include "multiproc/merge/view.h"
 
 namespace multiproc::compaction {
@@ -51,5 +52,9 @@ struct Leftovers {
 };
 
 Leftovers FindLeftovers(const snapshot::Snapshot& snapshot);
+
+/// The dead holders of a gauge whose values can no longer affect it, for as long as its rules stay.
+snapshot::Shards FindSpentHolders(const snapshot::Metric& metric, const merge::RankFamily& family,
+                                  const merge::RuleSet& rules);
 
 }  // namespace multiproc::compaction

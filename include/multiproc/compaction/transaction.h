@@ -7,7 +7,7 @@
 #include "multiproc/compaction/archive_builder.h"
 #include "multiproc/compaction/compactor.h"
 #include "multiproc/compaction/workspace.h"
-#include "multiproc/host/mapping_scan.h"
+#include "multiproc/host/openers.h"
 
 namespace multiproc::compaction {
 

@@ -10,12 +10,11 @@
 
 #include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
-#include "multiproc/base/result.h"
 #include "multiproc/health/signals.h"
-#include "multiproc/http/address.h"
+#include "multiproc/http/message.h"
 #include "multiproc/locate/layout.h"
 #include "multiproc/merge/rules.h"
-#include "multiproc/query/view_definition.h"
+#include "multiproc/query/named_view.h"
 #include "multiproc/roster/roster.h"
 
 namespace multiproc::config {

@@ -1,13 +1,26 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "multiproc/base/file.h"
-#include "multiproc/config/web_settings.h"
+#include "multiproc/http/server.h"
 
 namespace multiproc::config {
+
+/// What a web configuration says.
+struct WebSettings {
+  std::optional<http::TlsSettings> tls;
+  std::map<std::string, std::string> users;
+  http::Headers headers;
+};
+
+/// Takes out of `next` whatever would protect less than `in_force` does, and returns the keys concerned. Credentials,
+/// which are the server's certificate and the users' passwords, are left to change.
+std::vector<std::string> HoldBackLoosening(WebSettings& next, const WebSettings& in_force);
 
 /// A web configuration in exporter-toolkit's format, which follows changes to itself and its certificates.
 class WebConfig {

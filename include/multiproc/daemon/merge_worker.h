@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/eventfd.h>
+
 #include <atomic>
 #include <functional>
 #include <memory>
@@ -10,8 +12,7 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "multiproc/compaction/compactor.h"
-#include "multiproc/daemon/event_follower.h"
-#include "multiproc/daemon/rank_lanes.h"
+#include "multiproc/daemon/lanes.h"
 #include "multiproc/daemon/state_keeper.h"
 
 namespace multiproc::daemon {
@@ -47,6 +48,7 @@ class MergeWorker {
   void NoteServed(const service::Reading& reading);
   void DiagnoseWithin(Clock::duration delay);
   void Diagnose();
+  void FollowEvents();
 
   service::Service service_;
   endpoints::Telemetry telemetry_;
@@ -67,10 +69,12 @@ class MergeWorker {
   boost::asio::io_context io_{1};
   boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
   StateKeeper state_;
-  EventFollower events_{service_};
+
   std::shared_ptr<Lane> service_lane_;
   RankLanes rank_lanes_;
+  const UniqueFd stopping_{::eventfd(0, EFD_CLOEXEC)};
   std::thread thread_;
+  std::jthread events_;
 };
 
 }  // namespace multiproc::daemon

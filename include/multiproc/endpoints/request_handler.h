@@ -1,16 +1,74 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "multiproc/endpoints/router.h"
 #include "multiproc/endpoints/telemetry.h"
-#include "multiproc/endpoints/view_cache.h"
 #include "multiproc/report/history.h"
 #include "multiproc/service/views.h"
 
 namespace multiproc::endpoints {
+
+/// The last view that was served, if it was small. It is served again only for a new reading in which nothing that it
+/// rests on has changed, as with a rank that is idle or is scraped more often than it is written.
+class LastReply {
+ public:
+  /// Null unless it answers the request.
+  const http::Response* Find(const DataRequest& request, const service::Reading& reading) const;
+  void Keep(const DataRequest& request, const service::Reading& reading, const http::Response& response);
+
+ private:
+  DataRequest request_;
+  std::optional<http::Response> response_;
+  std::shared_ptr<const config::Config> config_;
+  std::shared_ptr<const host::UsageByRank> usage_;
+  std::vector<merge::MergedRank> ranks_;
+  health::HealthByRank health_;
+};
+
+/// The plans and text that one handler keeps from request to request.
+class ViewCache final : public service::Cache {
+ public:
+  struct Content {
+    service::Views views;
+    /// By what was asked for, and the name of a named view.
+    std::map<std::tuple<DataRequest::Resource, merge::Selector, std::string>,
+             std::map<exposition::Format, exposition::Encoder>>
+        encoders;
+    LastReply last_reply;
+  };
+
+  /// Lends the content to `work`. It is not kept if that throws.
+  void Use(const std::function<void(Content&)>& work) {
+    std::unique_lock lock(mutex_);
+    std::unique_ptr<Content> content = content_ ? std::move(content_) : std::make_unique<Content>();
+    dropped_ = false;
+    lock.unlock();
+    work(*content);
+    lock.lock();
+    if (!dropped_) content_ = std::move(content);
+    lock.unlock();
+  }
+
+  void Drop() override {
+    std::unique_lock lock(mutex_);
+    const std::unique_ptr<Content> content = std::move(content_);
+    dropped_ = true;
+    lock.unlock();
+  }
+
+ private:
+  std::mutex mutex_;  ///< Not held while the content is used or freed.
+  std::unique_ptr<Content> content_;
+  bool dropped_ = false;
+};
 
 /// Answers the requests for one scope: a single rank, or the whole service. For one thread at a time.
 class RequestHandler {

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <variant>
 
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/http/message.h"
 #include "multiproc/merge/view.h"
+#include "multiproc/service/service.h"
 #include "multiproc/store/options.h"
 
 namespace multiproc::endpoints {
@@ -54,5 +54,13 @@ struct Readiness {
 
 /// Answers at once whatever does not need the shards. No path ever names a file.
 std::variant<http::Response, DataRequest, Reload> Route(const http::Request& request, const Readiness& readiness);
+
+// Each response is one line, which starts with the health.
+
+/// That of the rank that is worst off. A rank that `layout.ranks` leaves out takes no part.
+http::Response ServiceHealth(const service::Reading& reading);
+http::Response RankHealth(const service::Reading& reading, RankId rank);
+/// For when the exporter itself has failed, which is no reason to restart the server.
+http::Response UnknownHealth(const Error& failure);
 
 }  // namespace multiproc::endpoints

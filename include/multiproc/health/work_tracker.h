@@ -1,15 +1,35 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/health/health.h"
 #include "multiproc/health/signals.h"
 
 namespace multiproc::health {
+
+// Whether a rank is really serving. docs/health.md has the rules.
+
+/// From the most urgent to the least.
+enum class Health : std::uint8_t { kStalled, kDown, kStarting, kUnknown, kBusy, kIdle, kAlive };
+
+inline constexpr std::array kEveryHealth = {Health::kStalled, Health::kDown, Health::kStarting, Health::kUnknown,
+                                            Health::kBusy,    Health::kIdle, Health::kAlive};
+
+/// Whether a probe should fail.
+constexpr bool Fails(Health health) { return health < Health::kUnknown; }
+
+std::string_view ToString(Health health);
+
+struct Verdict {
+  Health health = Health::kUnknown;
+  std::string reason;
+};
 
 /// Tells idle, busy and stalled apart, from successive looks at a running rank. It reads no clock and no file.
 class WorkTracker {

@@ -7,7 +7,7 @@
 #include <set>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/base/rank.h"
+#include "multiproc/base/labels.h"
 #include "multiproc/host/process_table.h"
 
 namespace multiproc::host {

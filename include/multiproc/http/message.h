@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,8 +11,21 @@
 #include <vector>
 
 #include "multiproc/base/buffer.h"
+#include "multiproc/base/clock.h"
+#include "multiproc/base/result.h"
 
 namespace multiproc::http {
+
+struct Address {
+  std::string host;  ///< Without brackets. Empty for every interface.
+  std::uint16_t port = 0;
+
+  auto operator<=>(const Address&) const = default;
+};
+
+/// `host:port`, `:port` or `[::1]:port`.
+Result<Address> ParseAddress(std::string_view text);
+std::string ToString(const Address& address);
 
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
@@ -41,5 +56,15 @@ struct Response {
 using Respond = std::function<void(Response)>;
 /// Called by the thread that runs the server's loop, which it must not hold up.
 using Handler = std::function<void(const Request&, Respond)>;
+
+/// Whether it starts with `http://` or `https://`.
+bool IsUrl(std::string_view text);
+/// The URL without its user and password, for messages.
+std::string WithoutCredentials(std::string_view url);
+
+/// The body of a 200 reply to a scrape of `url`, whose path is /metrics if it has none. It follows redirects within
+/// the host, and checks certificates against the system's authorities. Fails with `kTimedOut` past `deadline`, and
+/// with `kTooLarge` for a body over `limit`.
+Result<std::string> Scrape(const std::string& url, Clock::time_point deadline, std::size_t limit);
 
 }  // namespace multiproc::http

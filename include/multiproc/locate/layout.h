@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "multiproc/base/rank.h"
+#include "multiproc/base/labels.h"
 
 namespace multiproc::locate {
 

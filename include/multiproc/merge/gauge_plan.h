@@ -6,10 +6,9 @@
 #include <span>
 #include <vector>
 
-#include "multiproc/merge/across.h"
-#include "multiproc/merge/fixed_values.h"
-#include "multiproc/merge/gauge_treatment.h"
-#include "multiproc/merge/trace.h"
+#include "multiproc/merge/dead_writers.h"
+#include "multiproc/merge/fold.h"
+#include "multiproc/merge/treatment.h"
 
 namespace multiproc::merge {
 

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/merge/measures.h"
-#include "multiproc/merge/replica_plan.h"
+#include "multiproc/merge/merged_rank.h"
 #include "multiproc/merge/totals_plan.h"
 
 namespace multiproc::merge {

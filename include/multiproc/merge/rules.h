@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "multiproc/base/metric.h"
-#include "multiproc/query/matchers.h"
+#include "multiproc/query/expression.h"
 
 namespace multiproc::merge {
 

@@ -2,12 +2,104 @@
 
 #include <map>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
-#include "multiproc/merge/view_family.h"
+#include "multiproc/merge/merged_rank.h"
 
 namespace multiproc::merge {
+
+/// One rank's part in a family.
+struct Member {
+  const MergedRank* rank = nullptr;
+  const RankFamily* family = nullptr;
+};
+
+/// A family that would make the exposition invalid or too large.
+struct Exclusion {
+  enum class Reason { kTypeConflict, kNameCollision, kLimit };
+
+  Reason reason = Reason::kTypeConflict;
+  std::string name;
+  Type type = Type::kGauge;
+  std::string rival;  ///< For a conflict or a collision: the family that was kept.
+  Type rival_type = Type::kGauge;
+  Limit limit = Limit::kSeries;
+  std::size_t series = 0;
+  std::vector<Member> members;
+};
+
+/// The families of some ranks that can stand together in one exposition.
+struct FamilyChoice {
+  std::vector<std::vector<Member>> families;  ///< By name; each in the order of the ranks.
+  std::vector<Exclusion> exclusions;
+};
+
+/// The root, if it lies beside ranks and holds only zeros: it is then a launcher's, which declares the server's
+/// metrics and serves nothing. Else null.
+const MergedRank* FindLauncher(std::span<const MergedRank> ranks);
+
+/// Dropped families are in neither list, nor are the launcher's. With `combine`, those of its families that no rank
+/// has are kept, as they can distort nothing.
+FamilyChoice ChooseFamilies(std::span<const MergedRank> ranks, bool combine);
+
+/// The member whose word counts where they disagree.
+const Member& Leading(std::span<const Member> members);
+
+/// How a view labels and merges its ranks.
+struct Labelling {
+  std::string rank_label;  ///< Empty if the view has no ranks to tell apart.
+  Labels constants;
+  bool combine = false;
+  bool restores_label = false;  ///< The ranks came from that label, so the root's series may have it too.
+
+  bool operator==(const Labelling&) const = default;
+};
+
+/// One family of a view: its ranks side by side or merged, ready to be encoded.
+class ViewFamily {
+ public:
+  /// Does little unless the members' rows, or their ranks, have changed.
+  void Plan(std::vector<Member> members, const Labelling& labelling);
+  void Evaluate();
+
+  const TableLayout& layout() const { return *layout_; }
+  /// As of the last `Evaluate`.
+  Table table() const { return {layout_.get(), values_}; }
+  const std::vector<Member>& members() const { return members_; }
+  const Across& across() const { return across_; }
+  /// For one row of a gauge, which rules with label matchers may set apart.
+  const Across& across(std::size_t row) const { return row_across_.empty() ? across_ : *row_across_[row]; }
+  /// What each rank brings to a row of a gauge that is combined.
+  void GatherShares(std::size_t row, std::vector<Share>& shares) const;
+
+ private:
+  struct MemberRow {
+    std::uint32_t member;
+    std::uint32_t row;
+  };
+
+  void LayOut();
+  void BuildRows();
+  const Across& AcrossFor(const Policy& policy) const;
+  Labels LabelsOf(const Row& row, RankId rank, const Policy& policy, const LabelRenamer& renamer) const;
+  void KeepServed(const TableLayout& old);
+  void EvaluateTotals();
+
+  std::vector<Member> members_;
+  std::vector<std::pair<std::uint64_t, RankId>> planned_for_;
+  Labelling labelling_;
+  Across across_;
+  SharedLayout layout_;
+  bool shares_layout_ = false;  ///< With its only member, to which the view adds nothing. The next three are empty.
+  std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
+  std::vector<std::vector<MemberRow>> sources_;    ///< For each row of a gauge.
+  std::vector<const Across*> row_across_;          ///< Likewise, if they may differ.
+  std::vector<double> values_;
+  std::vector<double> served_;  ///< The last values of a counter, summary or histogram.
+};
 
 /// Which view: all ranks side by side, all merged, or one alone.
 struct Selector {

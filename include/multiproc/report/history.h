@@ -4,7 +4,7 @@
 #include <map>
 #include <optional>
 
-#include "multiproc/report/json.h"
+#include "multiproc/report/reports.h"
 #include "multiproc/service/reading.h"
 
 namespace multiproc::report {

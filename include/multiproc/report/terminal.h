@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "multiproc/report/reports.h"
+
 namespace multiproc::report {
 
 enum class Style : std::uint8_t { kPlain, kBold, kDim, kGood, kWarning, kBad };
@@ -42,5 +44,14 @@ class Terminal {
 
 /// Only on a terminal, and not under NO_COLOR.
 bool WantsColour(int fd);
+
+/// What `doctor` prints of a `StatusReport`.
+void RenderStatus(const json::value& status, Terminal& out);
+/// What `explain` prints of an `Explanation`.
+void RenderExplanation(const json::value& explanation, Terminal& out);
+/// What `compare` prints of a `ComparisonReport`.
+void RenderComparison(const json::value& comparison, Terminal& out);
+/// What `discover` prints of its list.
+void RenderDiscovery(const json::value& discovery, Terminal& out);
 
 }  // namespace multiproc::report

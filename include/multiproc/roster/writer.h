@@ -4,13 +4,28 @@
 #include <optional>
 #include <variant>
 
+#include "multiproc/base/file.h"
 #include "multiproc/base/liveness.h"
 #include "multiproc/host/process.h"
-#include "multiproc/roster/lease.h"
 
-/// What is known of the writer of one shard, and how each observation changes that. docs/architecture.md has a drawing.
-/// Nothing here looks at a file or a clock: `probe.h` makes the observations.
 namespace multiproc::roster {
+
+enum class Lease : std::uint8_t {
+  kFree,         ///< Nobody, in any namespace, has the file open for writing; nor mapped, except on overlayfs.
+  kHeld,         ///< Somebody has.
+  kRefused,      ///< We neither own the file nor have CAP_LEASE.
+  kUnsupported,  ///< The kernel or the file system has no leases.
+};
+
+/// Whether it says anything of the file's writers.
+constexpr bool IsAnswer(Lease lease) { return lease == Lease::kFree || lease == Lease::kHeld; }
+
+/// Takes a read lease on a file opened read-only, and gives it straight back. A writer's `open` can be
+/// held up between those two system calls.
+Lease ProbeLease(const UniqueFd& file);
+
+// What is known of the writer of one shard, and how each observation changes that. docs/architecture.md has a drawing.
+// Nothing here looks at a file or a clock: `probe.h` makes the observations.
 
 /// Whether a scan of every process's descriptors could improve on the evidence.
 enum class ScanNeed : std::uint8_t { kNone, kWanted, kAwaited };

@@ -8,7 +8,7 @@
 #include "multiproc/config/config.h"
 #include "multiproc/health/monitor.h"
 #include "multiproc/host/usage.h"
-#include "multiproc/store/overview.h"
+#include "multiproc/store/options.h"
 
 namespace multiproc::service {
 

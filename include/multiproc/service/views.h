@@ -1,13 +1,31 @@
 #pragma once
 
 #include <map>
+#include <vector>
 
+#include "multiproc/host/usage.h"
 #include "multiproc/merge/view.h"
-#include "multiproc/query/view_evaluator.h"
+#include "multiproc/query/named_view.h"
 #include "multiproc/service/service.h"
-#include "multiproc/service/usage_tables.h"
 
 namespace multiproc::service {
+
+/// The application's `process_*` metrics in one view. For one thread at a time.
+class UsageTables {
+ public:
+  /// `tables` with those whose names they leave free, in order of name. It lasts until the next call.
+  Tables AddTo(Tables tables, const std::shared_ptr<const host::UsageByRank>& usage, const merge::Selector& selector,
+               const std::string& rank_label, const Labels& constants);
+  static bool Has(std::string_view name);
+
+ private:
+  void Build(const merge::Selector& selector);
+
+  std::tuple<std::shared_ptr<const host::UsageByRank>, std::string, Labels> input_;
+  std::map<std::string_view, SmallTable> kept_;
+  std::vector<Table> own_;
+  std::vector<Table> all_;
+};
 
 merge::Selector SelectorOf(config::DefaultView view);
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "multiproc/shard/name.h"
+#include "multiproc/shard/format.h"
 #include "multiproc/shard/reader.h"
 
 /// The two marks that compaction leaves on disk, both invisible to the Python collector: a batch in the

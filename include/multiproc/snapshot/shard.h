@@ -13,8 +13,7 @@
 #include "multiproc/base/liveness.h"
 #include "multiproc/host/process.h"
 #include "multiproc/shard/format.h"
-#include "multiproc/shard/name.h"
-#include "multiproc/snapshot/key.h"
+#include "multiproc/snapshot/metric.h"
 
 namespace multiproc::snapshot {
 

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
-#include <optional>
 #include <set>
 #include <span>
 
 #include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/base/exact_sum.h"
-#include "multiproc/base/rank.h"
+#include "multiproc/base/labels.h"
 #include "multiproc/snapshot/shard.h"
 
 namespace multiproc::snapshot {

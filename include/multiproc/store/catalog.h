@@ -4,17 +4,15 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <ranges>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "multiproc/shard/key.h"
+#include "multiproc/shard/format.h"
 #include "multiproc/snapshot/metric.h"
 #include "multiproc/store/cost.h"
 #include "multiproc/store/key_table.h"
-#include "multiproc/store/left_out.h"
 
 namespace multiproc::store {
 

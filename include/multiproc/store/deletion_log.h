@@ -4,12 +4,14 @@
 #include <optional>
 #include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "multiproc/base/clock.h"
-#include "multiproc/locate/changes.h"
+#include "multiproc/base/file.h"
+#include "multiproc/host/process.h"
+#include "multiproc/locate/directory.h"
 #include "multiproc/roster/probe.h"
-#include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/index.h"
 
 namespace multiproc::store {
@@ -26,7 +28,7 @@ struct Deletions {
 };
 
 /// What is left of a directory that has gone from under its writers.
-struct Remains {
+struct LostDirectory {
   Deletions deleted;                 ///< Empty if it was only moved away.
   std::set<host::Identity> writers;  ///< Those that can be seen.
   bool has_kept = false;
@@ -57,7 +59,7 @@ class DeletionLog {
   bool Keeps(const FileId& file) const;
 
   /// The directory itself has left the tree. Nothing unless a writer goes on in one of its shards.
-  std::optional<Remains> Close(const Index& index);
+  std::optional<LostDirectory> Close(const Index& index);
   /// Takes over from the directory that had the same path.
   void Inherit(DeletionLog& closed);
 
@@ -107,6 +109,45 @@ class DeletionLog {
   Clock::time_point last_departure_;
   Clock::time_point next_check_;
   Deletions summary_;
+};
+
+/// What one daemon leaves for the next, so that no total falls in between.
+
+struct SavedShard {
+  enum class SavedAs : std::uint8_t {
+    kPresent,  ///< In the directory. Without entries, it only shows which run this is.
+    kDamaged,  ///< In the directory, and some of its entries are last good values.
+    kDeleted,
+  };
+  struct SavedEntry {
+    std::uint32_t key = 0;  ///< Its place in the directory's `keys`.
+    std::uint32_t offset = 0;
+    double value = 0;
+  };
+
+  SavedAs kind = SavedAs::kPresent;
+  std::string name;
+  FileId file;
+  std::int64_t modified_ns = 0;
+  std::optional<host::Identity> writer;
+  std::vector<SavedEntry> entries;
+};
+
+struct SavedDirectory {
+  FileId file;
+  std::vector<std::string> keys;
+  std::vector<SavedShard> shards;
+  std::vector<host::Identity> masters;  ///< As in `DeletionLog`.
+};
+
+using SavedCounts = std::vector<SavedDirectory>;
+
+/// How much more may be saved, in bytes.
+struct SavingRoom {
+  std::size_t for_kept = 0;     ///< What is on no disk.
+  std::size_t for_present = 0;  ///< Copies of shards, in case they are deleted while no daemon runs.
+  bool is_last = false;         ///< The daemon is stopping. Otherwise only directories that lose shards are copied.
+  bool lacks_kept = false;      ///< Set if something that is on no disk did not fit.
 };
 
 }  // namespace multiproc::store

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "multiproc/store/index.h"
-#include "multiproc/store/overview.h"
+#include "multiproc/store/options.h"
 
 namespace multiproc::store {
 

@@ -7,14 +7,13 @@
 #include <string>
 #include <vector>
 
-#include "multiproc/locate/changes.h"
+#include "multiproc/locate/directory.h"
 #include "multiproc/store/deletion_log.h"
 #include "multiproc/store/directory_ranks.h"
 #include "multiproc/store/loader.h"
 #include "multiproc/store/memory_budget.h"
-#include "multiproc/store/overview.h"
-#include "multiproc/store/saved_counts.h"
-#include "multiproc/store/seals.h"
+#include "multiproc/store/options.h"
+#include "multiproc/store/shard_lifecycle.h"
 #include "multiproc/store/writer_watch.h"
 
 namespace multiproc::store {
@@ -58,7 +57,7 @@ class DirectoryRefresher {
   static void Apply(const locate::Move& move, DirectoryRefresher* from, DirectoryRefresher* to);
 
   /// As `DeletionLog::Close`. With nothing, it is of no further use.
-  std::optional<Remains> Close();
+  std::optional<LostDirectory> Close();
   /// Takes over the deleted shards of the directory that had the same path.
   void Inherit(DirectoryRefresher& closed);
 

@@ -5,10 +5,8 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
-#include "multiproc/base/serial.h"
 #include "multiproc/roster/marker.h"
 #include "multiproc/snapshot/snapshot.h"
 #include "multiproc/store/catalog.h"
@@ -103,11 +101,19 @@ class Index {
   bool newest_holders_known_ = true;
 
   // The totals are a cached sum of the shards that do not change, plus the others, which each scrape adds anew.
-  snapshot::Shards outside_cached_sum_;
+
   std::vector<ExactSum> cached_sum_;
   std::vector<ExactSum> totals_;
   bool cached_sum_valid_ = true;
   bool totals_valid_ = false;
 };
+
+/// Whether something is left out, or over a limit.
+bool NeedsRebalancing(Index& index);
+
+/// Admits the smallest metrics that fit within the limits, and cuts the others down to their stubs. So the order in
+/// which shards were read does not decide which are served. Returns the shards to read again, for what there is
+/// room for now.
+std::vector<TrackedShard*> Rebalance(Index& index);
 
 }  // namespace multiproc::store

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "multiproc/base/limits.h"
-#include "multiproc/shard/file_bytes.h"
+#include "multiproc/shard/reader.h"
 #include "multiproc/store/indexing.h"
 
 namespace multiproc::store {

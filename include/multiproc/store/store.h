@@ -12,7 +12,7 @@
 #include "multiproc/host/host_watch.h"
 #include "multiproc/locate/tree.h"
 #include "multiproc/store/directory_refresher.h"
-#include "multiproc/store/overview.h"
+#include "multiproc/store/options.h"
 
 namespace multiproc::store {
 
@@ -70,7 +70,7 @@ class Store {
   struct Closed {
     locate::DirectoryInfo info;
     std::string root;
-    Remains remains;
+    LostDirectory remains;
     std::shared_ptr<const roster::Roster> roster;
     Clock::time_point since;
     bool is_over = false;

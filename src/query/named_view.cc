@@ -1,0 +1,98 @@
+#include "multiproc/query/named_view.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "multiproc/base/text.h"
+
+namespace multiproc::query {
+namespace {
+
+using LabelOrigin = LabelSource::LabelOrigin;
+
+std::set<std::string> FindValues(const std::string& name, const LabelSource& source,
+                                 const ViewEvaluator::ViewInput& input) {
+  if (source.kind == LabelOrigin::kConstant) return {source.text};
+  std::set<std::string> values;
+  for (const Series& series : source.expression.Evaluate(input.source)) {
+    const auto label = series.labels.Find(name);
+    if (source.kind == LabelOrigin::kLabelOf && label) values.emplace(*label);
+    if (source.kind == LabelOrigin::kValueOf && std::isfinite(series.value))
+      values.insert(fmt::format("{}", series.value));
+  }
+  return values;
+}
+
+Result<Labels> FindLabels(const LabelSources& sources, const ViewEvaluator::ViewInput& input) {
+  Labels labels;
+  for (const auto& [name, source] : sources) {
+    if (source.service_only && !input.is_service) continue;
+    const std::set<std::string> values = FindValues(name, source, input);
+    if (values.size() > 1) {
+      return Error{fmt::format("the label {} could be {} or {}; give it a constant value under views", name,
+                               Quoted(*values.begin()), Quoted(*values.rbegin()))};
+    }
+    if (!values.empty()) {
+      labels = labels.With({{name, *values.begin()}});
+    } else if (!source.text.empty() && !input.constants.Find(name)) {
+      labels = labels.With({{name, source.text}});
+    }
+  }
+  return labels;
+}
+
+Vector SeriesOf(const Output& output, const FamilyLookup& source) {
+  Vector series = output.expression.Evaluate(source);
+  if (!output.fallback) return series;
+  std::erase_if(series, [](const Series& one) { return !std::isfinite(one.value); });
+  if (series.empty()) series.push_back({.value = *output.fallback});
+  return series;
+}
+
+}  // namespace
+
+std::vector<const Expression*> ViewDefinition::Expressions() const {
+  std::vector<const Expression*> all;
+  all.reserve(labels.size() + metrics.size());
+  for (const auto& [name, source] : labels) all.push_back(&source.expression);
+  for (const auto& [name, output] : metrics) {
+    all.push_back(&output.expression);
+    for (const auto& [label, source] : output.labels) all.push_back(&source.expression);
+  }
+  return all;
+}
+
+std::vector<std::string_view> ViewDefinition::Families() const {
+  std::vector<std::string_view> names;
+  for (const auto* expression : Expressions()) std::ranges::copy(expression->Families(), std::back_inserter(names));
+  return names;
+}
+
+bool ViewDefinition::Reads(std::string_view family, Type type) const {
+  return std::ranges::any_of(Expressions(), [&](const auto* expression) { return expression->Reads(family, type); });
+}
+
+Result<Tables> ViewEvaluator::Evaluate(const ViewDefinition& definition, const ViewInput& input) {
+  auto common = FindLabels(definition.labels, input);
+  if (!common) return common.error();
+  *common = common->With(input.constants);
+  tables_.clear();
+  for (const auto& [name, output] : definition.metrics) {
+    auto own = FindLabels(output.labels, input);
+    if (!own) return own.error();
+    *own = own->With(*common);
+    const Vector series = SeriesOf(output, input.source);
+    if (series.empty()) continue;
+
+    SmallTable& table = kept_[name];
+    for (const Series& one : series) table.Add(one.labels.With(*own), one.value);
+    if (tables_.emplace_back(table.Finish({name, output.type, output.help})).layout->rows.size() < series.size())
+      return Error{"the view's labels make two series of " + name + " alike"};
+  }
+  return Tables(tables_);
+}
+
+}  // namespace multiproc::query

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string_view>
+
+#include "multiproc/merge/view.h"
+#include "multiproc/report/query.h"
+#include "multiproc/report/reports.h"
+
+namespace multiproc::report {
+
+/// How one family of a rank comes from its shards. `trace` points into the snapshot, which must still be at hand.
+json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
+                           const snapshot::Snapshot& snapshot);
+
+/// One family, as the views that an explanation shows have it.
+struct FamilyInViews {
+  const merge::ViewFamily* ranks;     ///< Null if that view lacks it.
+  const merge::ViewFamily* combined;  ///< Likewise.
+  std::string_view rank_label;
+  bool has_matches;  ///< The query selects some series of it, served or not.
+};
+
+/// Sets `labels`, which are those of the ranks view, and `notes` on each matcher that does not do what it seems to.
+void DescribeMatchers(const Query& query, const FamilyInViews& family, json::object& out);
+
+}  // namespace multiproc::report
