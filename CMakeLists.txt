@@ -5,10 +5,8 @@ project(multiproc-exporter VERSION 0.3.0 LANGUAGES CXX
 option(BUILD_TESTING "Build the tests" ON)
 option(MULTIPROC_BENCHMARKS "Build the microbenchmarks" OFF)
 option(MULTIPROC_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
-option(MULTIPROC_LINT "Add the units that scripts/lint checks" OFF)
-option(MULTIPROC_WERROR "Treat warnings as errors" OFF)
-# The standard and Boost headers take longer than our code, so each module reads them once.
-option(CMAKE_UNITY_BUILD "Compile each module as one unit" ON)
+option(CMAKE_UNITY_BUILD "Compile several files as one unit" ON)
+option(MULTIPROC_FEW_UNITS "Make the units so large that a whole build is quickest, and a change slowest" OFF)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 set(MULTIPROC_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 set(MULTIPROC_STATIC_SOURCES "" CACHE PATH "Holds the sources fmt/ and prometheus-cpp/, and adds the target static")

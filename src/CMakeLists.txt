@@ -1,45 +1,35 @@
-# One library for each module, so that the links show which way the modules depend.
-function(multiproc_module name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cc)
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
-  set_property(GLOBAL APPEND PROPERTY multiproc_objects $<TARGET_OBJECTS:${name}>)
-endfunction()
+# The modules, lowest first: each may include only those before it, which tests/e2e/test_source.py checks.
+# Library headers take longer to compile than our code, so each line is one unit, which reads them once.
+set(units
+    "base shard host snapshot roster"
+    "locate store"
+    "exposition query merge health"
+    "http"
+    "config"
+    "service findings compaction"
+    "report endpoints"
+    "daemon commands")
 
-multiproc_module(base Boost::headers fmt::fmt Threads::Threads)
-target_include_directories(base PUBLIC ${PROJECT_SOURCE_DIR}/include)
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/config/profiles/*.yaml endpoints/page/*)
 multiproc_embed(${CMAKE_CURRENT_BINARY_DIR}/embedded.cc ${embedded})
-target_sources(base PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
-
-multiproc_module(shard base)
-multiproc_module(host base)
-multiproc_module(snapshot shard host)
-multiproc_module(roster snapshot)
-multiproc_module(locate roster)
-multiproc_module(store locate)
-multiproc_module(exposition base PkgConfig::deflate)
-multiproc_module(query exposition PkgConfig::re2)
-multiproc_module(merge roster query)
-multiproc_module(health merge)
-multiproc_module(http base Boost::url OpenSSL::SSL PkgConfig::crypt)
-multiproc_module(config health locate http PkgConfig::yaml CLI11::CLI11)
-multiproc_module(service config store)
-multiproc_module(findings service)
-multiproc_module(report findings Boost::json)
-multiproc_module(endpoints report prometheus-cpp::core Boost::url)
-multiproc_module(compaction service)
-multiproc_module(daemon endpoints compaction)
-multiproc_module(commands daemon)
+add_library(modules STATIC ${CMAKE_CURRENT_BINARY_DIR}/embedded.cc)
+foreach(unit IN LISTS units)
+  separate_arguments(unit)
+  list(GET unit 0 lowest)
+  list(TRANSFORM unit APPEND /*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS ${unit})
+  target_sources(modules PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${lowest})
+endforeach()
+if(MULTIPROC_FEW_UNITS)
+  set_target_properties(modules PROPERTIES UNITY_BUILD_BATCH_SIZE 75)
+else()
+  set_target_properties(modules PROPERTIES UNITY_BUILD_MODE GROUP)
+endif()
+target_include_directories(modules PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(modules PUBLIC Boost::json Boost::url CLI11::CLI11 fmt::fmt OpenSSL::SSL PkgConfig::crypt
+                      PkgConfig::deflate PkgConfig::re2 PkgConfig::yaml prometheus-cpp::core Threads::Threads)
 
 add_executable(multiproc-exporter main.cc)
-target_link_libraries(multiproc-exporter PRIVATE commands)
+target_link_libraries(multiproc-exporter PRIVATE modules)
 set_target_properties(multiproc-exporter PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-
-if(MULTIPROC_LINT)
-  # Never built. clang-tidy spends most of its time in library headers, and here many modules share one reading of them.
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-  add_library(all_modules OBJECT EXCLUDE_FROM_ALL ${sources})
-  target_link_libraries(all_modules PRIVATE commands)
-  set_target_properties(all_modules PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
-endif()

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "commands.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/commands/commands.h"
 #include "multiproc/locate/root_chooser.h"
 #include "multiproc/report/reports.h"
 #include "multiproc/report/terminal.h"

@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
+#include "commands.h"
+#include "launcher.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
-#include "multiproc/commands/commands.h"
-#include "multiproc/commands/launcher.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/systemd.h"
 #include "multiproc/host/process.h"

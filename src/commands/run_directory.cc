@@ -11,10 +11,10 @@
 
 #include <fmt/format.h>
 
+#include "launcher.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
-#include "multiproc/commands/launcher.h"
 #include "multiproc/host/process_table.h"
 #include "multiproc/locate/directory.h"
 #include "multiproc/locate/layout.h"

@@ -11,9 +11,9 @@
 
 #include <fmt/core.h>
 
+#include "launcher.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/log.h"
-#include "multiproc/commands/launcher.h"
 #include "multiproc/host/process.h"
 
 namespace multiproc::commands {

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 from harness import shards
-from harness.exporter import Repeating, dump, output
+from harness.exporter import Repeating, dump, lines_of_shards, output
 from harness.host import NOBODY, as_user, require_root, wait_for
 from harness.writers import NARROW, NEWEST
 
@@ -33,7 +33,8 @@ def test_no_number_changes_for_us_or_for_the_python_collector(writer, serve, col
     daemon = serve()
 
     def views():
-        return daemon.text(), daemon.text("/metrics/combined"), dump(root), collect(root / "dp1", client=client)
+        served = [lines_of_shards(daemon.text(path)) for path in ("/metrics/ranks", "/metrics/combined")]
+        return served, dump(root), collect(root / "dp1", client=client)
 
     for _ in range(2):
         for value in range(12):

@@ -18,12 +18,12 @@ from harness.servers import LOCAL
 pytestmark = [pytest.mark.plain_build, pytest.mark.timeout(1200)]
 
 
+@pytest.mark.release
 def test_cmake_install_from_a_clone(writer, root, folder):
     require((PROJECT / ".git").exists(), "a git checkout")
     clone, prefix = folder / "clone", folder / "prefix"
     shell(tool("git"), "clone", "-q", f"file://{PROJECT}", clone)
-    # With the checkout's options, ccache has every object already.
-    shell("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", "-DMULTIPROC_WERROR=ON", cwd=clone)
+    shell("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", cwd=clone)
     shell("cmake", "--build", "build", "-j2", cwd=clone)
     shell("cmake", "--install", "build", "--prefix", prefix, cwd=clone)
     shutil.rmtree(clone)

@@ -121,7 +121,8 @@ def test_the_wheel_in_a_new_virtual_environment(folder, spawn, state):
     assert not (environment / "bin/multiproc-exporter").exists()
 
 
-@pytest.mark.parametrize("release", ["bullseye", pytest.param("trixie", marks=pytest.mark.release)])
+@pytest.mark.release
+@pytest.mark.parametrize("release", ["bullseye", "trixie"])
 def test_the_deb_and_the_rpm_in_a_clean_debian_root(folder, check_serving, release, monkeypatch):
     monkeypatch.setenv("STATE_DIRECTORY", "/var/lib/multiproc-exporter")
     top = make_debian_root(folder / "debian", release, "passwd")
@@ -148,6 +149,7 @@ def test_the_deb_and_the_rpm_in_a_clean_debian_root(folder, check_serving, relea
     assert not list(top.glob("usr/**/*multiproc*"))
 
 
+@pytest.mark.release
 def test_the_deb_has_no_lintian_errors():
     check_checksum(package())
     shell(tool("lintian"), "--fail-on=error", package())

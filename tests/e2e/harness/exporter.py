@@ -5,6 +5,7 @@ import functools
 import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -33,6 +34,10 @@ def output(*arguments, **options):
 def of_shards(series):
     """Without the application's process_*, whose values no test can foretell."""
     return {key: value for key, value in series.items() if key.partition("{")[0] not in USAGE}
+
+
+def lines_of_shards(text):
+    return [line for line in text.splitlines() if not USAGE & set(re.findall(r"\w+", line))]
 
 
 def dump(*arguments, **options):

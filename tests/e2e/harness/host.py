@@ -21,7 +21,7 @@ ON_OVERLAY_TOO = pytest.mark.parametrize("folder", ["plain", "overlay"], indirec
 
 def require(condition, what):
     if not condition:
-        (pytest.fail if os.environ.get("MULTIPROC_NO_SKIPS") else pytest.skip)(f"needs {what}")
+        (pytest.fail if os.environ.get("MULTIPROC_STRICT") else pytest.skip)(f"needs {what}")
 
 
 def require_root():

@@ -5,9 +5,6 @@
 
 namespace multiproc::commands {
 
-/// Runs the command. Data goes to standard output, and all else to standard error.
-config::ExitStatus Run(const config::Invocation& invocation);
-
 config::ExitStatus Fail(config::ExitStatus status, std::string_view message);
 /// Reports a failure, and gives the status that goes with it.
 config::ExitStatus Conclude(const Status& outcome);

@@ -1,9 +1,10 @@
-#include "multiproc/commands/commands.h"
+#include "multiproc/commands/main.h"
 
 #include <algorithm>
 
 #include <fmt/format.h>
 
+#include "commands.h"
 #include "multiproc/base/heap.h"
 #include "multiproc/base/text.h"
 #include "multiproc/compaction/compactor.h"
@@ -120,7 +121,9 @@ ExitStatus PrintReport(const boost::json::value& report, void (*render)(const bo
   return Print(terminal.text(), status);
 }
 
-ExitStatus Run(const config::Invocation& invocation) {
+namespace {
+
+ExitStatus Dispatch(const config::Invocation& invocation) {
   log::Configure(invocation.log_level, invocation.log_format);
   if (invocation.command == Command::kRun) return RunServer(invocation);
   if (invocation.command == Command::kReload)
@@ -150,6 +153,21 @@ ExitStatus Run(const config::Invocation& invocation) {
       return Compact(invocation, *config);
     default:
       return Conclude(daemon::Serve(invocation, *config, [] {}));
+  }
+}
+
+}  // namespace
+
+int Main(int argc, char** argv) {
+  heap::Configure();
+  try {
+    const auto parsed = config::ParseCommandLine(argc, argv);
+    if (const auto* status = std::get_if<ExitStatus>(&parsed)) return *status;
+    return Dispatch(std::get<config::Invocation>(parsed));
+  } catch (const std::bad_alloc&) {
+    return Fail(config::kFailure, "out of memory; see limits.memory");
+  } catch (const std::exception& error) {
+    return Fail(config::kFailure, error.what());
   }
 }
 
