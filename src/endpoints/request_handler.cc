@@ -102,7 +102,8 @@ bool RequestHandler::Answer(const Requests& batch) {
 bool RequestHandler::AnswerAlike(Waiting waiting) {
   const store::Families families = FamiliesFor(waiting.front()->first);
   const auto is_history = [](const auto* entry) { return entry->first.kind == Resource::kHistory; };
-  if (families == store::Families::kNone || std::ranges::any_of(waiting, is_history)) service_.WantProcesses();
+  const bool page_is_open = std::ranges::any_of(waiting, is_history);
+  if (page_is_open || families == store::Families::kNone) service_.WantProcesses(page_is_open);
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
     for (const http::Respond& respond : (*next++)->second) respond(response);

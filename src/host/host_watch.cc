@@ -33,11 +33,11 @@ bool HostWatch::Ask(std::uint64_t serial, Clock::duration patience) {
   return Await(lock, patience, has_come);
 }
 
-bool HostWatch::Want(Clock::duration patience) {
+bool HostWatch::Want(Clock::duration patience, bool again) {
   std::unique_lock lock(mutex_);
   const Clock::time_point now = Clock::now();
   const bool was_wanted = now < wanted_until_;
-  wanted_until_ = now + 5min;
+  wanted_until_ = std::max(wanted_until_, again ? now + 5min : now);
   if (was_wanted || !keeps_current_) return false;
   return Await(lock, now < started_ + Pace() ? 0s : patience, [this, old = latest_] { return latest_ != old; });
 }

@@ -140,7 +140,7 @@ void Service::PickProfile(const Reading& reading) {
   if (picked != config_) PutInForce(picked);
 }
 
-void Service::WantProcesses() { host_.Want(200ms); }
+void Service::WantProcesses(bool again) { host_.Want(200ms, again); }
 
 void Service::AddUsage(const store::Demand& demand, Reading& reading) {
   if (demand.in_background && reading.status() && !has_resumed_) {
@@ -161,7 +161,7 @@ void Service::AddUsage(const store::Demand& demand, Reading& reading) {
     ledger_.Follow(std::move(service));
   }
   if (reading.config->application_usage && !demand.in_background && MayServeUsage(demand, reading.refreshed))
-    WantProcesses();
+    WantProcesses(true);
   reading.measured_usage = ledger_.latest();
   if (reading.config->application_usage) reading.usage = reading.measured_usage;
 }

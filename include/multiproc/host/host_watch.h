@@ -31,8 +31,8 @@ class HostWatch {
   /// Has a table made whose `as_of` is past `serial`. These two return whether they waited for a new one, which they
   /// do only if it is likely to come within their `patience`.
   bool Ask(std::uint64_t serial, Clock::duration patience);
-  /// The table is wanted for the next minutes, starting with one that is no older than the pace.
-  bool Want(Clock::duration patience);
+  /// A table is wanted that is no older than the pace: once, or `again` and again for the next minutes.
+  bool Want(Clock::duration patience, bool again = true);
   /// Something may have changed, so the next table is wanted.
   void Doubt();
 

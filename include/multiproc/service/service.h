@@ -46,8 +46,9 @@ class Service {
   Reading Read(const store::Demand& demand = {}, const Inspector& inspect = {});
   /// Only takes in what events have told of. Returns `Refreshed::changes`.
   std::uint64_t TakeEvents();
-  /// Has the readings of the next minutes carry a usage and a table of processes that are about a second old at most.
-  void WantProcesses();
+  /// Has the next reading carry a table of processes that is about a second old at most; with `again`, those of the
+  /// next minutes.
+  void WantProcesses(bool again);
 
   void NoteUpkeep(const std::function<void(Upkeep&)>& change);
   Upkeep upkeep() const;
