@@ -2,7 +2,6 @@
 
 #include <condition_variable>
 #include <csignal>
-#include <functional>
 #include <mutex>
 #include <optional>
 #include <thread>

@@ -1,3 +1,5 @@
+#include "multiproc/daemon/state_files.h"
+
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -10,7 +12,6 @@
 #include <fmt/format.h>
 
 #include "multiproc/base/text.h"
-#include "multiproc/daemon/state_keeper.h"
 #include "multiproc/locate/layout.h"
 
 namespace multiproc::daemon {
@@ -180,7 +181,8 @@ Result<T> DecodeFile(std::string_view bytes, std::string_view boot) {
 
 }  // namespace
 
-Result<Folder> Folder::Claim(const std::string& directory, std::string_view exporter, Clock::time_point patience) {
+Result<StateFolder> StateFolder::Claim(const std::string& directory, std::string_view exporter,
+                                       Clock::time_point patience) {
   constexpr int kMostAlike = 256;
   if (const Status made = MakePrivatePath(directory); !made) return made.error();
   const std::string stem = fmt::format("{}/exporter-{:08x}-", directory, Checksum(exporter));
@@ -190,7 +192,7 @@ Result<Folder> Folder::Claim(const std::string& directory, std::string_view expo
     if (::mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) return SystemError(path);
     auto folder = Lock(path);
     if (folder && ::fchmod(folder->get(), S_IRWXU) != 0) return SystemError(path);
-    if (folder) return Folder(std::move(*folder), path);
+    if (folder) return StateFolder(std::move(*folder), path);
     const Cause cause = folder.error().cause;
     if (cause != Cause::kInUse && cause != Cause::kUntrusted) return folder.error();
     if (cause == Cause::kInUse && Clock::now() < patience) {
@@ -202,12 +204,12 @@ Result<Folder> Folder::Claim(const std::string& directory, std::string_view expo
   return Error{fmt::format("{} other exporters of this root use {}", kMostAlike, directory)};
 }
 
-Result<std::string> Folder::Read(const std::string& name) const {
+Result<std::string> StateFolder::Read(const std::string& name) const {
   const auto file = OpenEntry(folder_.get(), name);
   return file ? ReadToEnd(file->get(), kMostBytesPerFile, std::nullopt) : file.error();
 }
 
-Status Folder::Write(const std::string& name, std::string_view bytes) const {
+Status StateFolder::Write(const std::string& name, std::string_view bytes) const {
   const std::string draft = name + ".draft";
   const UniqueFd file(
       ::openat(folder_.get(), draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
@@ -219,11 +221,11 @@ Status Folder::Write(const std::string& name, std::string_view bytes) const {
   return written.error().About(path_ + '/' + name);
 }
 
-void Folder::SetAside(const std::string& name) const {
+void StateFolder::SetAside(const std::string& name) const {
   ::renameat(folder_.get(), name.c_str(), folder_.get(), (name + ".unusable").c_str());
 }
 
-bool Folder::Touch() const {
+bool StateFolder::Touch() const {
   constexpr std::chrono::nanoseconds kOftenEnough = std::chrono::hours(1);
   const auto status = Stat(folder_);
   if (!status || status->links == 0) return false;

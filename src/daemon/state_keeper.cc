@@ -89,7 +89,7 @@ void StateKeeper::Run(const std::stop_token& stop) {
 Status StateKeeper::Claim(const StatePlace& place, Clock::time_point patience) {
   folder_.reset();
   written_.clear();
-  auto folder = Folder::Claim(place.directory, place.exporter, patience);
+  auto folder = StateFolder::Claim(place.directory, place.exporter, patience);
   if (!folder) return folder.error();
   folder_ = std::move(*folder);
   claimed_for_ = {place.directory, place.exporter};

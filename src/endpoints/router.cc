@@ -9,7 +9,6 @@
 #include "multiproc/base/file.h"
 #include "multiproc/base/result.h"
 #include "multiproc/base/text.h"
-#include "multiproc/http/message.h"
 
 namespace multiproc::endpoints {
 namespace {

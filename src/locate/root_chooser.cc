@@ -4,9 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <set>
-
-#include "multiproc/locate/site_finder.h"
 
 namespace multiproc::locate {
 

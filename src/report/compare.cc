@@ -10,7 +10,6 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/findings/diagnosis.h"
 #include "multiproc/http/message.h"
 #include "multiproc/report/verdict.h"
 

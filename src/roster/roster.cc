@@ -178,7 +178,7 @@ bool NeedsAllValues(const Roster& previous, const Snapshot& snapshot, const Crit
   return previous.memory.writes || previous.memory.marked != MarkedFiles(snapshot, criteria.marker);
 }
 
-Roster Next(const Roster& previous, const Facts& facts) {
+Roster NextRoster(const Roster& previous, const Facts& facts) {
   const Snapshot& snapshot = facts.snapshot;
   const Marker& marker = facts.criteria->marker;
   Roster roster{.place = facts.place,

@@ -89,7 +89,7 @@ void DirectoryRanks::UpdateRosters(const locate::DirectoryInfo& directory, const
       if (status) facts.place.status = *status;
     }
     std::shared_ptr<const roster::Roster>& roster = parts_[part].roster;
-    if (!IsCurrent(*roster, facts)) roster = std::make_shared<const roster::Roster>(Next(*roster, facts));
+    if (!IsCurrent(*roster, facts)) roster = std::make_shared<const roster::Roster>(NextRoster(*roster, facts));
   }
 }
 

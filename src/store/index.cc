@@ -11,7 +11,6 @@
 #include "multiproc/base/result.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/snapshot/shard.h"
-#include "multiproc/store/catalog.h"
 
 namespace multiproc::store {
 namespace {

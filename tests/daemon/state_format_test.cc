@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "multiproc/daemon/state_keeper.h"
+#include "multiproc/daemon/state_files.h"
 
 namespace multiproc::daemon {
 namespace {

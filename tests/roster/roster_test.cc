@@ -127,7 +127,7 @@ TEST_F(Rostering, ALabelRankThatARestartHasLeftBehindIsNotDown) {
   const snapshot::Snapshot restarted = tree_.SnapshotOf(1);
   const auto phase = [&](const snapshot::Snapshot& directory, Place place) {
     place.has_label_ranks = true;
-    return Next({}, {own, directory, tree_.running_on, nullptr, std::make_shared<Criteria>(), place}).phase;
+    return NextRoster({}, {own, directory, tree_.running_on, nullptr, std::make_shared<Criteria>(), place}).phase;
   };
   EXPECT_EQ(phase(own, {}), Phase::kDown);
   EXPECT_EQ(phase(restarted, {}), Phase::kStarting);

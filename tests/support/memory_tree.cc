@@ -88,7 +88,7 @@ std::shared_ptr<const roster::Roster> MemoryTree::RosterOf(RankId rank,
   roster::Facts facts{snapshot,      snapshot, running_on, nullptr, std::make_shared<roster::Criteria>(criteria),
                       {.rank = rank}};
   if (change) change(facts);
-  return ranks_.at(rank).roster = std::make_shared<const roster::Roster>(Next(*ranks_.at(rank).roster, facts));
+  return ranks_.at(rank).roster = std::make_shared<const roster::Roster>(NextRoster(*ranks_.at(rank).roster, facts));
 }
 
 merge::MergedRank MemoryTree::MergeRank(RankId rank) {

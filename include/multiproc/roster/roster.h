@@ -143,10 +143,10 @@ struct Roster {
 };
 
 /// It does no I/O. The marker's values must be current, and all others too if it `NeedsAllValues`.
-Roster Next(const Roster& previous, const Facts& facts);
+Roster NextRoster(const Roster& previous, const Facts& facts);
 /// The part of that which sets the state, the phase and what explains them, once the engines are known.
 void FindPhase(const Facts& facts, const EngineCensus& census, Roster& roster);
-/// Whether `Next` would change nothing.
+/// Whether `NextRoster` would change nothing.
 bool IsCurrent(const Roster& roster, const Facts& facts);
 bool NeedsAllValues(const Roster& previous, const snapshot::Snapshot& snapshot, const Criteria& criteria);
 

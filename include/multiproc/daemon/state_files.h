@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+
+#include "multiproc/base/file.h"
+#include "multiproc/host/usage.h"
+#include "multiproc/store/deletion_log.h"
+
+namespace multiproc::daemon {
+
+inline constexpr std::size_t kMostBytesPerFile = std::size_t{64} << 20;
+
+/// One exporter's own folder in the state directory. It is locked for as long as this exists.
+class StateFolder {
+ public:
+  /// Takes the first folder for `exporter` that no other process has. Until `patience` ends it waits for the very
+  /// first, which a daemon that is stopping may still have. It also removes the folders that have long been unused.
+  static Result<StateFolder> Claim(const std::string& directory, std::string_view exporter, Clock::time_point patience);
+
+  /// Fails with `kNotFound` if there is no such file.
+  Result<std::string> Read(const std::string& name) const;
+  /// Whenever the process ends, the file is whole: as it was, or with `bytes`.
+  Status Write(const std::string& name, std::string_view bytes) const;
+  /// Renames a file that cannot be used, so that it is not lost.
+  void SetAside(const std::string& name) const;
+  /// Shows that it is in use. False if it has been removed.
+  bool Touch() const;
+
+  const std::string& path() const { return path_; }
+
+ private:
+  StateFolder(UniqueFd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
+
+  UniqueFd folder_;
+  std::string path_;
+};
+
+/// The files of the state, version 1. docs/architecture.md gives the format.
+///
+/// Pids and inodes mean nothing after a reboot, so each file names its `boot`, and one of another decodes as empty.
+
+std::string Encode(const store::SavedCounts& counts, std::string_view boot);
+std::string Encode(const host::CpuAccounts& cpu, std::string_view boot);
+
+Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view boot);
+Result<host::CpuAccounts> DecodeCpu(std::string_view bytes, std::string_view boot);
+
+/// CRC-32. It ends each file, and is in the name of each folder.
+std::uint32_t Checksum(std::string_view bytes);
+
+}  // namespace multiproc::daemon
