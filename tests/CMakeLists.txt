@@ -11,8 +11,11 @@ if(BUILD_TESTING)
   # Optimising the tests' own code takes minutes and gains nothing.
   target_compile_options(unit_tests PRIVATE -O0)
   set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 28)
-  add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
-  set_tests_properties(unit_tests PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=200")
+  foreach(share RANGE 3)
+    add_test(NAME unit_tests_${share} COMMAND unit_tests --gtest_brief=1 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(unit_tests_${share} PROPERTIES ENVIRONMENT
+                         "RC_PARAMS=seed=1 max_success=200;GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${share}")
+  endforeach()
 endif()
 
 if(MULTIPROC_BENCHMARKS)

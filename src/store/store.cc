@@ -328,12 +328,15 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
     return tree_.Has(file);
   };
   const std::shared_ptr<const host::ProcessTable> table = host_.latest();
+  const Overview& applied = latest->directories.empty() ? overview : *latest;
   const DirectoryRefresher::Outcome outcome =
-      entry.refresher.Refresh({present, latest->directories.empty() ? overview : *latest, demand, std::move(touches),
-                               table.get(), forget_opens, has_changed, saved ? &*saved : nullptr, is_in_tree});
+      entry.refresher.Refresh({present, applied, demand, std::move(touches), table.get(), forget_opens, has_changed,
+                               saved ? &*saved : nullptr, is_in_tree});
   if (outcome.may_have_new_writers) host_.Doubt();
   if (outcome.exhaustion) progress.status = *outcome.exhaustion;
-  progress.misplaced = progress.misplaced || !outcome.misplaced.empty();
+  // Ranks that go by two overviews could repeat or be out of order, so the refresh starts again.
+  const bool has_other_ranks = present.rank != directory.rank || applied.may_split_root() != overview.may_split_root();
+  progress.misplaced = progress.misplaced || has_other_ranks || !outcome.misplaced.empty();
 
   DirectoryRanks& ranks = entry.refresher.ranks();
   const Index& index = entry.refresher.index();

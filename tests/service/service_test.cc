@@ -1,12 +1,14 @@
 #include <sys/mman.h>
 
 #include <filesystem>
+#include <future>
 
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/service/views.h"
+#include "support/metrics_root.h"
 #include "support/random_shards.h"
 #include "support/temporary_directory.h"
 
@@ -91,6 +93,23 @@ std::string Scrape(Service& service, Views& views, exposition::Encoder& encoder,
   const Reading reading = service.Read({.only = selector.rank ? store::Only(selector.rank) : store::Scope()});
   RC_ASSERT(static_cast<bool>(reading.status()));
   return std::string(encoder.Encode(views.Merge(reading, selector)).view());
+}
+
+TEST(Service, ARankThatAnotherReadingFindsRenamedMeanwhileKeepsTheRanksInOrder) {
+  const testing::MetricsRoot root;
+  for (const std::string rank : {"dp0", "dp1", "dp2"}) root.Leave(rank + "/counter_a.db", {testing::Counter("c", 1)});
+  Service service({.layout = {.roots = {root.path()}}});
+  service.Read();
+  const Reading reading = service.Read({}, [&](const RankInHand& rank) {
+    if (rank.id != 0 || !fs::exists(root.path() + "/dp1")) return;
+    fs::rename(root.path() + "/dp1", root.path() + "/dp3");
+    std::async(std::launch::async, [&] { service.Read({.only = store::Only(2)}); }).wait();
+  });
+  std::vector<int> ids;
+  for (const merge::MergedRank& rank : reading.ranks) {
+    if (rank.id) ids.push_back(*rank.id);
+  }
+  EXPECT_EQ(ids, (std::vector{0, 2, 3}));
 }
 
 RC_GTEST_PROP(Service, IncrementalStateEqualsAFreshStart, (unsigned seed, bool probe_liveness)) {
