@@ -85,7 +85,8 @@ std::string FindDoubt(const Settings& settings, const Signals& signals, const me
   for (const auto& [name, expression] : settings.signals) {
     const bool is_progress = name == kProgress || name == kOtherProgress;
     const bool shows_work = (name == kRunning || name == kQueued) && ValueOf(signals, name) > 0;
-    if (!shows_work && !(is_progress && !rank.values->held_back.empty())) continue;
+    const bool may_be_held_back = is_progress && !rank.values->held_back.empty();
+    if (!shows_work && !may_be_held_back) continue;
     for (const std::string_view metric : expression.Families()) {
       const merge::RankFamily* family = rank.plan->Find(metric);
       if (family == nullptr) continue;

@@ -21,7 +21,8 @@ template <typename Predicate>
 bool HostWatch::Await(std::unique_lock<std::mutex>& lock, Clock::duration patience, Predicate has_come) {
   Wake();
   const Clock::time_point now = Clock::now();
-  return std::max(now, Due()) + cost_ < now + patience && changed_.wait_until(lock, now + patience, has_come);
+  return std::max(now, Due()) + cost_ < now + patience &&
+         changed_.wait_until(lock, now + patience, std::move(has_come));
 }
 
 bool HostWatch::Ask(std::uint64_t serial, Clock::duration patience) {

@@ -26,12 +26,16 @@ void OfDeadLabelRank(const Facts& facts, Roster& roster) {
     return shard->dead() || (shard->process && host::StartedAfter(*shard->process, last_written));
   };
   roster.state = RankState::kDown;
-  if (facts.directory.shard_tally[Liveness::kAlive] == 0 || !std::ranges::all_of(facts.directory.unfixed, came_later))
-    return Set(roster, Phase::kDown, "every writer is dead");
-  roster.of_earlier_run = facts.place.other_ranks_run;
-  if (roster.of_earlier_run && !facts.place.is_expected)
-    return Set(roster, Phase::kUnknown, "it has only the series of an earlier run");
-  Set(roster, Phase::kStarting, "the server has new writers, and none for this rank yet");
+  const bool has_restarted =
+      facts.directory.shard_tally[Liveness::kAlive] > 0 && std::ranges::all_of(facts.directory.unfixed, came_later);
+  roster.of_earlier_run = has_restarted && facts.place.other_ranks_run;
+  if (!has_restarted) {
+    Set(roster, Phase::kDown, "every writer is dead");
+  } else if (roster.of_earlier_run && !facts.place.is_expected) {
+    Set(roster, Phase::kUnknown, "it has only the series of an earlier run");
+  } else {
+    Set(roster, Phase::kStarting, "the server has new writers, and none for this rank yet");
+  }
 }
 
 bool IsRunByEngines(const Facts& facts, const Roster& roster) {
@@ -73,11 +77,6 @@ void OfEngines(const Facts& facts, const EngineCensus& census, Roster& roster) {
 
 /// For a rank with no engines, and no writer that may be alive.
 void OfApplication(const Facts& facts, Roster& roster) {
-  // A launcher makes a rank's directory just before the process that is to use it.
-  if (facts.place.rank && roster.never_used) return Set(roster, Phase::kUnknown, "it has no shards yet");
-  if (!facts.place.status)
-    return Set(roster, Phase::kUnknown, "it has no live writer, and its processes are not looked for");
-
   Roster::Memory& memory = roster.memory;
   memory.traces.directory = facts.place.directory;
   memory.traces.owner = memory.shards_owner.value_or(facts.place.status->owner);
@@ -93,12 +92,14 @@ void OfApplication(const Facts& facts, Roster& roster) {
   const std::string seen = roster.never_used ? "it has no shards" : "every writer is dead";
   const bool may_run = found.process || (roster.never_used && !found.doubt.empty());
   roster.state = may_run ? RankState::kUp : RankState::kDown;
-  if (found.process)
-    return Set(roster, Phase::kYetToWrite,
-               fmt::format("its process {} is running, and has written nothing yet", found.process->pid));
-  if (found.doubt.empty())
-    return Set(roster, Phase::kDown, seen + ", and no Python process was started with its directory");
-  Set(roster, Phase::kUnknown, seen + ", but " + found.doubt);
+  if (found.process) {
+    Set(roster, Phase::kYetToWrite,
+        fmt::format("its process {} is running, and has written nothing yet", found.process->pid));
+  } else if (found.doubt.empty()) {
+    Set(roster, Phase::kDown, seen + ", and no Python process was started with its directory");
+  } else {
+    Set(roster, Phase::kUnknown, seen + ", but " + found.doubt);
+  }
 }
 
 }  // namespace
@@ -111,6 +112,11 @@ void FindPhase(const Facts& facts, const EngineCensus& census, Roster& roster) {
     OfDeadLabelRank(facts, roster);
   } else if (IsRunByEngines(facts, roster)) {
     OfEngines(facts, census, roster);
+  } else if (is_silent && facts.place.rank && roster.never_used) {
+    // A launcher makes a rank's directory just before the process that is to use it.
+    Set(roster, Phase::kUnknown, "it has no shards yet");
+  } else if (is_silent && !facts.place.status) {
+    Set(roster, Phase::kUnknown, "it has no live writer, and its processes are not looked for");
   } else if (is_silent) {
     OfApplication(facts, roster);
   }

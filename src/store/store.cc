@@ -287,6 +287,18 @@ void Store::Publish(const Status& synced) {
   overview_ = overview;
 }
 
+void Store::Progress::Add(DirectoryRefresher& refreshed, const Scope& only) {
+  DirectoryRanks& ranks = refreshed.ranks();
+  for (const RankId part : ranks.PartsIn(only)) {
+    const roster::Roster& roster = *ranks.RosterOf(part);
+    awaited_table = std::max(awaited_table, roster.awaited_table);
+    phase_is_from_table = phase_is_from_table || roster.phase_is_from_table;
+  }
+  if (!ranks_from_label) return;
+  ranks_from_label = ranks.are_from_label();
+  running_on = ranks.RosterOf(std::nullopt)->FindRunningOn(refreshed.deletions().running_on());
+}
+
 void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& overview, const Demand& demand,
                              const Visitor& visit, Progress& progress) {
   std::unique_lock tree(tree_mutex_);
@@ -341,15 +353,7 @@ void Store::RefreshDirectory(const DirectoryInfo& directory, const Overview& ove
   DirectoryRanks& ranks = entry.refresher.ranks();
   const Index& index = entry.refresher.index();
   progress.awaited_table = std::max(progress.awaited_table, outcome.awaited_table);
-  for (const RankId part : ranks.PartsIn(demand.only)) {
-    const roster::Roster& roster = *ranks.RosterOf(part);
-    progress.awaited_table = std::max(progress.awaited_table, roster.awaited_table);
-    progress.phase_is_from_table = progress.phase_is_from_table || roster.phase_is_from_table;
-  }
-  if (progress.ranks_from_label) {
-    progress.ranks_from_label = ranks.are_from_label();
-    progress.running_on = ranks.RosterOf(std::nullopt)->FindRunningOn(entry.refresher.deletions().running_on());
-  }
+  progress.Add(entry.refresher, demand.only);
   const bool has_rival = overview.has_rank_directories() && DirectoriesOf(overview, Only(directory.rank)).size() > 1;
   const bool is_compared = has_rival || latest->options->layout.has_choice();
   roster::Activity activity = is_compared ? ranks.activity() : roster::Activity();

@@ -82,6 +82,9 @@ class Store {
     bool phase_is_from_table = false;
     std::optional<pid_t> running_on;  ///< In a root that the rank label splits.
     bool ranks_from_label = false;
+
+    /// Takes in what a directory's rosters have found.
+    void Add(DirectoryRefresher& refreshed, const Scope& only);
   };
 
   Refreshed TryRefresh(const Demand& demand, const Visitor& visit);
