@@ -21,6 +21,25 @@ struct TakenRank {
   ServersSeen servers;
 };
 
+using TakenRanks = std::map<locate::DirectoryId, std::map<RankId, TakenRank>>;
+
+/// Moves the ranks of the directories that are served into the reading, and returns what their health goes by.
+std::map<RankId, health::RankFacts> AddServedRanks(TakenRanks& taken, Reading& reading) {
+  std::map<RankId, health::RankFacts> facts;
+  if (!reading.status()) return facts;
+  std::map<Liveness, std::set<std::size_t>> servers;
+  for (const locate::DirectoryInfo* directory : reading.refreshed.served) {
+    for (auto& [id, rank] : taken[directory->id]) {
+      if (rank.facts.roster->place.is_rank) facts.emplace(id, std::move(rank.facts));
+      for (const auto& [server, liveness] : rank.servers) servers[liveness].insert(server);
+      reading.ranks.push_back(std::move(rank.merged));
+    }
+  }
+  if (servers.empty()) return facts;
+  for (const std::size_t server : servers.begin()->second) reading.servers.emplace_back(merge::kServers.at(server));
+  return facts;
+}
+
 ServersSeen FindServers(const snapshot::Snapshot& snapshot) {
   // A server's first few metrics tell, so the cost does not grow with the rest.
   constexpr int kMostLookedAt = 32;
@@ -224,7 +243,7 @@ std::shared_ptr<Service::RankWork> Service::WorkOf(const RankPlace& place,
 Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Demand& demand,
                            const Inspector& inspect) {
   Reading reading{.config = config};
-  std::map<locate::DirectoryId, std::map<RankId, TakenRank>> taken;
+  TakenRanks taken;
   const auto take = [&](const store::RankShards& shards) {
     const snapshot::Snapshot& snapshot = shards.snapshot;
     const heap::Ceiling ceiling(config->limits.memory);
@@ -258,18 +277,7 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
   if (out_of_memory) throw std::bad_alloc();
   if (listener_) listener_(reading.refreshed);
 
-  std::map<RankId, health::RankFacts> facts;
-  std::map<Liveness, std::set<std::size_t>> servers;
-  for (const locate::DirectoryInfo* directory :
-       reading.status() ? reading.refreshed.served : decltype(reading.refreshed.served)()) {
-    for (auto& [id, rank] : taken[directory->id]) {
-      if (rank.facts.roster->place.is_rank) facts.emplace(id, std::move(rank.facts));
-      for (const auto& [server, liveness] : rank.servers) servers[liveness].insert(server);
-      reading.ranks.push_back(std::move(rank.merged));
-    }
-  }
-  for (const std::size_t server : servers.empty() ? std::set<std::size_t>() : servers.begin()->second)
-    reading.servers.emplace_back(merge::kServers.at(server));
+  std::map<RankId, health::RankFacts> facts = AddServedRanks(taken, reading);
   AddAbsentRanks(reading.refreshed, demand.only, facts);
   const Clock::time_point ended = std::max(Clock::now(), demand.now);
   for (auto& [id, own] : facts)
