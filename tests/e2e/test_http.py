@@ -246,4 +246,6 @@ def test_sigterm_lets_a_reply_finish_and_frees_the_port(serve, dial, large):
     assert read_all(client).endswith(whole)
     client.close()
     assert daemon.process.wait(30) == 0
-    assert serve(listen=address).get("/-/healthy").status == 200
+    successor = serve(listen=address)
+    # The scrape also waits out its first reading, which under a sanitizer can outlast the deadline for stopping.
+    assert successor.get("/-/healthy").status == 200 and successor.get("/metrics").status == 200

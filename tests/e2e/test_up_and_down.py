@@ -171,7 +171,9 @@ def test_a_web_service_that_is_reloaded_and_then_wiped(writer, serve, spawn, roo
     wait_for(lambda: standing(daemon) == ("down", "down"))
     assert daemon.own("rank_up") == 0 and daemon.get("/metrics/root").status == 503
     fresh = serve()
-    assert standing(fresh) == ("down", "down") and fresh.scrape("/metrics/root") == {}
+    # It is unknown for as long as another test has a new Python process that may be the application.
+    wait_for(lambda: standing(fresh) == ("down", "down"))
+    assert fresh.scrape("/metrics/root") == {}
     writer(prefix=[])
     wait_for(lambda: standing(daemon) == standing(fresh) == ("up", "alive"))
 
