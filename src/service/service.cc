@@ -179,8 +179,6 @@ void Service::AddUsage(const store::Demand& demand, Reading& reading) {
     }
     ledger_.Follow(std::move(service));
   }
-  if (reading.config->application_usage && !demand.in_background && MayServeUsage(demand, reading.refreshed))
-    WantProcesses(true);
   reading.measured_usage = ledger_.latest();
   if (reading.config->application_usage) reading.usage = reading.measured_usage;
 }
@@ -224,6 +222,9 @@ Reading Service::Read(const store::Demand& demand, const Inspector& inspect) {
         (!reading.servers.empty() || reading.ranks.empty()))
       PickProfile(ReadUnder(reading.config, {.families = store::Families::kNamed, .now = demand.now}, {}));
     if (reading.config != config()) continue;
+    // What inspects the ranks is a diagnosis or an explanation, which serves no usage and will not soon come again.
+    const bool is_scrape = !demand.in_background && !inspect;
+    if (is_scrape && reading.config->application_usage && MayServeUsage(demand, reading.refreshed)) WantProcesses(true);
     AddUsage(demand, reading);
     return reading;
   }
