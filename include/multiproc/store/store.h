@@ -100,6 +100,7 @@ class Store {
   void Follow(const locate::RootChoice& choice);
   void FollowRoot(Clock::time_point now);
   void Rearrange(locate::Changes& changes, std::vector<std::unique_ptr<TrackedDirectory>>& departed);
+  static void ApplyWithin(DirectoryRefresher& refresher, std::span<const locate::Move> moves);
   void MoveTouch(locate::Move& move);
   void Distribute(locate::Changes changes, const Status& synced);
   // These four are in closed_directories.cc.
