@@ -86,7 +86,7 @@ std::vector<pid_t> NamespacePids(pid_t pid) {
   return pids;
 }
 
-Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& visit) {
+Status ForEachDescriptor(pid_t pid, const DescriptorVisitor& visit) {
   const auto directory = OpenDirectory(ProcPath(pid) + "/fd");
   if (!directory) return directory.error();
   const auto descriptors = ListDirectory(*directory);
@@ -95,15 +95,20 @@ Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)
   for (const auto& [name, inode] : *descriptors) {
     const ssize_t length = ::readlinkat(directory->get(), name.c_str(), target.data(), target.size());
     if (length < 0 && errno != ENOENT) return SystemError(ProcPath(pid) + "/fd");
-    // Going by name first keeps us from touching files on a mount that may hang.
-    const std::string_view path(target.data(), std::max<ssize_t>(length, 0));
-    if (!MayBeShard(path)) continue;
-    const auto link = StatLink(name, directory->get());
-    if (!link || (link->mode & S_IWUSR) == 0) continue;  // The link's mode is the descriptor's.
-    const auto file = Stat(name, directory->get());
-    if (file && !visit({*file, name, std::string(path), IdIn(path)})) break;
+    if (length >= 0 && !visit(directory->get(), name, std::string_view(target.data(), length))) break;
   }
   return {};
+}
+
+Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& visit) {
+  return ForEachDescriptor(pid, [&](int folder, const std::string& name, std::string_view path) {
+    // Going by name first keeps us from touching files on a mount that may hang.
+    if (!MayBeShard(path)) return true;
+    const auto link = StatLink(name, folder);
+    if (!link || (link->mode & S_IWUSR) == 0) return true;  // The link's mode is the descriptor's.
+    const auto file = Stat(name, folder);
+    return !file || visit({*file, name, std::string(path), IdIn(path)});
+  });
 }
 
 Result<std::string> ReadMaps(pid_t pid) { return ReadFile(ProcPath(pid) + "/maps", std::size_t{64} << 20); }

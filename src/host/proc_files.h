@@ -59,6 +59,9 @@ std::string ReadArguments(pid_t pid);
 std::vector<pid_t> ListIds(const std::string& directory);
 /// Its pid in each namespace from ours inward.
 std::vector<pid_t> NamespacePids(pid_t pid);
+/// Is given the process's `fd` folder, a name in it and where that leads. It returns whether to go on.
+using DescriptorVisitor = std::function<bool(int folder, const std::string& name, std::string_view target)>;
+Status ForEachDescriptor(pid_t pid, const DescriptorVisitor& visit);
 /// Calls `visit` for each `.db` file that the process has open for writing, until it returns false.
 Status ForEachWrittenShard(pid_t pid, const std::function<bool(const OpenShard&)>& visit);
 Result<std::string> ReadMaps(pid_t pid);

@@ -107,11 +107,12 @@ std::vector<pid_t> FamilyOf(pid_t pid) {
   return family;
 }
 
-std::string CommandLineOf(pid_t pid) {
-  std::string line = ReadArguments(pid);
-  std::ranges::replace(line, '\0', ' ');
-  return std::string(Trim(line));
+std::string AsCommandLine(std::string arguments) {
+  std::ranges::replace(arguments, '\0', ' ');
+  return std::string(Trim(arguments));
 }
+
+std::string CommandLineOf(pid_t pid) { return AsCommandLine(ReadArguments(pid)); }
 
 std::vector<std::string> WaysTo(const std::string& path, std::span<const pid_t> oldest_first) {
   std::vector<std::string> ways = {path};
@@ -150,6 +151,21 @@ UniqueFd OpenShardOf(const Identity& process, const FileId& shard) {
   });
   const auto status = file ? Stat(file) : Error{};
   return status && status->id == shard ? std::move(file) : UniqueFd();
+}
+
+bool RunsOurProgram(pid_t pid) {
+  const auto ours = LineAfter("/proc/self/comm", "");
+  return ours && LineAfter(ProcPath(pid) + "/comm", "") == ours;
+}
+
+bool HoldsDirectory(pid_t pid, const FileId& directory) {
+  bool holds = false;
+  std::ignore = ForEachDescriptor(pid, [&](int folder, const std::string& name, std::string_view /*target*/) {
+    const auto file = Stat(name, folder);
+    holds = file && OpenDirectoryId(file->id) == directory;
+    return !holds;
+  });
+  return holds;
 }
 
 bool Maps(pid_t pid, std::uint64_t inode) {

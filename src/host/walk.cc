@@ -74,6 +74,13 @@ void ReadProgram(Process& process) {
   if (may_matter && (python.has_client || ReadLibraries(pid, python))) process.python = std::move(python);
 }
 
+void ReadTitle(Process& process) {
+  constexpr std::size_t kLongest = 32 << 10;
+  const std::string arguments = ReadArguments(process.identity.pid).substr(0, kLongest);
+  if (process.arguments.empty()) process.arguments = arguments;
+  process.title = AsCommandLine(arguments);
+}
+
 /// By inode, whether the process has left a mapped shard untouched.
 std::map<std::uint64_t, std::optional<bool>> FindUntouched(pid_t pid) {
   std::map<std::uint64_t, std::optional<bool>> untouched;
@@ -121,6 +128,7 @@ Process Describe(pid_t pid, const TaskStatus& task, const Process* before, bool 
   process.usage = {TicksToSeconds(task.cpu_ticks), task.resident_bytes, task.virtual_bytes};
   process.reaped_cpu_seconds = TicksToSeconds(task.reaped_cpu_ticks);
   process.page_faults = task.page_faults;
+  if (!process.is_zombie && (!is_known || task.command_hash != before->identity.command)) ReadTitle(process);
   // Some sandboxes count no faults.
   if (!process.is_zombie &&
       (thorough || !is_known || task.page_faults != before->page_faults || task.page_faults == 0)) {

@@ -10,7 +10,7 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
-#include "multiproc/http/message.h"
+#include "multiproc/http/client.h"
 #include "multiproc/report/verdict.h"
 
 namespace multiproc::report {

@@ -10,7 +10,7 @@
 #include <gmock/gmock.h>
 
 #include "multiproc/base/file.h"
-#include "multiproc/http/message.h"
+#include "multiproc/http/client.h"
 #include "support/password.h"
 
 namespace multiproc::http {

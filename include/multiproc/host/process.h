@@ -56,7 +56,9 @@ std::vector<pid_t> FamilyOf(pid_t pid);
 /// Nothing if it has gone, or is the superuser's init and we are the superuser. That is no application, and a sandbox
 /// may hide it.
 std::optional<uid_t> OwnerOf(pid_t pid);
-/// Its arguments, with spaces between them. Empty if they cannot be read.
+/// With spaces in place of the NULs that end the arguments.
+std::string AsCommandLine(std::string arguments);
+/// Empty if it cannot be read.
 std::string CommandLineOf(pid_t pid);
 /// The ways in which we may reach a path that /proc gives for a descriptor, through its process and that one's
 /// ancestors. A way through a process ends with it, so the oldest come first.
@@ -67,6 +69,10 @@ std::optional<bool> Holds(const Identity& process, const FileId& shard);
 bool FoundEmpty(pid_t pid, const FileId& shard);
 /// Opens for reading a shard that the process writes, even one that has no name. Empty if there is no way to it.
 UniqueFd OpenShardOf(const Identity& process, const FileId& shard);
+/// Whether it has our name, so is likely to be the exporter, of whatever version.
+bool RunsOurProgram(pid_t pid);
+/// Whether the process has this directory open, by its `OpenDirectoryId`. It touches every file that the process has.
+bool HoldsDirectory(pid_t pid, const FileId& directory);
 /// Whether the process has a shard of this inode number mapped for writing.
 bool Maps(pid_t pid, std::uint64_t inode);
 

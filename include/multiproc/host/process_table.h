@@ -46,6 +46,8 @@ struct Process {
   std::optional<uid_t> owner;  ///< As `OwnerOf`.
   std::optional<Python> python;
   std::vector<HeldShard> shards;
+  std::string arguments;     ///< Each ended by a NUL, as they were first seen: a title may have replaced them since.
+  std::string title;         ///< What `ps` shows of it now.
   std::vector<pid_t> pids;   ///< In each of its namespaces, if it has shards.
   bool is_hidden = false;    ///< It cannot be looked into.
   bool is_exporter = false;  ///< It is this process, or a supervisor of `run`.
