@@ -4,6 +4,20 @@
 
 engine_marker: "fastdeploy:max_batch_size"
 
+server:
+  command: ["*fastdeploy.entrypoints.openai.*api_server*", "*fastdeploy serve *"]
+  engines: ["*/worker_process.py *"]
+  hint: Start FastDeploy with PROMETHEUS_MULTIPROC_DIR in its environment. Versions before November 2025 cannot be judged.
+  # multi_api_server has --ports, and gives each rank's own command a --port.
+  port: {flag: --port, default: 8000, default_unless: [--ports, --config]}
+  api_key: {flag: --api-key, variable: FD_API_KEY, separator: ","}
+  ready: /health
+  # A GPU worker has been silent for 30 s.
+  failing: {status: 404, has: Not Healthy}
+  # The first is for cleared weights. A paused engine drops a request, and answers 200 with no text.
+  paused: [{status: 304}, {get: /v1/is_paused, has: '"is_paused": true'}]
+  test: {post: /v1/completions, body: '{"prompt": "Hi", "max_tokens": 1}'}
+
 # A metric appears only when it is first used, so "0 * the marker" stands in until then.
 signals:
   running: sum(fastdeploy:num_requests_running) or 0 * sum(fastdeploy:max_batch_size)
@@ -17,7 +31,12 @@ signals:
   tokens: *tokens
   # An embedding model makes no tokens, but its answers count as first tokens.
   other_progress: sum(fastdeploy:time_to_first_token_seconds_count)
-  arrivals: sum(fastdeploy:prompt_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  # A prompt that is rejected as too long is left room for one token at most.
+  arrivals: >-
+    sum(fastdeploy:request_params_max_tokens_count) - sum(fastdeploy:request_params_max_tokens_bucket{le="1.0"})
+    or sum(fastdeploy:prompt_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
+  # An aborted request keeps its slot until the GPU worker confirms.
+  held: sum(fastdeploy:batch_size)
   # Under the old scheduler num_requests_running never falls. These gauges do.
   occupied: sum(fastdeploy:batch_size) + sum(fastdeploy:max_batch_size) - sum(fastdeploy:available_batch_size)
 

@@ -7,16 +7,55 @@ ranks_from_label: dp_rank
 engine_marker: "sglang:max_total_num_tokens"
 startup_metric: "sglang:process_cpu_seconds_total"
 
+server:
+  command: ["*sglang.launch_server*", "*sglang serve *"]
+  engines: ["sglang::scheduler*", "sglang::detokenizer"]
+  hint: Start SGLang with --enable-metrics. The oldest release that can be judged is 0.4.4.
+  port: {flag: --port, default: 30000, default_unless: [--config], unknown_with: [--ssl-certfile, --grpc-mode]}
+  api_key: {flag: --api-key}
+  # Not /health, which makes a token.
+  ready: /v1/models
+  test:
+    post: /generate
+    # The host is no address: it tells a prefill or decode server to do without its peer.
+    body: >-
+      {"input_ids": [0], "sampling_params": {"max_new_tokens": 1}, "bootstrap_host": "2.2.2.2", "bootstrap_room": 0,
+      "routed_dp_rank": {rank}, "data_parallel_rank": {rank}}
+
 # A scheduler's metrics appear only when they are first set, so "0 * the marker" stands in until then.
 signals:
   running: sum(sglang:num_running_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
-  queued: sum(sglang:num_queue_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
+  queued: &queued >-
+    (sum(sglang:num_queue_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens))
+    + (sum(sglang:num_grammar_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_prefill_bootstrap_queue_reqs{priority=""}) or sum(sglang:num_prefill_prealloc_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_decode_prealloc_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_decode_transfer_queue_reqs{priority=""}) or 0)
+  # With prefill and decode apart, each side waits for the other for up to 300 s.
+  deferred: >-
+    (sum(sglang:num_prefill_bootstrap_queue_reqs{priority=""}) or sum(sglang:num_prefill_prealloc_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_prefill_inflight_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_decode_prealloc_queue_reqs{priority=""}) or 0)
+    + (sum(sglang:num_decode_transfer_queue_reqs{priority=""}) or 0)
+  held: sum(sglang:http_requests_active{endpoint=~"/generate|/v1/(chat/)?completions"})
+  # A streamed request is held only until its headers are sent. These are the ones that have had no first token.
+  arrivals: >-
+    sum(sglang:http_requests_total{endpoint=~"/generate|/v1/(chat/)?completions"})
+    - (sum(sglang:http_responses_total{endpoint=~"/generate|/v1/(chat/)?completions",status_code=~"4.."}) or 0)
+    - (sum(sglang:time_to_first_token_seconds_count) or 0)
+  # It cannot be asked, but it counts the calls.
+  paused: >-
+    sum(sglang:http_requests_total{endpoint=~"/pause_generation|/release_memory_occupation"})
+    - (sum(sglang:http_responses_total{endpoint=~"/pause_generation|/release_memory_occupation",status_code!="200"}) or 0)
+    - (sum(sglang:http_requests_total{endpoint=~"/continue_generation|/resume_memory_occupation"}) or 0)
   # token_usage is rounded to two places.
   cache_usage: &cache_usage >-
     sum(sglang:kv_used_tokens) / sum(sglang:max_total_num_tokens)
     or avg(sglang:full_token_usage) or avg(sglang:token_usage) or 0 * sum(sglang:max_total_num_tokens)
   # It moves on every decode step and every chunk of a prefill. generation_tokens_total counts only finished requests.
-  progress: sum(sglang:realtime_tokens_total)
+  # Before 0.5.7 there is only the time of the last report.
+  progress: >-
+    sum(sglang:realtime_tokens_total) or sum(timestamp(sglang:gen_throughput)) or 0 * sum(sglang:max_total_num_tokens)
   tokens: sum(sglang:realtime_tokens_total{mode="decode"}) or 0 * sum(sglang:max_total_num_tokens)
 
 views:
@@ -30,12 +69,7 @@ views:
         default: 0
       vllm:num_requests_waiting:
         help: Requests that wait to be worked on.
-        expr: >-
-          (sum(sglang:num_queue_reqs{priority=""}) or 0)
-          + (sum(sglang:num_grammar_queue_reqs{priority=""}) or 0)
-          + (sum(sglang:num_prefill_bootstrap_queue_reqs{priority=""}) or 0)
-          + (sum(sglang:num_decode_prealloc_queue_reqs{priority=""}) or 0)
-          + (sum(sglang:num_decode_transfer_queue_reqs{priority=""}) or 0)
+        expr: *queued
         default: 0
       vllm:kv_cache_usage_perc: &usage
         help: The share of the KV cache that is in use, from 0 to 1.

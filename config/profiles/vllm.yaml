@@ -3,13 +3,41 @@
 
 ranks_from_label: engine
 
+server:
+  command: ["*vllm serve *", "*vllm serve", "*vllm.entrypoints.openai.api_server*", "*vllm.entrypoints.cli.main serve*"]
+  engines: ["*::EngineCore_DP{rank}", "*::EngineCore*", "*::Worker_DP{rank}", "*::Worker_DP{rank}_*", "*::Worker*"]
+  statistics_off: [--disable-log-stats, --headless]
+  hint: >-
+    Start vLLM without --disable-log-stats and without its Rust front end. A headless node has no metrics: ask the
+    exporter beside the API servers.
+  port:
+    flag: --port
+    default: 8000
+    default_unless: [--config]
+    unknown_with: [--uds, --ssl-certfile, --headless, --grpc, --data-parallel-multi-port-external-lb]
+  api_key: {flag: --api-key, variable: VLLM_API_KEY}
+  ready: /health
+  failing: {status: [500, 503]}
+  # A request hangs while an engine sleeps, or runs without its weights. The two routes exist only where sleep does.
+  paused:
+    - {status: 503, has: currently scaling}
+    - {get: /is_sleeping, has: '"is_sleeping": true'}
+    - {get: /is_paused, has: '"is_paused": true'}
+  test: {post: /v1/completions, body: '{"prompt": "Hi", "max_tokens": 1}', rank_header: X-data-parallel-rank}
+
 signals:
   running: sum(vllm:num_requests_running)
   queued: sum(vllm:num_requests_waiting)
+  deferred: sum(vllm:num_requests_waiting_by_reason{reason="deferred"})
+  paused: 1 - sum(vllm:engine_sleep_state{sleep_state="awake"})
+  # A client that gives up is counted as 2xx, and a rejected one as 4xx.
+  departures: >-
+    (sum(http_requests_total{status="2xx",method="POST",handler=~"/v1/(chat/)?completions|/v1/responses|/v1/messages|/v1/embeddings"}) or 0)
+    - (sum(vllm:request_success_total{finished_reason!="abort"}) or 0)
   cache_usage: &cache_usage avg(vllm:kv_cache_usage_perc) or avg(vllm:gpu_cache_usage_perc)
   progress: (sum(vllm:generation_tokens_total) or 0) + (sum(vllm:prompt_tokens_total) or 0)
-  # No counter moves during a long prefill, but every step sets this gauge.
-  other_progress: sum(timestamp(vllm:num_requests_running))
+  # No counter moves during a long prefill, but every step sets this gauge. A step with nothing to run is none.
+  other_progress: sum(timestamp(vllm:num_requests_running)) * sum(vllm:num_requests_running)
   tokens: sum(vllm:generation_tokens_total)
 
 views:

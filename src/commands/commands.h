@@ -2,6 +2,7 @@
 
 #include "multiproc/config/command_line.h"
 #include "multiproc/report/terminal.h"
+#include "multiproc/service/views.h"
 
 namespace multiproc::commands {
 
@@ -20,6 +21,9 @@ config::ExitStatus Discover(const config::Invocation& invocation);
 config::ExitStatus RunServer(config::Invocation invocation);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
 
+/// `command` must print nothing until it has all that it needs.
+config::ExitStatus RunWithinMemory(
+    const config::Config& config, const std::function<config::ExitStatus(service::Service&, service::Views&)>& command);
 /// As JSON, or through `render`. The status is 1 unless it is `healthy`.
 config::ExitStatus PrintReport(const boost::json::value& report,
                                void (*render)(const boost::json::value&, report::Terminal&), bool json, bool healthy);

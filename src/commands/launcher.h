@@ -70,6 +70,10 @@ struct Companion {
   int kept_descriptor = -1;  ///< The only one that stays open for them, besides standard error.
 };
 
+/// Nothing in a container can kill its first process. So if the caller is that, it stays behind, to pass signals on and
+/// to exit with its child's status, and only the child returns.
+Status StandAsInit();
+
 /// Starts a supervisor that keeps `companion` running until the calling process ends, whatever program that has become.
 /// The supervisor is in a session of its own, and no `wait` of the caller sees it. Call this before starting threads.
 ///

@@ -40,18 +40,6 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   return std::nullopt;
 }
 
-/// `command` must print nothing until it has all that it needs.
-ExitStatus RunWithinMemory(const config::Config& config,
-                           const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
-  service::Service service(config);
-  ExitStatus status = config::kFailure;
-  const Status ran = service.memory().Run([&] {
-    service::Views views;
-    status = command(service, views);
-  });
-  return ran ? status : Fail(config::kFailure, ran.error().message);
-}
-
 namespace json = boost::json;
 
 std::string Describe(const compaction::Summary& summary, bool dry_run) {
@@ -110,6 +98,17 @@ ExitStatus Conclude(const Status& outcome) {
 ExitStatus Print(std::string_view text, ExitStatus status) {
   const Status written = WriteAll(STDOUT_FILENO, text);
   return written ? status : Fail(config::kFailure, "cannot " + written.error().message);
+}
+
+ExitStatus RunWithinMemory(const config::Config& config,
+                           const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
+  service::Service service(config);
+  ExitStatus status = config::kFailure;
+  const Status ran = service.memory().Run([&] {
+    service::Views views;
+    status = command(service, views);
+  });
+  return ran ? status : Fail(config::kFailure, ran.error().message);
 }
 
 ExitStatus PrintReport(const boost::json::value& report, void (*render)(const boost::json::value&, report::Terminal&),
@@ -199,17 +198,6 @@ ExitStatus Explain(const config::Invocation& invocation, const config::Config& c
     const auto explanation = report::Explanation(service, views, *query, invocation.series_limit);
     if (!explanation) return Fail(config::kFailure, explanation.error().message);
     return PrintReport(*explanation, report::RenderExplanation, invocation.json, explanation->at("found").as_bool());
-  });
-}
-
-ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config) {
-  const std::size_t findings_per_code = invocation.json ? 1000 : 10;
-  return RunWithinMemory(config, [&](service::Service& service, service::Views& views) {
-    // Only that shows who shares a shard, or holds a deleted one.
-    service.host().Ask(NextSerial(), std::chrono::seconds(10));
-    const findings::Diagnosis diagnosis = findings::Diagnose(service, views);
-    return PrintReport(report::StatusReport(diagnosis, views, findings_per_code), report::RenderStatus, invocation.json,
-                       std::ranges::none_of(diagnosis.findings, &findings::Finding::is_error));
   });
 }
 

@@ -52,8 +52,10 @@ config::ExitStatus BecomeServer(std::span<char* const> words) {
 }  // namespace
 
 config::ExitStatus RunServer(config::Invocation invocation) {
+  if (const Status stood = invocation.stop_when_stalled ? StandAsInit() : Status(); !stood) return Conclude(stood);
   config::Sources& sources = invocation.sources;
   sources.command = ::getpid();
+  for (const char* word : invocation.server) sources.command_arguments.append(word).push_back('\0');
   const auto named = config::LoadWithoutRoot(sources);
   if (!named) return Fail(config::kBadUsage, named.error().message);
   const locate::Layout& layout = named->layout;

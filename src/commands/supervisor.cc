@@ -51,9 +51,9 @@ void Detach(std::initializer_list<int> kept) {
 }
 
 /// Tells when the server has ended.
-class ServerWatch {
+class CommandWatch {
  public:
-  explicit ServerWatch(pid_t server)
+  explicit CommandWatch(pid_t server)
       : pid_(server), process_(host::Find(server)), handle_(static_cast<int>(::syscall(SYS_pidfd_open, server, 0))) {}
 
   bool EndsWithin(milliseconds wait) const {
@@ -149,7 +149,7 @@ class Supervisor {
 
   const Companion& companion_;
   std::array<char, 16> companion_name_{};  ///< The supervisor takes another, so that `ps` tells the two apart.
-  ServerWatch server_;
+  CommandWatch server_;
   pid_t child_ = 0;
   Clock::time_point started_;
   std::optional<Clock::time_point> restart_at_;
@@ -157,6 +157,28 @@ class Supervisor {
 };
 
 }  // namespace
+
+Status StandAsInit() {
+  if (::getpid() != 1) return {};
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::sigprocmask(SIG_BLOCK, &all, &before);
+  const pid_t child = ::fork();
+  if (child <= 0) {
+    ::sigprocmask(SIG_SETMASK, &before, nullptr);
+    return child == 0 ? Status() : SystemError("fork");
+  }
+  for (siginfo_t signal{};;) {
+    // What a terminal sends reaches the child by itself.
+    if (::sigwaitinfo(&all, &signal) > 0 && signal.si_signo != SIGCHLD && signal.si_code != SI_KERNEL)
+      ::kill(child, signal.si_signo);
+    int status = 0;
+    for (pid_t ended = 0; (ended = ::waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended == child) std::_Exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    }
+  }
+}
 
 Result<int> StartSupervisor(const Companion& companion) {
   auto pipe = MakePipe();

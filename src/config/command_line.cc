@@ -143,6 +143,10 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
         ->type_name("FILE");
   }
   if (serves) AddServeOptions(app, out);
+  if (command == Command::kRun) {
+    app.add_flag("--stop-when-stalled", out.stop_when_stalled,
+                 "Kill the command and its children when a restart is the remedy");
+  }
   if (command == Command::kServe)
     app.add_flag("--web.systemd-socket", out.systemd_socket, "Fail unless systemd passes the listening sockets");
   if (command == Command::kDump) {

@@ -145,6 +145,7 @@ enum class IfNoRoot : std::uint8_t { kLeaveEmpty, kDiscover };
 Config Read(const Sources& sources, IfNoRoot if_no_root) {
   const Node top = sources.file.empty() ? Node::Parse("", "") : Node::Read(sources.file);
   Config config;
+  config.server.run_arguments = sources.command_arguments;
   OverProfile over;
   Node root;
   Node discover;
@@ -172,6 +173,7 @@ Config Read(const Sources& sources, IfNoRoot if_no_root) {
       {"signals", &over.signals},
       {"views", &over.views},
       {"health", read_health},
+      {"server", [&](const Node& server) { ReadServerAccess(server, config.server); }},
       {"limits", [&](const Node& limits) { ReadLimits(limits, config.limits); }},
       {"compaction", [&](const Node& compaction) { ReadCompaction(compaction, config); }},
       {"deleted_shards", [&](const Node& word) { over.keep_deleted = word.OneOf({"drop", "keep"}) == 1; }},

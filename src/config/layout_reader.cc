@@ -46,6 +46,7 @@ void ReadRanks(const Node& node, Config& config) {
     }
     item.ReadKeys({{"rank", read_rank, KnownKey::kAlways},
                    {"dir", [&](const Node& directory) { expected[rank] = ReadDirectory(directory); }},
+                   {"url", [&](const Node& url) { config.server.rank_urls[rank] = ReadServerUrl(url); }},
                    {"listen", [&](const Node& listen) { config.rank_listen[rank] = ReadAddress(listen); }}});
   }
 }

@@ -133,6 +133,7 @@ void AddProfile(Config& config) {
        {"engine_marker", [&](const Node& name) { marker = {name.Text()}; }},
        {"startup_metric", [&](const Node& name) { config.roster.startup_metrics = {name.Text()}; }},
        {"ranks_from_label", [&](const Node& label) { ReadRanksFromLabel(label, config); }},
+       {"server", [&](const Node& server) { ReadServerProfile(server, config); }},
        {"expect", read_expect},
        {"inexact", read_inexact},
        {"signals", [&](const Node& signals) { ReadSignals(signals, config); }},
@@ -215,11 +216,14 @@ void ReadProfile(const Sources& sources, const OverProfile& over, Config& config
     if (std::ranges::all_of(variants, [&view = view](const Config& one) { return one.views.at(view).metrics.empty(); }))
       over.views[view].Refuse(fmt::format("it has no metrics, and the profile {} has no view of this name", name));
   }
-  // Until a server is found, its views are known by name and have no metrics, and its marker tells its run from others.
+  // Until a server is found, its views are known by name and have no metrics, its marker tells its run from others, and
+  // its command tells that it is starting.
   std::vector<std::string> markers;
   for (const Config& variant : variants) {
     for (const auto& [view, definition] : variant.views) variants.front().views.try_emplace(view);
     std::ranges::copy(variant.roster.marker.names(), std::back_inserter(markers));
+    if (!variant.awaits_server() && config.profile_is_picked)
+      variants.front().server.commands_by_profile[variant.profile] = variant.server.profile.commands;
   }
   if (config.profile_is_picked) variants.front().roster.marker = roster::Marker(markers);
   config = variants.front();

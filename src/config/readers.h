@@ -141,6 +141,12 @@ std::vector<merge::Rule> ReadRules(const Node& list);
 void ReadViews(const Node& node, Config& config);
 void ReadSignals(const Node& node, Config& config);
 
+/// The configuration's `server`, and a profile's.
+void ReadServerAccess(const Node& node, health::ServerSettings& server);
+void ReadServerProfile(const Node& node, Config& config);
+
+/// Without a slash at its end.
+std::string ReadServerUrl(const Node& node);
 http::Address ReadAddress(const Node& node);
 /// Refuses a name that Prometheus does not allow, or that the exposition needs for itself.
 void CheckLabelName(const std::string& name, const Node& node);

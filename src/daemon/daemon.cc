@@ -104,7 +104,7 @@ class Daemon {
       : invocation_(invocation),
         web_config_(invocation.web_config_file),
         server_(io_, std::bind_front(&Daemon::Handle, this), [this] { return web_config_.Current(); }),
-        worker_(config, !invocation.disable_exporter_metrics, relay_,
+        worker_(config, invocation, relay_,
                 [first = true](const std::string& status) mutable {
                   Notify((std::exchange(first, false) ? "READY=1\nSTATUS=" : "STATUS=") + status);
                 }),

@@ -41,9 +41,12 @@ std::string Summarise(const findings::Diagnosis& diagnosis) {
 Clock::duration IntervalAfter(const service::Reading& reading, Clock::duration cost) {
   const auto ranks = reading.health | std::views::values;
   const locate::Layout& layout = reading.config->layout;
-  const bool has_signals = std::ranges::any_of(ranks, [](const auto& rank) { return !rank.signals().empty(); });
+  const bool has_signals = reading.sightings->started || !reading.config->server.url.empty() ||
+                           std::ranges::any_of(ranks, [](const auto& rank) { return !rank.signals().empty(); });
+  const auto is_starting = [](const auto& rank) { return rank.verdict.health == health::Health::kStarting; };
   const bool awaits_service =
-      !reading.status() || (layout.discover && std::ranges::none_of(ranks, &health::RankHealth::is_up)) ||
+      !reading.status() || (reading.sightings->started && std::ranges::any_of(ranks, is_starting)) ||
+      (layout.discover && std::ranges::none_of(ranks, &health::RankHealth::is_up)) ||
       (layout.follows_command() && reading.ServedCounts().writers.MostAlive() == Liveness::kDead);
   const Clock::duration affordable =
       awaits_service ? 1s : std::clamp<Clock::duration>(2000 * cost, 5s, has_signals ? 15s : 60s);
@@ -53,16 +56,20 @@ Clock::duration IntervalAfter(const service::Reading& reading, Clock::duration c
 
 }  // namespace
 
-MergeWorker::MergeWorker(const config::Config& config, bool exporter_metrics, Relay& relay,
+MergeWorker::MergeWorker(const config::Config& config, const config::Invocation& invocation, Relay& relay,
                          std::function<void(const std::string&)> on_status)
     : service_(config, std::bind_front(&MergeWorker::OnRefresh, this)),
       on_status_(std::move(on_status)),
       state_(service_, config),
+      asker_({service_.judge().monitor(), telemetry_, [this] { boost::asio::post(io_, [this] { DiagnoseSoon(); }); }}),
       service_lane_(std::make_shared<Lane>(
           [this](std::function<void()> work) { boost::asio::post(io_, std::move(work)); },
-          endpoints::RequestHandler(service_, telemetry_, store::Scope(), exporter_metrics),
+          endpoints::RequestHandler(service_, telemetry_, store::Scope(), !invocation.disable_exporter_metrics),
           [](Lane& lane, const endpoints::RequestHandler::Requests& batch) { lane.handler().Answer(batch); })),
-      rank_lanes_(service_, telemetry_, relay) {}
+      rank_lanes_(service_, telemetry_, relay) {
+  service_.judge().ExpectTestimony();
+  if (invocation.stop_when_stalled) stopper_.emplace();
+}
 
 MergeWorker::~MergeWorker() {
   io_.stop();
@@ -163,8 +170,11 @@ void MergeWorker::OnRefresh(const store::Refreshed& refreshed) {
     log::Info(layout.discover || layout.command != 0 ? "discovered" : "the glob matches", {{"directory", root}});
   if (changes_.exchange(refreshed.changes) == refreshed.changes) return;
   state_.Wake();
-  boost::asio::dispatch(
-      io_, [this] { DiagnoseWithin(std::max<Clock::duration>(kDiagnosisAfterChange, rested_ - Clock::now())); });
+  boost::asio::dispatch(io_, [this] { DiagnoseSoon(); });
+}
+
+void MergeWorker::DiagnoseSoon() {
+  DiagnoseWithin(std::max<Clock::duration>(kDiagnosisAfterChange, rested_ - Clock::now()));
 }
 
 void MergeWorker::DiagnoseWithin(Clock::duration delay) {
@@ -193,6 +203,8 @@ void MergeWorker::Diagnose() {
     rested_ = Clock::now() + 20 * usual_cost;
     if (reading.status()) rank_lanes_.Prune(reading.ranks);
     NoteServed(reading);
+    asker_.Follow(reading);
+    if (stopper_) stopper_->Follow(reading, service_.host());
     const config::Config& config = *reading.config;
     if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
       log::Info("the profile is picked", {{"profile", config.profile}});

@@ -53,7 +53,8 @@ const http::Response* LastReply::Find(const DataRequest& request, const service:
     return a.values == b.values && a.HasSamePlan(b);
   };
   const auto verdict = [](const auto& rank) {
-    return std::tuple(rank.first, rank.second.roster->state, rank.second.verdict.health);
+    const health::Verdict& its = rank.second.verdict;
+    return std::tuple(rank.first, rank.second.roster->state, its.health, its.nuance, its.has_stale_load);
   };
   const bool answers = response_ && request == request_ && reading.status() && reading.config == config_ &&
                        reading.usage == usage_ && std::ranges::equal(reading.ranks, ranks_, same_rank) &&
@@ -169,7 +170,8 @@ Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
 Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   const service::Reading& reading = turn.reading;
   if (request.kind == Resource::kHealth)
-    return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank) : ServiceHealth(reading);
+    return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank, request.probe)
+                                     : ServiceHealth(reading, request.probe);
   if (request.kind == Resource::kOwnMetrics) {
     telemetry_.RecordReading(reading);
     return Expose(telemetry_.AppendTo({}), request, turn);
@@ -191,7 +193,8 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   const auto start = Clock::now() - turn.reading_time;
   if (request.on_rank_port && reading.config->health.gate_rank_ports) {
     const auto rank = reading.health.find(request.selector.rank);
-    if (rank != reading.health.end() && Fails(rank->second.verdict.health)) return RankHealth(reading, rank->first);
+    if (rank != reading.health.end() && !rank->second.verdict.is_ready())
+      return RankHealth(reading, rank->first, health::Probe::kReady);
   }
   const bool is_default = request.kind == Resource::kMetrics;
   const merge::Selector selector = is_default ? service::SelectorOf(reading.config->view) : request.selector;

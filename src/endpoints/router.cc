@@ -110,6 +110,19 @@ std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Requ
   return std::nullopt;
 }
 
+/// `/health/ready` and `/health/live` go wherever `/health` does.
+std::optional<DataRequest> ProbeOrDataRequestAt(std::string_view path, const http::Request& request) {
+  using enum health::Probe;
+  for (const auto& [prefix, probe] :
+       {std::pair<std::string_view, health::Probe>("/health/ready", kReady), {"/health/live", kLive}}) {
+    if (!path.starts_with(prefix)) continue;
+    auto wanted = DataRequestAt("/health" + std::string(path.substr(prefix.size())), request);
+    if (wanted) wanted->probe = probe;
+    return wanted;
+  }
+  return DataRequestAt(path, request);
+}
+
 std::optional<Response> ResponseAt(std::string_view path, const Readiness& readiness) {
   if (path == "/-/healthy")
     return readiness.stuck ? Response::Line(503, "merging is stuck") : Response::Line(200, "Healthy");
@@ -119,8 +132,9 @@ std::optional<Response> ResponseAt(std::string_view path, const Readiness& readi
   return PageAt(path);
 }
 
-http::Response HealthLine(health::Health health, std::string_view reason) {
-  auto response = http::Response::Line(Fails(health) ? 503 : 200, fmt::format("{}: {}", ToString(health), reason));
+http::Response HealthLine(const health::Verdict& verdict, health::Probe probe) {
+  auto response = http::Response::Line(verdict.Passes(probe) ? 200 : 503,
+                                       fmt::format("{}: {}", ToString(verdict.health), verdict.reason));
   response.headers.emplace_back("Cache-Control", "no-store");
   return response;
 }
@@ -143,7 +157,7 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
     if (request.method != "POST" && request.method != "PUT") return NotAllowed("POST, PUT");
     return Reload{};
   }
-  auto wanted = DataRequestAt(path, request);
+  auto wanted = ProbeOrDataRequestAt(path, request);
   auto response = wanted || !on_main_port ? std::nullopt : ResponseAt(path, readiness);
   if (!wanted && !response) return Response::Line(404, "no such route; try /metrics");
   if (request.method != "GET" && request.method != "HEAD") return NotAllowed("GET, HEAD");
@@ -154,31 +168,37 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
   return std::move(*wanted);
 }
 
-http::Response ServiceHealth(const service::Reading& reading) {
-  const auto& expected = reading.refreshed.overview->options->layout.expected;
-  std::map<health::Health, std::vector<RankId>> ranks;
-  for (const auto& [rank, judged] : reading.health) {
-    if (expected.empty() || (rank && expected.contains(*rank))) ranks[judged.verdict.health].push_back(rank);
+http::Response ServiceHealth(const service::Reading& reading, health::Probe probe) {
+  const auto urgency = [&](const auto& rank) {
+    const health::Verdict& verdict = rank.second.verdict;
+    return std::tuple(!reading.Counts(rank.first), verdict.Passes(probe), verdict.health);
+  };
+  CHECK(!reading.health.empty());
+  const auto& [rank, worst] = *std::ranges::min_element(reading.health, {}, urgency);
+  if (!rank) return HealthLine(worst.verdict, probe);
+  std::map<health::Health, int> tally;
+  for (const auto& [other, judged] : reading.health) {
+    if (reading.Counts(other)) ++tally[judged.verdict.health];
   }
-  CHECK(!ranks.empty());
-  const auto& [worst, those] = *ranks.begin();
-  const std::string& reason = reading.health.at(those.front()).verdict.reason;
-  if (!those.front()) return HealthLine(worst, reason);
   std::vector<std::string> counts;
-  counts.reserve(ranks.size());
-  for (const auto& [health, members] : ranks) counts.push_back(fmt::format("{} {}", members.size(), ToString(health)));
-  return HealthLine(worst, fmt::format("{}: {} (ranks: {})", RankName(those.front()), reason, Join(counts, ", ")));
+  counts.reserve(tally.size());
+  for (const auto& [health, count] : tally) counts.push_back(fmt::format("{} {}", count, ToString(health)));
+  health::Verdict verdict = worst.verdict;
+  verdict.reason = fmt::format("{}: {} (ranks: {})", RankName(rank), verdict.reason, Join(counts, ", "));
+  return HealthLine(verdict, probe);
 }
 
-http::Response RankHealth(const service::Reading& reading, RankId rank) {
+http::Response RankHealth(const service::Reading& reading, RankId rank, health::Probe probe) {
   const auto found = reading.health.find(rank);
-  if (found != reading.health.end()) return HealthLine(found->second.verdict.health, found->second.verdict.reason);
+  if (found != reading.health.end()) return HealthLine(found->second.verdict, probe);
   if (reading.status()) return http::Response::Line(404, "there is no " + RankName(rank));
   const Error& failure = reading.status().error();
-  return failure.cause == Cause::kNotFound ? HealthLine(health::Health::kDown, failure.message)
-                                           : UnknownHealth(failure);
+  if (failure.cause != Cause::kNotFound) return UnknownHealth(failure);
+  return HealthLine({health::Health::kDown, failure.message, health::Nuance::kNeverRan}, probe);
 }
 
-http::Response UnknownHealth(const Error& failure) { return HealthLine(health::Health::kUnknown, failure.message); }
+http::Response UnknownHealth(const Error& failure) {
+  return HealthLine({health::Health::kUnknown, failure.message}, health::Probe::kHealth);
+}
 
 }  // namespace multiproc::endpoints

@@ -110,6 +110,10 @@ struct Telemetry::OwnMetrics {
       OneCounter(registry, Own("compacted_shards_total"), "Shards that the daemon has folded or removed.");
   Counter& compaction_failures =
       OneCounter(registry, Own("compaction_failures_total"), "Compactions that ended in an error.");
+  prometheus::Family<Counter>& server_requests = prometheus::BuildCounter()
+                                                     .Name(Own("server_requests_total"))
+                                                     .Help("Requests sent to the server, by kind and outcome.")
+                                                     .Register(registry);
   prometheus::Histogram& scrape_duration =
       prometheus::BuildHistogram()
           .Name(Own("scrape_duration_seconds"))
@@ -177,6 +181,9 @@ void Telemetry::RecordReading(const service::Reading& reading) {
               if (signal.value && rank.is_up()) table.Add(with(own, "signal", name), *signal.value);
             }
           });
+  make("server_start_timestamp_seconds", "When the server's command started.", [&](SmallTable& table) {
+    if (reading.sightings && reading.sightings->started) table.Add({}, *reading.sightings->started);
+  });
   by_state("shards", "Shard files, by the state of their writer.", counts.shards);
   by_state("writers", "Writers that have shards, by state.", counts.writers);
   metrics.shard_bytes.Set(static_cast<double>(counts.bytes));
@@ -192,6 +199,10 @@ void Telemetry::RecordDiagnosis(const findings::Diagnosis& diagnosis) {
 }
 
 void Telemetry::RecordScrape(double seconds) { metrics_->scrape_duration.Observe(seconds); }
+
+void Telemetry::RecordServerRequest(const std::string& kind, const std::string& outcome) {
+  metrics_->server_requests.Add({{"kind", kind}, {"outcome", outcome}}).Increment();
+}
 
 void Telemetry::RecordReload(bool successful) {
   metrics_->reload_successful.Set(successful ? 1 : 0);

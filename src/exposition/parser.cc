@@ -91,9 +91,8 @@ class LineReader {
 }  // namespace
 
 Status ParseSamples(std::string_view text, const std::function<Status(Sample)>& visit) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   constexpr std::size_t kMostQuoted = 60;
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   for (std::size_t number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find('\n'), text.size() - 1) + 1;
     const std::string_view line = Trim(text.substr(0, end));

@@ -35,7 +35,7 @@ void CheckPresence(const roster::Roster& roster, const std::string& origin, cons
     out.push_back(
         {"rank_down", rank, "it has only the series of an earlier run in " + origin, "",
          "If it is starting, wait for it. If the server has fewer ranks now, clear the directory at the next start."});
-  } else if (roster.state == kDown && !roster.never_used) {
+  } else if (roster.state == kDown && !roster.never_used && !roster.awaits_processes()) {
     out.push_back({"rank_down", rank,
                    fmt::format("every {} {}in {} is dead", roster.engines.marked ? "engine" : "writer",
                                from_label ? "of it " : "", origin)});
@@ -126,14 +126,32 @@ void CheckReplicas(const merge::MergedRank& rank, const service::Reading& readin
 
 void CheckHealth(RankId rank, const service::Reading& reading, Findings& out) {
   const merge::MergedRank* merged = reading.Find(rank);
+  const health::RankHealth& health = reading.health.at(rank);
+  const health::Verdict& verdict = health.verdict;
+  const roster::Roster& roster = *health.roster;
+  // What a server that is loading has yet to write is not missing.
+  if (verdict.health == health::Health::kStarting && roster.phase != roster::Phase::kStarting &&
+      roster.phase != roster::Phase::kRunning)
+    return;
   if (merged == nullptr) {
     if (rank) CheckAbsent(*rank, reading, out);
     return;
   }
-  const health::RankHealth& health = reading.health.at(rank);
   const std::string name = RankName(rank);
-  CheckPresence(*health.roster, merged->origin, reading.config->layout, out);
-  if (health.verdict.health == health::Health::kStalled) out.push_back({"rank_stalled", name, health.verdict.reason});
+  const std::string& hint = reading.config->server.profile.hint;
+  if (verdict.nuance == health::Nuance::kUnmeasured) {
+    out.push_back({"metric_missing", name, verdict.reason, "", hint});
+    return;
+  }
+  CheckPresence(roster, merged->origin, reading.config->layout, out);
+  if (verdict.health == health::Health::kStalled) out.push_back({"rank_stalled", name, verdict.reason});
+  if (verdict.health == health::Health::kDown && roster.phase == roster::Phase::kRunning)
+    out.push_back({"rank_down", name, verdict.reason});
+  if (verdict.nuance == health::Nuance::kUnsettled) {
+    const bool lacks_progress =
+        !ValueOf(health.signals(), health::kProgress) && reading.config->health.own_signals.empty();
+    out.push_back({"rank_unsettled", name, verdict.reason, "", lacks_progress ? hint : ""});
+  }
   if (health.may_have_lost_engine())
     out.push_back({"engine_unseen", name, "no writer has set the marker, but an engine has made progress here"});
   for (const auto& [signal, value] : health.signals()) {

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include <fmt/core.h>
 
 namespace multiproc::health {
 namespace {
 
+bool CountsRequests(std::string_view name) { return name == kArrivals || name == kDepartures; }
+
 bool IsAmount(std::string_view name) {
-  return std::ranges::count(std::array{kRunning, kQueued, kOccupied, kProgress, kOtherProgress, kArrivals, kTokens},
-                            name) > 0;
+  constexpr std::array kAmounts = {kRunning,  kQueued,        kDeferred, kHeld,  kOccupied,
+                                   kProgress, kOtherProgress, kPauses,   kTokens};
+  return CountsRequests(name) || std::ranges::count(kAmounts, name) > 0;
 }
 
 Signal EvaluateOne(std::string_view name, const query::Expression& expression, const merge::MergedRank& rank) {
@@ -19,6 +23,7 @@ Signal EvaluateOne(std::string_view name, const query::Expression& expression, c
   const query::Vector series = expression.Evaluate([&](std::string_view wanted) -> Table {
     const merge::RankFamily* family = rank.plan->Find(wanted);
     if (family == nullptr || !expression.Reads(wanted, family->type())) return {};
+    signal.reads_something = true;
     if (family->overflow || family->policy.dropped()) {
       signal.fault =
           fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
@@ -43,21 +48,14 @@ Signal EvaluateOne(std::string_view name, const query::Expression& expression, c
   return signal;
 }
 
-bool ReadsAnything(const query::Expression& expression, const merge::RankPlan& plan) {
-  return std::ranges::any_of(expression.Families(), [&](std::string_view name) {
-    const merge::RankFamily* family = plan.Find(name);
-    return family != nullptr && expression.Reads(name, family->type());
-  });
-}
-
 /// A misspelt metric looks like one that has not been used yet, until the other side of the account moves.
-void CheckSpelling(const Settings& settings, const merge::RankPlan& plan, Signals& signals) {
+void CheckSpelling(const Settings& settings, Signals& signals) {
   const auto has_moved = [&](std::string_view name) {
     return settings.own_signals.contains(name) && ValueOf(signals, name) > 0;
   };
   const auto reads_nothing = [&](std::string_view name) {
-    const auto found = settings.signals.find(name);
-    return found == settings.signals.end() || !ReadsAnything(found->second, plan);
+    const auto found = signals.find(name);
+    return found == signals.end() || !found->second.reads_something;
   };
   if ((has_moved(kRunning) || has_moved(kQueued)) && reads_nothing(kProgress))
     signals[std::string(kProgress)] = {.fault = "the rank has work, and none of the metrics that this reads"};
@@ -79,36 +77,84 @@ bool MayHoldLeftovers(const snapshot::Snapshot& snapshot, const merge::RankFamil
          });
 }
 
-std::string FindDoubt(const Settings& settings, const Signals& signals, const merge::MergedRank& rank,
-                      const snapshot::Snapshot& snapshot) {
-  std::string doubt;
+/// The times at which live writers last set a gauge, if it stores them.
+struct GaugeTimes {
+  double newest = 0;
+  double newest_zero = 0;
+};
+
+GaugeTimes FindTimes(const snapshot::Snapshot& snapshot, const merge::RankFamily& gauge) {
+  GaugeTimes times;
+  snapshot.ForEachHolderNotDead(gauge.MetricIn(snapshot), [&](const auto& shard, const snapshot::HeldEntries& held) {
+    const auto is_zero = [&](std::uint32_t entry) { return shard.entries.values[entry] == 0; };
+    double own = 0;
+    for (const std::uint32_t entry : held.entries) own = std::max(own, shard.entries.timestamp(entry));
+    times.newest = std::max(times.newest, own);
+    if (std::ranges::all_of(held.entries, is_zero)) times.newest_zero = std::max(times.newest_zero, own);
+  });
+  return times;
+}
+
+/// For a family that a signal reads which shows work.
+void ExamineWork(const snapshot::Snapshot& snapshot, const merge::RankFamily& family, Workload& workload) {
+  constexpr double kMoments = 2;
+  if (MayHoldLeftovers(snapshot, family)) workload.doubt = family.name() + " may hold the values of dead writers";
+  const GaugeTimes times = family.is_gauge() ? FindTimes(snapshot, family) : GaugeTimes();
+  if (times.newest == 0) return;
+  workload.last_step = std::max(workload.last_step.value_or(0), times.newest);
+  // Writers that pass on an engine's reports stamp them as they get to them.
+  if (family.policy.replicas || times.newest_zero == times.newest || times.newest - times.newest_zero > kMoments)
+    return;
+  workload.doubt = "another writer set " + family.name() + " to 0 just before, which may have been the later report";
+}
+
+void Examine(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot,
+             Workload& workload) {
   for (const auto& [name, expression] : settings.signals) {
     const bool is_progress = name == kProgress || name == kOtherProgress;
-    const bool shows_work = (name == kRunning || name == kQueued) && ValueOf(signals, name) > 0;
-    const bool may_be_held_back = is_progress && !rank.values->held_back.empty();
-    if (!shows_work && !may_be_held_back) continue;
+    const bool shows_work = (name == kRunning || name == kQueued) && ValueOf(workload.signals, name) > 0;
+    if (!shows_work && (!is_progress || rank.values->held_back.empty())) continue;
     for (const std::string_view metric : expression.Families()) {
       const merge::RankFamily* family = rank.plan->Find(metric);
       if (family == nullptr) continue;
-      if (is_progress && rank.values->held_back.contains(family->name())) return "a dead replica may hide its progress";
-      if (shows_work && MayHoldLeftovers(snapshot, *family))
-        doubt = family->name() + " may hold the values of dead writers";
+      if (shows_work) ExamineWork(snapshot, *family, workload);
+      if (is_progress && rank.values->held_back.contains(family->name()))
+        workload.hides_progress = "a dead replica may hide its progress";
     }
   }
-  return doubt;
 }
 
 }  // namespace
 
 Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot) {
-  const auto reads_anything = [&](const auto& signal) { return ReadsAnything(signal.second, *rank.plan); };
-  if (std::ranges::none_of(settings.signals, reads_anything)) return {};
   Workload workload;
   for (const auto& [name, expression] : settings.signals)
     workload.signals.emplace(name, EvaluateOne(name, expression, rank));
-  CheckSpelling(settings, *rank.plan, workload.signals);
-  workload.doubt = FindDoubt(settings, workload.signals, rank, snapshot);
+  if (std::ranges::none_of(workload.signals | std::views::values, &Signal::reads_something)) return {};
+  CheckSpelling(settings, workload.signals);
+  Examine(settings, rank, snapshot, workload);
   return workload;
+}
+
+Signals SharedSignals(const Workload& root, std::span<const Workload* const> ranks) {
+  Signals shared;
+  for (auto [name, signal] : root.signals) {
+    signal.is_shared = true;
+    if (signal.reads_something) shared.emplace(name, std::move(signal));
+  }
+  for (auto& [name, signal] : shared) {
+    if (!CountsRequests(name) || !signal.value) continue;
+    for (const Workload* rank : ranks) *signal.value += ValueOf(rank->signals, name).value_or(0);
+  }
+  return shared;
+}
+
+Workload WithShared(Workload own, const Signals& shared) {
+  for (const auto& [name, signal] : shared) {
+    Signal& its = own.signals[name];
+    if (!its.reads_something || CountsRequests(name)) its = signal;
+  }
+  return own;
 }
 
 std::optional<double> ValueOf(const Signals& signals, std::string_view name) {

@@ -9,16 +9,33 @@
 namespace multiproc::health {
 namespace {
 
+using namespace std::chrono_literals;
+using Ending = Testimony::TestRequest::Ending;
+using Word = Testimony::Word;
+
 /// A gap between two looks counts for at most `stall_after` over this, since we may have been suspended, and the server
 /// with us.
 constexpr int kLeastLooksToStall = 5;
 
-/// In words. Empty if there is none.
-std::string WorkOf(const Signals& signals) {
-  const double running = ValueOf(signals, kOccupied) == 0 ? 0 : ValueOf(signals, kRunning).value_or(0);
-  const double queued = ValueOf(signals, kQueued).value_or(0);
-  if (running <= 0 && queued <= 0) return "";
-  return fmt::format("{:g} running and {:g} queued", running, queued);
+double Amount(const WorkTracker::Look& look, std::string_view signal) {
+  return ValueOf(look.signals, signal).value_or(0);
+}
+
+double Running(const WorkTracker::Look& look) {
+  return ValueOf(look.signals, kOccupied) == 0 ? 0 : Amount(look, kRunning);
+}
+
+/// Longer than an ordinary step takes.
+Clock::duration Lull(const WorkTracker::Look& look) { return std::min<Clock::duration>(1s, look.stall_after / 8); }
+
+/// Longer than a hiccup, and far short of a stall.
+Clock::duration Spell(const WorkTracker::Look& look) { return look.stall_after / 8; }
+
+/// Whether the requests that the API holds may all be those of another rank.
+bool IsPeerAtWork(const WorkTracker::Look& look) {
+  const auto held = look.signals.find(kHeld);
+  return held != look.signals.end() && held->second.is_shared && look.peer_progress &&
+         look.time - *look.peer_progress < 2 * Spell(look);
 }
 
 std::string FaultOf(const Signals& signals, std::initializer_list<std::string_view> names) {
@@ -29,86 +46,209 @@ std::string FaultOf(const Signals& signals, std::initializer_list<std::string_vi
   return "";
 }
 
+Verdict Unsettled(std::string reason) { return {Health::kUnknown, std::move(reason), Nuance::kUnsettled}; }
+
 }  // namespace
 
-std::string_view ToString(Health health) {
-  constexpr std::array<std::string_view, kEveryHealth.size()> kNames = {"stalled", "down", "starting", "unknown",
-                                                                        "busy",    "idle", "alive"};
-  return kNames.at(static_cast<std::size_t>(health));
+void WorkTracker::Wait::Follow(bool holds_now, bool starts_again, const Look& look) {
+  const bool goes_on = std::exchange(holds, holds_now) && holds_now && !starts_again;
+  // What starts a wait may have happened at the very end of a slow look.
+  const Clock::time_point counted = std::max(counted_until, goes_on ? look.time : look.ended);
+  const Clock::duration gap = look.time - std::exchange(counted_until, counted);
+  length = goes_on ? length + std::clamp(gap, {}, look.stall_after / kLeastLooksToStall) : Clock::duration();
+  if (!goes_on) began = look.time;
 }
 
-void WorkTracker::Interrupt() { run_ = {}; }
-
-Verdict WorkTracker::Observe(const Look& look, Clock::duration stall_after) {
+Verdict WorkTracker::Observe(const Look& look) {
   if (look.engines != run_.engines) run_ = {.engines = look.engines};
   const bool moved = FollowProgress(look);
-  std::string work = WorkOf(look.signals);
-  run_.has_rested = run_.has_rested || work.empty();
-  if (moved || !work.empty()) run_.untaken.reset();
-  FollowArrivals(look, !work.empty(), stall_after);
-  if (run_.arrived_at_halted) work = "requests have arrived for an engine that is stopped or frozen";
+  const bool shows_pause = FollowPauses(look, moved);
+  const bool is_paused = shows_pause || look.server.word == Word::kPaused;
+  FollowDepartures(look, moved);
+  FollowTest(look, moved);
 
-  const bool still_waits = std::exchange(run_.had_work, !work.empty()) && !work.empty() && !moved;
-  // What starts a wait may have happened at the very end of a slow look.
-  const Clock::time_point counted = std::max(run_.time, still_waits ? look.time : look.ended);
-  const Clock::duration gap = look.time - std::exchange(run_.time, counted);
-  run_.waited = still_waits ? run_.waited + std::clamp(gap, {}, stall_after / kLeastLooksToStall) : Clock::duration();
-  return work.empty() ? JudgeRest(look, stall_after) : JudgeWork(look, work, stall_after);
+  const std::string work = WorkOf(look);
+  run_.has_rested = run_.has_rested || work.empty();
+  std::string trouble(look.halted);
+  if (trouble.empty() && look.server.is_stuck() && look.server.word != Word::kMute) trouble = look.server.detail;
+  const bool starts_again = moved || is_paused;
+  run_.work.Follow(!work.empty(), starts_again, look);
+  run_.requests.Follow(FollowRequests(look, starts_again), starts_again, look);
+  run_.trouble.Follow(!trouble.empty(), starts_again, look);
+
+  run_.wants_test =
+      !is_paused && (std::max(run_.work.length, run_.requests.length) >= look.stall_after / 3 || HaveClientsLeft(look));
+  if (is_paused) return {Health::kPaused, shows_pause ? "its metrics say so" : look.server.detail};
+  return Judge(look, work, trouble);
 }
 
 bool WorkTracker::FollowProgress(const Look& look) {
-  std::optional<double> progress = ValueOf(look.signals, kProgress);
-  if (progress) *progress += ValueOf(look.signals, kOtherProgress).value_or(0);
-  const std::optional<double> before = std::exchange(run_.progress, progress);
+  const std::pair progress(ValueOf(look.signals, kProgress), Amount(look, kOtherProgress));
+  const auto before = std::exchange(run_.progress, progress);
   const bool shard_went = look.live_shards < std::exchange(run_.live_shards, look.live_shards);
   if (progress == before) return false;
-  if (before && progress > before) last_progress_ = look.time;
-  run_.lost_counter = progress < before && shard_went;
+  if (before.first && (progress.first > before.first || progress.second > before.second)) last_progress_ = look.time;
+  if (before.first) run_.departed_unseen = false;
+  run_.lost_counter = progress.first < before.first && shard_went;
+  run_.moved = look.ended;
   return true;
 }
 
-// An API worker also counts the requests that it rejects, so an arrival is work only for an engine that cannot run.
-void WorkTracker::FollowArrivals(const Look& look, bool has_work, Clock::duration stall_after) {
-  const std::optional<double> arrivals = ValueOf(look.signals, kArrivals);
-  const std::optional<double> before = std::exchange(run_.arrivals, arrivals);
-  const bool arrived = before && arrivals > before && !has_work;
-  run_.arrived_at_halted = (arrived || run_.arrived_at_halted) && !has_work && look.halted().value_or(false);
-  if (run_.untaken && look.time - run_.untaken->second > stall_after) run_.untaken.reset();
-  if (arrived) run_.untaken = {run_.untaken ? run_.untaken->first : look.time, look.time};
+// The signal may count calls, which need not come in pairs. So its last change decides, and progress overrules it.
+bool WorkTracker::FollowPauses(const Look& look, bool moved) {
+  const double pauses = Amount(look, kPauses);
+  const std::optional<double> before = std::exchange(run_.pauses, pauses);
+  const bool has_resumed = moved && run_.paused_at && look.time - *run_.paused_at > Spell(look);
+  if (pauses < before || has_resumed) run_.paused_at.reset();
+  if (before ? pauses > before : pauses > 0 && !look.has_earlier_counts) run_.paused_at = look.time;
+  return run_.paused_at.has_value();
 }
 
-Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work, Clock::duration stall_after) const {
-  if (run_.waited < stall_after) {
-    const bool progressed = last_progress_ && look.time - *last_progress_ < stall_after;
-    if (progressed)
-      return {Health::kBusy, fmt::format("{}; the last progress was {} ago", work,
-                                         HumanDuration(std::max(look.time - *last_progress_, Clock::duration())))};
-    if (!look.known_alive) return {Health::kUnknown, work + ", but its writers may be dead"};
-    return {Health::kBusy, fmt::format("{}; no progress seen yet, in {} of the {} allowed", work,
-                                       HumanDuration(run_.waited), HumanDuration(stall_after))};
+bool WorkTracker::FollowRequests(const Look& look, bool moved) {
+  const double count = Amount(look, kArrivals) + Amount(look, kDepartures);
+  const std::optional<double> before = std::exchange(run_.request_count, count);
+  if (before && count > before) run_.last_request = look.ended;
+  const Testimony& server = look.server;
+  const bool is_open = server.is_testing || server.is_stuck() || run_.trouble.holds ||
+                       (server.test.ending == Ending::kUnanswered && server.test.began > run_.requests.began);
+  const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
+  if (!before || moved || has_lapsed || count < run_.requests_accounted) run_.requests_accounted = count;
+  return count > run_.requests_accounted;
+}
+
+// A client's leaving is counted a step or two before the engine reports on it.
+void WorkTracker::FollowDepartures(const Look& look, bool moved) {
+  const double departures = Amount(look, kDepartures);
+  if (!run_.departures_taken) {
+    run_.earlier_departures = {departures, departures};
+    run_.departed_before = departures;
+    run_.departed_unseen = departures > 0;
   }
-  std::string doubt = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
-  if (doubt.empty() && !run_.progress) doubt = "the signal progress has no value";
-  if (doubt.empty() && run_.lost_counter) doubt = "the shard that counted it may have been deleted";
-  if (doubt.empty() && look.taken_over && !run_.has_rested)
-    doubt = "an earlier run may have left that work in the gauges";
-  if (doubt.empty()) doubt = look.doubt;
-  const std::string seen = fmt::format("{}, and no progress for {}", work, HumanDuration(run_.waited));
-  return doubt.empty() ? Verdict{Health::kStalled, seen} : Verdict{Health::kUnknown, seen + ", but " + doubt};
+  if (moved) run_.departed_before = run_.earlier_departures.first;
+  if (moved || run_.work.length < look.stall_after) run_.departed = departures - run_.departed_before;
+  if (run_.departures_taken && look.time - *run_.departures_taken < 4 * Lull(look)) return;
+  run_.earlier_departures = {run_.earlier_departures.second, departures};
+  run_.departures_taken = look.time;
 }
 
-Verdict WorkTracker::JudgeRest(const Look& look, Clock::duration stall_after) const {
+void WorkTracker::FollowTest(const Look& look, bool moved) {
+  const Testimony::TestRequest& test = look.server.test;
+  const double load = Running(look) + Amount(look, kHeld);
+  if (load > std::exchange(run_.load, load) || moved) run_.passed_test = false;
+  if (std::exchange(run_.test_seen, test.began) != test.began)
+    run_.passed_test = test.ending == Ending::kAnswered && run_.moved >= test.began;
+}
+
+/// In words. Empty if there is none. In an engine that has passed a test, what really ran would advance.
+std::string WorkTracker::WorkOf(const Look& look) const {
+  const bool is_shown_idle = run_.passed_test && look.time - run_.moved >= Lull(look);
+  const double running = is_shown_idle ? 0 : Running(look);
+  const double queued = Amount(look, kQueued);
+  if (running > 0 || queued > 0) return fmt::format("{:g} running and {:g} queued", running, queued);
+  const double held = is_shown_idle || IsPeerAtWork(look) ? 0 : Amount(look, kHeld);
+  return held > 0 ? fmt::format("{:g} held", held) : "";
+}
+
+/// Whether as many as its gauges show have left, and it has reported nothing since.
+bool WorkTracker::HaveClientsLeft(const Look& look) const {
+  return run_.work.length >= Lull(look) && run_.departed > 0 && run_.departed >= Running(look) + Amount(look, kQueued);
+}
+
+Verdict WorkTracker::Judge(const Look& look, const std::string& work, const std::string& trouble) const {
+  const auto lasting = [](std::string_view what, const Wait& wait) {
+    return fmt::format("{}, and no progress for {}", what, HumanDuration(wait.length));
+  };
+  const bool is_unresponsive = run_.trouble.length >= Spell(look);
+  const Clock::duration longest = std::max({run_.trouble.length, run_.work.length, run_.requests.length});
+  if (is_unresponsive && longest < look.stall_after)
+    return {Health::kUnknown, lasting(trouble, run_.trouble), Nuance::kUnresponsive};
+  if (is_unresponsive && (!look.halted.empty() || run_.trouble.length >= look.stall_after)) {
+    const bool has_waited = run_.work.length >= look.stall_after;
+    return {Health::kStalled, has_waited ? lasting(work, run_.work) + "; " + trouble : lasting(trouble, run_.trouble)};
+  }
+  if (run_.requests.length >= look.stall_after) {
+    Verdict verdict = Settle(look, run_.requests, lasting("requests have come to its API", run_.requests));
+    if (verdict.health == Health::kStalled || run_.work.length < look.stall_after) return verdict;
+  }
+  if (run_.work.length >= look.stall_after) return Settle(look, run_.work, lasting(work, run_.work));
+  return work.empty() ? JudgeRest(look) : JudgeWork(look, work);
+}
+
+Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const {
+  const Testimony& server = look.server;
+  const bool may_hang = server.is_stuck() || (server.is_testing && run_.work.length > Spell(look)) ||
+                        (server.test.ending == Ending::kUnanswered && server.test.began > run_.work.began);
+  if (HaveClientsLeft(look) && !may_hang)
+    return {.health = Health::kIdle,
+            .reason = "its gauges show " + work + ", but those clients have left",
+            .has_stale_load = true};
+  if (last_progress_ && look.time - *last_progress_ < look.stall_after)
+    return {Health::kBusy, fmt::format("{}; the last progress was {} ago", work,
+                                       HumanDuration(std::max(look.time - *last_progress_, Clock::duration())))};
+  if (!look.known_alive) return {Health::kUnknown, work + ", but its writers may be dead"};
+  if (look.since_last_step >= look.stall_after && !run_.has_rested)
+    return Unsettled(fmt::format("{}, and its last step was {} ago", work, HumanDuration(*look.since_last_step)));
+  return {Health::kBusy, fmt::format("{}; no progress seen yet, in {} of the {} allowed", work,
+                                     HumanDuration(run_.work.length), HumanDuration(look.stall_after))};
+}
+
+Verdict WorkTracker::JudgeRest(const Look& look) const {
   if (std::string fault = FaultOf(look.signals, {kRunning, kQueued}); !fault.empty())
     return {Health::kUnknown, std::move(fault)};
-  if (!look.known_alive) return {Health::kUnknown, "it shows no work, and its writers may be dead"};
+  if (!look.known_alive && look.server.word != Word::kReady)
+    return {Health::kUnknown, "it shows no work, and its writers may be dead"};
   if (!ValueOf(look.signals, kRunning) && !ValueOf(look.signals, kQueued))
     return {Health::kAlive, "it is running, and no signal tells of its work"};
-  if (!run_.untaken || run_.untaken->second - run_.untaken->first < stall_after)
-    return {Health::kIdle, "it has no work"};
-  const std::string seen = fmt::format("requests have arrived for {}, and the engine has taken none",
-                                       HumanDuration(run_.untaken->second - run_.untaken->first));
-  if (look.halted().has_value()) return {Health::kIdle, seen + "; its process runs, so they count as rejected"};
-  return {Health::kUnknown, seen + "; its process cannot be seen, so it may be frozen"};
+  if (Running(look) <= 0) return {Health::kIdle, "it has no work"};
+  return {
+      .health = Health::kIdle,
+      .reason = fmt::format("its gauges show {:g} running, but it has passed a test request, and nothing else advances",
+                            Running(look)),
+      .has_stale_load = true};
+}
+
+Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::string& seen) const {
+  if (const std::string hidden = WhyProgressMayBeHidden(look); !hidden.empty())
+    return Unsettled(seen + ", but " + hidden);
+  const Testimony& server = look.server;
+  const Ending test = server.test.began > wait.began ? server.test.ending : Ending::kNone;
+  if (test == Ending::kUnanswered) return {Health::kStalled, seen + "; a test request got no answer"};
+  if (server.is_stuck() && look.time - server.since >= 2 * Spell(look))
+    return {Health::kStalled, seen + "; " + server.detail};
+
+  const bool is_work = &wait == &run_.work;
+  const std::string innocent = is_work ? FindInnocentCause(look) : "they may have been rejected";
+  Verdict verdict;
+  if (test == Ending::kAnswered) {
+    verdict = Unsettled(seen + "; a test request was answered, but this rank counted no token for it");
+  } else if (test == Ending::kNone && server.word != Word::kUnasked && server.word != Word::kClosed) {
+    verdict = {Health::kUnknown, seen + "; the server is being asked"};
+  } else {
+    verdict = innocent.empty() ? Verdict{Health::kStalled, seen} : Unsettled(seen + ", but " + innocent);
+    const std::string& why = test == Ending::kRefused ? server.test.refusal : server.detail;
+    if (!why.empty()) verdict.reason += "; the server cannot be asked: " + why;
+  }
+  verdict.has_stale_load = is_work && verdict.health == Health::kUnknown &&
+                           (HaveClientsLeft(look) || (IsPeerAtWork(look) && Amount(look, kQueued) <= 0));
+  return verdict;
+}
+
+/// Then not even a test request can tell, as it may wait behind work that we do not see.
+std::string WorkTracker::WhyProgressMayBeHidden(const Look& look) const {
+  std::string fault = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
+  if (!fault.empty()) return fault;
+  if (!run_.progress.first) return "the signal progress has no value";
+  return run_.lost_counter ? "the shard that counted it may have been deleted" : std::string(look.hides_progress);
+}
+
+std::string WorkTracker::FindInnocentCause(const Look& look) const {
+  if (!look.doubt.empty()) return std::string(look.doubt);
+  if (look.taken_over && !run_.has_rested) return "an earlier run may have left that work in the gauges";
+  if (run_.departed > 0 || run_.departed_unseen) return "clients have left, so the gauges may be stale";
+  if (IsPeerAtWork(look)) return "another rank is at work, and may have all the requests that the API holds";
+  const double deferred = Amount(look, kDeferred);
+  const bool all_wait = deferred > 0 && deferred >= Running(look) + Amount(look, kQueued);
+  return all_wait ? "those requests wait for a client or for another server" : "";
 }
 
 }  // namespace multiproc::health

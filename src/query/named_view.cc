@@ -84,7 +84,7 @@ Result<Tables> ViewEvaluator::Evaluate(const ViewDefinition& definition, const V
     auto own = FindLabels(output.labels, input);
     if (!own) return own.error();
     *own = own->With(*common);
-    const Vector series = SeriesOf(output, input.source);
+    const Vector series = SeriesOf(output, output.fallback ? input.load : input.source);
     if (series.empty()) continue;
 
     SmallTable& table = kept_[name];

@@ -32,7 +32,7 @@ std::string Joined(const json::array& texts) {
 Span State(const std::string& state) {
   if (state == "up" || state == "alive" || state == "idle" || state == "busy") return {state, Style::kGood};
   if (state == "dead") return {state, Style::kDim};
-  return {state, state == "unknown" || state == "starting" ? Style::kWarning : Style::kBad};
+  return {state, state == "unknown" || state == "starting" || state == "paused" ? Style::kWarning : Style::kBad};
 }
 
 Spans Headings(std::initializer_list<const char*> names) {
@@ -180,11 +180,6 @@ void RenderHealth(const json::array& ranks, Terminal& out) {
     const char* noun = names.size() > 1 ? "ranks " : "rank ";
     out.Line({{(names.front() == "root" ? "" : noun) + Join(names, ", "), Style::kDim}, "  ", reason});
   }
-  const auto is_unwatched = [](const json::value& rank) {
-    return rank.at("health") == "busy" && rank.at("last_progress").is_null();
-  };
-  if (std::ranges::any_of(ranks, is_unwatched))
-    out.Line({{"One look cannot tell busy from stalled. The daemon can: ask its /health.", Style::kDim}});
 }
 
 /// The first few differences for each reason.

@@ -48,6 +48,8 @@ json::object DescribeRank(RankId rank, const service::Reading& reading, std::siz
           {"state", ToString(roster.state)},
           {"health", ToString(health.verdict.health)},
           {"health_reason", Text(health.verdict.reason)},
+          {"health_note", OptionalText(ToString(health.verdict.nuance))},
+          {"ready", health.verdict.is_ready()},
           {"health_since", health.since},
           {"last_progress", OptionalNumber(health.last_progress)},
           {"signals", DescribeSignals(health.signals())},

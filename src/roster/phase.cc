@@ -16,14 +16,18 @@ void Set(Roster& roster, Phase phase, std::string reason) {
   roster.reason = std::move(reason);
 }
 
+std::int64_t LastWrittenOf(const snapshot::Snapshot& snapshot) {
+  std::int64_t last = 0;
+  for (const Shard* shard : snapshot.shards) {
+    if (!shard::IsArchive(shard->name)) last = std::max(last, LastWritten(shard));
+  }
+  return last;
+}
+
 /// Its series stay when the server is restarted in the same directory, with or without that rank.
 void OfDeadLabelRank(const Facts& facts, Roster& roster) {
-  std::int64_t last_written = 0;
-  for (const Shard* shard : facts.snapshot.shards) {
-    if (!shard::IsArchive(shard->name)) last_written = std::max(last_written, LastWritten(shard));
-  }
   const auto came_later = [&](const Shard* shard) {
-    return shard->dead() || (shard->process && host::StartedAfter(*shard->process, last_written));
+    return shard->dead() || (shard->process && host::StartedAfter(*shard->process, roster.last_written_ns));
   };
   roster.state = RankState::kDown;
   const bool has_restarted =
@@ -108,6 +112,7 @@ void FindPhase(const Facts& facts, const EngineCensus& census, Roster& roster) {
   roster.state = roster.engines.down ? RankState::kDown : RankState::kUp;
   if (!facts.place.is_rank) return;
   const bool is_silent = roster.shards.MostAlive() == Liveness::kDead;
+  if (is_silent) roster.last_written_ns = LastWrittenOf(facts.snapshot);
   if (is_silent && facts.place.has_label_ranks) {
     OfDeadLabelRank(facts, roster);
   } else if (IsRunByEngines(facts, roster)) {

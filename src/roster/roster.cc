@@ -199,7 +199,7 @@ Roster NextRoster(const Roster& previous, const Facts& facts) {
 
   const EngineCensus census = TakeCensus(snapshot, marker, facts.running_on, memory.history);
   FindEngines(facts, census, roster);
-  const std::set<host::Identity> writers = FindWriters(facts, previous, roster);
+  const std::set<host::Identity>& writers = roster.writer_processes = FindWriters(facts, previous, roster);
   const std::array directories = {facts.place.directory, facts.place.root};
   roster.processes =
       facts.table != nullptr ? WithRelatives(writers, *facts.table, directories, facts.criteria->command) : writers;

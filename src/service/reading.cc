@@ -40,6 +40,12 @@ ShardCounts Reading::ServedCounts() const {
   return sum;
 }
 
+bool Reading::Counts(RankId rank) const {
+  const auto& expected = refreshed.overview->options->layout.expected;
+  if (!expected.empty()) return rank && expected.contains(*rank);
+  return health.at(rank).verdict.nuance != health::Nuance::kRemoved;
+}
+
 const std::string& Reading::rank_label() const {
   return refreshed.ranks_from_label && !config->names_rank_label ? config->ranks_from_label : config->rank_label;
 }

@@ -280,12 +280,14 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
 
   std::map<RankId, health::RankFacts> facts = AddServedRanks(taken, reading);
   AddAbsentRanks(reading.refreshed, demand.only, facts);
-  const Clock::time_point ended = std::max(Clock::now(), demand.now);
-  for (auto& [id, own] : facts)
-    reading.health.emplace(id, monitor_.Judge(id, std::move(own), config->health.stall_after, demand.now, ended));
+  const bool has_shared = !demand.only && !reading.ranks.empty() && reading.ranks.front().roster->place.has_label_ranks;
+  const health::RankFacts* root =
+      has_shared ? &taken[reading.refreshed.served.front()->id][std::nullopt].facts : nullptr;
+  judge_.Judge(std::move(facts), root, demand, reading);
   if (demand.only) return reading;
 
-  monitor_.KeepOnly(reading.health);
+  if (reading.servers.empty() && config->profile_is_picked && !reading.sightings->profile.empty())
+    reading.servers = {reading.sightings->profile};
   const std::lock_guard lock(mutex_);
   std::erase_if(work_, [&](const auto& work) {
     return reading.status() && !taken[work.first.first].contains(work.first.second);

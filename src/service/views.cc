@@ -23,14 +23,12 @@ Result<const query::ViewDefinition*> FindDefinition(const config::Config& config
                Cause::kNotFound};
 }
 
-/// A rank that `layout.ranks` leaves out does not make the service a serving one.
 Status CheckServing(const Reading& reading, const merge::Selector& selector) {
   const bool is_single = selector.kind == merge::Selector::Kind::kSingle;
-  const auto& expected = reading.config->layout.expected;
   std::string why;
   for (const auto& [rank, health] : reading.health) {
-    if (is_single ? rank != selector.rank : !expected.empty() && !(rank && expected.contains(*rank))) continue;
-    if (health.is_up() && !Fails(health.verdict.health)) return {};
+    if (is_single ? rank != selector.rank : !reading.Counts(rank)) continue;
+    if (health.is_up() && health.verdict.is_ready()) return {};
     if (why.empty())
       why = fmt::format("{} is {}: {}", RankName(rank), ToString(health.verdict.health), health.verdict.reason);
   }
@@ -38,17 +36,14 @@ Status CheckServing(const Reading& reading, const merge::Selector& selector) {
   return Error{is_single ? why : "no rank is serving; " + why};
 }
 
-/// What is left of a rank that is down or starting is no load, and no capacity.
-std::vector<merge::MergedRank> RanksThatHoldWork(const Reading& reading) {
-  std::vector<merge::MergedRank> ranks = reading.ranks;
-  std::erase_if(ranks, [&](const merge::MergedRank& rank) {
-    const auto found = reading.health.find(rank.id);
-    if (found == reading.health.end()) return false;
-    const health::Health health = found->second.verdict.health;
-    return health == health::Health::kDown || health == health::Health::kStarting;
-  });
-  return ranks;
+/// What is left of such a rank is no load, and no capacity. A stalled one still holds its requests.
+bool IsOutOfService(const health::Verdict& verdict) {
+  using enum health::Health;
+  return verdict.health == kDown || verdict.health == kStarting || verdict.health == kPaused ||
+         verdict.nuance == health::Nuance::kRemoved;
 }
+
+bool HasNoLoad(const health::Verdict& verdict) { return IsOutOfService(verdict) || verdict.has_stale_load; }
 
 Table Find(Tables tables, std::string_view family) {
   const auto found = std::ranges::lower_bound(
@@ -132,19 +127,30 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
   const bool is_service = selector.kind != merge::Selector::Kind::kSingle;
   merge::View& view = of_named_metrics_.try_emplace(selector, selector).first->second;
   const Tables all = view.Merge(reading.ranks, OptionsOf(reading, {}));
-  const std::vector<merge::MergedRank> holding = is_service ? RanksThatHoldWork(reading) : reading.ranks;
-  // Totals come from every rank, so that they never fall.
-  const Tables gauges =
-      holding.size() < reading.ranks.size() ? of_working_ranks_.Merge(holding, OptionsOf(reading, {})) : all;
-  const Tables usage = usage_of_named_[selector].AddTo({}, reading.usage, selector, config.rank_label, {});
-  const auto source = [all, gauges, usage](std::string_view family) {
-    const Table table = Find(all, family);
-    if (table.layout == nullptr) return Find(usage, family);
-    return table.layout->type == Type::kGauge ? Find(gauges, family) : table;
+  const auto without = [&](bool (*is_left_out)(const health::Verdict&), merge::View& merger) {
+    const auto goes = [&](const merge::MergedRank& rank) {
+      const auto found = reading.health.find(rank.id);
+      return found != reading.health.end() && (is_service || rank.id == selector.rank) &&
+             is_left_out(found->second.verdict);
+    };
+    if (std::ranges::none_of(reading.ranks, goes)) return all;
+    std::vector<merge::MergedRank> rest;
+    std::ranges::remove_copy_if(reading.ranks, std::back_inserter(rest), goes);
+    return is_service ? merger.Merge(rest, OptionsOf(reading, {})) : Tables();
   };
+  const Tables usage = usage_of_named_[selector].AddTo({}, reading.usage, selector, config.rank_label, {});
+  // Totals come from every rank, so that they never fall.
+  const auto source = [all, usage](Tables gauges) {
+    return [all, gauges, usage](std::string_view family) {
+      const Table table = Find(all, family);
+      if (table.layout == nullptr) return Find(usage, family);
+      return table.layout->type == Type::kGauge ? Find(gauges, family) : table;
+    };
+  };
+  const query::ViewEvaluator::ViewInput input{source(without(IsOutOfService, of_working_ranks_)), config.labels,
+                                              is_service, source(without(HasNoLoad, of_loaded_ranks_))};
   const Status readable = CheckInputs(**definition, view, reading, is_service);
-  auto tables = readable ? evaluators_[{name, selector}].Evaluate(**definition, {source, config.labels, is_service})
-                         : readable.error();
+  auto tables = readable ? evaluators_[{name, selector}].Evaluate(**definition, input) : readable.error();
   if (!tables) return Error{fmt::format("the view {} cannot be served: {}", name, tables.error().message)};
   return tables;
 }

@@ -48,7 +48,7 @@ TEST_F(Lanes, ARankAndTheServicesHealthAreAnsweredWhileTheMergeThreadAndAnotherR
   };
   boost::asio::io_context network;
   Relay relay(network);
-  MergeWorker worker(ConfigOf("state_dir: state"), false, relay, [](const std::string& /*status*/) {});
+  MergeWorker worker(ConfigOf("state_dir: state"), {}, relay, [](const std::string& /*status*/) {});
   worker.Start();
   worker.Post(hold);
   worker.Submit({.selector = {merge::Selector::Kind::kSingle, 0}}, hold);

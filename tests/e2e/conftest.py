@@ -15,6 +15,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import exposition, host, systemd  # noqa: E402
 from harness.exporter import Daemon  # noqa: E402
+from harness.stand_ins import StandIn  # noqa: E402
 from harness.writers import DEBIAN, Writer  # noqa: E402
 
 
@@ -89,14 +90,24 @@ def writer(root, cleanup):
     crew, parents = set(), {}
     cleanup.callback(lambda: [member.kill() for member in list(crew)])
 
-    def start(place=root, client=DEBIAN, id=None, prefix=None):
+    def start(place=root, client=DEBIAN, id=None, prefix=None, arguments=()):
         directory = root / f"dp{place}" if isinstance(place, int) else place
         if prefix is not None:
-            return Writer.start(crew, directory, client, id, prefix)
+            return Writer.start(crew, directory, client, id, prefix, arguments)
         if client not in parents:
             # With the root in its environment, it would be an application that has yet to write.
             parents[client] = Writer.start(crew, make_folder(cleanup), client)
         return parents[client].fork(directory, id)
+
+    return start
+
+
+@pytest.fixture
+def stand_in(writer, root, cleanup):
+    """Starts the command of a server, which has yet to load."""
+
+    def start(server, *flags, place=root, **options):
+        return cleanup.enter_context(StandIn(writer, server, place, flags, **options))
 
     return start
 

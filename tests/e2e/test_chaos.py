@@ -16,7 +16,8 @@ from harness import shards
 from harness.exporter import Repeating, output
 from harness.exposition import named, parse
 from harness.host import EXPORTER, ON_OVERLAY_TOO, SANITIZED, wait_for
-from harness.stalls import STALL_AFTER, Stalls
+from harness.stalls import Stalls
+from harness.stand_ins import BRISK
 from harness.writers import NEWEST
 
 BURST = """
@@ -28,7 +29,6 @@ for step in range({steps}):
 metric("Gauge", "passing", {{"who": {serial}}}, multiprocess_mode="livesum").set(1)
 """
 ROUNDING = 1e-9
-HEALTH = {"stall_after": f"{STALL_AFTER}s"}
 
 
 def totals(series):
@@ -50,13 +50,13 @@ class Chaos:
         self.idle_children = []
         self.start()
         self.settle()
-        self.steady = serve(health=HEALTH)
+        self.steady = serve(health=BRISK)
         self.restarting = self.serve_and_compact()
         # Renames never reach this rank's number.
         self.stalls = Stalls(8, writer, random.Random(seed), self.steady)
 
     def serve_and_compact(self):
-        return self.serve(compaction={"enabled": True, "interval": "500ms"}, health=HEALTH)
+        return self.serve(compaction={"enabled": True, "interval": "500ms"}, health=BRISK)
 
     def write(self, one=None):
         one = one or self.pick()
@@ -204,7 +204,6 @@ class Chaos:
                 self.step()
             over.set()
         self.stalls.end()
-        self.stalls.rank.api.kill()
 
     def footprint(self):
         """Of the daemon that never restarts, with every writer gone and every dead shard folded."""

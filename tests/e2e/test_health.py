@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness.exporter import command, output
 from harness.host import NOBODY, OWN_PIDS, as_user, require, require_root, wait_for
-from harness.rank import ARRIVALS, QUICK, STALL_AFTER, TOKENS, Rank, verdicts_for_two_windows
+from harness.rank import QUICK, STALL_AFTER, TOKENS, Rank, verdicts_for_two_windows
 
 
 @pytest.fixture
@@ -64,21 +64,15 @@ def test_work_after_a_long_rest_gets_the_whole_allowance(rank, serve):
     assert time.monotonic() - begun >= STALL_AFTER
 
 
-def test_rejected_requests_are_no_work(rank, serve):
+def test_requests_that_may_have_been_rejected_are_a_doubt_while_they_come(rank, serve):
     rank.load()
     daemon = serve(health=QUICK)
     assert daemon.health(0) == "idle"
     rank.receive()
-    assert verdicts_for_two_windows(daemon) == {"idle"}
-
-
-def test_a_stopped_engine_is_stalled_only_once_requests_arrive(rank, serve):
-    rank.load().stop_engine()
-    daemon = serve(health=QUICK)
-    assert verdicts_for_two_windows(daemon) == {"idle"}
-    rank.api.count(ARRIVALS, 12)
-    await_health(daemon, "stalled")
-    rank.engine.signal(signal.SIGCONT)
+    await_health(daemon, "unknown")
+    assert verdicts_for_two_windows(daemon) == {"unknown"}
+    daemon.expect_findings("rank_unsettled")
+    rank.receive(False)
     await_health(daemon, "idle")
 
 
@@ -171,7 +165,7 @@ def test_a_rule_that_drops_the_progress_is_a_finding_and_no_stall(rank, serve):
     rank.load().work(2).generate()
     daemon = serve(health=QUICK, rules=[{"match": f"{TOKENS}_total", "drop": True}])
     await_health(daemon, "unknown")
-    daemon.expect_findings("signal_unusable")
+    daemon.expect_findings("rank_unsettled", "signal_unusable")
 
 
 def test_what_cannot_be_judged_is_unknown(rank, serve, root, public_program):
@@ -226,9 +220,9 @@ def test_a_reload_keeps_a_stall_and_takes_new_signals(rank, serve, configure):
 def test_doctor_shows_health_and_says_what_one_look_cannot(rank, root):
     rank.load().work(3)
     [shown] = json.loads(output("doctor", "--json", root))["ranks"]
-    assert (shown["health"], shown["last_progress"], shown["signals"]["running"]) == ("busy", None, 3)
+    assert (shown["health"], shown["last_progress"], shown["signals"]["running"]) == ("unknown", None, 3)
     text = output("doctor", root)
-    assert re.search(r"^0 +up +busy", text, re.M) and "cache_usage" in text and "One look cannot tell" in text
+    assert re.search(r"^0 +up +unknown", text, re.M) and "cache_usage" in text and "Only a daemon can tell" in text
 
 
 @pytest.mark.parametrize("settings, words", [

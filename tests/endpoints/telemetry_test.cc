@@ -19,8 +19,8 @@ TEST(Telemetry, FollowsRanksAndFindingsAsTheyComeAndGo) {
   const auto in_state = [](roster::RankState state) {
     return std::make_shared<roster::Roster>(roster::Roster{.state = state});
   };
-  const health::RankHealth busy{{in_state(roster::RankState::kUp)}, {health::Health::kBusy}, 100, 105};
-  const health::RankHealth dead{{in_state(roster::RankState::kDown)}, {health::Health::kDown}};
+  const health::RankHealth busy{{in_state(roster::RankState::kUp)}, {{health::Health::kBusy}, 100, 105}};
+  const health::RankHealth dead{{in_state(roster::RankState::kDown)}, {{health::Health::kDown}}};
   const auto config = std::make_shared<config::Config>();
   const testing::Samples before =
       record({{.config = config, .health = {{0, busy}, {1, dead}}}, {{"rank_down", "rank 1"}}});

@@ -10,15 +10,19 @@ namespace {
 
 using namespace std::chrono_literals;
 using enum Health;
+using Ending = Testimony::TestRequest::Ending;
+using Word = Testimony::Word;
 
 /// A rank, and a tracker that allows it 2 minutes.
 struct Watched {
   Signals signals = {{"running", {0}}, {"queued", {0}}, {"progress", {0}}, {"arrivals", {0}}};
   std::vector<std::string> engines = {"7"};
   std::size_t live_shards = 4;
-  std::optional<bool> halted = false;
+  std::string halted;
   std::string doubt;
-  Clock::time_point now;
+  Testimony server;
+  Verdict verdict;
+  Clock::time_point now = Clock::time_point(1h);
   WorkTracker tracker;
 
   void Add(const std::string& signal, double amount) {
@@ -27,9 +31,21 @@ struct Watched {
   Health LookAfter(Clock::duration time, Clock::duration taking = {}) {
     const Clock::time_point begun = now + time;
     now = begun + taking;
-    const WorkTracker::Look look{begun, now, signals, engines, live_shards, true, false, [this] { return halted; },
-                                 doubt};
-    return tracker.Observe(look, 2min).health;
+    verdict = tracker.Observe({.time = begun,
+                               .ended = now,
+                               .stall_after = 2min,
+                               .signals = signals,
+                               .engines = engines,
+                               .server = server,
+                               .live_shards = live_shards,
+                               .halted = halted,
+                               .doubt = doubt});
+    return verdict.health;
+  }
+  void Says(Word word) { server = {word, "so it says", now, now}; }
+  void EndsTest(Ending ending) {
+    server.test = {ending, now + 1ms};
+    now += 2ms;
   }
   /// Looks now, and then every 5 s. `rising` goes up each time.
   Health Watch(Clock::duration time, const std::string& rising = "") {
@@ -90,14 +106,95 @@ TEST(WorkTracker, ASuspensionCountsAsAFifthOfTheAllowance) {
   EXPECT_EQ(rank.Watch(5s), kStalled);
 }
 
-TEST(WorkTracker, ArrivalsAreWorkOnlyForAHaltedEngine) {
-  for (const auto& [halted, health] :
-       std::map<std::optional<bool>, Health>{{false, kIdle}, {true, kStalled}, {std::nullopt, kUnknown}}) {
-    Watched rank{.halted = halted};
-    EXPECT_EQ(rank.Watch(10min), kIdle);
-    EXPECT_EQ(rank.Watch(3min, "arrivals"), health);
-    rank.halted = false;
-    EXPECT_EQ(rank.Watch(0s), kIdle);
+TEST(WorkTracker, ArrivalsAloneAreNoStall) {
+  Watched rank;
+  EXPECT_EQ(rank.Watch(10min), kIdle);
+  EXPECT_FALSE(rank.tracker.wants_test());
+  EXPECT_EQ(rank.Watch(3min, "arrivals"), kUnknown);
+  EXPECT_TRUE(rank.tracker.wants_test());
+  EXPECT_EQ(rank.Watch(2min), kIdle);
+  EXPECT_FALSE(rank.tracker.wants_test());
+}
+
+TEST(WorkTracker, AHaltedProcessIsUnreadyAndThenStalled) {
+  Watched rank{.halted = "stopped"};
+  EXPECT_EQ(rank.Watch(10s), kIdle);
+  EXPECT_EQ(rank.Watch(105s), kUnknown);
+  EXPECT_FALSE(rank.verdict.is_ready() || rank.verdict.needs_restart());
+  EXPECT_EQ(rank.Watch(5s), kStalled);
+  rank.halted.clear();
+  EXPECT_EQ(rank.Watch(0s), kIdle);
+}
+
+TEST(WorkTracker, ATestRequestSettlesADoubt) {
+  const std::map<std::pair<std::string, Ending>, Health> endings = {
+      {{"running", Ending::kNone}, kUnknown},        {{"running", Ending::kUnanswered}, kStalled},
+      {{"running", Ending::kAnswered}, kUnknown},    {{"running", Ending::kRefused}, kStalled},
+      {{"arrivals", Ending::kUnanswered}, kStalled}, {{"arrivals", Ending::kRefused}, kIdle}};
+  for (const auto& [story, health] : endings) {
+    Watched rank;
+    rank.Says(Word::kReady);
+    rank.Watch(1min);
+    rank.Add(story.first, 1);
+    rank.Watch(35s);
+    EXPECT_FALSE(rank.tracker.wants_test());
+    rank.Watch(5s);
+    EXPECT_TRUE(rank.tracker.wants_test());
+    rank.EndsTest(story.second);
+    EXPECT_NE(rank.Watch(70s), kStalled);
+    EXPECT_EQ(rank.Watch(1h), health) << story.first << static_cast<int>(story.second);
+  }
+}
+
+TEST(WorkTracker, GaugesThatOutlastAPassedTestAreStaleUntilTheyRise) {
+  Watched rank;
+  rank.Says(Word::kReady);
+  rank.Add("running", 4);
+  rank.Watch(40s);
+  rank.EndsTest(Ending::kAnswered);
+  rank.Add("progress", 1);
+  EXPECT_EQ(rank.Watch(1h), kIdle);
+  EXPECT_TRUE(rank.verdict.has_stale_load && !rank.tracker.wants_test());
+  rank.Add("running", 1);
+  EXPECT_EQ(rank.Watch(40s), kBusy);
+  EXPECT_TRUE(rank.tracker.wants_test());
+}
+
+TEST(WorkTracker, ClientsThatLeaveExcuseOnlyTheWaitThatTheyFallIn) {
+  for (const auto& [leave_after, health] : std::map<Clock::duration, Health>{{0s, kUnknown}, {3min, kStalled}}) {
+    Watched rank;
+    rank.Add("running", 4);
+    rank.Watch(1min, "progress");
+    rank.Watch(leave_after);
+    rank.Add("departures", 4);
+    EXPECT_EQ(rank.Watch(10min), health);
+    EXPECT_EQ(rank.verdict.has_stale_load, health == kUnknown);
+  }
+}
+
+TEST(WorkTracker, APauseStopsEveryClockWhateverTheCalls) {
+  Watched rank{.halted = "stopped"};
+  rank.Add("running", 1);
+  rank.Watch(1min);
+  for (const auto& [calls, health] : {std::pair(2, kPaused), {-1, kStalled}, {-2, kStalled}, {1, kPaused}}) {
+    rank.Add("paused", calls);
+    EXPECT_EQ(rank.Watch(1h), health) << calls;
+    EXPECT_EQ(rank.tracker.wants_test(), health != kPaused);
+  }
+  EXPECT_EQ(rank.Watch(5s, "progress"), kBusy);
+  rank.Says(Word::kPaused);
+  EXPECT_EQ(rank.Watch(1h), kPaused);
+}
+
+TEST(WorkTracker, SilenceOnPausesAloneIsNoStall) {
+  for (const auto& [word, health] :
+       {std::pair(Word::kMute, kIdle), {Word::kSilent, kStalled}, {Word::kFailing, kStalled}}) {
+    Watched rank;
+    rank.Says(word);
+    EXPECT_EQ(rank.Watch(3min), health);
+    rank.Add("running", 1);
+    EXPECT_EQ(rank.Watch(3min, "progress"), kBusy);
+    EXPECT_EQ(rank.Watch(3min), kStalled);
   }
 }
 

@@ -137,7 +137,9 @@ TEST_F(Rostering, ALabelRankThatARestartHasLeftBehindIsNotDown) {
 
 TEST_F(Rostering, HealthIsNotSetBackByAReadingThatEndsLate) {
   health::Monitor monitor;
-  const auto judge = [&](const health::RankFacts& facts) { return monitor.Judge(0, facts, {}, {}, {}).verdict.health; };
+  const auto judge = [&](const health::RankFacts& facts) {
+    return monitor.Judge(0, facts, {health::Sightings()}).verdict.health;
+  };
   Start(1, 1);
   const health::RankFacts earlier{tree_.RosterOf(0)};
   Kill(1);

@@ -25,6 +25,7 @@ std::string Printable(std::string_view text);
 std::string Quoted(std::string_view text);
 
 std::string_view Trim(std::string_view text);
+std::string_view WithoutByteOrderMark(std::string_view text);
 std::string Lowercase(std::string_view text);
 std::vector<std::string_view> Split(std::string_view text, char separator);
 std::string Join(const std::vector<std::string>& parts, std::string_view separator);

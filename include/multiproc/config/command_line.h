@@ -25,6 +25,7 @@ struct Invocation {
   bool systemd_socket = false;
   bool disable_exporter_metrics = false;
   bool enable_lifecycle = false;
+  bool stop_when_stalled = false;
 
   std::optional<DefaultView> view;
   std::optional<std::string> named_view;

@@ -10,6 +10,7 @@
 
 #include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
+#include "multiproc/health/server_settings.h"
 #include "multiproc/health/signals.h"
 #include "multiproc/http/message.h"
 #include "multiproc/locate/layout.h"
@@ -59,6 +60,7 @@ struct Config {
   merge::RuleSet rules;
   roster::Criteria roster;  ///< As far as the profile and the signals give them.
   health::Settings health;
+  health::ServerSettings server;
   query::ViewDefinitions views;
   std::map<std::string, ViewPort> view_ports;
   Limits limits;
@@ -74,8 +76,9 @@ struct Config {
 struct Sources {
   std::string file;
   std::string root;
-  pid_t command = 0;       ///< Under `run`: the process that it becomes.
-  std::string fresh_root;  ///< Under `run`: the root if none is named.
+  pid_t command = 0;              ///< Under `run`: the process that it becomes.
+  std::string command_arguments;  ///< Its arguments, each ended by a NUL.
+  std::string fresh_root;         ///< Under `run`: the root if none is named.
   std::string fixed_root;  ///< Under `run`, once the command has been told where to write: no other root is accepted.
   bool discover = false;
   std::string discover_process;

@@ -12,8 +12,11 @@
 #include <boost/asio/steady_timer.hpp>
 
 #include "multiproc/compaction/compactor.h"
+#include "multiproc/config/command_line.h"
+#include "multiproc/daemon/asker.h"
 #include "multiproc/daemon/lanes.h"
 #include "multiproc/daemon/state_keeper.h"
+#include "multiproc/daemon/stopper.h"
 
 namespace multiproc::daemon {
 
@@ -23,7 +26,7 @@ class MergeWorker {
  public:
   /// `on_status` is called on the worker's thread with a one-line summary, first once the root has been
   /// tried and then whenever the summary changes.
-  MergeWorker(const config::Config& config, bool exporter_metrics, Relay& relay,
+  MergeWorker(const config::Config& config, const config::Invocation& invocation, Relay& relay,
               std::function<void(const std::string&)> on_status);
   ~MergeWorker();
   MergeWorker(const MergeWorker&) = delete;
@@ -46,6 +49,7 @@ class MergeWorker {
  private:
   void OnRefresh(const store::Refreshed& refreshed);
   void NoteServed(const service::Reading& reading);
+  void DiagnoseSoon();
   void DiagnoseWithin(Clock::duration delay);
   void Diagnose();
   void FollowEvents();
@@ -69,6 +73,8 @@ class MergeWorker {
   boost::asio::io_context io_{1};
   boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
   StateKeeper state_;
+  Asker asker_;
+  std::optional<Stopper> stopper_;
 
   std::shared_ptr<Lane> service_lane_;
   RankLanes rank_lanes_;

@@ -34,6 +34,7 @@ struct DataRequest {
   bool tls = false;
   bool gzip = false;
   bool on_rank_port = false;
+  health::Probe probe = health::Probe::kHealth;
 
   /// Whether it needs only the rank that `selector` names.
   bool is_for_one_rank() const { return selector.kind == merge::Selector::Kind::kSingle; }
@@ -57,9 +58,9 @@ std::variant<http::Response, DataRequest, Reload> Route(const http::Request& req
 
 // Each response is one line, which starts with the health.
 
-/// That of the rank that is worst off. A rank that `layout.ranks` leaves out takes no part.
-http::Response ServiceHealth(const service::Reading& reading);
-http::Response RankHealth(const service::Reading& reading, RankId rank);
+/// That of the rank that is worst off, of those that count. One that fails the probe comes before any that passes.
+http::Response ServiceHealth(const service::Reading& reading, health::Probe probe);
+http::Response RankHealth(const service::Reading& reading, RankId rank, health::Probe probe);
 /// For when the exporter itself has failed, which is no reason to restart the server.
 http::Response UnknownHealth(const Error& failure);
 

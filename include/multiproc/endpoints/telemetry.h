@@ -8,8 +8,8 @@
 
 namespace multiproc::endpoints {
 
-/// The exporter's own metrics, kept with prometheus-cpp. `RecordScrape` is safe from any thread, and the rest is for
-/// one.
+/// The exporter's own metrics, kept with prometheus-cpp. `RecordScrape` and `RecordServerRequest` are safe from any
+/// thread, and the rest is for one.
 class Telemetry {
  public:
   Telemetry();
@@ -21,6 +21,7 @@ class Telemetry {
   void RecordReading(const service::Reading& reading);
   void RecordDiagnosis(const findings::Diagnosis& diagnosis);
   void RecordScrape(double seconds);
+  void RecordServerRequest(const std::string& kind, const std::string& outcome);
   void RecordReload(bool successful);
   void RecordCompaction(std::size_t shards, bool successful);
 

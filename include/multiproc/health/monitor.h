@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "multiproc/health/life_tracker.h"
 #include "multiproc/health/work_tracker.h"
 #include "multiproc/roster/roster.h"
 
@@ -16,11 +17,16 @@ struct RankFacts {
   std::uint64_t serial = NextSerial();  ///< In the order in which they were found.
 };
 
-/// One rank at one reading. Times are in Unix seconds.
-struct RankHealth : RankFacts {
+/// A verdict, with its times in Unix seconds.
+struct Judgement {
   Verdict verdict;
-  double since = 0;
+  double since = WallSeconds();
   std::optional<double> last_progress;
+};
+
+/// One rank at one reading. Its signals include the shared ones.
+struct RankHealth : RankFacts, Judgement {
+  bool wants_test = false;
 
   const Signals& signals() const { return workload->signals; }
   bool is_up() const { return roster->state == roster::RankState::kUp; }
@@ -33,13 +39,20 @@ using HealthByRank = std::map<RankId, RankHealth>;
 /// The health of every rank of one service, over time. Safe from any thread, and no rank waits for another.
 class Monitor {
  public:
-  /// `is_halted` tells whether a process is stopped or frozen.
-  explicit Monitor(std::function<bool(const host::Identity&)> is_halted = host::IsHalted)
-      : is_halted_(std::move(is_halted)) {}
-
   /// The values were read between `began` and `ended`.
-  RankHealth Judge(RankId rank, RankFacts facts, Clock::duration stall_after, Clock::time_point began,
-                   Clock::time_point ended);
+  struct Occasion {
+    const Sightings& sightings;
+    Clock::duration stall_after{};
+    Clock::time_point began;
+    Clock::time_point ended;
+  };
+
+  RankHealth Judge(RankId rank, RankFacts facts, const Occasion& occasion);
+  /// For ranks from a label, after a reading of them all. They keep these signals until the next.
+  void Share(const RankFacts& root, const std::map<RankId, RankFacts>& ranks);
+  void Hear(RankId rank, Testimony testimony);
+  /// From now on, this stands in place of its own.
+  void Adopt(RankId rank, Judgement judgement);
   /// Forgets every other rank.
   void KeepOnly(const HealthByRank& ranks);
 
@@ -47,17 +60,32 @@ class Monitor {
   struct RankRecord {
     std::mutex mutex;
     std::uint64_t serial = 0;  ///< Of the newest facts.
+    LifeTracker life;
     WorkTracker work;
-    Verdict verdict;
-    double since = WallSeconds();
-    std::optional<double> last_progress;
+    Testimony testimony;
+    Judgement judgement;
+    bool is_adopted = false;
+    Clock::time_point processes_checked;
+    std::string halted;
+    /// Its own workload, the shared signals, and the two together.
+    std::tuple<std::shared_ptr<const Workload>, std::shared_ptr<const Signals>, std::shared_ptr<const Workload>> joined;
+  };
+
+  /// What the ranks have in common.
+  struct Commons {
+    std::shared_ptr<const Signals> signals;
+    LifeTracker::Past past;
+    std::optional<Clock::time_point> last_progress;
   };
 
   std::shared_ptr<RankRecord> RecordOf(RankId rank);
+  static Verdict Decide(RankRecord& record, const RankFacts& facts, const Sighting& sighting, const Commons& commons,
+                        const Occasion& occasion);
 
-  std::function<bool(const host::Identity&)> is_halted_;
   std::mutex mutex_;
   std::map<RankId, std::shared_ptr<RankRecord>> ranks_;
+  Commons commons_;
+  std::uint64_t shared_serial_ = 0;
 };
 
 }  // namespace multiproc::health

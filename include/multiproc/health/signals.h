@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 
 #include "multiproc/merge/merged_rank.h"
@@ -14,10 +15,14 @@ namespace multiproc::health {
 /// The signals that health goes by. Each is an amount, so several series add up.
 inline constexpr std::string_view kRunning = "running";
 inline constexpr std::string_view kQueued = "queued";
+inline constexpr std::string_view kDeferred = "deferred";
+inline constexpr std::string_view kHeld = "held";
 inline constexpr std::string_view kOccupied = "occupied";
 inline constexpr std::string_view kProgress = "progress";
 inline constexpr std::string_view kOtherProgress = "other_progress";
 inline constexpr std::string_view kArrivals = "arrivals";
+inline constexpr std::string_view kDepartures = "departures";
+inline constexpr std::string_view kPauses = "paused";
 /// An amount too, which is only shown.
 inline constexpr std::string_view kTokens = "tokens";
 /// A share, which is only shown.
@@ -26,6 +31,10 @@ inline constexpr std::string_view kCacheUsage = "cache_usage";
 struct Signal {
   std::optional<double> value;  ///< Finite. Nothing if it has no series, or has a `fault`.
   std::string fault;
+  bool reads_something = false;  ///< Otherwise any value is the expression's fallback.
+  bool is_shared = false;        ///< It is the same for all the ranks of a directory.
+
+  bool operator==(const Signal&) const = default;
 };
 
 using Signals = std::map<std::string, Signal, std::less<>>;
@@ -39,12 +48,20 @@ struct Settings {
 
 /// What a rank's values say of its work.
 struct Workload {
-  Signals signals;    ///< Empty if the rank has no metric that they read.
-  std::string doubt;  ///< Why they may show work that is not there, or hide progress.
+  Signals signals;                  ///< Empty if the rank has no metric that they read.
+  std::string doubt;                ///< Why they may show work that is not there.
+  std::string hides_progress;       ///< Why they may not show all its progress.
+  std::optional<double> last_step;  ///< In Unix time: when a gauge that shows work was set, if it stores that.
 };
 
 /// `rank` is a merge of `snapshot`. The result is the same for any that has what the signals read.
 Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot);
+
+/// For ranks from a label: the signals of the series that have no rank, which are `root`'s. The two that count
+/// requests at the API are added up over the `ranks` too.
+Signals SharedSignals(const Workload& root, std::span<const Workload* const> ranks);
+/// A rank's own, with the shared signals in place of those two and of any that reads nothing in it.
+Workload WithShared(Workload own, const Signals& shared);
 
 std::optional<double> ValueOf(const Signals& signals, std::string_view name);
 

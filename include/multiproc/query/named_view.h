@@ -49,8 +49,9 @@ class ViewEvaluator {
  public:
   struct ViewInput {
     FamilyLookup source;
-    const Labels& constants;  ///< The configuration's. They override a label's default, and nothing else.
-    bool is_service = true;   ///< As opposed to one of several ranks.
+    const Labels& constants;     ///< The configuration's. They override a label's default, and nothing else.
+    bool is_service = true;      ///< As opposed to one of several ranks.
+    FamilyLookup load = source;  ///< For the metrics that have a default: without the gauges that are stale.
   };
 
   /// The tables are in order of name, and last until the next call. Fails if a label could have several values.

@@ -96,7 +96,9 @@ struct Roster {
   Tally shards;
   Tally writers;
   Activity activity;
-  std::set<host::Identity> processes;  ///< Its writers that can be seen, and their `WithRelatives`.
+  std::set<host::Identity> writer_processes;  ///< Those that can be seen.
+  std::set<host::Identity> processes;         ///< The same, `WithRelatives`.
+  std::int64_t last_written_ns = 0;           ///< If every writer is dead: as `LastWritten`, archives aside.
   bool has_unseen_writers = false;
 
   Engines engines;
@@ -136,6 +138,8 @@ struct Roster {
     std::optional<std::uint64_t> writes;  ///< If any gauge's value could make a writer stand in for the engine.
   } memory;
 
+  /// Whether only a table that is yet to come can tell if its application runs.
+  bool awaits_processes() const { return phase_is_from_table && awaited_table != 0; }
   /// Whether its own routes answer. An empty directory has no stale numbers to hold back.
   bool is_served() const { return state == RankState::kUp || (state == RankState::kDown && never_used); }
   /// One of these that shows that the rank runs on: an engine, if it has had any that could be seen.

@@ -26,7 +26,9 @@ struct Reading {
   std::vector<merge::MergedRank> ranks;               ///< In order, so the root's own come first. None after a failure.
   health::HealthByRank health;                        ///< Even after a failure. A root with no ranks counts as one.
   std::map<locate::DirectoryId, ShardCounts> counts;  ///< For each directory that was read whole, served or unused.
-  std::vector<std::string> servers;  ///< The built-in profiles for the metrics that the most alive writers have.
+  std::vector<std::string>
+      servers;  ///< The built-in profiles for the metrics that the most alive writers have, else for the command.
+  std::shared_ptr<const health::Sightings> sightings;
   std::shared_ptr<const host::UsageByRank> measured_usage;  ///< For the status page.
   std::shared_ptr<const host::UsageByRank> usage;           ///< The same, if it is to be served.
 
@@ -37,6 +39,8 @@ struct Reading {
   /// Null for a rank that is unheard of, and for a root that is missing beside its ranks.
   const roster::Roster* RosterOf(RankId rank) const;
   ShardCounts ServedCounts() const;
+  /// Whether a rank has a part in the service's health. One that `layout.ranks` leaves out has none, nor a removed one.
+  bool Counts(RankId rank) const;
   /// The label that tells the ranks apart in views.
   const std::string& rank_label() const;
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "multiproc/merge/rank_merger.h"
+#include "multiproc/service/judge.h"
 #include "multiproc/service/memory_guard.h"
 #include "multiproc/service/reading.h"
 #include "multiproc/store/store.h"
@@ -61,6 +62,7 @@ class Service {
   host::HostWatch& host() { return host_; }
   host::UsageLedger& ledger() { return ledger_; }
   store::Store& store() { return store_; }
+  HealthJudge& judge() { return judge_; }
   MemoryGuard& memory() { return memory_; }
 
  private:
@@ -98,7 +100,7 @@ class Service {
   host::HostWatch host_;
   store::Store store_{host_};
   MemoryGuard memory_;
-  health::Monitor monitor_;
+  HealthJudge judge_{host_};
 };
 
 }  // namespace multiproc::service

@@ -55,6 +55,7 @@ class Views {
   std::map<merge::Selector, merge::View> views_;
   std::map<merge::Selector, merge::View> of_named_metrics_;
   merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
+  merge::View of_loaded_ranks_{{merge::Selector::Kind::kCombined}};
   std::map<std::pair<std::string, merge::Selector>, query::ViewEvaluator> evaluators_;
   std::map<merge::Selector, UsageTables> usage_;
   std::map<merge::Selector, UsageTables> usage_of_named_;

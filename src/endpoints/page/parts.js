@@ -4,7 +4,7 @@ import { rankName } from "./format.js";
 
 const TONES = {
   good: ["busy", "idle", "alive"],
-  warning: ["starting", "unknown", "warning"],
+  warning: ["starting", "paused", "unknown", "warning"],
   error: ["stalled", "down", "error"],
 };
 

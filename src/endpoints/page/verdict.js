@@ -2,7 +2,13 @@
 import { capitalised, counted, sum } from "./format.js";
 import { toneOf } from "./parts.js";
 
-const TROUBLES = { stalled: "stalled", down: "down", starting: "starting", unknown: "of unknown health" };
+const TROUBLES = {
+  stalled: "stalled",
+  down: "down",
+  starting: "starting",
+  paused: "paused",
+  unknown: "of unknown health",
+};
 /** These findings say what the ranks' health already does. */
 const OF_HEALTH = ["rank_stalled", "rank_down", "rank_missing"];
 const MOST_NAMED = 4;
@@ -23,7 +29,8 @@ function subjectOf(some, all) {
 /** The headline, which names what is wrong, and its tone. It is good only if every rank is known to be well. */
 export function headline({ root, ranks, shards, findings, finding_counts }) {
   if (root.error) return { tone: "error", text: capitalised(root.error) };
-  const isEmpty = sum(Object.values(shards)) === 0 && ranks.every(({ rank }) => rank === null);
+  const isEmpty =
+    sum(Object.values(shards)) === 0 && ranks.every(({ rank, health }) => rank === null && health !== "starting");
   const troubles = Object.entries(TROUBLES).flatMap(([health, words]) => {
     const some = ranks.filter((rank) => rank.health === health);
     return some.length > 0 ? [`${subjectOf(some, ranks)} ${words}`] : [];

@@ -1,17 +1,23 @@
 """Takes a rank through every health at random, and keeps a ledger to check verdicts against."""
 
 import math
+import os
 import signal
 import time
 from collections import Counter
 
 from .host import wait_for
-from .rank import Rank
+from .stand_ins import STALL_AFTER, StandIn
 
-STALL_AFTER = 2
-# What a daemon may say of each state. One that starts after a death cannot tell it from a restart.
-ALLOWED = {"idle": {"idle"}, "rejecting": {"idle"}, "busy": {"busy"}, "hung": {"busy"}, "frozen": {"idle", "busy"},
+# What a daemon may say of each state, `stalled` aside. One that starts after a death cannot tell it from a restart, nor
+# know of a worker that it never saw.
+IN_DOUBT = {"idle", "busy", "unknown"}
+ALLOWED = {"idle": {"idle"}, "rejecting": {"idle"}, "busy": {"busy"}, "paused": {"paused"}, "stale": IN_DOUBT,
+           "hung": IN_DOUBT, "frozen": IN_DOUBT, "without a worker": IN_DOUBT | {"down"},
            "dead": {"down", "starting"}, "loading": {"starting", "down"}}
+MAY_STALL = ("hung", "frozen", "without a worker")
+# The server's word takes a while to arrive. That never excuses an alarm.
+LAG = 15
 
 
 class Stalls:
@@ -19,7 +25,7 @@ class Stalls:
         self.number, self.start_writer, self.rng, self.daemon = number, start_writer, rng, daemon
         self.ledger = []  # [state, when it may have begun, when it had surely ended]
         self.verdicts, self.delays = Counter(), []
-        self.rank = None
+        self.server = None
 
     def enter(self, state, change):
         self.ledger.append([state, time.monotonic(), math.inf])
@@ -31,68 +37,93 @@ class Stalls:
         asked = time.monotonic()
         health = daemon.health(self.number)
         answered, allowed = time.monotonic(), set()
-        for state, begun, ended in self.ledger[-8:]:
-            if begun <= answered and asked <= ended:
-                allowed |= ALLOWED[state]
-                if state in ("hung", "frozen") and answered - begun >= STALL_AFTER:
-                    allowed.add("stalled")
-        assert health in allowed, (health, asked, answered, self.ledger[-4:])
+        for state, begun, ended in self.ledger[-40:]:
+            if begun <= answered and asked <= ended + LAG:
+                allowed |= ALLOWED[state] - (set() if asked <= ended else {"down"})
+            if begun + STALL_AFTER <= answered and asked <= ended and state in MAY_STALL:
+                allowed.add("stalled")
+        assert health in allowed, (health, asked, answered, self.ledger[-4:], daemon.get("/health").body)
         self.verdicts[health] += 1
         return health
 
     def expect(self, health):
         wait_for(lambda: self.check(self.daemon) == health, seconds=90)
 
-    def hold(self):
+    def hold(self, meanwhile=lambda: None):
         """For long enough, at times, that a false stall could come."""
         until = time.monotonic() + self.rng.uniform(0, 1.5 * STALL_AFTER)
-        wait_for(lambda: self.check(self.daemon) and time.monotonic() > until)
+        wait_for(lambda: (meanwhile(), self.check(self.daemon)) and time.monotonic() > until)
 
     def detect(self):
         self.expect("stalled")
         self.delays.append(time.monotonic() - self.ledger[-1][1])
+        self.rest()
+
+    def rest(self):
+        def recover():
+            self.server.signal_engine(signal.SIGCONT)
+            self.server.pause(None).work().give_up().complete()
+
+        self.enter("idle", recover)
 
     def start(self):
         def launch():
-            self.rank = Rank(self.start_writer(self.number, prefix=[]), self.start_writer(self.number, prefix=[]))
+            self.server = StandIn(self.start_writer, "fastdeploy", self.number, []).load()
 
         self.enter("loading", launch)
         self.expect("starting")
-        self.enter("idle", self.rank.load)
+        self.enter("idle", lambda: self.server.open().complete())
         self.expect("idle")
 
     def end(self):
-        self.enter("dead", self.rank.engine.kill)
+        self.enter("dead", self.server.kill)
         self.expect("down")
 
     def work(self):
-        self.enter("busy", lambda: self.rank.generate().work(self.rng.randrange(1, 9)))
+        self.enter("busy", lambda: [self.server.send() for _ in range(self.rng.randrange(1, 12))])
         self.hold()
-        self.enter("idle", lambda: self.rank.hang().work(0))
+        self.rest()
 
     def hang(self):
-        self.enter("busy", lambda: self.rank.generate().work(3, 1))
-        self.enter("hung", self.rank.hang)
+        self.enter("busy", self.server.send)
+        self.expect("busy")
+        self.enter("hung", lambda: self.server.hang().give_up() if self.rng.random() < 0.5 else self.server.hang())
         self.detect()
-        self.enter("idle", lambda: self.rank.work(0))
+
+    def hang_while_idle(self):
+        self.enter("hung", lambda: self.rng.choice([self.server.hang, self.server.spin])().send())
+        self.detect()
 
     def freeze(self):
-        self.enter("frozen", lambda: self.rank.stop_engine().receive())
+        self.enter("frozen", lambda: self.server.signal_engine(signal.SIGSTOP))
         self.detect()
-        self.enter("idle", lambda: self.rank.receive(False).engine.signal(signal.SIGCONT))
 
     def reject(self):
-        self.enter("rejecting", self.rank.receive)
+        self.enter("rejecting", lambda: None)
+        self.hold(lambda: self.server.complete(prompt="too long"))
+        self.rest()
+
+    def leave_stale(self):
+        self.enter("stale", lambda: self.server.leave_stale(3))
         self.hold()
-        self.enter("idle", lambda: self.rank.receive(False))
+        self.rest()
+
+    def pause(self):
+        self.enter("paused", lambda: self.server.pause(self.rng.choice(["pause", "sleep"])))
+        self.expect("paused")
+        self.hold(self.server.complete)
+        self.rest()
 
     def restart(self):
+        if self.rng.random() < 0.5:
+            self.enter("without a worker", lambda: os.kill(self.server.workers[0], signal.SIGKILL))
+            self.expect("down")
         self.end()
-        self.rank.api.kill()
         self.start()
 
     def step(self, must_stall):
         """Starts and ends idle, so that no stall runs into the work that follows it."""
-        steps = [self.work, self.work, self.hang, self.hang, self.freeze, self.reject, self.restart]
+        steps = [self.work, self.hang, self.hang_while_idle, self.freeze, self.reject, self.leave_stale, self.pause,
+                 self.restart]
         (self.hang if must_stall else self.rng.choice(steps))()
         self.expect("idle")

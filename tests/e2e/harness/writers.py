@@ -44,13 +44,14 @@ class Writer:
         crew.add(self)
 
     @classmethod
-    def start(cls, crew, directory, client=DEBIAN, id=None, prefix=()):
+    def start(cls, crew, directory, client=DEBIAN, id=None, prefix=(), arguments=()):
         directory.mkdir(parents=True, exist_ok=True)
         environment = client_environment(client)
         environment["PROMETHEUS_MULTIPROC_DIR"] = environment["prometheus_multiproc_dir"] = str(directory)
         ours, theirs = make_link()
         with theirs:
-            process = subprocess.Popen([*prefix, sys.executable, "-c", SOURCE], stdin=theirs, env=environment, cwd="/")
+            process = subprocess.Popen([*prefix, sys.executable, "-c", SOURCE, *arguments], stdin=theirs,
+                                       env=environment, cwd="/")
         return cls(ours, crew, process).go_to(id=id)
 
     def fork(self, directory=None, id=None):
