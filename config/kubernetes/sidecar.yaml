@@ -12,7 +12,7 @@ spec:
     spec:
       # One user for both containers, so that the exporter may take leases on the shards.
       securityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000, runAsNonRoot: true}
-      # Lets the exporter see that an engine is stopped, or has died while a forked child holds its files.
+      # Lets the exporter see that the server is loading, which port it has, and that an engine is stopped or gone.
       shareProcessNamespace: true
       volumes:
         - name: metrics
@@ -63,20 +63,20 @@ spec:
             - {name: metrics, mountPath: /metrics}
           # All three ask the exporter. This one allows 30 minutes for the model to load.
           startupProbe:
-            httpGet: {path: /health, port: 10190}
+            httpGet: {path: /health/ready, port: 10190}
             periodSeconds: 10
             failureThreshold: 180
-          # The pod gets no traffic while a rank is stalled or down, or while the exporter is away.
+          # The pod gets no traffic while a rank cannot serve, or while the exporter is away.
           readinessProbe:
-            httpGet: {path: /health, port: 10190}
+            httpGet: {path: /health/ready, port: 10190}
             periodSeconds: 5
-          # Only a 503 fails it, so that a fault in the exporter never restarts the server.
+          # It fails for a stall or a death, and not for a pause. Only a 503 counts, so a fault in the exporter restarts nothing.
           livenessProbe:
             exec:
               command:
                 - sh
                 - -c
-                - test "$(curl -s -m 5 --noproxy '*' -o /dev/null -w '%{http_code}' http://127.0.0.1:10190/health)" != 503
+                - test "$(curl -s -m 5 --noproxy '*' -o /dev/null -w '%{http_code}' http://127.0.0.1:10190/health/live)" != 503
             periodSeconds: 10
             timeoutSeconds: 8
             failureThreshold: 3

@@ -22,7 +22,14 @@ groups:
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has work and makes no progress."
 
-      # This also catches a server that keeps dying as it loads. Allow for your slowest model.
+      # Three restarts in half an hour. Under `run` the exporter goes with the server, so no health lasts for long.
+      - alert: MultiprocServerKeepsRestarting
+        expr: changes(multiproc_exporter_server_start_timestamp_seconds[30m]) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: "The server at {{ $labels.instance }} keeps restarting."
+
+      # This also catches a server that keeps dying as it loads, where its processes are hidden. Allow for your slowest model.
       - alert: MultiprocRankSlowToStart
         expr: max without (health) (multiproc_exporter_rank_health{health=~"starting|down"}) == 1
           and max without (health) (max_over_time(multiproc_exporter_rank_health{health="starting"}[10m])) == 1
@@ -31,6 +38,13 @@ groups:
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has been starting for half an hour."
 
+      - alert: MultiprocRankMayBeStalled
+        expr: multiproc_exporter_findings{code="rank_unsettled"} > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rank at {{ $labels.instance }} makes no progress, and nothing can tell if it has stalled. Its /health says why."
+
       - alert: MultiprocRankMayBeDown
         expr: max without (health) (multiproc_exporter_rank_health{health="unknown"}) == 1 and multiproc_exporter_rank_up == 0
         for: 5m
@@ -38,10 +52,12 @@ groups:
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} shows no live writer, and cannot be judged. Its /health says why."
 
-      # Every finding of severity error, but for those that the alerts above report by rank.
+      # Every finding of severity error, but for those that the alerts above report by rank. A server that is loading may
+      # have no directory yet.
       - alert: MultiprocFinding
         expr: >
           multiproc_exporter_findings{code=~"root_missing|permission_denied|shard_damaged|type_conflict|name_collision|metric_missing|limit_exceeded"} > 0
+          unless on (job, instance, code) label_replace(multiproc_exporter_rank_health{health="starting"} == 1, "code", "root_missing", "", "")
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -105,30 +105,65 @@ def test_the_watchdog_notices_a_stuck_merge(system):
     wait_for(lambda: system.show("NRestarts") == "1" and system.show("ActiveState") == "active")
 
 
-def test_the_timer_restarts_a_stalled_server_and_no_other(system):
-    check = "multiproc-restart-stalled@server"
-    tool("curl")
-    system.append("etc/systemd/system/server.service", "[Service]\nExecStart=sleep infinity\n")
-    system.append(f"etc/systemd/system/{check}.timer.d/quick.conf",
-                  "[Timer]\nOnActiveSec=1ms\nOnUnitInactiveSec=100ms\nAccuracySec=1ms\n")
-    system.append(f"etc/systemd/system/{check}.service.d/quick.conf", "[Unit]\nStartLimitIntervalSec=0\n")
-    system.append(CONFIG, "health: {stall_after: 500ms}\n")
-    system.control("daemon-reload")
-    system.control("start", "server.service", f"{check}.timer")
-    first = system.show("MainPID", "server.service")
+class RestartTimer:
+    """It watches a unit that only sleeps, as a launcher does that outlives its ranks."""
 
-    def survives_two_checks():
+    CHECK = "multiproc-restart-stalled@server"
+
+    def __init__(self, system, environment):
+        self.system = system
+        tool("curl")
+        system.append("etc/systemd/system/server.service", "[Service]\nExecStart=sleep infinity\n")
+        system.append(f"etc/systemd/system/{self.CHECK}.timer.d/quick.conf",
+                      "[Timer]\nOnActiveSec=1ms\nOnUnitInactiveSec=100ms\nAccuracySec=1ms\n")
+        system.append(f"etc/systemd/system/{self.CHECK}.service.d/quick.conf",
+                      f"[Unit]\nStartLimitIntervalSec=0\n[Service]\nEnvironment={environment}\n")
+        system.append(CONFIG, "health: {stall_after: 500ms}\n")
+        system.control("daemon-reload")
+        system.control("start", "server.service", f"{self.CHECK}.timer")
+        self.pid = system.show("MainPID", "server.service")
+
+    def survives_two_checks(self):
         seen = set()
-        wait_for(lambda: seen.add(system.show("LastTriggerUSecMonotonic", f"{check}.timer")) or len(seen) > 3)
-        return system.show("MainPID", "server.service") == first
+        wait_for(lambda: seen.add(self.system.show("LastTriggerUSecMonotonic", f"{self.CHECK}.timer")) or len(seen) > 3)
+        return self.system.show("MainPID", "server.service") == self.pid
 
-    assert survives_two_checks()
+    def await_restart(self):
+        """Returns its time in seconds."""
+        self.pid = wait_for(lambda: {self.system.show("MainPID", "server.service")} - {self.pid, "0"}).pop()
+        return int(self.system.show("ExecMainStartTimestampMonotonic", "server.service")) / 1e6
+
+
+@pytest.mark.parametrize("environment", ["", "HEALTH_URL=http://127.0.0.1:10190/health/rank/0"])
+def test_the_timer_restarts_a_stalled_server_ever_more_slowly(system, environment):
+    timer = RestartTimer(system, f"PAUSE=2 {environment}")
+    assert timer.survives_two_checks()
     engine = system.application().engine(batch=0)
     system.control("start", UNIT)
-    assert survives_two_checks()
+    assert timer.survives_two_checks()
     engine.engine(num_requests_running=1)
-    wait_for(lambda: system.show("MainPID", "server.service") not in (first, "0"))
-    wait_for(lambda: "stalled: rank 0" in shell(*system.enter, "journalctl", "-t", "sh", "-p", "warning"))
+    first, second, third = (timer.await_restart() for _ in range(3))
+    # The unit counts whole seconds.
+    assert second - first > 2 - 1.2 and third - second > 4 - 1.2
+    wait_for(lambda: "stalled: " in shell(*system.enter, "journalctl", "-t", "sh", "-p", "warning"))
+
+
+def test_the_timer_restarts_a_unit_with_a_dead_rank_once(system):
+    timer = RestartTimer(system, "PAUSE=0")
+    engine = system.application().engine()
+    system.control("start", UNIT)
+    assert timer.survives_two_checks()
+    engine.kill()
+    timer.await_restart()
+    assert timer.survives_two_checks() and system.get("/health").startswith("down")
+
+
+def test_the_timer_has_only_keys_that_systemd_239_knows():
+    """It ignores any other, such as a condition."""
+    known = """Description Documentation Type Environment RuntimeDirectory RuntimeDirectoryPreserve WorkingDirectory
+               ExecStart LogLevelMax SyslogLevel OnActiveSec OnUnitInactiveSec AccuracySec WantedBy""".split()
+    text = "".join(path.read_text() for path in (PROJECT / "systemd").glob("multiproc-restart-stalled@.*"))
+    assert set(re.findall(r"^(\w+)=", text, re.M)) == set(known)
 
 
 def test_as_the_applications_user_with_no_capabilities(system):

@@ -41,6 +41,24 @@ tests:
           - {labels: 'fleet:spec_decode_acceptance:ratio{job="m"}', value: 0.625}  # 250 / 400
           - {labels: 'fleet:spec_decode_efficiency:ratio{job="m"}', value: 0.8125}  # 650 / 800
 
+  - name: a crash loop raises an alert, and a slow but healthy start none
+    interval: 1m
+    input_series:
+      # It dies after 3 minutes of loading, with its exporter, and is back 2 minutes later.
+      - series: 'multiproc_exporter_server_start_timestamp_seconds{job="m",instance="loop"}'
+        values: 0 0 0 stale _ 300 300 300 stale _ 600 600 600 stale _ 900 900 900 stale _ 1200 1200 1200
+      - {series: 'multiproc_exporter_server_start_timestamp_seconds{job="m",instance="well"}', values: 0 0 120x20}
+      - {series: 'multiproc_exporter_rank_health{job="m",instance="well",health="starting"}', values: 0 0 1x15 0x5}
+      - {series: 'multiproc_exporter_rank_health{job="m",instance="well",health="down"}', values: 0x22}
+      - {series: 'multiproc_exporter_findings{job="m",instance="well",code="root_missing"}', values: 0 0 1x15 0x5}
+      - {series: 'multiproc_exporter_findings{job="m",instance="doubt",code="rank_unsettled"}', values: 0x4 1x17}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (max_over_time(ALERTS{alertstate="firing"}[22m]))
+        eval_time: 22m
+        exp_samples:
+          - {labels: '{alertname="MultiprocServerKeepsRestarting",instance="loop"}', value: 1}
+          - {labels: '{alertname="MultiprocRankMayBeStalled",instance="doubt"}', value: 1}
+
   - name: the exporter, its ranks and its findings
     interval: 1m
     input_series:
