@@ -103,6 +103,23 @@ need_client() {
   [[ -d $target/prometheus_client ]]
 }
 
+# Puts conda-forge's vLLM under build/tools/vllm. It is built for CUDA, so it goes in alone, beside libraries for a CPU.
+need_vllm() {
+  local target=$tools/vllm
+  [[ ! -f $target/package/bin/vllm ]] || return 0
+  command -v micromamba >/dev/null || die "vLLM is installed by micromamba, which is missing"
+  say "Installing vLLM 0.10.2 into build/tools"
+  micromamba create -q -y -p "$target/runtime" -c conda-forge python=3.11 'pytorch=2.8.0=cpu*' 'pydantic>=2.11.7' \
+    'transformers>=4.55.2,<5' aiohttp blake3 cachetools cbor2 cloudpickle diskcache einops fastapi filelock gguf lark \
+    msgspec numpy openai openai-harmony partial-json-parser pillow prometheus_client protobuf psutil py-cpuinfo pybase64 \
+    python-json-logger pyyaml pyzmq regex requests scipy sentencepiece setproctitle tiktoken tokenizers tqdm uvloop \
+    watchfiles >&2
+  micromamba search -c conda-forge --json 'vllm=0.10.2=*py311*' |
+    "$python" -c 'import json, sys; print("@EXPLICIT", json.load(sys.stdin)["result"]["pkgs"][0]["url"], sep="\n")' \
+      >"$target/package.txt"
+  micromamba create -q -y -p "$target/package" -f "$target/package.txt" >&2
+}
+
 # build DIRECTORY TARGET [CMAKE_OPTION...]
 build() {
   local directory=$project/$1 target=$2
