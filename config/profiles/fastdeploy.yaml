@@ -14,8 +14,12 @@ server:
   ready: /health
   # A GPU worker has been silent for 30 s.
   failing: {status: 404, has: Not Healthy}
-  # The first is for cleared weights. A paused engine drops a request, and answers 200 with no text.
-  paused: [{status: 304}, {get: /v1/is_paused, has: '"is_paused": true'}]
+  paused:
+    # Its weights are cleared. That silences the workers too, so after 30 s only the second says so.
+    - {status: 304}
+    - {get: /v1/models, status: 304}
+    # A paused engine drops a request, and answers 200 with no text.
+    - {get: /v1/is_paused, has: '"is_paused": true'}
   test: {post: /v1/completions, body: '{"prompt": "Hi", "max_tokens": 1}'}
 
 # A metric appears only when it is first used, so "0 * the marker" stands in until then.

@@ -88,8 +88,9 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
     std::vector<std::string> paths;  ///< Those still to ask, the last first.
     Word word = Word::kReady;
     std::string detail;
-    bool may_test = false;   ///< It asks every route.
-    std::string bars_tests;  ///< Why it is not known to be awake.
+    bool is_locked_out = false;  ///< It is refused the question of a pause.
+    bool may_test = false;       ///< It asks every route.
+    std::string bars_tests;      ///< Why it is not known to be awake.
   };
 
   const health::ServerProfile& profile() const { return witness_.config->server.profile; }
@@ -108,7 +109,7 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
   Witness witness_;
   Testimony said_{.word = Word::kAwaited};
   bool is_asking_ = false;
-  std::set<std::string> refused_paths_;  ///< They are asked only before a test.
+  std::set<std::string> refused_paths_;  ///< They are asked only before a test, or of a server that fails.
   std::map<RankId, RankTests> tests_;
 };
 
@@ -127,8 +128,7 @@ void Inquiry::Follow(Witness witness) {
   Round round{.may_test = has_test};
   for (const auto* signs : {&profile().paused, &profile().failing}) {
     for (const health::Sign& sign : *signs) {
-      if (sign.path != profile().ready_path && std::ranges::count(round.paths, sign.path) == 0 &&
-          (has_test || !refused_paths_.contains(sign.path)))
+      if (sign.path != profile().ready_path && std::ranges::count(round.paths, sign.path) == 0)
         round.paths.insert(round.paths.begin(), sign.path);
     }
   }
@@ -165,6 +165,9 @@ void Inquiry::Send(const std::string& path, http::Call call, std::function<void(
 }
 
 void Inquiry::AskNext(Round round) {
+  while (!round.may_test && round.word == Word::kReady && !round.paths.empty() &&
+         refused_paths_.contains(round.paths.back()))
+    round.paths.pop_back();
   if (round.paths.empty() || witness_.wants_test.empty()) {
     EndRound(round);
     return;
@@ -193,6 +196,7 @@ void Inquiry::Weigh(const std::string& path, const http::CallResult& result, Rou
   } else if (path != profile().ready_path) {
     if (result.status / 100 == 4) refused_paths_.insert(path);
     if (IsSuccess(result)) refused_paths_.erase(path);
+    round.is_locked_out = round.is_locked_out || is_unauthorized;
     if (IsSilence(result) && round.word == Word::kReady) conclude(Word::kMute, seen);
     // A server that lacks the route cannot be paused in that way.
     if (!IsSuccess(result) && result.status != 404 && round.bars_tests.empty()) round.bars_tests = seen;
@@ -209,8 +213,12 @@ void Inquiry::EndRound(const Round& round) {
   said_.asked = round.began;
   // A server that wakes up may be too busy to answer.
   const bool may_be_waking = said_.word == Word::kPaused && round.word > Word::kPaused;
-  if (!may_be_waking && (said_.word != round.word || said_.detail != round.detail)) {
-    said_ = {round.word, round.detail, round.began, round.began};
+  // One that is paused may fail as one that hangs does.
+  const bool is_ambiguous = round.word == Word::kFailing && round.is_locked_out;
+  const Word word = is_ambiguous ? Word::kUnasked : round.word;
+  const std::string& detail = is_ambiguous ? round.bars_tests : round.detail;
+  if (!may_be_waking && (said_.word != word || said_.detail != detail)) {
+    said_ = {word, detail, round.began, round.began};
     means_.on_news();
   }
   for (const RankId rank : witness_.wants_test | std::views::keys) {

@@ -18,10 +18,11 @@ std::optional<bool> IsOpen(const LifeTracker::Glance& look) {
   return look.server.word == Word::kClosed ? std::optional(false) : std::nullopt;
 }
 
-/// Whether all its shards are of a run before that of the server's command.
+/// Whether those of its writers that have died were of a run before that of the server's command.
 bool IsLeftOver(const LifeTracker::Glance& look) {
-  return look.roster.shards.MostAlive() == Liveness::kDead && look.sighting.command &&
-         host::StartedAfter(*look.sighting.command, look.roster.last_written_ns);
+  const roster::Roster& roster = look.roster;
+  return (roster.shards.MostAlive() == Liveness::kDead || roster.last_written_ns != 0) && look.sighting.command &&
+         host::StartedAfter(*look.sighting.command, roster.last_written_ns);
 }
 
 std::optional<Verdict> FindUnmeasured(const LifeTracker::Glance& look) {
@@ -104,6 +105,7 @@ std::string LifeTracker::FollowStart(const Glance& look) {
   if (!run_.first_progress) std::tie(run_.first_progress, run_.first_seen) = std::pair(progress, look.time);
   const bool has_earlier_counts = look.roster.shards[Liveness::kDead] > 0 || look.roster.taken_over;
   run_.has_served = progress > run_.first_progress || (progress > 0 && (!has_earlier_counts || is_open == true));
+  if (!run_.has_served && !look.is_sighted) return "its processes have not been looked at yet";
   if (run_.has_served || (!is_open && server.word != Word::kAwaited)) return "";
   // Without a marker its writers are API workers, which listen at once. So after a while it is we who have the port
   // wrong.

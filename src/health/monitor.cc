@@ -75,9 +75,9 @@ Verdict Monitor::Decide(RankRecord& record, const RankFacts& facts, const Sighti
   const auto own_progress = record.work.last_progress();
   const auto peer_progress = commons.last_progress != own_progress ? commons.last_progress : std::nullopt;
 
-  std::optional<Verdict> of_life =
-      record.life.Observe({occasion.began, occasion.stall_after, roster, workload.signals, sighting, server,
-                           commons.past, own_progress, peer_progress, checks_processes});
+  std::optional<Verdict> of_life = record.life.Observe(
+      {occasion.began, occasion.stall_after, roster, workload.signals, sighting, server, commons.past, own_progress,
+       peer_progress, Covers(occasion.sightings.table.get(), roster), checks_processes});
   if (of_life && (roster.phase != roster::Phase::kRunning || of_life->health == Health::kStarting)) {
     record.work.Interrupt();
     record.halted.clear();

@@ -29,8 +29,8 @@ std::string FirstFlagOf(std::string_view arguments, const std::vector<std::strin
   return flag != flags.end() ? *flag : "";
 }
 
-bool HasOwnDirectory(const roster::Roster* roster) {
-  return roster != nullptr && roster->place.rank && roster->place.directory != roster->place.root;
+bool HasOwnDirectory(const roster::Roster& roster) {
+  return roster.place.rank && roster.place.directory != roster.place.root;
 }
 
 /// Those with a shard or a directory of the service, what `run` started, and all their descendants.
@@ -61,40 +61,66 @@ Processes FindMembers(const ServerWatch::Scene& scene) {
   return all;
 }
 
-/// A fork that has kept its parent's title is only a helper.
-std::vector<VitalProcess> FindVital(RankId rank, const Processes& processes, const ServerWatch::Scene& scene) {
+/// Each process that belongs to one rank with a directory of its own.
+std::map<const Process*, RankId> FindOwners(const Processes& members, const ServerWatch::Scene& scene) {
+  std::map<const Process*, RankId> owners;
+  std::map<FileId, RankId> directories;
+  for (const auto& [rank, roster] : scene.rosters) {
+    if (!HasOwnDirectory(*roster)) continue;
+    directories.emplace(roster->place.directory, rank);
+    for (const host::Identity& process : roster->processes) {
+      if (const auto [owner, is_first] = owners.emplace(scene.table.Find(process), rank); !is_first)
+        owner->second.reset();
+    }
+  }
+  for (const Process* process : members) {
+    const auto own = process->python && process->python->directory ? directories.find(*process->python->directory)
+                                                                   : directories.end();
+    if (own != directories.end()) owners[process] = own->second;
+  }
+  return owners;
+}
+
+/// The processes that have an engine's title, each with the glob that says so.
+using Titled = std::map<const Process*, std::string>;
+
+Titled FindTitled(const Processes& members, const ServerWatch::Scene& scene) {
+  Titled titled;
+  for (const std::string& glob : scene.settings.profile.engines) {
+    const std::string of_any_rank = WithRank(glob, "[0-9]*");
+    for (const Process* process : members) {
+      const Process* parent = scene.table.ParentOf(*process);
+      const bool is_helper = process->identity.forked && parent != nullptr && parent->title == process->title;
+      if (!is_helper && GlobMatches(of_any_rank, process->title)) titled.emplace(process, glob);
+    }
+  }
+  return titled;
+}
+
+std::vector<VitalProcess> FindVital(RankId rank, const Titled& titled) {
   std::vector<VitalProcess> vital;
-  const std::vector<std::string>& globs = scene.settings.profile.engines;
-  for (const Process* process : processes) {
-    const Process* parent = scene.table.ParentOf(*process);
-    if (process->identity.forked && parent != nullptr && parent->title == process->title) continue;
-    const auto glob = std::ranges::find_if(
-        globs, [&](const std::string& one) { return GlobMatches(WithRank(one, "[0-9]*"), process->title); });
-    if (glob == globs.end() || !GlobMatches(WithRank(*glob, std::to_string(rank.value_or(0))), process->title))
-      continue;
+  for (const auto& [process, glob] : titled) {
+    const std::string its = WithRank(glob, std::to_string(rank.value_or(0)));
     // What follows the first word may be a secret.
-    const std::string name =
-        fmt::format("its process {} ({})", process->identity.pid, Split(process->title, ' ').front());
-    vital.push_back({process->identity, name, WithRank(*glob, "") != *glob});
+    const std::string_view name = Split(process->title, ' ').front();
+    if (its == glob || GlobMatches(its, process->title))
+      vital.push_back(
+          {process->identity, fmt::format("its process {} ({})", process->identity.pid, name), its != glob});
   }
   return vital;
 }
 
-std::vector<host::Identity> FindFront(const roster::Roster& roster, const ServerWatch::Scene& scene) {
+std::vector<host::Identity> FindFront(const roster::Roster& roster, const Titled& titled,
+                                      const ServerWatch::Scene& scene) {
   const auto root = scene.rosters.find(std::nullopt);
   const bool has_shared_front =
       roster.place.has_label_ranks && root != scene.rosters.end() && !root->second->writer_processes.empty();
   const roster::Roster& holder = has_shared_front ? *root->second : roster;
   std::vector<host::Identity> front;
   if (holder.has_unseen_writers || holder.writer_processes.size() < holder.writers[Liveness::kAlive]) return front;
-  std::vector<std::string> engines = scene.settings.profile.engines;
-  for (std::string& glob : engines) glob = WithRank(glob, "[0-9]*");
-  for (const host::Identity& writer : holder.writer_processes) {
-    const Process* process = scene.table.Find(writer);
-    if (std::ranges::count(roster.engine_processes, writer) == 0 &&
-        (process == nullptr || !MatchesAny(engines, process->title)))
-      front.push_back(writer);
-  }
+  std::ranges::copy_if(holder.writer_processes, std::back_inserter(front), [&](const host::Identity& writer) {
+    return std::ranges::count(roster.engine_processes, writer) == 0 && !titled.contains(scene.table.Find(writer));
+  });
   return front;
 }
 
@@ -123,75 +149,72 @@ Result<std::uint16_t> PortNamedBy(const Processes& commands, const ServerWatch::
 
 }  // namespace
 
-/// The processes of the service, the oldest first.
+bool Covers(const host::ProcessTable* table, const roster::Roster& roster) {
+  return table == nullptr || std::ranges::all_of(roster.engine_processes, [table](const host::Identity& engine) {
+           // An id may be a thread's, which no table lists.
+           const std::chrono::nanoseconds age = Clock::now() - table->read_at + std::chrono::seconds(2);
+           return table->Find(engine) != nullptr || host::StartedBefore(engine, WallNanoseconds() - age.count());
+         });
+}
+
+/// The processes of the service.
 struct ServerWatch::Crowd {
+  /// Those that belong to one rank with a directory of its own, or to none.
+  struct Party {
+    Processes commands;  ///< They have the server's command line. The oldest come first.
+    Titled titled;
+  };
+
   Processes members;
-  Processes commands;  ///< Those with the server's command line.
-  /// Under `run` with a server's profile, its command, whatever that looks like.
-  const Process* run_command = nullptr;
+  Titled titled;
+  std::map<RankId, Party> parties = {{std::nullopt, {}}};
+  const Process* run_command = nullptr;  ///< Under a server's profile it counts, whatever it looks like.
 };
 
 Sightings ServerWatch::Look(const Scene& scene) {
   Sightings sightings;
   Crowd crowd{FindMembers(scene)};
+  crowd.titled = FindTitled(crowd.members, scene);
+  std::map<const Process*, RankId> owners = FindOwners(crowd.members, scene);
+  for (const auto& [process, glob] : crowd.titled) crowd.parties[owners[process]].titled.emplace(process, glob);
+  const Process* oldest = nullptr;
   for (const Process* process : crowd.members) {
     const bool is_run = process->identity.pid == scene.run_command;
-    if (is_run && !scene.settings.profile.commands.empty()) crowd.run_command = process;
+    if (is_run && !scene.settings.profile.commands.empty()) oldest = crowd.run_command = process;
     const std::string line = host::AsCommandLine(ArgumentsOf(*process, scene));
     for (const auto& [profile, globs] : scene.settings.commands_by_profile) {
       if (!MatchesAny(globs, line) || (!sightings.profile.empty() && sightings.profile != profile)) continue;
       sightings.profile = profile;
-      crowd.commands.push_back(process);
+      crowd.parties[owners[process]].commands.push_back(process);
+      if (oldest == nullptr) oldest = process;
     }
   }
-  if (const Process* oldest = crowd.commands.empty() ? crowd.run_command : crowd.commands.front()) {
+  if (oldest != nullptr) {
     if (oldest_.first != oldest->identity)
       oldest_ = {oldest->identity, std::round(static_cast<double>(host::StartTime(oldest->identity)) / 1e7) / 100};
     sightings.started = oldest_.second;
   }
   earlier_ports_ = std::exchange(ports_, {});
-  for (const RankId rank : scene.rosters | std::views::keys) sightings.ranks.emplace(rank, LookAt(rank, scene, crowd));
-  sightings.of_service =
-      sightings.ranks.contains(std::nullopt) ? sightings.ranks.at(std::nullopt) : LookAt(std::nullopt, scene, crowd);
-  sightings.of_service.vital.clear();
+  for (const auto& [rank, roster] : scene.rosters) sightings.ranks.emplace(rank, LookAt(rank, *roster, scene, crowd));
   return sightings;
 }
 
-Sighting ServerWatch::LookAt(RankId rank, const Scene& scene, const Crowd& crowd) {
+Sighting ServerWatch::LookAt(RankId rank, const roster::Roster& roster, const Scene& scene, const Crowd& crowd) {
   const ServerSettings& settings = scene.settings;
-  const roster::Roster* roster = scene.rosters.contains(rank) ? scene.rosters.at(rank) : nullptr;
-  // The rank with a directory of its own that a process belongs to.
-  const auto owner_of = [&](const Process* process) -> RankId {
-    RankId owner;
-    for (const auto& [id, other] : scene.rosters) {
-      if (!HasOwnDirectory(other)) continue;
-      if (process->python && process->python->directory == other->place.directory) return id;
-      if (other->processes.contains(process->identity) && (!owner || id == rank)) owner = id;
-    }
-    return owner;
-  };
-  const auto owned_by = [&](const Processes& processes, RankId owner) {
-    Processes owned;
-    std::ranges::copy_if(processes, std::back_inserter(owned), [&](auto* one) { return owner_of(one) == owner; });
-    return owned;
-  };
+  const Crowd::Party& common = crowd.parties.at(std::nullopt);
+  const Crowd::Party& own = HasOwnDirectory(roster) && crowd.parties.contains(rank) ? crowd.parties.at(rank) : common;
 
-  Sighting sighting;
-  Processes commands = HasOwnDirectory(roster) ? owned_by(crowd.commands, rank) : Processes();
-  sighting.has_own_command = !commands.empty();
-  if (commands.empty()) commands = owned_by(crowd.commands, std::nullopt);
+  Sighting sighting{.directory = roster.place.directory, .has_own_command = &own != &common && !own.commands.empty()};
+  const Processes& commands = sighting.has_own_command ? own.commands : common.commands;
   if (crowd.run_command != nullptr) sighting.command = crowd.run_command->identity;
   for (const Process* command : commands) {
     if (command->identity.forked) continue;
     sighting.command = command->identity;
     sighting.statistics_off = FirstFlagOf(ArgumentsOf(*command, scene), settings.profile.statistics_off);
   }
-  if (!settings.profile.engines.empty()) {
-    if (HasOwnDirectory(roster)) sighting.vital = FindVital(rank, owned_by(crowd.members, rank), scene);
-    // One rank may start the workers of all.
-    if (sighting.vital.empty()) sighting.vital = FindVital(rank, crowd.members, scene);
-  }
-  if (roster != nullptr) sighting.front = FindFront(*roster, scene);
+  // Under one launcher, one rank may start the workers of all.
+  sighting.vital = FindVital(rank, own.titled.empty() && !common.commands.empty() ? crowd.titled : own.titled);
+  sighting.front = FindFront(roster, crowd.titled, scene);
 
   const std::string& url = rank && settings.rank_urls.contains(*rank) ? settings.rank_urls.at(*rank) : settings.url;
   sighting.is_awaited = scene.table.alone && (!url.empty() || scene.expects_ranks);
@@ -214,7 +237,9 @@ void ServerWatch::FindPort(const Processes& commands, const Scene& scene, const 
   }
   if (const auto earlier = earlier_ports_.find(*number); earlier != earlier_ports_.end()) {
     const PortSearch& found = earlier->second;
-    if (!scene.seeks_ports || (found && !found->empty() && found->front().obstacle.empty() && found->front().IsHeld()))
+    const bool was_open = found && !found->empty();
+    if (was_open ? found->front().IsHeld() && (found->front().obstacle.empty() || !scene.seeks_ports)
+                 : !scene.seeks_ports)
       ports_.insert(earlier_ports_.extract(earlier));
   }
   if (!ports_.contains(*number)) {

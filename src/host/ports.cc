@@ -38,16 +38,20 @@ std::string HostToDial(std::string_view digits) {
   return ::inet_ntop(is_v4 ? AF_INET : AF_INET6, words.data(), text.data(), text.size());
 }
 
-/// A table lists the listeners first, and what follows may be very long.
+/// Linux lists the listeners first, and what follows may be very long. A sandbox may list them in any order.
 bool ReadListeners(const std::string& table, std::vector<OpenPort>& out) {
   constexpr std::string_view kListening = "0A";
+  constexpr int kMostOthers = 1000;
   std::ifstream file(table);
   std::string line;
   if (!std::getline(file, line)) return false;
-  while (std::getline(file, line)) {
+  for (int others = 0; others < kMostOthers && std::getline(file, line);) {
     std::vector<std::string_view> fields = Split(line, ' ');
     std::erase(fields, "");
-    if (fields.size() < 10 || fields[3] != kListening) break;
+    if (fields.size() < 10 || fields[3] != kListening) {
+      ++others;
+      continue;
+    }
     const std::vector<std::string_view> address = Split(fields[1], ':');
     out.push_back({.host = HostToDial(address.front()),
                    .number = static_cast<std::uint16_t>(FromHex(address.back())),

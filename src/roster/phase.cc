@@ -19,7 +19,7 @@ void Set(Roster& roster, Phase phase, std::string reason) {
 std::int64_t LastWrittenOf(const snapshot::Snapshot& snapshot) {
   std::int64_t last = 0;
   for (const Shard* shard : snapshot.shards) {
-    if (!shard::IsArchive(shard->name)) last = std::max(last, LastWritten(shard));
+    if (shard->dead() && !shard::IsArchive(shard->name)) last = std::max(last, LastWritten(shard));
   }
   return last;
 }
@@ -112,7 +112,7 @@ void FindPhase(const Facts& facts, const EngineCensus& census, Roster& roster) {
   roster.state = roster.engines.down ? RankState::kDown : RankState::kUp;
   if (!facts.place.is_rank) return;
   const bool is_silent = roster.shards.MostAlive() == Liveness::kDead;
-  if (is_silent) roster.last_written_ns = LastWrittenOf(facts.snapshot);
+  if (is_silent || roster.engines.down) roster.last_written_ns = LastWrittenOf(facts.snapshot);
   if (is_silent && facts.place.has_label_ranks) {
     OfDeadLabelRank(facts, roster);
   } else if (IsRunByEngines(facts, roster)) {

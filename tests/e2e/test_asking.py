@@ -47,7 +47,8 @@ def run(stand_in, folder, configure):
 
 
 @pytest.mark.concurrent
-@pytest.mark.parametrize("name, paths", [("fastdeploy", {"/health", "/v1/is_paused"}), ("sglang", {"/v1/models"}),
+@pytest.mark.parametrize("name, paths", [("fastdeploy", {"/health", "/v1/models", "/v1/is_paused"}),
+                                         ("sglang", {"/v1/models"}),
                                          ("vllm", {"/health", "/is_sleeping", "/is_paused"})])
 def test_an_unused_server_gets_only_gets_and_its_other_ports_nothing(stand_in, serve, name, paths):
     server, other = stand_in(name).load().open(), free_ports()

@@ -113,7 +113,8 @@ def test_every_finding_is_in_the_manual_and_every_error_alerts(serve):
     for code in codes:
         assert f"| `{code}` | " in manual
         by_health = code in ("rank_down", "rank_missing", "rank_stalled", "engine_missing")
-        alerting = f"| `{code}` | error |" in manual or code in ("disk_low", "compaction_failing", "engine_ended")
+        alerting = f"| `{code}` | error |" in manual or code in (
+            "disk_low", "compaction_failing", "engine_ended", "rank_unsettled")
         assert (code in alerts) == (alerting and not by_health), code
 
 

@@ -187,6 +187,7 @@ def test_through_load_disconnects_hangs_sleep_and_an_engines_death(vllm):
         wait_for(lambda: vllm.running() == 4)
         hang.touch()
         if clients_leave:
+            vllm.hold(1, {"busy"})  # Their patience.
             vllm.give_up()
         vllm.expect(story, "stalled")
 

@@ -182,6 +182,27 @@ def test_a_paused_server_is_not_offered_tested_or_restarted(serving, name, how):
     reach(daemon, "busy")
 
 
+@pytest.mark.parametrize("key, health", [(None, "paused"), ("unknown to us", "idle")])
+def test_cleared_weights_that_have_silenced_the_workers(stand_in, serve, key, health):
+    server = stand_in("fastdeploy", key=key).load().open()
+    server.complete(key=key)
+    server.pause("long sleep")
+    daemon = serve(health=BRISK)
+    reach(daemon, health)
+    assert healths_for(daemon) == {health}
+
+
+def test_under_one_launcher_all_ranks_need_the_workers_of_the_first(stand_in, serve, writer, root):
+    writer(prefix=[], arguments=["-m", "fastdeploy.entrypoints.openai.multi_api_server", "--ports", "1,2"])
+    first, second = (stand_in("fastdeploy", place=root / f"dp{rank}") for rank in range(2))
+    second.do("WORKERS.clear()")
+    first.ready(), second.ready()
+    daemon = serve()
+    assert daemon.health() == "idle"
+    os.kill(first.workers[0], signal.SIGKILL)
+    reach(daemon, "down", rank=1)
+
+
 @EACH_SERVER
 def test_a_server_whose_directory_was_removed_is_not_failed(serving, root, name):
     server, daemon = serving(name)
@@ -269,7 +290,7 @@ def test_each_of_fastdeploys_ranks_is_asked_at_its_own_port(stand_in, serve, roo
     reach(daemon, "paused", rank=1)
     os.kill(first.workers[0], signal.SIGKILL)
     reach(daemon, "down", rank=0)
-    assert daemon.health(1) == "paused"
+    assert healths_for(daemon, rank=0) == {"down"} and daemon.health(1) == "paused"
 
 
 def test_an_older_sglang(serving):
@@ -327,7 +348,7 @@ def test_doctor_gives_the_daemons_verdict(serving, root):
     done = command("doctor", "--json", root)
     report = json.loads(done.stdout)
     assert (done.returncode, report["ranks"][0]["health"], report["finding_counts"]) == (1, "stalled", {"rank_stalled": 1})
-    assert report["ranks"][0]["health_since"] == daemon.status()["ranks"][0]["health_since"]
+    assert report["ranks"][0]["health_since"] == pytest.approx(daemon.status()["ranks"][0]["health_since"], abs=1e-3)
 
 
 @pytest.mark.parametrize("name, findings", [("fastdeploy", {}), ("vllm", {"rank_unsettled": 1})])

@@ -30,6 +30,7 @@ class LifeTracker {
     Past service;
     std::optional<Clock::time_point> own_progress;
     std::optional<Clock::time_point> peer_progress;
+    bool is_sighted = true;        ///< The sighting is no older than its engines.
     bool checks_processes = true;  ///< Otherwise those that it knows are taken to be as they were.
     std::function<bool(const host::Identity&)> has_ended = host::HasEnded;
   };

@@ -21,6 +21,7 @@ struct VitalProcess {
 
 /// What the host's processes show of the server behind a rank.
 struct Sighting {
+  std::optional<FileId> directory;        ///< The rank's, when this was made.
   std::optional<host::Identity> command;  ///< The youngest process that was started as the server.
   bool has_own_command = false;           ///< That was started with this rank's own directory.
   bool is_awaited = false;                ///< Processes are hidden, and the configuration tells of a server.
@@ -38,13 +39,20 @@ struct Sightings {
   std::string profile;            ///< The one whose command runs, if any does.
   std::optional<double> started;  ///< In Unix time, when the oldest such process did.
   std::map<RankId, Sighting> ranks;
-  Sighting of_service;  ///< For a rank that has appeared since.
+
+  // What they were made from, if anything.
+  std::shared_ptr<const host::ProcessTable> table;
+  std::shared_ptr<const ServerSettings> settings;
 
   const Sighting& Of(RankId rank) const {
+    static const Sighting nothing;
     const auto found = ranks.find(rank);
-    return found != ranks.end() ? found->second : of_service;
+    return found != ranks.end() ? found->second : nothing;
   }
 };
+
+/// False if the rank has an engine that is newer than the table. True if there is no table.
+bool Covers(const host::ProcessTable* table, const roster::Roster& roster);
 
 /// Finds the server's command, its engines and its port among the processes of a service. It connects to nothing. For
 /// one thread at a time.
@@ -58,7 +66,7 @@ class ServerWatch {
     std::optional<std::string> discover;  ///< The glob, while no service has been found.
     bool expects_ranks = false;
     bool asks = false;         ///< This program does.
-    bool seeks_ports = false;  ///< Otherwise what was found of a port still holds, which costs nothing.
+    bool seeks_ports = false;  ///< Otherwise a port that was closed is taken to be so still.
   };
 
   Sightings Look(const Scene& scene);
@@ -66,7 +74,7 @@ class ServerWatch {
  private:
   struct Crowd;
 
-  Sighting LookAt(RankId rank, const Scene& scene, const Crowd& crowd);
+  Sighting LookAt(RankId rank, const roster::Roster& roster, const Scene& scene, const Crowd& crowd);
   void FindPort(const std::vector<const host::Process*>& commands, const Scene& scene, const Crowd& crowd,
                 Sighting& sighting);
 

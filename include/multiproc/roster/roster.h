@@ -98,7 +98,7 @@ struct Roster {
   Activity activity;
   std::set<host::Identity> writer_processes;  ///< Those that can be seen.
   std::set<host::Identity> processes;         ///< The same, `WithRelatives`.
-  std::int64_t last_written_ns = 0;           ///< If every writer is dead: as `LastWritten`, archives aside.
+  std::int64_t last_written_ns = 0;           ///< If it is down: by its dead writers, archives aside.
   bool has_unseen_writers = false;
 
   Engines engines;

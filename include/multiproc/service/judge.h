@@ -23,17 +23,17 @@ class HealthJudge {
   health::Monitor& monitor() { return monitor_; }
 
  private:
-  void WatchServer(const std::map<RankId, health::RankFacts>& ranks, const store::Demand& demand,
-                   const Reading& reading);
+  std::shared_ptr<const health::Sightings> sightings();
+  std::shared_ptr<const health::Sightings> WatchServer(const std::map<RankId, health::RankFacts>& ranks,
+                                                       const store::Demand& demand, const Reading& reading);
 
   host::HostWatch& host_;
   health::Monitor monitor_;
   std::atomic<bool> asks_ = false;
 
-  std::mutex watch_mutex_;  ///< Guards the next three.
+  std::mutex watch_mutex_;  ///< Guards the next two.
   health::ServerWatch watch_;
-  std::weak_ptr<const host::ProcessTable> watched_table_;
-  std::weak_ptr<const config::Config> watched_config_;
+  std::map<RankId, std::shared_ptr<const roster::Roster>> rosters_;  ///< For when only one rank is read.
 
   std::mutex sightings_mutex_;
   std::shared_ptr<const health::Sightings> sightings_ = std::make_shared<health::Sightings>();

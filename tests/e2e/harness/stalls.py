@@ -42,7 +42,7 @@ class Stalls:
                 allowed |= ALLOWED[state] - (set() if asked <= ended else {"down"})
             if begun + STALL_AFTER <= answered and asked <= ended and state in MAY_STALL:
                 allowed.add("stalled")
-        assert health in allowed, (health, asked, answered, self.ledger[-4:], daemon.get("/health").body)
+        assert health in allowed, (health, asked, answered, self.ledger[-4:], daemon.log_path.read_text()[-1500:])
         self.verdicts[health] += 1
         return health
 

@@ -201,11 +201,11 @@ class FastDeploy(Server):
     def answer(self, path):
         if path == "/v1/is_paused":
             return 200, {"status": "success", "result": {"is_paused": self.paused == "pause"}}
-        if path != "/health":
+        if path not in ("/health", "/v1/models"):
             return 404, {"detail": "Not Found"}
-        if self.has_lost_a_process(self.workers):
+        if path == "/health" and (self.has_lost_a_process(self.workers) or self.paused == "long sleep"):
             return 404, "Worker Service Not Healthy"
-        return (304 if self.paused == "sleep" else 200), None
+        return (304 if self.paused in ("sleep", "long sleep") else 200), None
 
     def complete(self, client, request):
         self.counter("prompt_tokens").inc(9)
