@@ -129,18 +129,22 @@ void CheckHealth(RankId rank, const service::Reading& reading, Findings& out) {
   const health::RankHealth& health = reading.health.at(rank);
   const health::Verdict& verdict = health.verdict;
   const roster::Roster& roster = *health.roster;
-  // What a server that is loading has yet to write is not missing.
-  if (verdict.health == health::Health::kStarting && roster.phase != roster::Phase::kStarting &&
-      roster.phase != roster::Phase::kRunning)
-    return;
-  if (merged == nullptr) {
-    if (rank) CheckAbsent(*rank, reading, out);
-    return;
-  }
   const std::string name = RankName(rank);
   const std::string& hint = reading.config->server.profile.hint;
+  if (const std::string& flag = reading.sightings->Of(rank).statistics_off;
+      !flag.empty() && !roster.place.has_label_ranks) {
+    out.push_back({"metric_missing", name, "the server was started with " + flag, "", hint});
+    return;
+  }
   if (verdict.nuance == health::Nuance::kUnmeasured) {
     out.push_back({"metric_missing", name, verdict.reason, "", hint});
+    return;
+  }
+  // What a server that is loading has yet to write is not missing.
+  const bool has_phase_of_its_own = roster.phase == roster::Phase::kStarting || roster.phase == roster::Phase::kRunning;
+  if (verdict.health == health::Health::kStarting && !has_phase_of_its_own) return;
+  if (merged == nullptr) {
+    if (rank) CheckAbsent(*rank, reading, out);
     return;
   }
   CheckPresence(roster, merged->origin, reading.config->layout, out);

@@ -192,7 +192,7 @@ Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const 
                                      HumanDuration(run_.work.length), HumanDuration(look.stall_after))};
 }
 
-Verdict WorkTracker::JudgeRest(const Look& look) const {
+Verdict WorkTracker::JudgeRest(const Look& look) {
   if (std::string fault = FaultOf(look.signals, {kRunning, kQueued}); !fault.empty())
     return {Health::kUnknown, std::move(fault)};
   if (!look.known_alive && look.server.word != Word::kReady)

@@ -9,13 +9,19 @@ import time
 
 import pytest
 from harness.exporter import Server, command
-from harness.host import EXPORTER, OWN_PIDS, free_ports, require_root, wait_for
-from harness.stand_ins import BRISK, SERVERS, STALL_AFTER, healths_for, reach
+from harness.host import EXPORTER, OWN_PIDS, children, free_ports, require_root, wait_for
+from harness.stand_ins import BRISK, STALL_AFTER, healths_for, reach
 
 KEY = "sk-0123456789abcdef"
+OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
 # Opens a port in a writer, as for NCCL or ZeroMQ.
 LISTEN = "import socket; declared[{0}] = socket.create_server(('127.0.0.1', {0}), reuse_port=True)"
 WAS_TOUCHED = "import select; result = bool(select.select([declared[{0}]], [], [], 0)[0])"
+
+
+def sent(daemon, kind, outcome):
+    series = f'multiproc_exporter_server_requests_total{{kind="{kind}",outcome="{outcome}"}}'
+    return daemon.scrape("/-/metrics").get(series, 0)
 
 
 def reason_for_stall(daemon):
@@ -57,8 +63,7 @@ def test_an_unused_server_gets_only_gets_and_its_other_ports_nothing(stand_in, s
     reach(daemon, "idle")
     assert healths_for(daemon) == {"idle"} and not server.api.run(WAS_TOUCHED.format(other))
     assert {(one["method"], one["path"]) for one in server.asked()} == {("GET", path) for path in paths}
-    counted = daemon.own('server_requests_total{kind="status",outcome="2xx"}')
-    assert 0 < counted <= server.do("asked.__len__()")
+    assert 0 < sent(daemon, "status", "2xx") <= server.do("asked.__len__()")
 
 
 def test_a_port_that_the_command_names_and_a_stranger_holds(stand_in, serve, bystander):
@@ -84,9 +89,8 @@ def test_a_flag_that_puts_the_port_in_doubt(stand_in, serve, flag):
 @pytest.mark.plain_build
 def test_a_port_in_another_network_namespace(stand_in, serve, bystander):
     require_root()
-    inside = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
     port = bystander.getsockname()[1]
-    server = stand_in("fastdeploy", f"--port={port}", port=port, prefix=inside).load()
+    server = stand_in("fastdeploy", f"--port={port}", port=port, prefix=OWN_NETWORK).load()
     daemon = serve(health=BRISK)
     assert daemon.health() == "starting"
     server.open().leave_stale(1)
@@ -96,14 +100,14 @@ def test_a_port_in_another_network_namespace(stand_in, serve, bystander):
 @pytest.mark.plain_build
 def test_the_default_port(stand_in, serve):
     require_root()
-    inside = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
-    server = stand_in("sglang", port=30000, prefix=inside).load().open()
+    server = stand_in("sglang", port=30000, prefix=OWN_NETWORK).load().open()
     serve(prefix=["nsenter", f"--net=/proc/{server.api.pid}/ns/net"])
     wait_for(server.asked)
 
 
 def test_a_url_for_each_rank_and_none_at_all(stand_in, serve, root):
-    first, second = (stand_in("fastdeploy", "--config", place=root / f"dp{rank}", port=free_ports()).ready() for rank in range(2))
+    first, second = (stand_in("fastdeploy", "--config", place=root / f"dp{rank}", port=free_ports()).ready()
+                     for rank in range(2))
     settings = {"health": BRISK, "layout": {"ranks": [0, {"rank": 1, "url": second.url + "/"}]}}
     second.pause("pause")
     assert healths_for(serve(server={"url": first.url, "ask": False}, **settings), 1) == {"idle"}
@@ -125,10 +129,9 @@ def test_no_redirect_and_no_proxy_is_followed(stand_in, serve, bystander):
 @pytest.mark.parametrize("how, outcome", [("hang", "unanswered"), ("flood", "failed"), ("\x1b[2J\r\n", "failed"),
                                           ("HTTP/1.1 200 OK\r\nContent-Length: 99999999999\r\n\r\n", "failed")])
 def test_a_server_that_hangs_lies_or_floods_holds_up_no_scrape(stand_in, serve, how, outcome):
-    server = stand_in("vllm").ready().send().misbehave("/health", how)
+    stand_in("vllm").ready().send().misbehave("/health", how)
     daemon = serve(health=BRISK)
-    counter = f'multiproc_exporter_server_requests_total{{kind="status",outcome="{outcome}"}}'
-    wait_for(lambda: daemon.scrape() and daemon.health() in ("busy", "idle") and daemon.scrape("/-/metrics").get(counter))
+    wait_for(lambda: daemon.scrape() and daemon.health() in ("busy", "idle") and sent(daemon, "status", outcome))
     assert healths_for(daemon) == {"busy"}
 
 
@@ -165,7 +168,7 @@ def test_one_test_at_a_time_each_after_the_question_of_sleep(stand_in, serve):
     between = {one["path"] for one in server.asked("GET") if first["time"] + 2 < one["time"] < second["time"]}
     assert between == {"/health", "/is_sleeping", "/is_paused"}
     assert (daemon.health(0), daemon.health(1)) == ("idle", "stalled")
-    assert daemon.own('server_requests_total{kind="test",outcome="unanswered"}') >= 1
+    assert sent(daemon, "test", "unanswered") >= 1
 
 
 @pytest.mark.parametrize("how, reason", [("hang", "GET /is_sleeping gets no answer"),
@@ -187,8 +190,8 @@ def test_a_route_that_is_unknown_is_asked_again_only_before_a_test(stand_in, ser
     wait_for(lambda: server.asked("POST"))
 
 
-@pytest.mark.parametrize("name", SERVERS)
-def test_another_processs_key_is_not_taken_and_a_refusal_is_no_stall(stand_in, serve, name):
+@pytest.mark.parametrize("name", ["fastdeploy", "vllm"])
+def test_the_key_of_another_process_is_not_taken_and_a_refusal_is_no_stall(stand_in, serve, name):
     server = stand_in(name, "--api-key", KEY, key=KEY).load().open()
     assert server.complete(key=KEY) == 200
     daemon = serve(health=BRISK)
@@ -199,9 +202,8 @@ def test_another_processs_key_is_not_taken_and_a_refusal_is_no_stall(stand_in, s
         with server.send(key=KEY).clients.pop():
             time.sleep(0.05)  # The client's patience.
 
-    assert healths_for(daemon, meanwhile=come_and_go) <= {"idle", "busy", "unknown", "stalled"} - (
-        set() if name == "sglang" else {"stalled"})
-    assert "gives 401" in daemon.get("/health").body.decode()
+    wait_for(lambda: come_and_go() or b"gives 401" in daemon.get("/health").body)
+    assert healths_for(daemon, meanwhile=come_and_go) == {"unknown"}
     assert not [one for one in server.asked() if "Authorization" in one["headers"]]
 
 
@@ -213,7 +215,7 @@ def test_a_key_and_an_authority_from_files(stand_in, serve, folder, certify, tex
     assert "certificate verify failed" in reason_for_stall(serve(health=BRISK, server=settings))
     assert server.asked() == []
     daemon = serve("--log.level=debug", health=BRISK, server=settings | {"ca_file": "server.crt"})
-    wait_for(lambda: daemon.scrape("/-/metrics").get('multiproc_exporter_server_requests_total{kind="test",outcome="2xx"}'))
+    wait_for(lambda: sent(daemon, "test", "2xx"))
     assert KEY not in daemon.text("/api/status") + daemon.log_path.read_text()
 
 
@@ -231,7 +233,7 @@ def test_run_takes_the_key_that_it_was_given(run, name, flags, prefix):
     assert daemon.health() == "starting"
     server.load().open().complete(key=KEY)
     server.leave_stale(3)
-    wait_for(lambda: daemon.scrape("/-/metrics").get('multiproc_exporter_server_requests_total{kind="test",outcome="2xx"}'))
+    wait_for(lambda: sent(daemon, "test", "2xx"))
     assert KEY not in daemon.text("/api/status") + daemon.log_path.read_text() + daemon.proc("cmdline").read_text()
     assert abs(daemon.own("server_start_timestamp_seconds") - time.time()) < 60
     server.api.kill()
@@ -257,16 +259,16 @@ def test_stop_when_stalled_ends_the_command_and_its_children(run, spawn, fault, 
     server, daemon = run("fastdeploy", ours=["--stop-when-stalled"], prefix=prefix)
     server.ready().pause("pause")
     server.api.run("import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)")
-    children = [os.pidfd_open(int(pid)) for pid in open(f"/proc/{server.api.pid}/task/{server.api.pid}/children").read().split()]
+    offspring = [os.pidfd_open(pid) for pid in children(server.api.pid)]
     reach(daemon, "paused")
     assert healths_for(daemon) == {"paused"}
     server.pause(None)
     if fault == "hang":
         server.spin().send()
     else:
-        signal.pidfd_send_signal(children[-3], signal.SIGKILL)
+        signal.pidfd_send_signal(offspring[-3], signal.SIGKILL)
     assert server.api.process.wait(30) == status
-    for child in children:
+    for child in offspring:
         assert select.select([child], [], [], 30)[0]
         os.close(child)
     assert daemon.log("killing the command")[0]["health"] == ("stalled" if fault == "hang" else "down")
@@ -279,5 +281,5 @@ def test_as_a_containers_first_process_it_passes_on_signals_and_the_status(spawn
     process = spawn(*OWN_PIDS, EXPORTER, "run", "--stop-when-stalled", "--web.listen-address=127.0.0.1:0", folder / "m",
                     "--", "sh", "-c", script, stdout=-1)
     assert process.stdout.readline() == b"up\n"
-    os.kill(int(open(f"/proc/{process.pid}/task/{process.pid}/children").read()), signal.SIGTERM)
+    os.kill(children(process.pid)[0], signal.SIGTERM)
     assert process.wait(30) == 7

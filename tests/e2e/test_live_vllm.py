@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness.exporter import Repeating, Server, fetch
-from harness.exposition import values
+from harness.exposition import parse, values
 from harness.host import EXPORTER, PROJECT, children, free_ports, wait_for
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(0)]
@@ -71,10 +71,11 @@ class Vllm:
 
     def send(self, count=1, tokens=8000, words=3):
         body = json.dumps({"prompt": "word " * words, "max_tokens": tokens, "stream": tokens > 100})
+        head = ("POST /v1/completions HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer secret\r\n"
+                f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n")
         for _ in range(count):
             self.clients.append(socket.create_connection(("127.0.0.1", self.port), timeout=60))
-            self.clients[-1].sendall(f"POST /v1/completions HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer secret\r\n"
-                                     f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+            self.clients[-1].sendall(head.encode() + body.encode())
 
     def complete(self, words=3):
         self.send(tokens=3, words=words)
@@ -91,7 +92,7 @@ class Vllm:
 
     def running(self):
         reply = self.daemon.get("/metrics/view/gateway")
-        return reply.status == 200 and values(self.daemon.scrape("/metrics/view/gateway"), "vllm:num_requests_running")[0]
+        return values(parse(reply.body.decode()), "vllm:num_requests_running")[0] if reply.status == 200 else -1
 
     def health(self):
         """`down` too once the exporter has gone with the server."""
@@ -111,11 +112,12 @@ class Vllm:
         begun = time.monotonic()
         while self.ask("/health") != 200:
             health = self.health()
-            assert health == "starting" or self.ask("/health") == 200, (health, (self.folder / "log").read_text()[-3000:])
+            assert health == "starting" or self.ask("/health") == 200, self.daemon.log_path.read_text()[-3000:]
             time.sleep(0.1)
         opened = time.monotonic()
         wait_for(lambda: self.health() == "idle")
-        print(f"  start: `starting` for {opened - begun:.0f} s, and `idle` {time.monotonic() - opened:.1f} s after its own 200")
+        print(f"  start: `starting` for {opened - begun:.0f} s, and `idle` {time.monotonic() - opened:.1f} s after "
+              "its own 200")
         return self
 
     def expect(self, story, health):

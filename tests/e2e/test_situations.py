@@ -221,7 +221,8 @@ def test_a_hang_from_idle(serving, name, clients):
         wait_for(lambda: server.do("finished.__len__()"))
         server.give_up()
     reach(daemon, "stalled")
-    assert probes(daemon) == [503, 503, 503] and "a test request got no answer" in daemon.findings()["rank_stalled"]["seen"]
+    assert probes(daemon) == [503, 503, 503]
+    assert "a test request got no answer" in daemon.findings()["rank_stalled"]["seen"]
     assert healths_for(daemon) == {"stalled"}
     server.give_up().work().complete()
     reach(daemon, "idle", never=())
@@ -274,7 +275,8 @@ def test_a_lost_worker_that_writes_no_shard(serving, name):
     server, daemon = serving(name)
     os.kill(server.workers[0], signal.SIGKILL)
     reach(daemon, "down")
-    assert probes(daemon) == [503, 503, 503] and f"process {server.workers[0]}" in daemon.findings()["rank_down"]["seen"]
+    assert probes(daemon) == [503, 503, 503]
+    assert f"process {server.workers[0]}" in daemon.findings()["rank_down"]["seen"]
 
 
 def test_a_lost_engine_is_no_scaling_down(serving):
@@ -314,6 +316,7 @@ def test_an_sglang_that_is_too_old_to_judge(writer, serve):
                                                  ("fastdeploy", [], "PROMETHEUS_MULTIPROC_DIR")])
 def test_a_server_that_writes_no_statistics(stand_in, serve, name, flags, remedy):
     server = stand_in(name, *flags)
+    assert list(serve().findings()) == ["metric_missing"] * len(flags)
     for path in ("/health", "/v1/models"):
         server.misbehave(path, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
     server.open()
@@ -347,8 +350,9 @@ def test_doctor_gives_the_daemons_verdict(serving, root):
     reach(daemon, "stalled")
     done = command("doctor", "--json", root)
     report = json.loads(done.stdout)
-    assert (done.returncode, report["ranks"][0]["health"], report["finding_counts"]) == (1, "stalled", {"rank_stalled": 1})
-    assert report["ranks"][0]["health_since"] == pytest.approx(daemon.status()["ranks"][0]["health_since"], abs=1e-3)
+    [rank] = report["ranks"]
+    assert (done.returncode, rank["health"], report["finding_counts"]) == (1, "stalled", {"rank_stalled": 1})
+    assert rank["health_since"] == pytest.approx(daemon.status()["ranks"][0]["health_since"], abs=1e-3)
 
 
 @pytest.mark.parametrize("name, findings", [("fastdeploy", {}), ("vllm", {"rank_unsettled": 1})])

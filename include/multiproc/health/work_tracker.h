@@ -67,7 +67,7 @@ class WorkTracker {
 
   Verdict Judge(const Look& look, const std::string& work, const std::string& trouble) const;
   Verdict JudgeWork(const Look& look, const std::string& work) const;
-  Verdict JudgeRest(const Look& look) const;
+  static Verdict JudgeRest(const Look& look);
   /// For a wait that has run out.
   Verdict Settle(const Look& look, const Wait& wait, const std::string& seen) const;
   std::string WhyProgressMayBeHidden(const Look& look) const;

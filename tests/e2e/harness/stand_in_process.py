@@ -51,7 +51,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
                                  "headers": dict(self.headers)})
         if self.path in server.mischief:
             return self.misbehave(server.mischief[self.path])
-        if server.key and self.path.startswith(server.GUARDED) and self.headers["Authorization"] != f"Bearer {server.key}":
+        is_guarded = server.key and self.path.startswith(server.GUARDED)
+        if is_guarded and self.headers["Authorization"] != f"Bearer {server.key}":
             return self.reply(401, {})
         self.reply(*(server.complete(self, json.loads(body)) if self.command == "POST" else server.answer(self.path)))
 

@@ -28,8 +28,8 @@ class Worker:
     def do_nothing(self, *_, **__):
         return None
 
-    init_device = initialize_from_config = initialize_cache = compile_or_warm_up_model = take_draft_token_ids = do_nothing
-    check_health = reset_mm_cache = shutdown = sleep = wake_up = do_nothing
+    init_device = initialize_from_config = initialize_cache = compile_or_warm_up_model = do_nothing
+    take_draft_token_ids = check_health = reset_mm_cache = shutdown = sleep = wake_up = do_nothing
 
     def load_model(self):
         time.sleep(5)

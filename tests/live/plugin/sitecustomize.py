@@ -1,4 +1,4 @@
-"""Python runs this at the start of each of vLLM's processes. It supplies the optional libraries that are not installed."""
+"""Python runs this at the start of each of vLLM's processes. It stands in for libraries that go unused."""
 
 import importlib.abc
 import importlib.util
