@@ -43,9 +43,10 @@ signals:
     sum(sglang:http_requests_total{endpoint=~"/generate|/v1/(chat/)?completions"})
     - (sum(sglang:http_responses_total{endpoint=~"/generate|/v1/(chat/)?completions",status_code=~"4.."}) or 0)
     - (sum(sglang:time_to_first_token_seconds_count) or 0)
-  # It cannot be asked, but it counts the calls.
+  # It cannot be asked, but it counts the calls. Requests also wait while new weights load.
   paused: >-
-    sum(sglang:http_requests_total{endpoint=~"/pause_generation|/release_memory_occupation"})
+    (sum(sglang:http_requests_active{endpoint=~"/update_weights_from_.*"}) or 0)
+    + (sum(sglang:http_requests_total{endpoint=~"/pause_generation|/release_memory_occupation"}) or 0)
     - (sum(sglang:http_responses_total{endpoint=~"/pause_generation|/release_memory_occupation",status_code!="200"}) or 0)
     - (sum(sglang:http_requests_total{endpoint=~"/continue_generation|/resume_memory_occupation"}) or 0)
   # token_usage is rounded to two places.

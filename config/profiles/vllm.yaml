@@ -5,7 +5,7 @@ ranks_from_label: engine
 
 server:
   command: ["*vllm serve *", "*vllm serve", "*vllm.entrypoints.openai.api_server*", "*vllm.entrypoints.cli.main serve*"]
-  engines: ["*::EngineCore_DP{rank}", "*::EngineCore*", "*::Worker_DP{rank}", "*::Worker_DP{rank}_*", "*::Worker*"]
+  engines: ["*::EngineCore_DP{rank}", "*::EngineCore*", "*::Worker_DP{rank}_*", "*::Worker_DP{rank}", "*::Worker*"]
   statistics_off: [--disable-log-stats, --headless]
   hint: >-
     Start vLLM without --disable-log-stats and without its Rust front end. A headless node has no metrics: ask the

@@ -196,7 +196,8 @@ void Inquiry::EndTest(RankId rank, Testimony::TestRequest test) {
   RankTests& tests = tests_[rank];
   tests.last = std::move(test);
   tests.is_under_way = false;
-  tests.not_before = Clock::now() + (stall_after() / 8) * (1 << std::min(tests.in_a_row++, kMostDoublings));
+  tests.ended = Clock::now();
+  tests.not_before = tests.ended + (stall_after() / 8) * (1 << std::min(tests.in_a_row++, kMostDoublings));
   means_.on_news();
 }
 
@@ -205,6 +206,11 @@ void Inquiry::Testify() const {
     Testimony testimony = said_;
     if (const auto tests = tests_.find(rank); tests != tests_.end())
       std::tie(testimony.test, testimony.is_testing) = std::pair(tests->second.last, tests->second.is_under_way);
+    for (const auto& [other, tests] : tests_) {
+      if (other != rank)
+        testimony.last_testing = std::max<std::optional<Clock::time_point>>(
+            testimony.last_testing, tests.is_under_way ? Clock::now() : tests.ended);
+    }
     means_.monitor.Hear(rank, std::move(testimony));
   }
 }

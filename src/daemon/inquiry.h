@@ -35,6 +35,7 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
     health::Testimony::TestRequest last;
     bool is_under_way = false;
     int in_a_row = 0;
+    Clock::time_point ended;
     Clock::time_point not_before;
   };
   struct Round {

@@ -46,6 +46,7 @@ std::optional<Verdict> LifeTracker::Observe(const Glance& look) {
       (roster.engines.marked && roster.engines.ids != run_.engines))
     run_ = {.engines = roster.engines.ids};
   if (run_.writers != roster.writer_processes) run_.writers = roster.writer_processes;
+  if (command_seen_.first != look.sighting.command) command_seen_ = {look.sighting.command, look.time};
   if (roster.phase != Phase::kRunning) return JudgeAbsence(look);
 
   past_.has_run = true;
@@ -70,7 +71,9 @@ bool LifeTracker::IsLoading(const Glance& look) const {
   if (!is_new || (has_written && roster.phase == Phase::kDown)) return false;
   if (const std::optional<bool> is_open = IsOpen(look)) return !*is_open;
   const bool may_be_hidden = roster.phase == Phase::kUnknown && roster.state == roster::RankState::kMissing;
-  return !has_written && !may_be_hidden && roster.doubt.empty() && sighting.statistics_off.empty();
+  // With its port unknown too, a server that writes nothing would be loading for ever.
+  const bool is_overdue = sighting.command && look.time - command_seen_.second > 15 * look.stall_after;
+  return !has_written && !is_overdue && !may_be_hidden && roster.doubt.empty() && sighting.statistics_off.empty();
 }
 
 Verdict LifeTracker::JudgeAbsence(const Glance& look) const {

@@ -17,6 +17,8 @@ using Word = Testimony::Word;
 /// with us.
 constexpr int kLeastLooksToStall = 5;
 
+constexpr const char* kAllDeferred = "requests wait for a client or for another server";
+
 double Amount(const WorkTracker::Look& look, std::string_view signal) {
   return ValueOf(look.signals, signal).value_or(0);
 }
@@ -76,8 +78,9 @@ Verdict WorkTracker::Observe(const Look& look) {
   run_.requests.Follow(FollowRequests(look, starts_again), starts_again, look);
   run_.trouble.Follow(!trouble.empty(), starts_again, look);
 
-  run_.wants_test =
-      !is_paused && (std::max(run_.work.length, run_.requests.length) >= look.stall_after / 3 || HaveClientsLeft(look));
+  const bool has_cause =
+      std::max(run_.work.length, run_.requests.length) >= look.stall_after / 3 || HaveClientsLeft(look);
+  run_.wants_test = has_cause && !is_paused && run_.pauses <= run_.pauses_at_work;
   if (is_paused) return {Health::kPaused, shows_pause ? "its metrics say so" : look.server.detail};
   return Judge(look, work, trouble);
 }
@@ -98,10 +101,13 @@ bool WorkTracker::FollowProgress(const Look& look) {
 bool WorkTracker::FollowPauses(const Look& look, bool moved) {
   const double pauses = Amount(look, kPauses);
   const std::optional<double> before = std::exchange(run_.pauses, pauses);
-  const bool has_resumed = moved && run_.paused_at && look.time - *run_.paused_at > Spell(look);
-  if (pauses < before || has_resumed) run_.paused_at.reset();
-  if (before ? pauses > before : pauses > 0 && !look.has_earlier_counts) run_.paused_at = look.time;
-  return run_.paused_at.has_value();
+  // Requests may drain for a while after a pause is seen to begin.
+  const bool has_resumed = moved && before && run_.draining_until < look.time;
+  if (pauses < before || has_resumed) run_.draining_until.reset();
+  if (before ? pauses > before : pauses > 0 && !look.has_earlier_counts)
+    run_.draining_until = look.time + (before ? Spell(look) : 0s);
+  if (pauses < run_.pauses_at_work || (has_resumed && !run_.draining_until)) run_.pauses_at_work = pauses;
+  return run_.draining_until.has_value();
 }
 
 bool WorkTracker::FollowRequests(const Look& look, bool moved) {
@@ -112,7 +118,10 @@ bool WorkTracker::FollowRequests(const Look& look, bool moved) {
   const bool is_open = server.is_testing || server.is_stuck() || run_.trouble.holds ||
                        (server.test.ending == Ending::kUnanswered && server.test.began > run_.requests.began);
   const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
-  if (!before || moved || has_lapsed || count < run_.requests_accounted) run_.requests_accounted = count;
+  // The ranks share the count, which may have another's test request in it.
+  const bool may_be_ours =
+      !run_.requests.holds && server.last_testing && look.time - *server.last_testing < Spell(look);
+  if (!before || moved || has_lapsed || may_be_ours || count < run_.requests_accounted) run_.requests_accounted = count;
   return count > run_.requests_accounted;
 }
 
@@ -158,20 +167,18 @@ Verdict WorkTracker::Judge(const Look& look, const std::string& work, const std:
   const auto lasting = [](std::string_view what, const Wait& wait) {
     return fmt::format("{}, and no progress for {}", what, HumanDuration(wait.length));
   };
-  const bool is_unresponsive = run_.trouble.length >= Spell(look);
-  const Clock::duration longest = std::max({run_.trouble.length, run_.work.length, run_.requests.length});
-  if (is_unresponsive && longest < look.stall_after)
-    return {Health::kUnknown, lasting(trouble, run_.trouble), Nuance::kUnresponsive};
-  if (is_unresponsive && (!look.halted.empty() || run_.trouble.length >= look.stall_after)) {
-    const bool has_waited = run_.work.length >= look.stall_after;
-    return {Health::kStalled, has_waited ? lasting(work, run_.work) + "; " + trouble : lasting(trouble, run_.trouble)};
+  const bool has_waited = run_.work.length >= look.stall_after;
+  Verdict verdict = work.empty() ? JudgeRest(look) : JudgeWork(look, work);
+  if (run_.requests.length >= look.stall_after)
+    verdict = Settle(look, run_.requests, lasting("requests have come to its API", run_.requests));
+  if (has_waited && verdict.health != Health::kStalled) verdict = Settle(look, run_.work, lasting(work, run_.work));
+  if (run_.trouble.length < Spell(look)) return verdict;
+  if (verdict.health == Health::kStalled) {
+    if (!look.halted.empty()) verdict.reason += "; " + trouble;
+    return verdict;
   }
-  if (run_.requests.length >= look.stall_after) {
-    Verdict verdict = Settle(look, run_.requests, lasting("requests have come to its API", run_.requests));
-    if (verdict.health == Health::kStalled || run_.work.length < look.stall_after) return verdict;
-  }
-  if (run_.work.length >= look.stall_after) return Settle(look, run_.work, lasting(work, run_.work));
-  return work.empty() ? JudgeRest(look) : JudgeWork(look, work);
+  if (run_.trouble.length >= look.stall_after) return {Health::kStalled, lasting(trouble, run_.trouble)};
+  return {Health::kUnknown, lasting(trouble, run_.trouble), Nuance::kUnresponsive};
 }
 
 Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const {
@@ -208,8 +215,7 @@ Verdict WorkTracker::JudgeRest(const Look& look) {
 }
 
 Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::string& seen) const {
-  if (const std::string hidden = WhyProgressMayBeHidden(look); !hidden.empty())
-    return Unsettled(seen + ", but " + hidden);
+  if (const std::string hidden = WhyNoTestCanTell(look); !hidden.empty()) return Unsettled(seen + ", but " + hidden);
   const Testimony& server = look.server;
   const Ending test = server.test.began > wait.began ? server.test.ending : Ending::kNone;
   if (test == Ending::kUnanswered) return {Health::kStalled, seen + "; a test request got no answer"};
@@ -233,10 +239,13 @@ Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::strin
   return verdict;
 }
 
-/// Then not even a test request can tell, as it may wait behind work that we do not see.
-std::string WorkTracker::WhyProgressMayBeHidden(const Look& look) const {
+/// A test request may wait behind work that we do not see, or for what the work itself waits for.
+std::string WorkTracker::WhyNoTestCanTell(const Look& look) const {
   std::string fault = FaultOf(look.signals, {kRunning, kQueued, kOccupied, kProgress, kOtherProgress});
   if (!fault.empty()) return fault;
+  const bool awaits_peer = Amount(look, kDeferred) > 0 && Running(look) <= 0;
+  if (awaits_peer && std::max(run_.work.length, run_.requests.length) < 3 * look.stall_after) return kAllDeferred;
+  if (run_.pauses > run_.pauses_at_work) return "it may still be paused";
   if (!run_.progress.first) return "the signal progress has no value";
   return run_.lost_counter ? "the shard that counted it may have been deleted" : std::string(look.hides_progress);
 }
@@ -248,7 +257,7 @@ std::string WorkTracker::FindInnocentCause(const Look& look) const {
   if (IsPeerAtWork(look)) return "another rank is at work, and may have all the requests that the API holds";
   const double deferred = Amount(look, kDeferred);
   const bool all_wait = deferred > 0 && deferred >= Running(look) + Amount(look, kQueued);
-  return all_wait ? "those requests wait for a client or for another server" : "";
+  return all_wait ? kAllDeferred : "";
 }
 
 }  // namespace multiproc::health

@@ -279,6 +279,25 @@ def test_a_lost_worker_that_writes_no_shard(serving, name):
     assert f"process {server.workers[0]}" in daemon.findings()["rank_down"]["seen"]
 
 
+def test_a_worker_with_a_ranks_number_is_that_ranks(stand_in, serve):
+    server = stand_in("vllm", ranks=2)
+    server.do("WORKERS.__setitem__(0, 'VLLM::Worker_DP1_TP0')")
+    os.kill(server.ready().workers[0], signal.SIGSTOP)
+    daemon = serve(health=BRISK)
+    reach(daemon, "stalled", rank=1)
+    assert daemon.health(0) == "idle"
+
+
+def test_sglang_is_paused_while_it_loads_new_weights(serving):
+    server, daemon = serving("sglang")
+    update = "gauge('http_requests_active', 'livesum', endpoint='/update_weights_from_disk')"
+    server.hang().do(f"{update}.inc()")
+    server.send()
+    assert healths_for(daemon) == {"paused"}
+    server.work().do(f"{update}.dec()")
+    reach(daemon, "busy")
+
+
 def test_a_lost_engine_is_no_scaling_down(serving):
     server, daemon = serving("vllm", ranks=2)
     server.signal_engine(signal.SIGKILL, rank=1)

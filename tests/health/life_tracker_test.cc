@@ -71,6 +71,9 @@ TEST(LifeTracker, ACommandThatOutlivesItsRankIsNotLoading) {
   EXPECT_EQ(rank.LookAfter(1s), "down");
   rank.sighting.command->start_ticks = 200;
   EXPECT_EQ(rank.LookAfter(1s), "starting");
+  EXPECT_EQ(rank.LookAfter(31min), "down");
+  rank.sighting.listens = false;
+  EXPECT_EQ(rank.LookAfter(1s), "starting");
 }
 
 TEST(LifeTracker, TheServerSaysWhetherALostEngineWasRemoved) {

@@ -172,18 +172,63 @@ TEST(WorkTracker, ClientsThatLeaveExcuseOnlyTheWaitThatTheyFallIn) {
   }
 }
 
-TEST(WorkTracker, APauseStopsEveryClockWhateverTheCalls) {
-  Watched rank{.halted = "stopped"};
+TEST(WorkTracker, CallsThatPauseNeedNotComeInPairs) {
+  Watched rank;
   rank.Add("running", 1);
   rank.Watch(1min);
-  for (const auto& [calls, health] : {std::pair(2, kPaused), {-1, kStalled}, {-2, kStalled}, {1, kPaused}}) {
+  for (const auto& [calls, health] : {std::pair(2, kPaused), {-1, kUnknown}, {-2, kStalled}, {1, kPaused}}) {
     rank.Add("paused", calls);
     EXPECT_EQ(rank.Watch(1h), health) << calls;
-    EXPECT_EQ(rank.tracker.wants_test(), health != kPaused);
+    EXPECT_EQ(rank.tracker.wants_test(), health == kStalled);
   }
   EXPECT_EQ(rank.Watch(5s, "progress"), kBusy);
+  EXPECT_EQ(rank.Watch(2min), kStalled);
+}
+
+TEST(WorkTracker, OnlyAPauseThatWasSeenToBeginMayDrain) {
+  for (const bool was_seen : {false, true}) {
+    Watched rank;
+    rank.Add("running", 1);
+    if (was_seen) rank.Watch(0s);
+    rank.Add("paused", 1);
+    EXPECT_EQ(rank.Watch(0s), kPaused);
+    EXPECT_EQ(rank.Watch(10s, "progress"), was_seen ? kPaused : kBusy);
+  }
+}
+
+TEST(WorkTracker, APausedRankIsNeverStalled) {
+  Watched rank{.halted = "stopped"};
+  rank.Add("running", 1);
   rank.Says(Word::kPaused);
   EXPECT_EQ(rank.Watch(1h), kPaused);
+}
+
+TEST(WorkTracker, ATestMayWaitBehindRequestsThatWaitForAPeer) {
+  Watched rank;
+  rank.Says(Word::kReady);
+  rank.Add("queued", 9);
+  rank.Add("deferred", 5);
+  rank.Watch(40s);
+  rank.EndsTest(Ending::kUnanswered);
+  EXPECT_EQ(rank.Watch(5min), kUnknown);
+  EXPECT_EQ(rank.Watch(20s), kStalled);
+}
+
+TEST(WorkTracker, AnotherRanksTestIsNoCauseForOne) {
+  Watched rank;
+  rank.Watch(1min);
+  rank.server.last_testing = rank.now;
+  rank.Add("arrivals", 1);
+  rank.Watch(1min);
+  EXPECT_FALSE(rank.tracker.wants_test());
+}
+
+TEST(WorkTracker, ABriefHaltDoesNotSettleAnOldDoubt) {
+  Watched rank{.doubt = "why"};
+  rank.Add("running", 1);
+  rank.Watch(1h);
+  rank.halted = "in the kernel";
+  EXPECT_EQ(rank.Watch(1min), kUnknown);
 }
 
 TEST(WorkTracker, SilenceOnPausesAloneIsNoStall) {

@@ -47,6 +47,7 @@ class LifeTracker {
   std::optional<Verdict> FollowVital(const Glance& look);
 
   Past past_;
+  std::pair<std::optional<host::Identity>, Clock::time_point> command_seen_;  ///< And when that was first.
   /// All since its present processes came.
   struct Incarnation {
     std::vector<std::string> engines;

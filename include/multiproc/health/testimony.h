@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "multiproc/base/clock.h"
@@ -36,6 +37,7 @@ struct Testimony {
   Clock::time_point asked;  ///< When the latest did.
   TestRequest test;         ///< The last to have ended.
   bool is_testing = false;
+  std::optional<Clock::time_point> last_testing;  ///< When a test of another rank of the server was last under way.
 
   bool is_stuck() const { return word >= Word::kFailing; }
 };

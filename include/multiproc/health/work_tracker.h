@@ -70,7 +70,7 @@ class WorkTracker {
   static Verdict JudgeRest(const Look& look);
   /// For a wait that has run out.
   Verdict Settle(const Look& look, const Wait& wait, const std::string& seen) const;
-  std::string WhyProgressMayBeHidden(const Look& look) const;
+  std::string WhyNoTestCanTell(const Look& look) const;
   std::string FindInnocentCause(const Look& look) const;
 
   std::optional<Clock::time_point> last_progress_;
@@ -89,7 +89,8 @@ class WorkTracker {
     Wait trouble;  ///< A process is halted, or the server fails.
 
     std::optional<double> pauses;
-    std::optional<Clock::time_point> paused_at;
+    std::optional<Clock::time_point> draining_until;  ///< While it is paused.
+    double pauses_at_work = 0;                        ///< Above this, one of several pauses may still hold.
 
     std::optional<double> request_count;
     double requests_accounted = 0;
