@@ -1,10 +1,13 @@
-# Writes OUTPUT, which defines multiproc::Embedded() over the files named, by their base names.
+# Writes OUTPUT, which defines multiproc::Embedded() over the files named, by their base names, and lists the profiles.
 function(multiproc_embed output)
   set(EMBEDDED_FILES "")
   foreach(path IN LISTS ARGN)
     file(READ ${path} content)
     get_filename_component(name ${path} NAME)
     string(APPEND EMBEDDED_FILES "  if (name == \"${name}\") return R\"embedded(${content})embedded\";\n")
+    if(name MATCHES "^(.*)\\.yaml$")
+      string(APPEND EMBEDDED_PROFILES "\"${CMAKE_MATCH_1}\", ")
+    endif()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
   endforeach()
   configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cc.in ${output} @ONLY)

@@ -60,7 +60,7 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, int least, const 
 void AddCommonOptions(CLI::App& app, Invocation& out) {
   app.add_option(
          "--profile", out.sources.profile,
-         fmt::format("The server's rules: auto (the default), {}, none, or a file", fmt::join(merge::kServers, ", ")))
+         fmt::format("The server's rules: auto (the default), {}, none, or a file", fmt::join(BuiltInServers(), ", ")))
       ->type_name("PROFILE");
   AddChoice(app, "--liveness", {"auto", "none"}, "Whether to find out which writers are dead",
             [&](int i) { out.sources.probe_liveness = i == 0; });

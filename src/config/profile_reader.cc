@@ -80,7 +80,7 @@ merge::Rule ReadRule(const Node& node) {
 }
 
 std::string NoSuchProfile(const std::string& path) {
-  return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(merge::kServers, ", "));
+  return fmt::format("there is no file {}; expected {}, auto, none or a path", path, fmt::join(BuiltInServers(), ", "));
 }
 
 std::string NameOfProfile(const Sources& sources, const Node& node) {
@@ -193,7 +193,7 @@ std::vector<merge::Rule> ReadRules(const Node& list) {
 }
 
 bool IsBuiltInProfile(const std::string& profile) {
-  return profile == "none" || profile == "auto" || std::ranges::count(merge::kServers, profile) > 0;
+  return profile == "none" || profile == "auto" || std::ranges::count(BuiltInServers(), profile) > 0;
 }
 
 void ReadProfile(const Sources& sources, const OverProfile& over, Config& config) {
@@ -202,7 +202,7 @@ void ReadProfile(const Sources& sources, const OverProfile& over, Config& config
   std::vector<Config> variants;
   config.profile_is_picked = name == "auto";
   variants.push_back(WithProfile(config, config.profile_is_picked ? "none" : name, over));
-  for (const std::string_view server : merge::kServers) {
+  for (const std::string& server : BuiltInServers()) {
     try {
       if (config.profile_is_picked) variants.push_back(WithProfile(config, server, over));
     } catch (const Refusal&) {

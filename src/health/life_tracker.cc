@@ -52,9 +52,11 @@ std::optional<Verdict> LifeTracker::Observe(const Glance& look) {
   past_.has_run = true;
   const std::string unready = FollowStart(look);
   if (run_.has_served) {
-    for (const host::Identity& process : roster.processes)
-      past_.served_with = std::max(past_.served_with, process.start_ticks);
-    if (look.sighting.command) past_.served_with = std::max(past_.served_with, look.sighting.command->start_ticks);
+    for (const host::Identity& writer : roster.writer_processes)
+      past_.served_with = std::max(past_.served_with, writer.start_ticks);
+    // A command that is younger than its writers is the next run's.
+    if (look.sighting.command && roster.writer_processes.empty())
+      past_.served_with = std::max(past_.served_with, look.sighting.command->start_ticks);
   }
   if (auto loss = FollowVital(look)) return loss;
   if (!unready.empty()) return Verdict{Health::kStarting, unready};

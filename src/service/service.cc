@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For each of `merge::kServers` whose metrics a rank has, by its place there: the most alive writer of those.
+/// For each of `BuiltInServers()` whose metrics a rank has, by its place there: the most alive writer of those.
 using ServersSeen = std::map<std::size_t, Liveness>;
 
 /// All that a reading takes from one rank, while its snapshot is at hand.
@@ -36,7 +36,7 @@ std::map<RankId, health::RankFacts> AddServedRanks(TakenRanks& taken, Reading& r
     }
   }
   if (servers.empty()) return facts;
-  for (const std::size_t server : servers.begin()->second) reading.servers.emplace_back(merge::kServers.at(server));
+  for (const std::size_t server : servers.begin()->second) reading.servers.emplace_back(BuiltInServers().at(server));
   return facts;
 }
 
@@ -44,8 +44,8 @@ ServersSeen FindServers(const snapshot::Snapshot& snapshot) {
   // A server's first few metrics tell, so the cost does not grow with the rest.
   constexpr int kMostLookedAt = 32;
   ServersSeen servers;
-  for (std::size_t server = 0; server < merge::kServers.size(); ++server) {
-    const std::string prefix = std::string(merge::kServers.at(server)) + ':';
+  for (std::size_t server = 0; server < BuiltInServers().size(); ++server) {
+    const std::string prefix = BuiltInServers().at(server) + ':';
     auto metric = snapshot.metrics.lower_bound({prefix, Type{}});
     for (int i = 0; i < kMostLookedAt && metric != snapshot.metrics.end() && metric->second.name.starts_with(prefix);
          ++i, ++metric) {

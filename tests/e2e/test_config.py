@@ -126,7 +126,7 @@ def test_start_up_errors_are_one_line(root, folder):
             (["dump", root, "--view", "both"], 2, "both"),
             (["dump", root, "--rank", "3"], 1, "there is no rank 3"),
             (["dump", root, "--rank", "010"], 2, '"010" is not a plain number'),
-            (["dump", root, "--profile", "tgi"], 2, "expected fastdeploy, vllm, sglang, auto, none or a path"),
+            (["dump", root, "--profile", "tgi"], 2, "expected fastdeploy, sglang, vllm, auto, none or a path"),
             (["dump", folder / "absent"], 1, "there is no directory"),
             (["dump", __file__], 1, "is not a directory"),
             (["explain", "x{", root], 2, "x{"),

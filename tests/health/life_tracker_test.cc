@@ -76,6 +76,15 @@ TEST(LifeTracker, ACommandThatOutlivesItsRankIsNotLoading) {
   EXPECT_EQ(rank.LookAfter(1s), "starting");
 }
 
+TEST(LifeTracker, TheNextCommandMayStartBeforeTheLastRunHasEnded) {
+  Living rank{.signals = {{"running", {0}}, {"progress", {9}}}};
+  rank.roster.writer_processes = {{.pid = 5, .start_ticks = 100}};
+  rank.sighting.command = host::Identity{.pid = 6, .start_ticks = 200};
+  EXPECT_EQ(rank.LookAfter(0s), "running");
+  rank.roster = roster::Absent({"gone", Cause::kNotFound});
+  EXPECT_EQ(rank.LookAfter(1s), "starting");
+}
+
 TEST(LifeTracker, TheServerSaysWhetherALostEngineWasRemoved) {
   for (const auto& [word, outcome] :
        {std::pair(Word::kReady, "removed"), {Word::kFailing, "down"}, {Word::kUnasked, "unresponsive"}}) {

@@ -122,5 +122,7 @@ std::string_view Version();
 
 /// A file compiled into the program, by its base name. Empty if there is none.
 std::string_view Embedded(std::string_view name);
+/// The names of the profiles among those, in order. Each is also what its server's metrics start with, before a colon.
+const std::vector<std::string>& BuiltInServers();
 
 }  // namespace multiproc

@@ -17,7 +17,7 @@ class LifeTracker {
   /// What a rank, or any rank of a service, has been seen to do.
   struct Past {
     bool has_run = false;
-    std::uint64_t served_with = 0;  ///< The `start_ticks` of the youngest process that it had while it served.
+    std::uint64_t served_with = 0;  ///< The `start_ticks` of the youngest writer that it had while it served.
   };
 
   struct Glance {

@@ -15,9 +15,6 @@
 
 namespace multiproc::merge {
 
-/// The servers that have a profile in config/profiles. The names of each one's metrics start with its own, and a colon.
-inline constexpr std::array<std::string_view, 3> kServers = {"fastdeploy", "vllm", "sglang"};
-
 /// How a gauge's writers merge in one rank: the engine's value, or a multiprocess mode.
 struct Within {
   bool engine = false;
