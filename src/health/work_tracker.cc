@@ -118,9 +118,9 @@ bool WorkTracker::FollowRequests(const Look& look, bool moved) {
   const bool is_open = server.is_testing || server.is_stuck() || run_.trouble.holds ||
                        (server.test.ending == Ending::kUnanswered && server.test.began > run_.requests.began);
   const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
-  // The ranks share the count, which may have another's test request in it.
-  const bool may_be_ours =
-      !run_.requests.holds && server.last_testing && look.time - *server.last_testing < Spell(look);
+  // The ranks share the arrivals, which may have another's test request in them. One that is answered is no departure.
+  const bool may_be_ours = !ValueOf(look.signals, kDepartures) && !run_.requests.holds && server.last_testing &&
+                           look.time - *server.last_testing < Spell(look);
   if (!before || moved || has_lapsed || may_be_ours || count < run_.requests_accounted) run_.requests_accounted = count;
   return count > run_.requests_accounted;
 }

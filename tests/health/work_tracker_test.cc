@@ -214,13 +214,16 @@ TEST(WorkTracker, ATestMayWaitBehindRequestsThatWaitForAPeer) {
   EXPECT_EQ(rank.Watch(20s), kStalled);
 }
 
-TEST(WorkTracker, AnotherRanksTestIsNoCauseForOne) {
-  Watched rank;
-  rank.Watch(1min);
-  rank.server.last_testing = rank.now;
-  rank.Add("arrivals", 1);
-  rank.Watch(1min);
-  EXPECT_FALSE(rank.tracker.wants_test());
+TEST(WorkTracker, AnotherRanksTestExplainsAnArrivalButNoClientThatGaveUp) {
+  for (const std::string signal : {"arrivals", "departures"}) {
+    Watched rank;
+    rank.Add(signal, 0);
+    rank.Watch(1min);
+    rank.server.last_testing = rank.now;
+    rank.Add(signal, 1);
+    rank.Watch(1min);
+    EXPECT_EQ(rank.tracker.wants_test(), signal == "departures");
+  }
 }
 
 TEST(WorkTracker, ABriefHaltDoesNotSettleAnOldDoubt) {
