@@ -1,6 +1,5 @@
 #include "multiproc/daemon/stopper.h"
 
-#include <algorithm>
 #include <csignal>
 #include <ranges>
 
@@ -27,12 +26,9 @@ std::set<host::Identity> FindOffspring(const host::Identity& command, const serv
 }  // namespace
 
 void Stopper::Follow(const service::Reading& reading, host::HostWatch& host) {
-  const auto failed = std::ranges::min_element(reading.health, {}, [&](const auto& rank) {
-    const health::Verdict& verdict = rank.second.verdict;
-    return std::pair(!reading.Counts(rank.first) || !verdict.needs_restart(), verdict.health);
-  });
-  const health::Verdict& verdict = failed->second.verdict;
-  if (!reading.Counts(failed->first) || !verdict.needs_restart()) {
+  const auto& [rank, worst] = reading.WorstFor(health::Probe::kLive);
+  const health::Verdict& verdict = worst.verdict;
+  if (!reading.Counts(rank) || !verdict.needs_restart()) {
     down_since_.reset();
     return;
   }
@@ -45,9 +41,8 @@ void Stopper::Follow(const service::Reading& reading, host::HostWatch& host) {
   const std::optional<host::Identity> command = host::Find(reading.config->layout.command);
   const std::shared_ptr<const host::ProcessTable> table = host.latest();
   if (!command || !table) return;
-  log::Error("killing the command", {{"rank", RankName(failed->first)},
-                                     {"health", std::string(ToString(verdict.health))},
-                                     {"reason", verdict.reason}});
+  log::Error("killing the command",
+             {{"rank", RankName(rank)}, {"health", std::string(ToString(verdict.health))}, {"reason", verdict.reason}});
   const std::set<host::Identity> offspring = FindOffspring(*command, reading, *table);
   // The command goes first, or it might see a child die and exit as if all were well.
   ::kill(command->pid, SIGKILL);

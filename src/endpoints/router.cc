@@ -169,12 +169,7 @@ std::variant<Response, DataRequest, Reload> Route(const http::Request& request, 
 }
 
 http::Response ServiceHealth(const service::Reading& reading, health::Probe probe) {
-  const auto urgency = [&](const auto& rank) {
-    const health::Verdict& verdict = rank.second.verdict;
-    return std::tuple(!reading.Counts(rank.first), verdict.Passes(probe), verdict.health);
-  };
-  CHECK(!reading.health.empty());
-  const auto& [rank, worst] = *std::ranges::min_element(reading.health, {}, urgency);
+  const auto& [rank, worst] = reading.WorstFor(probe);
   if (!rank) return HealthLine(worst.verdict, probe);
   std::map<health::Health, int> tally;
   for (const auto& [other, judged] : reading.health) {

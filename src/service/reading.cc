@@ -1,5 +1,7 @@
 #include "multiproc/service/reading.h"
 
+#include <algorithm>
+
 namespace multiproc::service {
 namespace {
 
@@ -44,6 +46,14 @@ bool Reading::Counts(RankId rank) const {
   const auto& expected = refreshed.overview->options->layout.expected;
   if (!expected.empty()) return rank && expected.contains(*rank);
   return health.at(rank).verdict.nuance != health::Nuance::kRemoved;
+}
+
+const health::HealthByRank::value_type& Reading::WorstFor(health::Probe probe) const {
+  CHECK(!health.empty());
+  return *std::ranges::min_element(health, {}, [&](const auto& rank) {
+    const health::Verdict& verdict = rank.second.verdict;
+    return std::tuple(!Counts(rank.first), verdict.Passes(probe), verdict.health);
+  });
 }
 
 const std::string& Reading::rank_label() const {

@@ -147,8 +147,11 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
       return table.layout->type == Type::kGauge ? Find(gauges, family) : table;
     };
   };
-  const query::ViewEvaluator::ViewInput input{source(without(IsOutOfService, of_working_ranks_)), config.labels,
-                                              is_service, source(without(HasNoLoad, of_loaded_ranks_))};
+  const Tables working = without(IsOutOfService, of_working_ranks_);
+  const bool any_is_stale =
+      std::ranges::any_of(reading.health, [](const auto& rank) { return rank.second.verdict.has_stale_load; });
+  const query::ViewEvaluator::ViewInput input{source(working), config.labels, is_service,
+                                              source(any_is_stale ? without(HasNoLoad, of_loaded_ranks_) : working)};
   const Status readable = CheckInputs(**definition, view, reading, is_service);
   auto tables = readable ? evaluators_[{name, selector}].Evaluate(**definition, input) : readable.error();
   if (!tables) return Error{fmt::format("the view {} cannot be served: {}", name, tables.error().message)};

@@ -58,7 +58,7 @@ std::variant<http::Response, DataRequest, Reload> Route(const http::Request& req
 
 // Each response is one line, which starts with the health.
 
-/// That of the rank that is worst off, of those that count. One that fails the probe comes before any that passes.
+/// That of the rank that is worst off.
 http::Response ServiceHealth(const service::Reading& reading, health::Probe probe);
 http::Response RankHealth(const service::Reading& reading, RankId rank, health::Probe probe);
 /// For when the exporter itself has failed, which is no reason to restart the server.

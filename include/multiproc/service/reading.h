@@ -41,6 +41,9 @@ struct Reading {
   ShardCounts ServedCounts() const;
   /// Whether a rank has a part in the service's health. One that `layout.ranks` leaves out has none, nor a removed one.
   bool Counts(RankId rank) const;
+  /// The rank that is worst off, of those that count. One that fails the probe comes before any that passes. The
+  /// reading must cover all ranks.
+  const health::HealthByRank::value_type& WorstFor(health::Probe probe) const;
   /// The label that tells the ranks apart in views.
   const std::string& rank_label() const;
 };
