@@ -40,6 +40,11 @@ bool IsPeerAtWork(const WorkTracker::Look& look) {
          look.time - *look.peer_progress < 2 * Spell(look);
 }
 
+/// How the last test request ended, if it began after that time.
+Ending TestSince(const WorkTracker::Look& look, Clock::time_point time) {
+  return look.server.test.began > time ? look.server.test.ending : Ending::kNone;
+}
+
 std::string FaultOf(const Signals& signals, std::initializer_list<std::string_view> names) {
   for (const auto& [name, signal] : signals) {
     if (!signal.fault.empty() && std::ranges::count(names, name) > 0)
@@ -116,7 +121,7 @@ bool WorkTracker::FollowRequests(const Look& look, bool moved) {
   if (before && count > before) run_.last_request = look.ended;
   const Testimony& server = look.server;
   const bool is_open = server.is_testing || server.is_stuck() || run_.trouble.holds ||
-                       (server.test.ending == Ending::kUnanswered && server.test.began > run_.requests.began);
+                       TestSince(look, run_.requests.began) == Ending::kUnanswered;
   const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
   // The ranks share the arrivals, which may have another's test request in them. One that is answered is no departure.
   const bool may_be_ours = !ValueOf(look.signals, kDepartures) && !run_.requests.holds && server.last_testing &&
@@ -184,7 +189,7 @@ Verdict WorkTracker::Judge(const Look& look, const std::string& work, const std:
 Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const {
   const Testimony& server = look.server;
   const bool may_hang = server.is_stuck() || (server.is_testing && run_.work.length > Spell(look)) ||
-                        (server.test.ending == Ending::kUnanswered && server.test.began > run_.work.began);
+                        TestSince(look, run_.work.began) == Ending::kUnanswered;
   if (HaveClientsLeft(look) && !may_hang)
     return {.health = Health::kIdle,
             .reason = "its gauges show " + work + ", but those clients have left",
@@ -217,7 +222,7 @@ Verdict WorkTracker::JudgeRest(const Look& look) {
 Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::string& seen) const {
   if (const std::string hidden = WhyNoTestCanTell(look); !hidden.empty()) return Unsettled(seen + ", but " + hidden);
   const Testimony& server = look.server;
-  const Ending test = server.test.began > wait.began ? server.test.ending : Ending::kNone;
+  const Ending test = TestSince(look, wait.began);
   if (test == Ending::kUnanswered) return {Health::kStalled, seen + "; a test request got no answer"};
   if (server.is_stuck() && look.time - server.since >= 2 * Spell(look))
     return {Health::kStalled, seen + "; " + server.detail};
