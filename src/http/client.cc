@@ -72,8 +72,15 @@ asio::awaitable<void> Perform(Call call, CallResult& result) {
   const bool secure = target.scheme_id() == boost::urls::scheme::https;
   const std::string host = target.host_address();
   const std::string port = target.port().empty() ? (secure ? "443" : "80") : std::string(target.port());
+  const bool is_name = target.host_type() == boost::urls::host_type::name;
   tcp::resolver resolver(executor);
-  const auto addresses = co_await resolver.async_resolve(host, port, use_awaitable);
+  tcp::resolver::results_type addresses;
+  // Only a name may need a wait, and so is worth the trip to the resolver's thread.
+  if (is_name) {
+    addresses = co_await resolver.async_resolve(host, port, use_awaitable);
+  } else {
+    addresses = resolver.resolve(host, port, tcp::resolver::numeric_host);
+  }
   boost::beast::tcp_stream connection(executor);
   connection.expires_at(call.deadline);
   co_await connection.async_connect(addresses, use_awaitable);
@@ -85,8 +92,7 @@ asio::awaitable<void> Perform(Call call, CallResult& result) {
   asio::ssl::stream<boost::beast::tcp_stream&> stream(connection, context);
   stream.set_verify_mode(asio::ssl::verify_peer);
   stream.set_verify_callback(asio::ssl::host_name_verification(host));
-  if (target.host_type() == boost::urls::host_type::name)
-    SSL_set_tlsext_host_name(stream.native_handle(), host.c_str());
+  if (is_name) SSL_set_tlsext_host_name(stream.native_handle(), host.c_str());
   co_await stream.async_handshake(asio::ssl::stream_base::client, use_awaitable);
   co_await Exchange(stream, call, target, result);
 }

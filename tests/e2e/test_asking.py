@@ -117,6 +117,12 @@ def test_a_url_for_each_rank_and_none_at_all(stand_in, serve, root):
     assert daemon.health(0) == "idle" and first.asked()
 
 
+@pytest.mark.parametrize("host", ["localhost", "[::ffff:127.0.0.1]"])
+def test_a_url_with_a_name_or_an_ipv6_address(stand_in, serve, host):
+    server = stand_in("fastdeploy", "--config", port=free_ports()).ready().pause("pause")
+    reach(serve(health=BRISK, server={"url": f"http://{host}:{server.port}"}), "paused")
+
+
 def test_no_redirect_and_no_proxy_is_followed(stand_in, serve, bystander):
     elsewhere = f"http://127.0.0.1:{bystander.getsockname()[1]}"
     server = stand_in("vllm").ready().spin().send()
