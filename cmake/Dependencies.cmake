@@ -8,6 +8,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 pkg_check_modules(deflate REQUIRED IMPORTED_TARGET libdeflate)
 pkg_check_modules(crypt REQUIRED IMPORTED_TARGET libcrypt)
+pkg_check_modules(curses REQUIRED IMPORTED_TARGET ncursesw)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
-# Some releases of re2 ask for an older standard.
-set_property(TARGET PkgConfig::re2 PROPERTY INTERFACE_COMPILE_OPTIONS "")
+# Some releases of re2 ask for an older standard, and ncurses asks for fewer features of the C library than C++ has.
+set_property(TARGET PkgConfig::re2 PkgConfig::curses PROPERTY INTERFACE_COMPILE_OPTIONS "")

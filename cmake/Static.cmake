@@ -7,7 +7,7 @@ target_include_directories(unarchived PRIVATE ${MULTIPROC_STATIC_SOURCES}/promet
 target_compile_options(unarchived PRIVATE -w)
 set_target_properties(unarchived PROPERTIES UNITY_BUILD OFF)
 
-pkg_check_modules(archives REQUIRED yaml-cpp libdeflate libcrypt re2 openssl)
+pkg_check_modules(archives REQUIRED yaml-cpp libdeflate libcrypt re2 openssl ncursesw)
 add_executable(static EXCLUDE_FROM_ALL src/main.cc src/static_start.cc $<TARGET_OBJECTS:modules>)
 target_include_directories(static PRIVATE include)
 target_link_directories(static PRIVATE ${archives_LIBRARY_DIRS})

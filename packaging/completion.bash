@@ -3,7 +3,8 @@
 
 _multiproc_exporter() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
-  local commands="serve dump explain doctor compare compact check-config discover run reload" command='' word words=''
+  local commands="serve dump explain doctor compare compact check-config discover run reload top incidents"
+  local command='' word words=''
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     # What follows is another program's command line.
     [[ $command != run || $word != -- ]] || return 0

@@ -7,7 +7,7 @@ set(units
     "http"
     "config"
     "service findings compaction"
-    "report endpoints"
+    "report timeline endpoints"
     "daemon commands")
 
 file(GLOB embedded CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/config/profiles/*.yaml endpoints/page/*)
@@ -28,7 +28,8 @@ else()
 endif()
 target_include_directories(modules PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(modules PUBLIC Boost::json Boost::url CLI11::CLI11 fmt::fmt OpenSSL::SSL PkgConfig::crypt
-                      PkgConfig::deflate PkgConfig::re2 PkgConfig::yaml prometheus-cpp::core Threads::Threads)
+                      PkgConfig::curses PkgConfig::deflate PkgConfig::re2 PkgConfig::yaml prometheus-cpp::core
+                      Threads::Threads)
 
 add_executable(multiproc-exporter main.cc)
 target_link_libraries(multiproc-exporter PRIVATE modules)

@@ -44,6 +44,19 @@ signals:
   # Under the old scheduler num_requests_running never falls. These gauges do.
   occupied: sum(fastdeploy:batch_size) + sum(fastdeploy:max_batch_size) - sum(fastdeploy:available_batch_size)
 
+latency:
+  first_token: fastdeploy:time_to_first_token_seconds_bucket
+  requests: fastdeploy:request_success_total
+  # The time is observed once a step, however many tokens that gave, and not for a request's first.
+  token_time:
+    of: fastdeploy:time_per_output_token_seconds_sum
+    per: sum(fastdeploy:generation_tokens_total) - (sum(fastdeploy:time_to_first_token_seconds_count) or 0)
+  # Its own rates are means since the start. Only MTP counts draft tokens; n-gram's rate is over emitted ones.
+  acceptance:
+    of: fastdeploy:spec_decode_num_accepted_tokens_total
+    per: sum(fastdeploy:spec_decode_num_draft_tokens_total) or sum(fastdeploy:spec_decode_num_emitted_tokens_total)
+  prefix_hits: {of: "fastdeploy:prefix_cache_token_num_total", per: "fastdeploy:prompt_tokens_total"}
+
 views:
   gateway:
     labels:

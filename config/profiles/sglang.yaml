@@ -59,6 +59,19 @@ signals:
     sum(sglang:realtime_tokens_total) or sum(timestamp(sglang:gen_throughput)) or 0 * sum(sglang:max_total_num_tokens)
   tokens: sum(sglang:realtime_tokens_total{mode="decode"}) or 0 * sum(sglang:max_total_num_tokens)
 
+# The first three are the tokenizer's, so they have no rank.
+latency:
+  first_token: sglang:time_to_first_token_seconds_bucket
+  requests: sglang:num_requests_total
+  token_time: {of: "sglang:inter_token_latency_seconds_sum", per: "sglang:inter_token_latency_seconds_count"}
+  # The rate is of the last few steps. Without speculation the length is 0, and so this has no value.
+  acceptance:
+    mean_of: avg(sglang:spec_accept_rate) * avg(sglang:spec_accept_length) / avg(sglang:spec_accept_length)
+    per: sglang:realtime_tokens_total{mode="decode"}
+  prefix_hits:
+    of: sum(sglang:realtime_tokens_total{mode="prefill_cache"}) or 0
+    per: sglang:realtime_tokens_total{mode=~"prefill_.*"}
+
 views:
   gateway:
     labels:

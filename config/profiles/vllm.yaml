@@ -40,6 +40,16 @@ signals:
   other_progress: sum(timestamp(vllm:num_requests_running)) * sum(vllm:num_requests_running)
   tokens: sum(vllm:generation_tokens_total)
 
+latency:
+  first_token: vllm:time_to_first_token_seconds_bucket
+  requests: vllm:request_success_total{finished_reason!="abort"}
+  # The time is observed once a step, however many tokens that gave, and not for a request's first.
+  token_time:
+    of: sum(vllm:inter_token_latency_seconds_sum) or sum(vllm:time_per_output_token_seconds_sum)
+    per: sum(vllm:generation_tokens_total) - (sum(vllm:time_to_first_token_seconds_count) or 0)
+  acceptance: {of: "vllm:spec_decode_num_accepted_tokens_total", per: "vllm:spec_decode_num_draft_tokens_total"}
+  prefix_hits: {of: "vllm:prefix_cache_hits_total", per: "vllm:prefix_cache_queries_total"}
+
 views:
   gateway:
     labels:

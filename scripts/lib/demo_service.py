@@ -52,6 +52,7 @@ def engine(rng: random.Random) -> Step:
         tokens = round(decoding * 25)
         metrics["requests_number"].inc()
         metrics["request_success"].inc()
+        metrics["prefix_cache_token_num"].inc(rng.randrange(200))
         for name, value in {
             "time_to_first_token_seconds": queued + prefill,
             "request_queue_time_seconds": queued,

@@ -103,6 +103,18 @@ need_client() {
   [[ -d $target/prometheus_client ]]
 }
 
+# Puts that release of Biome under build/tools/biome. Debian's ESLint is too old to parse the page.
+need_biome() {
+  local target=$tools/biome
+  [[ $("$target/bin/biome" --version 2>/dev/null) != *" $1" ]] || return 0
+  say "Fetching Biome $1"
+  rm -rf "$target"
+  if ! command -v micromamba >/dev/null || ! micromamba create -q -y -p "$target" -c conda-forge "biome=$1" >&2; then
+    command -v npm >/dev/null || need_packages npm
+    npm install --silent --global --prefix "$target" "@biomejs/biome@$1" >&2
+  fi
+}
+
 # Puts conda-forge's vLLM under build/tools/vllm. It is built for CUDA, so it goes in alone, beside libraries for a CPU.
 need_vllm() {
   local target=$tools/vllm

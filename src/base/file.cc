@@ -4,20 +4,18 @@
 #include <glob.h>
 #include <poll.h>
 #include <pwd.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <span>
 
+#include "multiproc/base/program.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc {
@@ -85,21 +83,13 @@ Result<std::string> ReadPath(const std::string& path, std::size_t limit, std::op
 
 /// The user's line, as the host's own C library finds it. Empty if there is none.
 Result<std::string> AskGetent(const std::string& name) {
-  auto pipe = MakePipe();
-  if (!pipe) return pipe.error();
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, pipe->write.get(), STDOUT_FILENO);
-  const std::array<const char*, 5> words = {"/usr/bin/getent", "--", "passwd", name.c_str()};
-  pid_t child = 0;
-  const int failure = ::posix_spawn(&child, words[0], &actions, nullptr, const_cast<char**>(words.data()), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) return {};
-  pipe->write = {};
-  auto line = ReadToEnd(pipe->read.get(), 1 << 16, Clock::now() + std::chrono::seconds(5));
-  ::kill(child, SIGKILL);
-  ::waitpid(child, nullptr, 0);
-  return line;
+  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(5);
+  const auto run = RunProgram({.arguments = {"/usr/bin/getent", "--", "passwd", name},
+                               .environment = Environment(),
+                               .is_overdue = [deadline] { return Clock::now() > deadline; },
+                               .limit = 1 << 16});
+  if (run && run->fate == ProgramRun::Fate::kOverdue) return Error{"timed out", Cause::kTimedOut};
+  return run ? run->output : "";
 }
 
 /// The C library's lookups may wait for LDAP or SSSD without end, so this reads the file alone.

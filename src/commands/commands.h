@@ -17,6 +17,8 @@ config::ExitStatus Explain(const config::Invocation& invocation, const config::C
 config::ExitStatus Doctor(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Compare(const config::Invocation& invocation, const config::Config& config);
 config::ExitStatus Discover(const config::Invocation& invocation);
+config::ExitStatus Top(const config::Invocation& invocation);
+config::ExitStatus ListIncidents(const config::Invocation& invocation, const config::Config& config);
 /// Returns only if the server could not be started.
 config::ExitStatus RunServer(config::Invocation invocation);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);

@@ -26,7 +26,7 @@ Judgements ReadJudgements(const boost::json::value& status) {
     };
     const auto* found = std::ranges::find(health::kEveryHealth, text("health"), [](auto one) { return ToString(one); });
     const auto nuance = std::ranges::find(health::kNuances, text("health_note")) - health::kNuances.begin();
-    health::Judgement& judgement = judgements[rank.at("rank").is_null() ? RankId() : rank.at("rank").to_number<int>()];
+    health::Judgement& judgement = judgements[report::RankIn(rank.at("rank"))];
     judgement.verdict = {health::kEveryHealth.at(found - health::kEveryHealth.begin()), text("health_reason"),
                          static_cast<health::Nuance>(nuance % std::ssize(health::kNuances))};
     judgement.since = rank.at("health_since").to_number<double>();

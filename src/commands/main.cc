@@ -131,6 +131,7 @@ ExitStatus Dispatch(const config::Invocation& invocation) {
   host::AllowThreads();
   if (invocation.command == Command::kCheckConfig) return CheckConfig(invocation);
   if (invocation.command == Command::kDiscover) return Discover(invocation);
+  if (invocation.command == Command::kTop) return Top(invocation);
   // What changes files does not guess which.
   const bool needs_root = invocation.command == Command::kCompact;
   const auto config = needs_root ? config::LoadWithoutRoot(invocation.sources) : config::Load(invocation.sources);
@@ -148,6 +149,8 @@ ExitStatus Dispatch(const config::Invocation& invocation) {
       return Doctor(invocation, *config);
     case Command::kCompare:
       return Compare(invocation, *config);
+    case Command::kIncidents:
+      return ListIncidents(invocation, *config);
     case Command::kCompact:
       return Compact(invocation, *config);
     default:

@@ -32,6 +32,9 @@ constexpr auto kCommands = std::to_array<CommandHelp>({
     {"discover", "List the running services that write shards", "discover --json"},
     {"run", "Start the command that follows --, with its metrics served", "run -- vllm serve MODEL"},
     {"reload", "Have a daemon read its configuration again, and fail if it is refused", "reload 1234"},
+    {"top", "Watch a daemon's ranks, load and latency in the terminal", "top 127.0.0.1:10190"},
+    {"incidents", "List past stalls, deaths, pauses and restarts, or show the evidence of one",
+     "incidents 20270105-031205-stall"},
 });
 
 /// An option whose value is one of `words`; `set` gets its index.
@@ -106,17 +109,32 @@ void AddSourceOptions(CLI::App& app, Command command, Sources& out) {
       ->excludes(discover, process);
 }
 
+/// False for a command that reads shards.
+bool AddOptionsWithoutShards(CLI::App& app, Command command, Invocation& out) {
+  if (command == Command::kReload) {
+    AddNumber(app, "PID", 1, "The daemon's process", [&](int pid) { out.daemon = pid; })->required()->type_name("");
+    AddNumber(app, "--timeout", 1, "How many seconds to wait for its answer (default 10)",
+              [&](int seconds) { out.timeout = std::chrono::seconds(seconds); });
+  } else if (command == Command::kTop) {
+    app.add_option("ADDRESS", out.source, "The daemon's HOST:PORT or URL (default 127.0.0.1:10190)")->type_name("");
+    app.add_flag("--once", out.once, "Print it once, in full");
+  } else if (command == Command::kIncidents) {
+    app.add_option("ID", out.incident, "The incident whose evidence to show")->type_name("");
+    app.add_option("--config.file", out.sources.file, "The configuration file, if it sets state_dir")
+        ->type_name("FILE");
+    app.add_flag("--json", out.json, "Print JSON");
+  } else {
+    return false;
+  }
+  return true;
+}
+
 void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   const CommandHelp& help = kCommands[static_cast<std::size_t>(command)];
   CLI::App& app = *parent.add_subcommand(help.name, help.summary);
   app.footer(fmt::format("Example:\n  multiproc-exporter {}", help.examples));
   app.callback([&out, command] { out.command = command; });
-  if (command == Command::kReload) {
-    AddNumber(app, "PID", 1, "The daemon's process", [&](int pid) { out.daemon = pid; })->required()->type_name("");
-    AddNumber(app, "--timeout", 1, "How many seconds to wait for its answer (default 10)",
-              [&](int seconds) { out.timeout = std::chrono::seconds(seconds); });
-    return;
-  }
+  if (AddOptionsWithoutShards(app, command, out)) return;
   if (command == Command::kExplain) {
     app.add_option("METRIC", out.metric,
                    "A family or sample name, with label matchers if wanted, or a line of a scrape")

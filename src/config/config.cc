@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <iterator>
+#include <sstream>
 
 #include <fmt/format.h>
 
@@ -61,6 +63,27 @@ uid_t ReadUser(const Node& node) {
   return *user;
 }
 
+/// A list of arguments, or words that no shell is needed to tell apart.
+std::vector<std::string> ReadCommand(const Node& node) {
+  if (node.is_blank()) return {};
+  std::vector<std::string> words;
+  if (node.is_list()) {
+    for (const Node& word : node.Items()) {
+      if (word.is_map()) word.Refuse(R"(expected an argument; in a list, write "{pid}" in quotes)");
+      words.push_back(word.Text());
+    }
+  } else {
+    const std::string line = node.Text();
+    if (Trim(line).find_first_of("|&;<>$`\\\"'\n") != std::string::npos)
+      node.Refuse(R"(it runs with no shell; give a list of arguments, such as [sh, -c, "nvidia-smi | head"])");
+    std::istringstream stream(line);
+    words.assign(std::istream_iterator<std::string>(stream), {});
+  }
+  if (!words.empty() && words.front().find('/') != std::string::npos)
+    words.front() = AbsolutePath(words.front(), node.Folder());
+  return words;
+}
+
 std::string ReadStateDir(const Node& node) {
   if (node) return node.is_blank() ? "" : node.Path();
   for (const auto& [variable, below] : {std::pair("STATE_DIRECTORY", ""),
@@ -70,7 +93,7 @@ std::string ReadStateDir(const Node& node) {
     // systemd gives a list.
     if (value != nullptr && *value == '/') return AbsolutePath(std::string(Split(value, ':').front()) + below);
   }
-  return "/var/lib/multiproc-exporter";
+  return kSystemStateDir;
 }
 
 void ReadWeb(const Node& node, Config& config) {
@@ -158,7 +181,13 @@ Config Read(const Sources& sources, IfNoRoot if_no_root) {
     config.probe_liveness = sources.probe_liveness.value_or(config.probe_liveness);
   };
   const auto read_health = [&](const Node& health) {
-    health.ReadKeys({{"stall_after", &config.health.stall_after}, {"gate_rank_ports", &config.health.gate_rank_ports}});
+    health.ReadKeys({{"stall_after", &config.health.stall_after},
+                     {"gate_rank_ports", &config.health.gate_rank_ports},
+                     {"on_incident", [&](const Node& command) { config.health.on_incident = ReadCommand(command); }}});
+  };
+  const auto read_state_dir = [&](const Node& path) {
+    config.state_dir = ReadStateDir(path);
+    config.names_state_dir = path || std::getenv("STATE_DIRECTORY") != nullptr;
   };
   top.ReadKeys({
       {"root", &root},
@@ -179,7 +208,7 @@ Config Read(const Sources& sources, IfNoRoot if_no_root) {
       {"deleted_shards", [&](const Node& word) { over.keep_deleted = word.OneOf({"drop", "keep"}) == 1; }},
       {"process_metrics",
        [&](const Node& word) { over.application_usage = word.OneOf({"exporter", "application"}) == 1; }},
-      {"state_dir", [&](const Node& path) { config.state_dir = ReadStateDir(path); }, KnownKey::kAlways},
+      {"state_dir", read_state_dir, KnownKey::kAlways},
   });
   ReadPlace(sources, root, discover, config.layout);
   config.layout.is_private = !config.layout.has_root() && !sources.fresh_root.empty();

@@ -137,6 +137,7 @@ void AddProfile(Config& config) {
        {"expect", read_expect},
        {"inexact", read_inexact},
        {"signals", [&](const Node& signals) { ReadSignals(signals, config); }},
+       {"latency", [&](const Node& latency) { ReadLatency(latency, config.health.latency); }},
        {"views", [&](const Node& views) { ReadViews(views, config); }}});
   if (marker.empty()) return;
   const merge::Policy policy = rules.For(marker.front(), Type::kGauge, {Fold::kMostRecent});

@@ -140,6 +140,7 @@ std::vector<merge::Rule> ReadRules(const Node& list);
 /// These two add to what `config` has, and change it name by name. An empty value removes what it names.
 void ReadViews(const Node& node, Config& config);
 void ReadSignals(const Node& node, Config& config);
+void ReadLatency(const Node& node, health::LatencySettings& latency);
 
 /// The configuration's `server`, and a profile's.
 void ReadServerAccess(const Node& node, health::ServerSettings& server);

@@ -137,6 +137,23 @@ void ReadViews(const Node& node, Config& config) {
   }
 }
 
+void ReadLatency(const Node& node, health::LatencySettings& latency) {
+  std::vector<KnownKey> keys = {
+      {"first_token", [&](const Node& value) { latency.first_token = ReadExpression(value); }},
+      {"requests", [&](const Node& value) { latency.requests = ReadExpression(value); }}};
+  for (std::size_t i = 0; i < health::kQuotientKeys.size(); ++i) {
+    keys.emplace_back(health::kQuotientKeys.at(i), [&latency, i](const Node& formula) {
+      Node of;
+      Node mean_of;
+      Node per;
+      formula.ReadKeys({{"of", &of}, {"mean_of", &mean_of}, {"per", &per}});
+      if (!per || !of == !mean_of) formula.Refuse("give per, and either of or mean_of");
+      latency.quotients.at(i) = {ReadExpression(of ? of : mean_of), ReadExpression(per), !of};
+    });
+  }
+  node.ReadKeys(keys);
+}
+
 void ReadSignals(const Node& node, Config& config) {
   constexpr std::size_t kMostSignals = 32;
   auto& signals = config.health.signals;

@@ -210,6 +210,7 @@ class Daemon {
     log::Info("stopping");
     Notify("STOPPING=1");
     shutdown_deadline_ = ExitUnlessStoppedWithin(kShutdownDeadline);
+    worker_.PrepareToStop();
     server_.Stop([this] { io_.stop(); });
   }
 

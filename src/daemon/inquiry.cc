@@ -40,17 +40,6 @@ bool Shows(const std::vector<health::Sign>& signs, const std::string& path, cons
          });
 }
 
-/// The file is read each time, as a key may be replaced.
-Result<std::string> ReadKey(const health::ServerSettings& settings) {
-  Result<std::string> text = settings.run_api_key;
-  if (!settings.api_key_file.empty()) text = ReadFileBy(Clock::now() + 1s, settings.api_key_file, 16 << 10);
-  if (!text) return Error{"cannot read " + text.error().message};
-  const std::string_view key = Trim(WithoutByteOrderMark(*text));
-  if (std::ranges::any_of(key, [](unsigned char letter) { return letter < ' ' || letter > '~'; }))
-    return Error{"the API key is not one line of ASCII"};
-  return std::string(key);
-}
-
 }  // namespace
 
 void Inquiry::Follow(Witness witness) {
@@ -85,7 +74,7 @@ bool Inquiry::IsDue(RankId rank) const {
 
 void Inquiry::Send(const std::string& path, http::Call call, std::function<void(const http::CallResult&)> done) {
   const health::ServerSettings& settings = witness_.config->server;
-  const Result<std::string> key = ReadKey(settings);
+  const Result<std::string> key = health::ReadApiKey(settings);
   if (!key || (witness_.port && !witness_.port->IsHeld())) {
     const Error failure = key ? Error{"the server has given up its port"} : key.error();
     boost::asio::post(io_, [failure, done = std::move(done)] { done({.failure = failure}); });

@@ -25,6 +25,9 @@ constexpr auto kDiagnosisAfterChange = 250ms;
 
 constexpr auto kRescanInterval = 60s;
 
+/// A disk that hangs must not keep a server from being restarted.
+constexpr auto kTimeForEvidence = 3s;
+
 std::string Summarise(const findings::Diagnosis& diagnosis) {
   const service::Reading& reading = diagnosis.reading;
   if (!reading.status()) return Printable(reading.status().error().message);
@@ -61,6 +64,13 @@ MergeWorker::MergeWorker(const config::Config& config, const config::Invocation&
     : service_(config, std::bind_front(&MergeWorker::OnRefresh, this)),
       on_status_(std::move(on_status)),
       state_(service_, config),
+      gate_(relay.io(),
+            [this](RestartGate::Passage saved) {
+              boost::asio::post(io_, [this, saved = std::move(saved)] {
+                Diagnose();
+                recorder_.AfterSaving(saved);
+              });
+            }),
       asker_({service_.judge().monitor(), telemetry_, [this] { boost::asio::post(io_, [this] { DiagnoseSoon(); }); }}),
       service_lane_(std::make_shared<Lane>(
           [this](std::function<void()> work) { boost::asio::post(io_, std::move(work)); },
@@ -68,6 +78,7 @@ MergeWorker::MergeWorker(const config::Config& config, const config::Invocation&
           [](Lane& lane, const endpoints::RequestHandler::Requests& batch) { lane.handler().Answer(batch); })),
       rank_lanes_(service_, telemetry_, relay) {
   service_.judge().ExpectTestimony();
+  service_.judge().monitor().OnChange(std::bind_front(&MergeWorker::OnHealthChange, this));
   if (invocation.stop_when_stalled) stopper_.emplace();
 }
 
@@ -81,6 +92,7 @@ void MergeWorker::Start() {
   thread_ = std::thread([this] {
     ::pthread_setname_np(::pthread_self(), "merge");
     state_.Start();
+    recorder_.Start(service_lane_->handler().history());
     // Only the first reading waits for the host's processes, so that the first scrape knows as much as a command.
     service_.host().Ask(NextSerial(), 10s);
     Diagnose();
@@ -90,7 +102,37 @@ void MergeWorker::Start() {
     state_.Wake();
     events_ = std::jthread([this] { FollowEvents(); });
     io_.run();
+    TakeLastLook();
   });
+}
+
+/// It logs no finding: those of a server that is being stopped are no news.
+void MergeWorker::TakeLastLook() {
+  timeline::History& history = service_lane_->handler().history();
+  std::ignore = service_.memory().Run([&] {
+    const findings::Diagnosis last{.reading = service_.Read({.in_background = true}), .series = series_};
+    history.Record(last.reading);
+    recorder_.Finish(last, history);
+  });
+}
+
+void MergeWorker::OnHealthChange(RankId rank, const health::Verdict* before, const health::Verdict& now) {
+  if (now.needs_restart()) gate_.Close();
+  // A rank that is well may go between busy and idle many times a second.
+  const bool is_routine =
+      before != nullptr ? std::min(before->health, now.health) >= health::Health::kBusy : now.is_ready();
+  if (before == nullptr || before->health != now.health) {
+    log::Write(is_routine ? log::Level::kDebug : log::Level::kInfo, "health",
+               {{"rank", RankName(rank)},
+                {"health", std::string(ToString(now.health))},
+                {"was", std::string(before != nullptr ? ToString(before->health) : "unseen")},
+                {"reason", now.reason}});
+  }
+  if (!is_routine) boost::asio::post(io_, [this] { DiagnoseSoon(); });
+}
+
+bool MergeWorker::AwaitEvidence(RestartGate::Passage then) {
+  return gate_.Hold(kTimeForEvidence + timeline::TimeForCommand(service_.config()->health), std::move(then));
 }
 
 /// It has a thread of its own, since a shard must be opened before an exit hook deletes it, however long a reply takes.
@@ -108,7 +150,16 @@ void MergeWorker::FollowEvents() {
 }
 
 void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) {
-  if (request.is_urgent()) {
+  using Resource = endpoints::DataRequest::Resource;
+  if (request.kind == Resource::kHealth && request.probe != health::Probe::kReady) {
+    respond = [this, at_once = std::move(respond)](const http::Response& response) {
+      if (response.status != 503 || !AwaitEvidence(std::bind_front(at_once, response))) at_once(response);
+    };
+  }
+  if (request.kind == Resource::kIncidents) {
+    // This waits until those of the last daemon have been read.
+    boost::asio::post(io_, std::bind_front(&Recorder::Answer, &recorder_, std::move(request), std::move(respond)));
+  } else if (request.is_urgent()) {
     rank_lanes_.Submit(std::move(request), std::move(respond));
   } else {
     service_lane_->Submit(std::move(request), std::move(respond));
@@ -204,7 +255,10 @@ void MergeWorker::Diagnose() {
     if (reading.status()) rank_lanes_.Prune(reading.ranks);
     NoteServed(reading);
     asker_.Follow(reading);
-    if (stopper_) stopper_->Follow(reading, service_.host());
+    series_ = diagnosis.series;
+    recorder_.Follow(diagnosis, service_lane_->handler().history());
+    const auto look_again = [this] { boost::asio::post(io_, [this] { DiagnoseWithin(0s); }); };
+    if (stopper_ && !AwaitEvidence(look_again)) stopper_->Follow(reading, service_.host());
     const config::Config& config = *reading.config;
     if (config.profile_is_picked && std::exchange(picked_profile_, config.profile) != config.profile)
       log::Info("the profile is picked", {{"profile", config.profile}});

@@ -43,9 +43,13 @@ Result<UniqueFd> Lock(const std::string& path) {
   return errno == EWOULDBLOCK ? Error{path, Cause::kInUse} : SystemError(path);
 }
 
+std::vector<std::string> FoldersIn(const std::string& directory) {
+  return ExpandGlob(locate::EscapeGlob(directory) + "/exporter-[0-9a-f]*-[0-9]*");
+}
+
 void RemoveUnused(const std::string& directory, std::string_view spared) {
   std::vector<std::pair<std::int64_t, std::string>> folders;
-  for (std::string& path : ExpandGlob(locate::EscapeGlob(directory) + "/exporter-[0-9a-f]*-[0-9]*")) {
+  for (std::string& path : FoldersIn(directory)) {
     if (const auto status = StatLink(path)) folders.emplace_back(status->modified_ns, std::move(path));
   }
   std::ranges::sort(folders, std::greater());
@@ -204,21 +208,41 @@ Result<StateFolder> StateFolder::Claim(const std::string& directory, std::string
   return Error{fmt::format("{} other exporters of this root use {}", kMostAlike, directory)};
 }
 
+std::vector<Result<StateFolder>> StateFolder::AllIn(const std::string& directory) {
+  std::vector<Result<StateFolder>> folders;
+  if (const auto top = OpenDirectory(directory); !top && top.error().cause != Cause::kNotFound)
+    folders.emplace_back(top.error());
+  for (const std::string& path : FoldersIn(directory)) {
+    auto folder = OpenDirectory(path);
+    folders.push_back(folder ? StateFolder(std::move(*folder), path) : Result<StateFolder>(folder.error()));
+  }
+  return folders;
+}
+
 Result<std::string> StateFolder::Read(const std::string& name) const {
   const auto file = OpenEntry(folder_.get(), name);
   return file ? ReadToEnd(file->get(), kMostBytesPerFile, std::nullopt) : file.error();
 }
 
-Status StateFolder::Write(const std::string& name, std::string_view bytes) const {
+Status StateFolder::Replace(const std::string& name, std::string_view bytes, bool syncs) const {
   const std::string draft = name + ".draft";
   const UniqueFd file(
       ::openat(folder_.get(), draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR));
   Status written = file ? WriteAll(file.get(), bytes) : SystemError(draft);
+  if (written && syncs && ::fdatasync(file.get()) != 0) written = SystemError(draft);
   if (written && ::renameat(folder_.get(), draft.c_str(), folder_.get(), name.c_str()) != 0)
     written = SystemError(name);
+  if (written && syncs) ::fsync(folder_.get());
   if (written) return {};
   ::unlinkat(folder_.get(), draft.c_str(), 0);
   return written.error().About(path_ + '/' + name);
+}
+
+void StateFolder::RemoveIf(const std::function<bool(const std::string&)>& is_unwanted) const {
+  const auto entries = ListDirectory(PathTo(folder_));
+  for (const DirectoryEntry& entry : entries ? *entries : std::vector<DirectoryEntry>()) {
+    if (is_unwanted(entry.name)) ::unlinkat(folder_.get(), entry.name.c_str(), 0);
+  }
 }
 
 void StateFolder::SetAside(const std::string& name) const {

@@ -63,6 +63,16 @@ void StateKeeper::Wake() {
   wake_.notify_all();
 }
 
+std::shared_ptr<const StateFolder> StateKeeper::folder() {
+  const std::lock_guard lock(mutex_);
+  return folder_;
+}
+
+void StateKeeper::SetFolder(std::shared_ptr<const StateFolder> folder) {
+  const std::lock_guard lock(mutex_);
+  folder_.swap(folder);
+}
+
 void StateKeeper::Run(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   StatePlace place = place_;
@@ -77,6 +87,7 @@ void StateKeeper::Run(const std::stop_token& stop) {
     is_last = stop.stop_requested();
     place = place_;
     lock.unlock();
+    if (place.directory.empty()) SetFolder(nullptr);
     Report(place.directory.empty() ? Status() : Save(place, is_last));
     lock.lock();
     wake_.wait_for(lock, stop, 50ms, [] { return false; });
@@ -87,11 +98,11 @@ void StateKeeper::Run(const std::stop_token& stop) {
 }
 
 Status StateKeeper::Claim(const StatePlace& place, Clock::time_point patience) {
-  folder_.reset();
+  SetFolder(nullptr);
   written_.clear();
   auto folder = StateFolder::Claim(place.directory, place.exporter, patience);
   if (!folder) return folder.error();
-  folder_ = std::move(*folder);
+  SetFolder(std::make_shared<const StateFolder>(std::move(*folder)));
   claimed_for_ = {place.directory, place.exporter};
   return {};
 }

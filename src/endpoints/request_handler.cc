@@ -18,14 +18,15 @@ namespace json = boost::json;
 
 /// Enough to show what is wrong, and to keep the page small.
 constexpr std::size_t kFindingsPerCode = 10;
+constexpr std::size_t kFindingsOfOneRank = 1000;
 constexpr std::size_t kSeriesExplained = 10;
 constexpr std::size_t kFormatsKept = 3;
 
 /// Whose values a request needs. With none it takes a diagnosis of its own.
 store::Families FamiliesFor(const DataRequest& request) {
   if (request.kind == Resource::kStatus || request.kind == Resource::kExplanation) return store::Families::kNone;
-  const bool needs_all =
-      request.kind == Resource::kView || request.kind == Resource::kMetrics || request.kind == Resource::kFamilies;
+  const bool needs_all = request.kind == Resource::kView || request.kind == Resource::kMetrics ||
+                         request.kind == Resource::kFamilies || request.kind == Resource::kHistory;
   return needs_all ? store::Families::kAll : store::Families::kNamed;
 }
 
@@ -47,6 +48,10 @@ Response Finish(Response response, const DataRequest& request, const Limits& lim
 }
 
 }  // namespace
+
+Response JsonReply(const json::value& value, const DataRequest& request) {
+  return Finish(Json(value), request, Limits());
+}
 
 const http::Response* LastReply::Find(const DataRequest& request, const service::Reading& reading) const {
   const auto same_rank = [](const merge::MergedRank& a, const merge::MergedRank& b) {
@@ -135,7 +140,6 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
 Status RequestHandler::Diagnose(const Diagnosed& then) {
   return WithCache([&](ViewCache::Content& cache) {
     const findings::Diagnosis diagnosis = UpdateFindings(cache.views, true);
-    RecordHistory(diagnosis.reading);
     then(diagnosis);
   });
 }
@@ -149,12 +153,8 @@ findings::Diagnosis RequestHandler::UpdateFindings(service::Views& views, bool i
     log_.Update(diagnosis.findings);
   }
   telemetry_.RecordDiagnosis(diagnosis);
+  history_.Record(diagnosis.reading);
   return diagnosis;
-}
-
-void RequestHandler::RecordHistory(const service::Reading& reading) {
-  const auto now = Clock::now();
-  history_.Record(report::History::LoadsOf(reading, now), now);
 }
 
 Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
@@ -177,7 +177,7 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
     return Expose(telemetry_.AppendTo({}), request, turn);
   }
   if (request.kind == Resource::kHistory) {
-    RecordHistory(reading);
+    history_.Record(reading);
     return Json(history_.Report());
   }
   // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
@@ -252,8 +252,12 @@ Response RequestHandler::Discover(const DataRequest& request, const Turn& turn) 
 }
 
 Response RequestHandler::Investigate(const DataRequest& request, service::Views& views) {
-  if (request.kind == Resource::kStatus)
-    return Json(report::StatusReport(UpdateFindings(views, false), views, kFindingsPerCode));
+  if (request.kind == Resource::kStatus) {
+    const std::size_t per_code = request.findings_of ? kFindingsOfOneRank : kFindingsPerCode;
+    json::object status = report::StatusReport(UpdateFindings(views, false), views, per_code, request.findings_of);
+    history_.AddRecent(status);
+    return Json(std::move(status));
+  }
   const auto query = report::Query::Parse(request.argument);
   if (!query) return Response::Line(400, query.error().message);
   const auto explanation = report::Explanation(service_, views, *query, kSeriesExplained);

@@ -56,6 +56,7 @@ bool ReadParameters(std::string_view query, DataRequest& wanted) {
     if (!key || !value) return false;
     if (key == "name[]" && !value->empty()) wanted.names.push_back(*value);
     if (key == "metric" && wanted.kind == Resource::kExplanation) wanted.argument = *value;
+    if (key == "rank" && wanted.kind == Resource::kStatus) wanted.findings_of = store::Only(ParseIndex(*value));
   }
   return true;
 }
@@ -105,6 +106,9 @@ std::optional<DataRequest> DataRequestAt(std::string_view path, const http::Requ
     return DataRequest{.kind = Resource::kDiscovery, .argument = request.authority, .tls = request.tls};
   if (path == "/api/status") return DataRequest{Resource::kStatus};
   if (path == "/api/history") return DataRequest{Resource::kHistory};
+  if (path == "/api/incidents") return DataRequest{Resource::kIncidents};
+  if (constexpr std::string_view kOne = "/api/incidents/"; path.starts_with(kOne))
+    return DataRequest{.kind = Resource::kIncidents, .argument = std::string(path.substr(kOne.size()))};
   if (path == "/api/families") return DataRequest{Resource::kFamilies};
   if (path == "/api/explain") return DataRequest{Resource::kExplanation};
   return std::nullopt;

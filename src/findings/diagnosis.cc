@@ -21,7 +21,9 @@ void CheckUpkeep(const service::Upkeep& upkeep, const service::Reading& reading,
   constexpr std::size_t kPileOfShards = 500;
   const bool compacts = reading.config->compaction.enabled;
   const std::string& root = reading.refreshed.overview->root;
-  if (!upkeep.state_trouble.empty()) out.push_back({"state_unusable", "state_dir", upkeep.state_trouble});
+  if (const std::string& trouble = upkeep.state_trouble.empty() ? upkeep.incident_trouble : upkeep.state_trouble;
+      !trouble.empty())
+    out.push_back({"state_unusable", "state_dir", trouble});
   if (compacts && !upkeep.compaction_failure.empty())
     out.push_back({"compaction_failing", root, upkeep.compaction_failure});
   const std::size_t dead = reading.ServedCounts().shards[Liveness::kDead];
@@ -52,9 +54,10 @@ void SortAndJoin(Findings& findings) {
   RankId last_rank;
   for (Finding& finding : findings) {
     const bool is_twin = !joined.empty() && identity(joined.back()) == identity(finding) && last_rank != finding.rank;
-    last_rank = finding.rank;
+    const RankId twin = std::exchange(last_rank, finding.rank);
     if (is_twin) {
       joined.back().rank.reset();
+      joined.back().alike.insert({twin, finding.rank});
     } else {
       joined.push_back(std::move(finding));
     }

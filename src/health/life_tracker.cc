@@ -131,7 +131,7 @@ std::optional<Verdict> LifeTracker::FollowVital(const Glance& look) {
     return std::ranges::count(seen, process.identity, &VitalProcess::identity) > 0;
   };
   // Its progress shows that it has done without that process.
-  if (run_.lost && look.own_progress > run_.lost_at + look.stall_after / 8)
+  if (run_.lost && look.own_progress > run_.lost_in.latest + look.stall_after / 8)
     std::tie(run_.vital, run_.lost) = std::pair(std::vector<VitalProcess>(), std::nullopt);
   const auto has_ended = [&](const VitalProcess& process) { return look.has_ended(process.identity); };
   const bool is_new = seen.size() != run_.vital.size() || !std::ranges::all_of(run_.vital, is_listed);
@@ -140,21 +140,22 @@ std::optional<Verdict> LifeTracker::FollowVital(const Glance& look) {
     std::tie(run_.vital, run_.lost, run_.is_removed) = std::tuple(seen, std::nullopt, false);
   if (!run_.lost && look.checks_processes) {
     const auto ended = std::ranges::find_if(run_.vital, has_ended);
-    if (ended != run_.vital.end()) std::tie(run_.lost, run_.lost_at) = std::pair(*ended, look.time);
+    if (ended != run_.vital.end()) run_.lost = *ended;
+    run_.lost_in = {run_.lost_in.latest, look.time};
   }
   if (!run_.lost) return std::nullopt;
 
   // A server that is scaled down drops its last ranks, and is well afterwards. One that loses an engine is not.
   const std::string loss = run_.lost->name + " has ended";
   const Testimony& server = look.server;
-  const Clock::time_point afterwards = run_.lost_at + look.stall_after / 24;
+  const Clock::time_point afterwards = run_.lost_in.latest + look.stall_after / 24;
   const bool may_be_removed = run_.lost->is_numbered && look.roster.place.rank > 0 && !look.roster.place.is_expected;
   run_.is_removed =
       run_.is_removed || look.peer_progress > afterwards || (server.word == Word::kReady && server.asked > afterwards);
   if (may_be_removed && run_.is_removed)
     return Verdict{Health::kUnknown, loss + ", and the server goes on without it", Nuance::kRemoved};
-  if (!may_be_removed || (server.word == Word::kFailing && server.asked > run_.lost_at))
-    return Verdict{Health::kDown, loss};
+  if (!may_be_removed || (server.word == Word::kFailing && server.asked > run_.lost_in.latest))
+    return Verdict{.health = Health::kDown, .reason = loss, .stopped = run_.lost_in};
   return Verdict{Health::kUnknown, loss + ", which may be a scaling down", Nuance::kUnresponsive};
 }
 

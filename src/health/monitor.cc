@@ -42,19 +42,37 @@ RankHealth Monitor::Judge(RankId rank, RankFacts facts, const Occasion& occasion
   // Two threads may finish their readings out of order.
   if (facts.serial > record->serial && !record->is_adopted) {
     record->serial = facts.serial;
-    Judgement& judgement = record->judgement;
     const auto progressed = record->work.last_progress();
     Verdict verdict = Decide(*record, facts, occasion.sightings.Of(rank), commons, occasion);
-    if (record->work.last_progress() != progressed) judgement.last_progress = WallSeconds();
-    if (verdict.health != judgement.verdict.health) judgement.since = WallSeconds();
-    judgement.verdict = std::move(verdict);
+    if (record->work.last_progress() != progressed) record->judgement.last_progress = WallSeconds();
+    Pronounce(rank, *record, std::move(verdict), occasion.began);
+    record->workload = facts.workload;
 
     common.lock();
     const LifeTracker::Past& past = record->life.past();
     commons_.past = {commons_.past.has_run || past.has_run, std::max(commons_.past.served_with, past.served_with)};
     commons_.last_progress = std::max(commons_.last_progress, record->work.last_progress());
   }
-  return {std::move(facts), record->judgement, record->work.wants_test()};
+  // The reason has numbers in it, which must be those of the signals.
+  if (!record->is_adopted) facts.workload = record->workload;
+  return {std::move(facts), record->judgement, record->work.wants_test(),
+          record->testimony.word == Testimony::Word::kAwaited};
+}
+
+void Monitor::Pronounce(RankId rank, RankRecord& record, Verdict verdict, Clock::time_point time) const {
+  Judgement& judgement = record.judgement;
+  const Verdict* before = record.workload ? &judgement.verdict : nullptr;
+  const bool has_changed = before == nullptr || verdict.health != before->health;
+  const Clock::time_point last_look = std::exchange(record.time, time);
+  if (verdict.health == Health::kDown && !verdict.stopped)
+    verdict.stopped = has_changed ? Onset{std::min(last_look, time), time} : before->stopped;
+  if (has_changed) {
+    const bool began_earlier = verdict.stopped && verdict.health <= Health::kDown;
+    judgement.since = WallSecondsAt(began_earlier ? verdict.stopped->latest : time);
+  }
+  if (listener_ && (has_changed || verdict.needs_restart() != before->needs_restart()))
+    listener_(rank, before, verdict);
+  judgement.verdict = std::move(verdict);
 }
 
 Verdict Monitor::Decide(RankRecord& record, const RankFacts& facts, const Sighting& sighting, const Commons& commons,
@@ -124,6 +142,12 @@ void Monitor::Hear(RankId rank, Testimony testimony) {
   const std::shared_ptr<RankRecord> record = RecordOf(rank);
   const std::lock_guard lock(record->mutex);
   record->testimony = std::move(testimony);
+}
+
+Testimony Monitor::TestimonyOf(RankId rank) {
+  const std::shared_ptr<RankRecord> record = RecordOf(rank);
+  const std::lock_guard lock(record->mutex);
+  return record->testimony;
 }
 
 void Monitor::Adopt(RankId rank, Judgement judgement) {

@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "multiproc/base/file.h"
 #include "multiproc/base/text.h"
 
 namespace multiproc::health {
@@ -28,6 +29,16 @@ std::optional<std::string> FlagValue(std::string_view arguments, std::string_vie
 std::string WithRank(std::string pattern, std::string_view rank) {
   boost::replace_all(pattern, "{rank}", rank);
   return pattern;
+}
+
+Result<std::string> ReadApiKey(const ServerSettings& settings) {
+  Result<std::string> text = settings.run_api_key;
+  if (!settings.api_key_file.empty()) text = ReadFileBy(Clock::now() + 1s, settings.api_key_file, 16 << 10);
+  if (!text) return Error{"cannot read " + text.error().message};
+  const std::string_view key = Trim(WithoutByteOrderMark(*text));
+  if (std::ranges::any_of(key, [](unsigned char letter) { return letter < ' ' || letter > '~'; }))
+    return Error{"the API key is not one line of ASCII"};
+  return std::string(key);
 }
 
 }  // namespace multiproc::health

@@ -196,6 +196,7 @@ Sightings ServerWatch::Look(const Scene& scene) {
   }
   earlier_ports_ = std::exchange(ports_, {});
   for (const auto& [rank, roster] : scene.rosters) sightings.ranks.emplace(rank, LookAt(rank, *roster, scene, crowd));
+  sightings.members = std::move(crowd.members);
   return sightings;
 }
 

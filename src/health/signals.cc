@@ -18,23 +18,9 @@ bool IsAmount(std::string_view name) {
 }
 
 Signal EvaluateOne(std::string_view name, const query::Expression& expression, const merge::MergedRank& rank) {
-  Signal signal;
-  std::vector<double> cumulative;
-  const query::Vector series = expression.Evaluate([&](std::string_view wanted) -> Table {
-    const merge::RankFamily* family = rank.plan->Find(wanted);
-    if (family == nullptr || !expression.Reads(wanted, family->type())) return {};
-    signal.reads_something = true;
-    if (family->overflow || family->policy.dropped()) {
-      signal.fault =
-          fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
-      return {};
-    }
-    const Table table = rank.TableOf(*family);
-    if (family->type() != Type::kHistogram) return table;
-    cumulative.assign(table.values.begin(), table.values.end());
-    Accumulate(*family->layout, cumulative);
-    return {family->layout.get(), cumulative};
-  });
+  Evaluation evaluation = Evaluate(expression, rank);
+  const query::Vector& series = evaluation.series;
+  Signal signal{.fault = std::move(evaluation.fault), .reads_something = evaluation.reads_something};
   if (signal.fault.empty() && series.size() > 1 && !IsAmount(name))
     signal.fault = fmt::format("it gives {} series, where one is needed", series.size());
   if (!signal.fault.empty() || series.empty()) return signal;
@@ -126,6 +112,28 @@ void Examine(const Settings& settings, const merge::MergedRank& rank, const snap
 
 }  // namespace
 
+Evaluation Evaluate(const query::Expression& expression, const merge::MergedRank& rank) {
+  Evaluation evaluation;
+  std::vector<double> cumulative;
+  evaluation.series = expression.Evaluate([&](std::string_view wanted) -> Table {
+    const merge::RankFamily* family = rank.plan->Find(wanted);
+    if (family == nullptr || !expression.Reads(wanted, family->type())) return {};
+    evaluation.reads_something = true;
+    if (family->overflow || family->policy.dropped()) {
+      evaluation.is_over_limit = evaluation.is_over_limit || family->overflow;
+      evaluation.fault =
+          fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
+      return {};
+    }
+    const Table table = rank.TableOf(*family);
+    if (family->type() != Type::kHistogram) return table;
+    cumulative.assign(table.values.begin(), table.values.end());
+    Accumulate(*family->layout, cumulative);
+    return {family->layout.get(), cumulative};
+  });
+  return evaluation;
+}
+
 Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot) {
   Workload workload;
   for (const auto& [name, expression] : settings.signals)
@@ -160,6 +168,10 @@ Workload WithShared(Workload own, const Signals& shared) {
 std::optional<double> ValueOf(const Signals& signals, std::string_view name) {
   const auto found = signals.find(name);
   return found != signals.end() ? found->second.value : std::nullopt;
+}
+
+std::optional<double> RunningOf(const Signals& signals) {
+  return ValueOf(signals, kOccupied) == 0 ? 0 : ValueOf(signals, kRunning);
 }
 
 }  // namespace multiproc::health

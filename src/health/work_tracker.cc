@@ -23,9 +23,7 @@ double Amount(const WorkTracker::Look& look, std::string_view signal) {
   return ValueOf(look.signals, signal).value_or(0);
 }
 
-double Running(const WorkTracker::Look& look) {
-  return ValueOf(look.signals, kOccupied) == 0 ? 0 : Amount(look, kRunning);
-}
+double Running(const WorkTracker::Look& look) { return RunningOf(look.signals).value_or(0); }
 
 /// Longer than an ordinary step takes.
 Clock::duration Lull(const WorkTracker::Look& look) { return std::min<Clock::duration>(1s, look.stall_after / 8); }
@@ -53,6 +51,14 @@ std::string FaultOf(const Signals& signals, std::initializer_list<std::string_vi
   return "";
 }
 
+/// By the time that a gauge stores. A server may not set it at every step, so that is not taken as exact.
+Onset Narrowed(const Onset& onset, Clock::time_point last_step) {
+  const bool has_earlier_look = onset.earliest != Clock::time_point();
+  const Clock::time_point latest =
+      std::min(has_earlier_look ? std::max(last_step, onset.earliest) : last_step, onset.latest);
+  return {latest - 500ms, latest};
+}
+
 Verdict Unsettled(std::string reason) { return {Health::kUnknown, std::move(reason), Nuance::kUnsettled}; }
 
 }  // namespace
@@ -61,9 +67,12 @@ void WorkTracker::Wait::Follow(bool holds_now, bool starts_again, const Look& lo
   const bool goes_on = std::exchange(holds, holds_now) && holds_now && !starts_again;
   // What starts a wait may have happened at the very end of a slow look.
   const Clock::time_point counted = std::max(counted_until, goes_on ? look.time : look.ended);
-  const Clock::duration gap = look.time - std::exchange(counted_until, counted);
+  const Clock::time_point last_look = std::exchange(counted_until, counted);
+  const Clock::duration gap = look.time - last_look;
   length = goes_on ? length + std::clamp(gap, {}, look.stall_after / kLeastLooksToStall) : Clock::duration();
-  if (!goes_on) began = look.time;
+  if (goes_on) return;
+  began = look.time;
+  onset = {std::min(last_look, began), began};
 }
 
 Verdict WorkTracker::Observe(const Look& look) {
@@ -80,6 +89,8 @@ Verdict WorkTracker::Observe(const Look& look) {
   if (trouble.empty() && look.server.is_stuck() && look.server.word != Word::kMute) trouble = look.server.detail;
   const bool starts_again = moved || is_paused;
   run_.work.Follow(!work.empty(), starts_again, look);
+  if (run_.work.began == look.time && look.since_last_step)
+    run_.work.onset = Narrowed(run_.work.onset, look.ended - *look.since_last_step);
   run_.requests.Follow(FollowRequests(look, starts_again), starts_again, look);
   run_.trouble.Follow(!trouble.empty(), starts_again, look);
 
@@ -87,7 +98,19 @@ Verdict WorkTracker::Observe(const Look& look) {
       std::max(run_.work.length, run_.requests.length) >= look.stall_after / 3 || HaveClientsLeft(look);
   run_.wants_test = has_cause && !is_paused && run_.pauses <= run_.pauses_at_work;
   if (is_paused) return {Health::kPaused, shows_pause ? "its metrics say so" : look.server.detail};
-  return Judge(look, work, trouble);
+  Verdict verdict = Judge(look, work, trouble);
+  verdict.stopped = OnsetOf(verdict, look);
+  return verdict;
+}
+
+/// Requests that got nothing may have been rejected, so they count only once the rank has stalled.
+std::optional<Onset> WorkTracker::OnsetOf(const Verdict& verdict, const Look& look) const {
+  std::optional<Onset> first;
+  for (const Wait* wait : {&run_.work, &run_.trouble, &run_.requests}) {
+    const bool counts = verdict.health == Health::kStalled || (wait != &run_.requests && !verdict.has_stale_load);
+    if (counts && wait->length >= Spell(look) && (!first || wait->onset.latest < first->latest)) first = wait->onset;
+  }
+  return first;
 }
 
 bool WorkTracker::FollowProgress(const Look& look) {
@@ -236,7 +259,7 @@ Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::strin
     verdict = {Health::kUnknown, seen + "; the server is being asked"};
   } else {
     verdict = innocent.empty() ? Verdict{Health::kStalled, seen} : Unsettled(seen + ", but " + innocent);
-    const std::string& why = test == Ending::kRefused ? server.test.refusal : server.detail;
+    const std::string& why = test == Ending::kRefused ? server.test.answer : server.detail;
     if (!why.empty()) verdict.reason += "; the server cannot be asked: " + why;
   }
   verdict.has_stale_load = is_work && verdict.health == Health::kUnknown &&

@@ -46,6 +46,8 @@ std::string ToString(const Address& address) {
 Response Response::Line(unsigned status, std::string_view text) {
   Response response = Of(status, "text/plain; charset=utf-8", Buffer::Copy(Printable(text) + '\n'));
   response.headers.emplace_back("X-Content-Type-Options", "nosniff");
+  // The status page tells our errors from a proxy's by this.
+  if (status >= 400) response.headers.emplace_back("X-Error-From", "multiproc-exporter");
   return response;
 }
 

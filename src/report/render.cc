@@ -6,22 +6,12 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
+#include "fields.h"
 #include "multiproc/base/clock.h"
 #include "multiproc/base/text.h"
-#include "multiproc/report/terminal.h"
 
 namespace multiproc::report {
 namespace {
-
-std::string Field(const json::value& object, std::string_view key, std::string_view if_null = "") {
-  const json::value& value = object.at(key);
-  if (value.is_null()) return std::string(if_null);
-  return value.is_string() ? std::string(value.get_string()) : json::serialize(value);
-}
-
-std::size_t Count(const json::value& object, std::string_view key) { return object.at(key).to_number<std::size_t>(); }
-
-const json::array& List(const json::value& object, std::string_view key) { return object.at(key).as_array(); }
 
 std::string Joined(const json::array& texts) {
   std::vector<std::string> parts;
@@ -30,15 +20,9 @@ std::string Joined(const json::array& texts) {
 }
 
 Span State(const std::string& state) {
-  if (state == "up" || state == "alive" || state == "idle" || state == "busy") return {state, Style::kGood};
+  if (state == "up" || state == "alive") return {state, Style::kGood};
   if (state == "dead") return {state, Style::kDim};
-  return {state, state == "unknown" || state == "starting" || state == "paused" ? Style::kWarning : Style::kBad};
-}
-
-Spans Headings(std::initializer_list<const char*> names) {
-  Spans headings;
-  for (const char* name : names) headings.emplace_back(name, Style::kDim);
-  return headings;
+  return {state, state == "unknown" ? Style::kWarning : Style::kBad};
 }
 
 std::size_t Total(const json::value& tally) {
@@ -61,11 +45,8 @@ void RenderFindings(const json::array& findings, Terminal& out) {
   for (const json::value& finding : findings) {
     const std::string severity = Field(finding, "severity");
     out.Line();
-    out.Line({{severity, severity == "error" ? Style::kBad : Style::kWarning},
-              "  ",
-              {Field(finding, "code"), Style::kBold},
-              "  ",
-              Field(finding, "subject")});
+    out.Line(
+        {{severity, StyleOf(severity)}, "  ", {Field(finding, "code"), Style::kBold}, "  ", Field(finding, "subject")});
     for (const char* key : {"seen", "effect", "remedy"}) out.Paragraph({key, Style::kDim}, Field(finding, key), 2);
   }
 }
@@ -244,9 +225,13 @@ void RenderStatus(const json::value& status, Terminal& out) {
   std::vector<Spans> rows = {Headings({"RANK", "STATE", "HEALTH", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
   for (const json::value& rank : List(status, "ranks")) {
     const json::array& engines = List(rank, "engines");
-    rows.push_back({Field(rank, "rank", "root"), State(Field(rank, "state")), State(Field(rank, "health")),
-                    TallyText(rank.at("writers")), engines.empty() ? "-" : Joined(engines),
-                    std::to_string(Total(rank.at("shards"))), Field(rank, "series")});
+    rows.push_back({Field(rank, "rank", "root"),
+                    State(Field(rank, "state")),
+                    {Field(rank, "health"), StyleOf(Field(rank, "tone"))},
+                    TallyText(rank.at("writers")),
+                    engines.empty() ? "-" : Joined(engines),
+                    std::to_string(Total(rank.at("shards"))),
+                    Field(rank, "series")});
   }
   out.Table(rows);
   RenderHealth(List(status, "ranks"), out);

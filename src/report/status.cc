@@ -27,8 +27,6 @@ std::map<RankId, std::size_t> SeriesByRank(const merge::View& view) {
   return series;
 }
 
-json::value OptionalNumber(std::optional<double> number) { return number ? json::value(*number) : json::value(); }
-
 json::object DescribeSignals(const health::Signals& signals) {
   json::object described;
   for (const auto& [name, signal] : signals) described[name] = OptionalNumber(signal.value);
@@ -44,23 +42,17 @@ json::object DescribeRank(RankId rank, const service::Reading& reading, std::siz
   json::array processes;
   for (const host::Identity& process : roster.processes) processes.emplace_back(process.pid);
   const auto& ports = reading.config->rank_listen;
-  return {{"rank", ToJson(rank)},
-          {"state", ToString(roster.state)},
-          {"health", ToString(health.verdict.health)},
-          {"health_reason", Text(health.verdict.reason)},
-          {"health_note", OptionalText(ToString(health.verdict.nuance))},
-          {"ready", health.verdict.is_ready()},
-          {"health_since", health.since},
-          {"last_progress", OptionalNumber(health.last_progress)},
-          {"signals", DescribeSignals(health.signals())},
-          {"directory", OptionalText(merged != nullptr ? merged->origin : "")},
-          {"route", RankRoute(rank)},
-          {"listen", OptionalText(rank && ports.contains(*rank) ? ToString(ports.at(*rank)) : "")},
-          {"writers", DescribeTally(roster.writers)},
-          {"shards", DescribeTally(roster.shards)},
-          {"engines", std::move(engines)},
-          {"processes", std::move(processes)},
-          {"series", series}};
+  json::object described = DescribeHealth(rank, health);
+  described.insert({{"state", ToString(roster.state)},
+                    {"directory", OptionalText(merged != nullptr ? merged->origin : "")},
+                    {"route", RankRoute(rank)},
+                    {"listen", OptionalText(rank && ports.contains(*rank) ? ToString(ports.at(*rank)) : "")},
+                    {"writers", DescribeTally(roster.writers)},
+                    {"shards", DescribeTally(roster.shards)},
+                    {"engines", std::move(engines)},
+                    {"processes", std::move(processes)},
+                    {"series", series}});
+  return described;
 }
 
 json::array LargestFamilies(const merge::View& view) {
@@ -129,6 +121,30 @@ json::value Sample(double value) { return IsAbsent(value) ? json::value() : Text
 
 json::value ToJson(RankId rank) { return rank ? json::value(*rank) : json::value(); }
 
+json::array ToJson(const std::set<RankId>& ranks) {
+  json::array list;
+  for (const RankId rank : ranks) list.push_back(ToJson(rank));
+  return list;
+}
+
+RankId RankIn(const json::value& value) { return value.is_null() ? RankId() : value.to_number<int>(); }
+
+json::value OptionalNumber(std::optional<double> number) { return number ? json::value(*number) : json::value(); }
+
+json::object DescribeHealth(RankId rank, const health::RankHealth& health) {
+  const health::Verdict& verdict = health.verdict;
+  return {{"rank", ToJson(rank)},
+          {"health", ToString(verdict.health)},
+          {"health_reason", Text(verdict.reason)},
+          {"health_note", OptionalText(ToString(verdict.nuance))},
+          {"ready", verdict.is_ready()},
+          {"tone", ToneOf(verdict)},
+          {"health_since", health.since},
+          {"last_progress", OptionalNumber(health.last_progress)},
+          {"stopped", verdict.stopped ? json::value(WallSecondsAt(verdict.stopped->latest)) : json::value()},
+          {"signals", DescribeSignals(health.signals())}};
+}
+
 json::value ToJson(const findings::Finding& finding) {
   return json::object{{"code", finding.kind().name},
                       {"severity", finding.is_error() ? "error" : "warning"},
@@ -172,7 +188,8 @@ json::value FamilyList(const service::Reading& reading, service::Views& views) {
 
 std::string RankRoute(RankId rank) { return rank ? fmt::format("/metrics/rank/{}", *rank) : "/metrics/root"; }
 
-json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& views, std::size_t findings_per_code) {
+json::object StatusReport(const findings::Diagnosis& diagnosis, service::Views& views, std::size_t findings_per_code,
+                          const store::Scope& findings_of) {
   const service::Reading& reading = diagnosis.reading;
   const service::ShardCounts counted = reading.ServedCounts();
   const config::Config& config = *reading.config;
@@ -185,9 +202,11 @@ json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& v
 
   json::array listed;
   json::object counts;
+  std::map<findings::Code, std::size_t> shown;
   for (const findings::Finding& finding : diagnosis.findings) {
-    json::value& count = counts.emplace(finding.kind().name, std::uint64_t{0}).first->value();
-    if (++count.as_uint64() <= findings_per_code) listed.push_back(ToJson(finding));
+    ++counts.emplace(finding.kind().name, std::uint64_t{0}).first->value().as_uint64();
+    if ((!findings_of || finding.Concerns(*findings_of)) && ++shown[finding.code] <= findings_per_code)
+      listed.push_back(ToJson(finding));
   }
 
   json::array rules;
@@ -200,6 +219,7 @@ json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& v
   return json::object{
       {"version", Version()},
       {"time", WallSeconds()},
+      {"headline", Headline(diagnosis)},
       {"root", json::object{{"configured", Text(config.layout.RootsText())},
                             {"path", OptionalText(reading.refreshed.overview->root)},
                             {"error", OptionalText(reading.status() ? "" : reading.status().error().message)}}},

@@ -13,9 +13,9 @@ import yaml
 
 pytest.register_assert_rewrite("harness")
 
-from harness import exposition, host, systemd  # noqa: E402
-from harness.exporter import Daemon  # noqa: E402
-from harness.stand_ins import StandIn  # noqa: E402
+from harness import browser, exposition, host, systemd  # noqa: E402
+from harness.exporter import Daemon, Server  # noqa: E402
+from harness.stand_ins import BRISK, StandIn  # noqa: E402
 from harness.writers import DEBIAN, Writer  # noqa: E402
 
 
@@ -150,6 +150,19 @@ def serve(configure, folder, cleanup):
 
 
 @pytest.fixture
+def run_stand_in(stand_in, folder, configure):
+    """Starts a stand-in under `run`. Returns it and its exporter."""
+
+    def start(name, *flags, ours=(), prefix=(), **options):
+        server = stand_in(name, *flags, **options, prefix=[
+            "sh", "-c", 'exec "$@" 2>"$0"', folder / "run.log", *prefix, host.EXPORTER, "run", "--log.format=json",
+            "--log.level=debug", "--web.listen-address=127.0.0.1:0", configure(health=BRISK), *ours, "--"])
+        return server, Server(folder / "run.log")
+
+    return start
+
+
+@pytest.fixture
 def certify(folder):
     """Makes a self-signed certificate, which is its own authority."""
 
@@ -218,3 +231,22 @@ def two_hosts(cleanup):
                 assert setns(home.fileno(), 0) == 0
 
     return on_host
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.start() as driver:
+        yield driver
+
+
+@pytest.fixture
+def page(chromium):
+    yield browser.Browser(chromium)
+    chromium.get("about:blank")
+    assert [entry for entry in chromium.get_log("browser") if entry["source"] != "network"] == []
+
+
+@pytest.fixture
+def screenshot(page, pytestconfig):
+    folder = pytestconfig.getoption("screenshots")
+    return lambda name: folder and page.driver.save_screenshot(str(folder / f"{name}.png"))

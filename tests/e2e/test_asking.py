@@ -8,7 +8,7 @@ import socket
 import time
 
 import pytest
-from harness.exporter import Server, command
+from harness.exporter import command
 from harness.host import EXPORTER, OWN_PIDS, children, free_ports, require_root, wait_for
 from harness.stand_ins import BRISK, STALL_AFTER, healths_for, reach
 
@@ -37,19 +37,6 @@ def bystander(cleanup):
 
 def is_touched(listener):
     return bool(select.select([listener], [], [], 0)[0])
-
-
-@pytest.fixture
-def run(stand_in, folder, configure):
-    """Starts a stand-in under `run`. Returns it and its exporter."""
-
-    def start(name, *flags, ours=(), prefix=(), **options):
-        server = stand_in(name, *flags, **options, prefix=[
-            "sh", "-c", 'exec "$@" 2>"$0"', folder / "run.log", *prefix, EXPORTER, "run", "--log.format=json",
-            "--log.level=debug", "--web.listen-address=127.0.0.1:0", configure(health=BRISK), *ours, "--"])
-        return server, Server(folder / "run.log")
-
-    return start
 
 
 @pytest.mark.concurrent
@@ -234,8 +221,8 @@ def test_a_key_cannot_add_a_header(stand_in, serve, folder):
 
 @pytest.mark.parametrize("name, flags, prefix", [("sglang", [f"--api-key={KEY}"], []),
                                                  ("fastdeploy", [], ["env", f"FD_API_KEY={KEY},other"])])
-def test_run_takes_the_key_that_it_was_given(run, name, flags, prefix):
-    server, daemon = run(name, *flags, prefix=prefix, key=KEY)
+def test_run_takes_the_key_that_it_was_given(run_stand_in, name, flags, prefix):
+    server, daemon = run_stand_in(name, *flags, prefix=prefix, key=KEY)
     assert daemon.health() == "starting"
     server.load().open().complete(key=KEY)
     server.leave_stale(3)
@@ -259,10 +246,10 @@ def test_bad_settings_are_refused_with_the_cause(configure, settings, words):
 @pytest.mark.parametrize("fault", ["hang", "death"])
 @pytest.mark.parametrize("prefix, status", [([], -signal.SIGKILL), (OWN_PIDS, 128 + signal.SIGKILL)])
 @pytest.mark.plain_build
-def test_stop_when_stalled_ends_the_command_and_its_children(run, spawn, fault, prefix, status):
+def test_stop_when_stalled_ends_the_command_and_its_children(run_stand_in, spawn, fault, prefix, status):
     if prefix:
         require_root()
-    server, daemon = run("fastdeploy", ours=["--stop-when-stalled"], prefix=prefix)
+    server, daemon = run_stand_in("fastdeploy", ours=["--stop-when-stalled"], prefix=prefix)
     server.ready().pause("pause")
     server.api.run("import subprocess; subprocess.Popen(['sleep', '600'], start_new_session=True)")
     offspring = [os.pidfd_open(pid) for pid in children(server.api.pid)]

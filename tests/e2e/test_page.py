@@ -7,7 +7,7 @@ import time
 from urllib.parse import quote
 
 import pytest
-from harness import browser, shards
+from harness import shards
 from harness.host import wait_for
 from harness.rank import QUICK, TOKENS, Rank
 from harness.recordings import Recording
@@ -30,30 +30,6 @@ threading.Thread(target=count, args=(metric("Counter", {name!r}),), daemon=True)
 """
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    with browser.start() as driver:
-        yield driver
-
-
-@pytest.fixture
-def page(chromium):
-    yield browser.Browser(chromium)
-    chromium.get("about:blank")
-    assert [entry for entry in chromium.get_log("browser") if entry["source"] != "network"] == []
-
-
-@pytest.fixture
-def screenshot(page, pytestconfig):
-    folder = pytestconfig.getoption("screenshots")
-    return lambda name: folder and page.driver.save_screenshot(str(folder / f"{name}.png"))
-
-
-def measures(page, rank):
-    tiles = page.each(f'.rank[data-key="{rank}"] .measure', "[node.firstChild.innerText, node.children[1].innerText]")
-    return dict(tiles)
-
-
 def history(daemon):
     return json.loads(daemon.text("/api/history"))["ranks"]
 
@@ -73,10 +49,10 @@ def test_the_busiest_the_slowest_and_the_unhealthy_stand_out_among_64(writer, se
     assert page.driver.title.startswith("Rank 22 is stalled; rank 9 is down")
     assert page.texts(".cell.notable") == ["9 down", "11 slowest", "22 stalled", "57 busiest"]
     assert page.is_on_screen(".cell:last-child")
-    shown = measures(page, 57)
+    shown = page.figures(57)
     assert float(shown.pop("Tokens/s").replace(",", "")) == pytest.approx(3000, rel=0.2)
     assert shown == {"Running": "30", "Queued": "12", "Cache": "25%"}
-    assert set(measures(page, 9).values()) == {"–"}
+    assert set(page.figures(9).values()) == {"–"}
     # The first drawing already has what came before the page was opened.
     assert min(page.each('.rank[data-key="57"] .curve', "node.getBBox().width")) > 0
     assert "5 running and 0 queued, and no progress" in page.texts('.rank[data-key="22"]')[0]
@@ -94,7 +70,7 @@ def test_of_two_ranks_one_stands_out_only_if_they_differ(writer, serve, page):
     page.wait_for_text("All 2 ranks are healthy", ".banner.good")
     assert page.texts(".mark") == []
     ranks[1].work(8, waiting=5)
-    page.wait_for_text("Busiest: Rank 1, 8 running and 5 queued")
+    page.wait_for_text("Busiest: rank 1, with ")
 
 
 def test_a_web_application_shows_its_workers_cpu_and_memory(writer, serve, page, screenshot):
@@ -104,8 +80,8 @@ def test_a_web_application_shows_its_workers_cpu_and_memory(writer, serve, page,
     daemon = serve()
     page.open(daemon)
     page.wait_for_text("The service is healthy", ".banner.good")
-    wait_for(lambda: measures(page, "null")["CPU"] not in ("–", "0%"))
-    shown = measures(page, "null")
+    wait_for(lambda: page.figures("null")["CPU"] not in ("–", "0%"))
+    shown = page.figures("null")
     resident = sum(int(open(f"/proc/{one.pid}/statm").read().split()[1]) for one in workers) * os.sysconf("SC_PAGESIZE")
     assert shown["Workers"] == "3" and float(shown["Memory"].split()[0]) == pytest.approx(resident / 2**20, rel=0.05)
     assert daemon.everything()["process_resident_memory_bytes"] == pytest.approx(resident, rel=0.05)

@@ -25,6 +25,8 @@ inline Clock::duration ThreadCpuTime() {
 
 inline double Seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
 
+inline double WallSecondsAt(Clock::time_point time) { return WallSeconds() - Seconds(Clock::now() - time); }
+
 /// A number above 0 that no earlier call gave. What is derived from a thing keeps its serial, to see if it has changed.
 inline std::uint64_t NextSerial() {
   static std::atomic<std::uint64_t> last = 0;

@@ -11,7 +11,20 @@
 
 namespace multiproc::config {
 
-enum class Command { kServe, kDump, kExplain, kDoctor, kCompare, kCompact, kCheckConfig, kDiscover, kRun, kReload };
+enum class Command {
+  kServe,
+  kDump,
+  kExplain,
+  kDoctor,
+  kCompare,
+  kCompact,
+  kCheckConfig,
+  kDiscover,
+  kRun,
+  kReload,
+  kTop,
+  kIncidents
+};
 
 enum ExitStatus : int { kSuccess = 0, kFailure = 1, kBadUsage = 2, kCannotExecute = 126, kNoSuchCommand = 127 };
 
@@ -31,11 +44,13 @@ struct Invocation {
   std::optional<std::string> named_view;
   std::optional<int> rank;
   std::string metric;
-  std::string source;
+  std::string source;  ///< What `compare` or `top` reads.
+  std::string incident;
   std::chrono::seconds timeout{10};
   std::size_t series_limit = 10;
   bool json = false;
   bool dry_run = false;
+  bool once = false;
   std::span<char* const> server;  ///< What `run` starts: the end of `argv` itself.
   int daemon = 0;                 ///< The pid that `reload` is given.
 };

@@ -20,6 +20,9 @@
 
 namespace multiproc::config {
 
+/// The packaged unit's. Those of the template unit have `-NAME` after it.
+inline constexpr const char* kSystemStateDir = "/var/lib/multiproc-exporter";
+
 enum class DefaultView { kRanks, kCombined };
 
 struct Compaction {
@@ -57,6 +60,7 @@ struct Config {
   bool application_usage = true;  ///< The `process_*` metrics are the application's.
   bool names_usage = false;       ///< The file says whose they are.
   std::string state_dir;          ///< Empty for none.
+  bool names_state_dir = false;   ///< It is not just this user's usual one.
   merge::RuleSet rules;
   roster::Criteria roster;  ///< As far as the profile and the signals give them.
   health::Settings health;

@@ -57,6 +57,7 @@ class Relay {
  public:
   explicit Relay(boost::asio::io_context& io);
 
+  boost::asio::io_context& io() const { return io_; }
   /// Until the loop stops, and any work has ended.
   void Run();
 

@@ -15,6 +15,8 @@
 #include "multiproc/config/command_line.h"
 #include "multiproc/daemon/asker.h"
 #include "multiproc/daemon/lanes.h"
+#include "multiproc/daemon/recorder.h"
+#include "multiproc/daemon/restart_gate.h"
 #include "multiproc/daemon/state_keeper.h"
 #include "multiproc/daemon/stopper.h"
 
@@ -34,6 +36,8 @@ class MergeWorker {
 
   void Start();
   void Submit(endpoints::DataRequest request, http::Respond respond);
+  /// No probe's answer waits for evidence any longer.
+  void PrepareToStop() { gate_.OpenForGood(); }
   void Reconfigure(config::Config config);
   void RecordCompaction(const compaction::Summary& summary);
   /// Calls `done`, from any thread, once the worker's thread and every rank's lane have finished what they were given.
@@ -48,6 +52,10 @@ class MergeWorker {
 
  private:
   void OnRefresh(const store::Refreshed& refreshed);
+  void OnHealthChange(RankId rank, const health::Verdict* before, const health::Verdict& now);
+  /// As `RestartGate::Hold`.
+  bool AwaitEvidence(RestartGate::Passage then);
+  void TakeLastLook();
   void NoteServed(const service::Reading& reading);
   void DiagnoseSoon();
   void DiagnoseWithin(Clock::duration delay);
@@ -60,6 +68,7 @@ class MergeWorker {
   std::string status_;
   std::string picked_profile_ = "none";
   Clock::time_point rescanned_ = Clock::now();
+  std::size_t series_ = 0;
   Clock::duration diagnosis_cost_{};
   Clock::time_point rested_;  ///< Until then, no change brings a diagnosis forward.
 
@@ -73,6 +82,8 @@ class MergeWorker {
   boost::asio::io_context io_{1};
   boost::asio::steady_timer diagnosis_{io_, Clock::time_point::max()};
   StateKeeper state_;
+  RestartGate gate_;
+  Recorder recorder_{service_, state_};
   Asker asker_;
   std::optional<Stopper> stopper_;
 

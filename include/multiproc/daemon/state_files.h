@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
 #include "multiproc/base/file.h"
 #include "multiproc/host/usage.h"
@@ -16,11 +18,16 @@ class StateFolder {
   /// Takes the first folder for `exporter` that no other process has. Until `patience` ends it waits for the very
   /// first, which a daemon that is stopping may still have. It also removes the folders that have long been unused.
   static Result<StateFolder> Claim(const std::string& directory, std::string_view exporter, Clock::time_point patience);
+  /// Every exporter's in the directory, only to be read: they are not locked.
+  static std::vector<Result<StateFolder>> AllIn(const std::string& directory);
 
   /// Fails with `kNotFound` if there is no such file.
   Result<std::string> Read(const std::string& name) const;
   /// Whenever the process ends, the file is whole: as it was, or with `bytes`.
-  Status Write(const std::string& name, std::string_view bytes) const;
+  Status Write(const std::string& name, std::string_view bytes) const { return Replace(name, bytes, false); }
+  /// The same if the machine is reset.
+  Status WriteDurably(const std::string& name, std::string_view bytes) const { return Replace(name, bytes, true); }
+  void RemoveIf(const std::function<bool(const std::string& name)>& is_unwanted) const;
   /// Renames a file that cannot be used, so that it is not lost.
   void SetAside(const std::string& name) const;
   /// Shows that it is in use. False if it has been removed.
@@ -30,6 +37,7 @@ class StateFolder {
 
  private:
   StateFolder(UniqueFd folder, std::string path) : folder_(std::move(folder)), path_(std::move(path)) {}
+  Status Replace(const std::string& name, std::string_view bytes, bool syncs) const;
 
   UniqueFd folder_;
   std::string path_;

@@ -2,8 +2,8 @@
 
 #include <condition_variable>
 #include <map>
+#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -28,6 +28,8 @@ class StateKeeper {
   void Configure(const config::Config& config);
   /// Something that is saved may have changed.
   void Wake();
+  /// Null while there is none.
+  std::shared_ptr<const StateFolder> folder();
 
  private:
   struct StatePlace {
@@ -41,6 +43,7 @@ class StateKeeper {
   static StatePlace PlaceOf(const config::Config& config);
   void Run(const std::stop_token& stop);
   Status Claim(const StatePlace& place, Clock::time_point patience);
+  void SetFolder(std::shared_ptr<const StateFolder> folder);
   void Load(const StatePlace& place);
   Status Save(const StatePlace& place, bool is_last);
   Status WriteIfChanged(const std::string& name, std::string_view bytes);
@@ -52,10 +55,10 @@ class StateKeeper {
   StatePlace place_;
   bool is_woken_ = false;
   bool is_loading_ = true;
+  std::shared_ptr<const StateFolder> folder_;  ///< Only the thread changes it.
 
   // The thread's own.
   std::string boot_;
-  std::optional<StateFolder> folder_;
   std::pair<std::string, std::string> claimed_for_;
   std::map<std::string, std::size_t> written_;  ///< The hash of each file.
   Clock::time_point counts_due_;

@@ -11,10 +11,13 @@
 
 #include "multiproc/endpoints/router.h"
 #include "multiproc/endpoints/telemetry.h"
-#include "multiproc/report/history.h"
 #include "multiproc/service/views.h"
+#include "multiproc/timeline/history.h"
 
 namespace multiproc::endpoints {
+
+/// With gzip, if the request takes that.
+http::Response JsonReply(const boost::json::value& value, const DataRequest& request);
 
 /// The last view that was served, if it was small. It is served again only for a new reading in which nothing that it
 /// rests on has changed, as with a rank that is idle or is scraped more often than it is written.
@@ -86,6 +89,7 @@ class RequestHandler {
   /// Brings the findings up to date in the log and in the exporter's metrics, adds to the history, and shows them to
   /// `then`. It is only for the handler of the whole service.
   Status Diagnose(const Diagnosed& then);
+  timeline::History& history() { return history_; }
 
  private:
   /// What requests are answered from.
@@ -101,7 +105,6 @@ class RequestHandler {
   bool AnswerAlike(Waiting waiting);
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   findings::Diagnosis UpdateFindings(service::Views& views, bool in_background);
-  void RecordHistory(const service::Reading& reading);
   http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);
@@ -115,7 +118,7 @@ class RequestHandler {
   bool exporter_metrics_;
 
   findings::FindingLog log_;
-  report::History history_;
+  timeline::History history_;
   std::shared_ptr<ViewCache> cache_ = std::make_shared<ViewCache>();
 };
 

@@ -20,6 +20,7 @@ struct DataRequest {
     kDiscovery,
     kStatus,
     kHistory,
+    kIncidents,
     kFamilies,
     kExplanation,
     kHealth,
@@ -30,7 +31,8 @@ struct DataRequest {
   merge::Selector selector;  ///< For kView, kHealth and kNamedView.
   exposition::Preference preference;
   exposition::NameFilter names;
-  std::string argument;  ///< The selector to explain, the authority to advertise, or the view's name.
+  std::string argument;  ///< The selector to explain, the authority to advertise, a view's name or an incident's id.
+  store::Scope findings_of;  ///< For kStatus.
   bool tls = false;
   bool gzip = false;
   bool on_rank_port = false;

@@ -22,7 +22,9 @@ struct Finding {
   std::string metric;          ///< The one that it concerns, if any.
   std::string special_remedy;  ///< Where the code's own would not help.
   RankId rank;                 ///< The one that it concerns. Nothing for the root, several ranks or the whole service.
+  std::set<RankId> alike;      ///< The ranks that each have it, if there are several.
 
+  bool Concerns(RankId one) const { return alike.empty() ? rank == one : alike.contains(one); }
   const FindingKind& kind() const { return code.kind(); }
   bool is_error() const { return kind().severity == Severity::kError; }
   std::string_view remedy() const { return special_remedy.empty() ? kind().remedy : special_remedy; }

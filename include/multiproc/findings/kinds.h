@@ -123,8 +123,8 @@ inline constexpr auto kKinds = std::to_array<FindingKind>({
      "Set compaction: {enabled: true, follow_rules: true}, and scrape this exporter instead of the application. "
      "`multiproc-exporter compact --dry-run` says what would stay."},
     {"state_unusable", Severity::kWarning, false,
-     "After a restart of the exporter, CPU time and deleted shards' counts may be lower, which Prometheus reads as a "
-     "reset.",
+     "A restart of the exporter may lose incidents. CPU time and deleted shards' counts may then be lower, which "
+     "Prometheus reads as a reset.",
      "Set state_dir to a directory that the exporter may write to, or to \"\" to do without."},
 });
 

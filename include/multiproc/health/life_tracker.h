@@ -57,7 +57,7 @@ class LifeTracker {
     Clock::time_point first_seen;
     std::vector<VitalProcess> vital;
     std::optional<VitalProcess> lost;
-    Clock::time_point lost_at;
+    Onset lost_in;  ///< The last two checks, up to the one that found that.
     bool is_removed = false;
   };
   Incarnation run_;

@@ -20,13 +20,14 @@ struct RankFacts {
 /// A verdict, with its times in Unix seconds.
 struct Judgement {
   Verdict verdict;
-  double since = WallSeconds();
+  double since = WallSeconds();  ///< When its health really began, which for a stall is long before it was known.
   std::optional<double> last_progress;
 };
 
 /// One rank at one reading. Its signals include the shared ones.
 struct RankHealth : RankFacts, Judgement {
   bool wants_test = false;
+  bool awaits_testimony = false;  ///< The server's first answer may yet change the verdict.
 
   const Signals& signals() const { return workload->signals; }
   bool is_up() const { return roster->state == roster::RankState::kUp; }
@@ -47,10 +48,17 @@ class Monitor {
     Clock::time_point ended;
   };
 
+  /// Is told of each change of health, on the thread that finds it, and before any other can learn of it. A rank's
+  /// first health has none `before` it.
+  using ChangeListener = std::function<void(RankId, const Verdict* before, const Verdict& now)>;
+
+  /// Call before the first verdict.
+  void OnChange(ChangeListener listener) { listener_ = std::move(listener); }
   RankHealth Judge(RankId rank, RankFacts facts, const Occasion& occasion);
   /// For ranks from a label, after a reading of them all. They keep these signals until the next.
   void Share(const RankFacts& root, const std::map<RankId, RankFacts>& ranks);
   void Hear(RankId rank, Testimony testimony);
+  Testimony TestimonyOf(RankId rank);
   /// From now on, this stands in place of its own.
   void Adopt(RankId rank, Judgement judgement);
   /// Forgets every other rank.
@@ -59,7 +67,9 @@ class Monitor {
  private:
   struct RankRecord {
     std::mutex mutex;
-    std::uint64_t serial = 0;  ///< Of the newest facts.
+    std::uint64_t serial = 0;  ///< Of the newest facts, which the next two are of.
+    std::shared_ptr<const Workload> workload;
+    Clock::time_point time;
     LifeTracker life;
     WorkTracker work;
     Testimony testimony;
@@ -79,9 +89,11 @@ class Monitor {
   };
 
   std::shared_ptr<RankRecord> RecordOf(RankId rank);
+  void Pronounce(RankId rank, RankRecord& record, Verdict verdict, Clock::time_point time) const;
   static Verdict Decide(RankRecord& record, const RankFacts& facts, const Sighting& sighting, const Commons& commons,
                         const Occasion& occasion);
 
+  ChangeListener listener_;
   std::mutex mutex_;
   std::map<RankId, std::shared_ptr<RankRecord>> ranks_;
   Commons commons_;

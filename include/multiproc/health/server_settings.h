@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "multiproc/base/result.h"
+
 namespace multiproc::health {
 
 /// An answer to a `GET` by which a server says something.
@@ -54,6 +56,9 @@ struct ServerSettings {
   std::string run_arguments;  ///< Each ended by a NUL.
   std::string run_api_key;
 };
+
+/// Empty if there is none. The file is read each time, as a key may be replaced.
+Result<std::string> ReadApiKey(const ServerSettings& settings);
 
 /// The value of the last `--flag value` or `--flag=value` among arguments that each end with a NUL. It is empty for a
 /// flag at the end, and nothing if the flag is absent.

@@ -39,6 +39,7 @@ struct Sightings {
   std::string profile;            ///< The one whose command runs, if any does.
   std::optional<double> started;  ///< In Unix time, when the oldest such process did.
   std::map<RankId, Sighting> ranks;
+  std::vector<const host::Process*> members;  ///< All the service's processes in `table`, the oldest first.
 
   // What they were made from, if anything.
   std::shared_ptr<const host::ProcessTable> table;

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "multiproc/health/latency.h"
 #include "multiproc/merge/merged_rank.h"
 #include "multiproc/query/expression.h"
 
@@ -28,6 +29,16 @@ inline constexpr std::string_view kTokens = "tokens";
 /// A share, which is only shown.
 inline constexpr std::string_view kCacheUsage = "cache_usage";
 
+/// What an expression gives over a rank's own series.
+struct Evaluation {
+  query::Vector series;
+  std::string fault;  ///< A metric that it reads is there, and cannot be had.
+  bool is_over_limit = false;
+  bool reads_something = false;
+};
+
+Evaluation Evaluate(const query::Expression& expression, const merge::MergedRank& rank);
+
 struct Signal {
   std::optional<double> value;  ///< Finite. Nothing if it has no series, or has a `fault`.
   std::string fault;
@@ -44,6 +55,8 @@ struct Settings {
   std::set<std::string, std::less<>> own_signals;  ///< The configuration's, whose names of metrics may be misspelt.
   std::chrono::milliseconds stall_after = std::chrono::minutes(2);
   bool gate_rank_ports = true;
+  LatencySettings latency;
+  std::vector<std::string> on_incident;  ///< A program and its arguments, which may have `{pid}`.
 };
 
 /// What a rank's values say of its work.
@@ -64,5 +77,7 @@ Signals SharedSignals(const Workload& root, std::span<const Workload* const> ran
 Workload WithShared(Workload own, const Signals& shared);
 
 std::optional<double> ValueOf(const Signals& signals, std::string_view name);
+/// The signal `running`, but 0 while `occupied` is.
+std::optional<double> RunningOf(const Signals& signals);
 
 }  // namespace multiproc::health

@@ -28,7 +28,7 @@ struct Testimony {
 
     Ending ending = Ending::kNone;
     Clock::time_point began;
-    std::string refusal;
+    std::string answer;  ///< In words.
   };
 
   Word word = Word::kUnasked;

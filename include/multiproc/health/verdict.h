@@ -2,8 +2,11 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "multiproc/base/clock.h"
 
 namespace multiproc::health {
 
@@ -39,11 +42,18 @@ constexpr std::string_view ToString(Nuance nuance) { return kNuances.at(static_c
 /// The question that a probe asks.
 enum class Probe : std::uint8_t { kHealth, kReady, kLive };
 
+/// The times between which something began.
+struct Onset {
+  Clock::time_point earliest;
+  Clock::time_point latest;
+};
+
 struct Verdict {
   Health health = Health::kUnknown;
   std::string reason;
   Nuance nuance = Nuance::kNone;
-  bool has_stale_load = false;  ///< Its gauges show requests that are not there.
+  bool has_stale_load = false;   ///< Its gauges show requests that are not there.
+  std::optional<Onset> stopped;  ///< When it ceased to advance, if it is stalled or down, or has had a long wait.
 
   bool is_ready() const {
     return health >= Health::kUnknown && nuance != Nuance::kUnresponsive && nuance != Nuance::kRemoved;

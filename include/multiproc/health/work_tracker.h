@@ -48,6 +48,7 @@ class WorkTracker {
   struct Wait {
     bool holds = false;
     Clock::time_point began;
+    Onset onset;
     Clock::time_point counted_until;
     Clock::duration length{};
 
@@ -64,6 +65,7 @@ class WorkTracker {
   void FollowTest(const Look& look, bool moved);
   std::string WorkOf(const Look& look) const;
   bool HaveClientsLeft(const Look& look) const;
+  std::optional<Onset> OnsetOf(const Verdict& verdict, const Look& look) const;
 
   Verdict Judge(const Look& look, const std::string& work, const std::string& trouble) const;
   Verdict JudgeWork(const Look& look, const std::string& work) const;

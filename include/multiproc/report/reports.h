@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -23,15 +25,34 @@ json::value Text(std::string_view text);
 json::value OptionalText(std::string_view text);
 /// A sample's value as the exposition spells it, since JSON has no NaN. Null if it is left out.
 json::value Sample(double value);
+json::value OptionalNumber(std::optional<double> number);
 json::value ToJson(RankId rank);
+json::array ToJson(const std::set<RankId>& ranks);
+/// Throws if it is neither null nor a number.
+RankId RankIn(const json::value& value);
 json::value ToJson(const findings::Finding& finding);
 
 /// With characters that a terminal would act on escaped.
 std::string Serialize(const json::value& value);
 
+std::string Capitalised(std::string text);
+/// Such as "a, b, c, d and 3 more".
+std::string NameSome(std::vector<std::string> names);
+/// "rank 1", "ranks 0, 1" or "the service".
+std::string NameRanks(const std::set<RankId>& ranks);
+
+/// Whether a finding of this code says what a rank's health already does.
+bool IsOfHealth(std::string_view code);
+/// "good", "warning" or "error".
+std::string_view ToneOf(const health::Verdict& verdict);
+/// A `text` that names what is wrong, and its `tone`. That is good only if every rank is known to be well.
+json::object Headline(const findings::Diagnosis& diagnosis);
+json::object DescribeHealth(RankId rank, const health::RankHealth& health);
+
 /// The root, its ranks, findings, largest families, layout and rules. Only `findings_per_code` findings
-/// of each code are listed; the rest are counted.
-json::value StatusReport(const findings::Diagnosis& diagnosis, service::Views& views, std::size_t findings_per_code);
+/// of each code are listed, and only those of the rank in `findings_of`; the rest are counted.
+json::object StatusReport(const findings::Diagnosis& diagnosis, service::Views& views, std::size_t findings_per_code,
+                          const store::Scope& findings_of = {});
 
 /// The route that serves one rank alone.
 std::string RankRoute(RankId rank);

@@ -25,7 +25,8 @@ struct RankInHand : store::RankShards {
 struct Upkeep {
   std::string compaction_failure;  ///< Why its last compaction failed, if it did.
   std::size_t left_uncompacted = 0;
-  std::string state_trouble;  ///< Why totals would not outlast a restart, or did not.
+  std::string state_trouble;     ///< Why totals would not outlast a restart, or did not.
+  std::string incident_trouble;  ///< The same for incidents.
 };
 
 /// The shards of one service, and the merge of each rank. Every command and route reads through one of these, so they

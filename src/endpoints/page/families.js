@@ -35,7 +35,7 @@ function nameIn(text) {
 export function isSelector(text, families = []) {
   const [first, ...rest] = text.trim().split(/\s+/);
   const isNamed = ({ name }) => [first, `${first}_total`, first.replace(SAMPLE_SUFFIX, "")].includes(name);
-  return nameIn(text) !== null || (rest.every((word) => !isNaN(word)) && families.some(isNamed));
+  return nameIn(text) !== null || (rest.every((word) => !Number.isNaN(Number(word))) && families.some(isNamed));
 }
 
 /** Those that have every word in their name come first, then those that need their help too. */

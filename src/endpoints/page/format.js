@@ -1,6 +1,8 @@
 export const number = (value, digits = 0) => value.toLocaleString("en", { maximumFractionDigits: digits });
 export const amount = (value) => number(value, Math.abs(value) < 10 ? 1 : 0);
 export const percent = (share) => `${number(100 * share)}%`;
+export const delay = (seconds) =>
+  seconds < 0.9995 ? `${amount(1000 * seconds)}\u00a0ms` : `${amount(seconds)}\u00a0s`;
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
 export const rankName = (rank) => (rank === null ? "Root" : `Rank ${rank}`);
@@ -11,13 +13,16 @@ export function bytes(count) {
   return `${amount(count / 1024 ** power)}\u00a0${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
+/** Such as "45 s" or "2 min 28 s". */
 export function duration(seconds) {
-  const [unit, size] = [
-    ["d", 86400],
-    ["h", 3600],
-    ["min", 60],
-  ].find(([, one]) => seconds >= 2 * one) ?? ["s", 1];
-  return `${Math.max(0, Math.floor(seconds / size))}\u00a0${unit}`;
+  const whole = Math.max(0, Math.floor(seconds));
+  const parts = Object.entries({ d: whole / 86400, h: (whole / 3600) % 24, min: (whole / 60) % 60, s: whole % 60 });
+  const first = parts.findIndex(([unit, count]) => count >= 1 || unit === "s");
+  return parts
+    .slice(first, first + 2)
+    .filter(([, count], i) => i === 0 || count >= 1)
+    .map(([unit, count]) => `${Math.floor(count)}\u00a0${unit}`)
+    .join(" ");
 }
 
 /** In the reader's time zone, with the date unless it is today's. */
@@ -26,6 +31,8 @@ export function clock(unixSeconds) {
   const dateStyle = time.toDateString() === new Date().toDateString() ? undefined : "medium";
   return time.toLocaleString("en", { dateStyle, timeStyle: "medium", hourCycle: "h23" });
 }
+
+export const shortClock = (unixSeconds) => new Date(1000 * unixSeconds).toTimeString().slice(0, 8);
 
 /** Such as "3 alive, 1 dead". */
 export function tally(counts) {

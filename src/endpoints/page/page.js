@@ -1,106 +1,106 @@
 // Chooses the view from the address, keeps its sources fresh, and says so when they are not.
+import { followPointer } from "./chart.js";
 import { el, update } from "./dom.js";
 import { renderExplanation } from "./explain.js";
 import { isSelector, renderFamilies } from "./families.js";
 import { clock } from "./format.js";
+import { renderIncident, renderIncidents } from "./incidents.js";
 import { explainAddress } from "./parts.js";
+import { holdStill, rememberPlace, returnToPlace } from "./place.js";
 import { renderRank } from "./ranks.js";
 import { Source } from "./source.js";
 import { banner, renderStatus } from "./status.js";
-import { headline } from "./verdict.js";
 
 const [main, trouble, footer, form, input] = ["main", "#trouble", "footer", "form", "input"].map((selector) =>
   document.querySelector(selector),
 );
-const status = new Source("api/status", 2000);
+const wholeStatus = new Source("api/status", 2000);
 const charts = new Source("api/history", 2000);
+const incidents = new Source("api/incidents", 2000);
 const families = new Source("api/families", 10000);
 
-/** Each view is drawn from the status and from one source of its own. */
+/** Each view is drawn from a status and from sources of its own. */
 function viewAt(address) {
-  const { metric, find, page, rank } = Object.fromEntries(new URLSearchParams(address));
-  if (metric)
-    return {
-      text: metric,
-      source: new Source(`api/explain${explainAddress(metric)}`, 4000),
-      render: renderExplanation,
-    };
-  if (find !== undefined)
-    return { text: find, source: families, render: (_, list) => renderFamilies(find, page, list) };
-  if (rank) return { source: charts, render: (...data) => renderRank(rank, ...data) };
-  return { source: charts, render: renderStatus };
+  const { metric, find, page, rank, incident } = Object.fromEntries(new URLSearchParams(address));
+  const view = (render, ...own) => ({ render, own, status: wholeStatus, text: metric || find });
+  if (metric) return view(renderExplanation, new Source(`api/explain${explainAddress(metric)}`, 4000));
+  if (find !== undefined) return view((_, list) => renderFamilies(find, page, list), families);
+  if (incident) return view(renderIncident, new Source(`api/incidents/${encodeURIComponent(incident)}`, 4000));
+  if (incident === "") return view(renderIncidents, incidents);
+  if (!rank) return view(renderStatus, charts, incidents);
+  return {
+    ...view((...data) => renderRank(rank, ...data), charts, incidents),
+    status: new Source(`api/status?rank=${encodeURIComponent(rank)}`, 2000),
+  };
 }
 
 let [address, view] = [null, null];
-let anchor = location.hash.slice(1);
+let hasArrived = false;
+let isPressed = false;
+
+const isSearch = () => view.own.includes(families);
 
 /** Why the page may not be current, or null. A hidden tab is woken too seldom to tell by age. */
 function doubt() {
-  const sources = [status, view.source];
+  const sources = [view.status, ...view.own];
   if (sources.some((source) => source.isSilent)) return "The exporter does not answer";
-  const error = status.error ?? (view.source.data && view.source.error);
+  const error = view.status.error ?? view.own.find(({ data, error }) => data && error)?.error;
   return error ?? (!document.hidden && sources.some((source) => source.isOld) ? "Catching up" : null);
 }
 
 function showFreshness() {
+  const { status } = view;
   const why = doubt();
-  const times = [status.time, view.source.time].filter((time) => time !== null);
+  const times = [status, ...view.own].map(({ time }) => time).filter((time) => time !== null);
   const asOf = times.length > 0 && clock(Math.min(...times) / 1000);
   trouble.hidden = !why;
   update(trouble, why && `${why}.`, why && asOf && ` What follows is from ${asOf}.`);
   update(footer, asOf && `Updated at ${asOf}`);
   main.classList.toggle("stale", Boolean(why));
   const isStatusCurrent = status.data && !status.error && !status.isSilent;
-  const title = isStatusCurrent ? headline(status.data).text : why;
+  const title = isStatusCurrent ? status.data.headline.text : why;
   document.title = [title, "multiproc-exporter"].filter(Boolean).join(" · ");
 }
 
 function draw() {
-  const { data, error } = view.source;
-  const notice =
-    error && !status.error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
-  const body = status.data && data ? view.render(status.data, data) : notice;
-  const focused = document.activeElement;
-  update(main, status.data && banner(status.data, view.render === renderStatus), body);
-  // A row that has moved loses the focus.
-  if (focused !== document.activeElement && focused.isConnected) focused.focus({ preventScroll: true });
+  const { status, own, render } = view;
+  const data = [status, ...own].map((source) => source.data);
+  const isWhole = data.every(Boolean);
+  const error = !status.error && own.find((source) => source.error)?.error;
+  const notice = error ? el("p.card.edged.warning", { role: "alert" }, error) : el("p.dim", "Loading…");
+  const top = status.data && banner(status.data, render === renderStatus && (incidents.data ?? { incidents: [] }));
+  holdStill(() => update(main, top, isWhole ? render(...data) : notice));
   showFreshness();
-  // The browser has looked for it before it was there.
-  if (anchor && status.data && data) {
-    document.getElementById(anchor)?.scrollIntoView();
-    anchor = "";
-  }
+  if (isWhole && !hasArrived) returnToPlace();
+  hasArrived ||= isWhole;
 }
 
-/** A hidden tab still has a title to keep true. */
+/** A hidden tab still has a title to keep true. Nothing is redrawn between a press and its click. */
 function tick() {
-  for (const source of document.hidden && view.source.data ? [status] : [status, view.source]) {
-    source.refresh().then((asked) => asked && draw());
+  for (const source of document.hidden && hasArrived ? [view.status] : [view.status, ...view.own]) {
+    source.refresh().then((asked) => asked && !isPressed && draw());
   }
   showFreshness();
 }
 
 function followAddress() {
   if (address === location.search) return;
-  [address, view] = [location.search, viewAt(location.search)];
+  [address, view, hasArrived] = [location.search, viewAt(location.search), false];
   if (input.value !== (view.text ?? "")) input.value = view.text ?? "";
   draw();
   tick();
 }
 
 function find() {
-  history[view.source === families ? "replaceState" : "pushState"](
-    null,
-    "",
-    `?find=${encodeURIComponent(input.value)}`,
-  );
+  if (!isSearch()) rememberPlace();
+  history[isSearch() ? "replaceState" : "pushState"](null, "", `?find=${encodeURIComponent(input.value)}`);
   followAddress();
 }
 
 input.addEventListener("input", find);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (isSelector(input.value, families.data?.families) || (input.value === view.text && view.source !== families))
+  if (isSelector(input.value, families.data?.families) || (input.value === view.text && !isSearch()))
     location.assign(explainAddress(input.value));
   else find();
 });
@@ -109,6 +109,16 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
   input.select();
 });
+for (const type of ["click", "scrollend"]) addEventListener(type, () => hasArrived && rememberPlace());
+addEventListener("pointerdown", ({ target }) => {
+  isPressed = Boolean(target.closest?.("a"));
+});
+for (const type of ["pointerup", "pointercancel", "pointermove", "blur"]) {
+  addEventListener(type, ({ buttons }) => {
+    isPressed &&= buttons > 0;
+  });
+}
+followPointer(draw);
 addEventListener("popstate", followAddress);
 addEventListener("pageshow", tick);
 document.addEventListener("visibilitychange", tick);

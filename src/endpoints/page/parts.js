@@ -3,14 +3,14 @@ import { el } from "./dom.js";
 import { rankName } from "./format.js";
 
 const TONES = {
-  good: ["busy", "idle", "alive"],
-  warning: ["starting", "paused", "unknown", "warning"],
-  error: ["stalled", "down", "error"],
+  good: ["alive"],
+  warning: ["unknown", "warning", "pause", "restart"],
+  error: ["error", "stall", "death"],
 };
 
-/** For a health, a liveness or a severity. Each tone has a sign as well as a colour. */
+/** For a liveness, a severity or a kind of incident. Each tone has a sign as well as a colour. */
 export const toneOf = (state) => Object.keys(TONES).find((tone) => TONES[tone].includes(state)) ?? "plain";
-export const badge = (state) => el(`span.badge.${toneOf(state)}`, state);
+export const badge = (state, tone = toneOf(state)) => el(`span.badge.${tone}`, state);
 
 export const link = (href, ...children) => el("a", { href }, children);
 export const rankAddress = (rank) => `?rank=${rank ?? "root"}`;

@@ -1,128 +1,96 @@
-import { chart } from "./chart.js";
 import { el } from "./dom.js";
-import { amount, bytes, capitalised, clock, duration, number, percent, rankName, tally } from "./format.js";
-import { badge, findingCard, link, rankAddress, rankLink, section, terms, toneOf } from "./parts.js";
-import { speedOf, standouts } from "./verdict.js";
+import { capitalised, clock, duration, number, rankName, tally } from "./format.js";
+import { incidentSection } from "./incidents.js";
+import { measuresOf, spanOf, tiles } from "./measures.js";
+import { badge, findingCard, link, rankAddress, rankLink, section, terms } from "./parts.js";
 
-const OF_AN_ENGINE = [
-  { key: "running", title: "Running", show: amount },
-  { key: "queued", title: "Queued", show: amount },
-  { key: "cache_usage", title: "Cache", show: percent, least: 1 },
-  { key: "tokens_per_second", title: "Tokens/s", show: amount },
-];
-const OF_AN_APPLICATION = [
-  { key: "workers", title: "Workers", show: amount },
-  { key: "cpu_cores", title: "CPU", show: percent, least: 1 },
-  { key: "memory_bytes", title: "Memory", show: bytes },
-];
 /** Up to this many, all the ranks' cards fit on a screen. */
 const FEW_RANKS = 8;
+const MARKS = ["busiest", "slowest"];
 
-const highest = (values) => values.reduce((a, b) => Math.max(a, b ?? 0), 0);
-const hasValues = (values) => values.some((value) => value !== null);
-
-/** What every rank's card needs. All ranks share each chart's scale, so that they can be compared. */
-function survey(status, history) {
-  const histories = new Map(history.ranks.map((one) => [one.rank, one]));
-  const isEngine =
-    status.ranks.some(({ signals }) => Object.keys(signals).length > 0) ||
-    history.ranks.some((one) => hasValues(one.running));
-  // A daemon that has only just started has less to show.
-  const seconds = Math.min(
-    history.seconds,
-    60 * Math.ceil(highest([1, ...history.ranks.map(({ age }) => age[0])]) / 60),
-  );
-  const measures = (isEngine ? OF_AN_ENGINE : OF_AN_APPLICATION).map((measure) => ({
-    ...measure,
-    top: highest([measure.least, ...history.ranks.map((one) => highest(one[measure.key]))]),
-  }));
-  return { time: status.time, seconds, histories, measures, ...standouts(status.ranks, histories) };
+/** What every card needs. A service without ranks is its own one card. */
+function survey(status, history, { incidents }) {
+  const isAlone = status.ranks.length === 1 && status.ranks[0].rank === null;
+  const tracks = new Map(isAlone ? [[null, history.service]] : history.ranks.map((track) => [track.rank, track]));
+  const hasSignals = status.ranks.some(({ signals }) => Object.keys(signals).length > 0);
+  const measures = measuresOf([...tracks.values()], history, hasSignals);
+  return { status, history, incidents, isAlone, tracks, hasSignals, measures, span: spanOf(history) };
 }
 
-const marksOf = (rank, all) => ["busiest", "slowest"].filter((mark) => all[mark].includes(rank));
+const marksOf = (rank, { standouts }) => MARKS.filter((mark) => standouts[mark]?.ranks.includes(rank));
+const incidentsOf = (rank, all) => all.incidents.filter(({ ranks }) => all.isAlone || ranks.includes(rank));
+const overTheLast = ({ span }) => el("span.dim", `over the last ${duration(span.to - span.from)}`);
+const stateOf = ({ health, tone }) => (health === "busy" && tone !== "good" ? "no progress" : health);
 
-function measureTile({ key, title, show, top }, history, seconds) {
-  const values = history[key];
-  const peak = hasValues(values) ? `at most ${show(highest(values))}` : "no values";
+function rankCard(standing, all, title = rankLink(standing.rank)) {
+  const { rank, tone, health_reason, health_since, stopped, recent } = standing;
+  const track = all.tracks.get(rank);
+  const since = stopped ?? health_since;
   return el(
-    "div.measure",
-    { "data-key": key },
-    el("span.dim", title),
-    el("strong", values.at(-1) === null ? "–" : show(values.at(-1))),
-    chart({ ages: history.age, values, seconds, top, label: `${title} in the last ${duration(seconds)}: ${peak}` }),
-    el("span.dim.peak", peak),
-  );
-}
-
-function rankCard({ rank, health, health_reason, health_since }, all, title = rankLink(rank)) {
-  const history = all.histories.get(rank);
-  return el(
-    `article.card.edged.rank.${toneOf(health)}`,
+    `article.card.edged.rank.${tone}`,
     { "data-key": rank },
     el(
       "h3",
       title,
-      marksOf(rank, all).map((mark) => el("span.mark", { "data-key": mark }, mark)),
-      badge(health),
+      marksOf(rank, all.status).map((mark) => el("span.mark", { "data-key": mark }, mark)),
+      badge(stateOf(standing), tone),
     ),
-    el("p.reason", `${capitalised(health_reason)}.`),
-    el("p.dim", `Since ${clock(health_since)}, for ${duration(all.time - health_since)}`),
-    history &&
-      el(
-        "div.measures",
-        all.measures.map((measure) => measureTile(measure, history, all.seconds)),
-      ),
+    el("p.reason", { title: health_reason }, `${capitalised(health_reason)}.`),
+    el("p.since.dim", `Since ${clock(since)}, for ${duration(all.status.time - since)}`),
+    track && tiles({ ...all, key: rank, now: recent, track, incidents: incidentsOf(rank, all) }),
   );
 }
 
-function standoutLines(all) {
-  const line = (title, ranks, describe) =>
-    ranks.length > 0 &&
-    el(
-      "p",
-      { "data-key": title },
-      `${title}: `,
-      ranks.map((rank) => [rankLink(rank), ", "]),
-      describe(all.histories.get(ranks[0])),
-    );
-  const load = ({ running, queued }) =>
-    `${amount(running.at(-1) ?? 0)} running and ${amount(queued.at(-1) ?? 0)} queued`;
-  return [
-    line("Busiest", all.busiest, load),
-    line("Slowest", all.slowest, (history) => `${amount(speedOf(history))} tokens a second for each request`),
-  ];
+function serviceCard(all) {
+  const track = all.history.service;
+  const measures = measuresOf([track], all.history, all.hasSignals);
+  return el(
+    "article.card.service.large",
+    { "data-key": "service" },
+    el("h3", "All ranks"),
+    tiles({ ...all, key: "service", measures, now: all.status.recent, track }),
+  );
 }
+
+/** Both lines are always there, so that nothing below them moves. */
+const standoutLines = ({ standouts }) =>
+  MARKS.map((mark) =>
+    el(
+      "p.standout",
+      { "data-key": mark },
+      el("span.dim", `${capitalised(mark)}: `),
+      standouts[mark] ? link(rankAddress(standouts[mark].ranks[0]), standouts[mark].text) : "none stands out",
+    ),
+  );
 
 /** A small cell for each rank, so that many fit on one screen. */
-function overview(ranks, all) {
-  const cell = ({ rank, health }) => {
-    const words = toneOf(health) === "good" ? marksOf(rank, all) : [health];
+function overview(status) {
+  const cell = (standing) => {
+    const { rank, health, tone } = standing;
+    const marks = marksOf(rank, status);
+    const word = tone === "good" ? marks.at(-1) : stateOf(standing).replace("no progress", "waiting");
     return el(
-      `a.cell.${toneOf(health)}${words.length > 0 ? ".notable" : ""}`,
-      {
-        href: rankAddress(rank),
-        "data-key": rank,
-        "aria-label": `${rankName(rank)}: ${[health, ...marksOf(rank, all)]}`,
-      },
-      [rank, ...words].join(" "),
+      `a.cell.${tone}${word ? ".notable" : ""}`,
+      { href: rankAddress(rank), "data-key": rank, "aria-label": `${rankName(rank)}: ${[health, ...marks]}` },
+      `${rank} ${word ?? ""}`.trim(),
     );
   };
-  return el("div.cells", { "data-key": "cells" }, ranks.map(cell));
+  return el("div.cells", { "data-key": "cells" }, status.ranks.map(cell));
 }
 
-export function rankSection(status, history) {
-  const all = survey(status, history);
+export function rankSection(status, history, incidents) {
+  const all = survey(status, history, incidents);
   const { ranks } = status;
-  const isAlone = ranks.length === 1 && ranks[0].rank === null;
   return section(
     "ranks",
-    [isAlone ? "Service " : "Ranks ", el("span.dim", `over the last ${duration(all.seconds)}`)],
-    ranks.length > FEW_RANKS && overview(ranks, all),
-    standoutLines(all),
+    [all.isAlone ? "Service " : "Ranks ", overTheLast(all)],
+    ranks.length > FEW_RANKS && overview(status),
+    ranks.length > 1 && all.hasSignals && standoutLines(status),
     el(
-      `div.ranks${isAlone ? ".large" : ""}`,
+      `div.ranks${all.isAlone ? ".large" : ""}`,
       { "data-key": "cards" },
-      ranks.map((rank) => rankCard(rank, all)),
+      !all.isAlone && serviceCard(all),
+      ranks.map((rank) => rankCard(rank, all, all.isAlone ? link(rankAddress(null), "Details") : undefined)),
     ),
   );
 }
@@ -145,18 +113,15 @@ function rankTerms(rank, now) {
   ]);
 }
 
-/** `wanted` is a number or "root", as the address has it. */
-export function renderRank(wanted, status, history) {
+/** `wanted` is a number or "root", as the address has it. The status has that rank's findings. */
+export function renderRank(wanted, status, history, incidents) {
   const rank = status.ranks.find((one) => String(one.rank ?? "root") === wanted);
   if (!rank) return el("p.card", `There is no rank ${wanted}. `, link("./", "See those that there are."));
-  const findings = status.findings.filter((finding) => finding.rank === rank.rank);
-  const all = survey(status, history);
+  const all = survey(status, history, incidents);
   return [
-    el(
-      "div.ranks.large",
-      rankCard(rank, all, [rankName(rank.rank), el("span.dim", `over the last ${duration(all.seconds)}`)]),
-    ),
-    findings.length > 0 && section("findings", "Findings", findings.map(findingCard)),
+    el("div.ranks.large", rankCard(rank, all, [rankName(rank.rank), overTheLast(all)])),
+    status.findings.length > 0 && section("findings", "Findings", status.findings.map(findingCard)),
+    incidentSection(incidentsOf(rank.rank, all), status.time),
     section("details", "Details", el("div.card", rankTerms(rank, status.time))),
   ];
 }

@@ -37,8 +37,12 @@ export class Source {
     try {
       const response = await fetch(this.url, { cache: "no-store", signal: AbortSignal.timeout(GIVE_UP) });
       isRefused = response.status >= 400 && response.status < 500;
-      if (response.ok) [this.data, this.time, this.error] = [await response.json(), now, null];
-      else this.error = `The exporter says: ${(await response.text()).slice(0, 500).trim() || response.status}`;
+      const isOurs = response.ok
+        ? response.headers.get("Content-Type")?.startsWith("application/json")
+        : response.headers.has("X-Error-From");
+      if (!isOurs) this.error = `Something else answers in the exporter's place, with status ${response.status}`;
+      else if (response.ok) [this.data, this.time, this.error] = [await response.json(), now, null];
+      else this.error = `The exporter says: ${(await response.text()).slice(0, 500).trim()}`;
     } catch {
       this.error = "The exporter does not answer";
     }

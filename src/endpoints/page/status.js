@@ -1,21 +1,27 @@
 import { el } from "./dom.js";
 import { familyTable } from "./families.js";
 import { counted, number, sum, tally } from "./format.js";
+import { incidentSection, lastIncident } from "./incidents.js";
 import { findingCard, link, metricLink, section, table, terms } from "./parts.js";
 import { rankSection } from "./ranks.js";
-import { headline } from "./verdict.js";
 
-/** Every view starts with it. Only the status has it `inFull`. */
-export function banner(status, inFull) {
-  const { root, series, shards, writers, findings } = status;
-  const { tone, text } = headline(status);
+/** Every view starts with it. Only the status gives it `incidents`, and gets it in full. */
+export function banner(status, incidents) {
+  const { root, series, shards, writers, finding_counts, headline } = status;
   const size = `${number(series)} series from ${counted(sum(Object.values(shards)), "shard")}`;
+  const findings = sum(Object.values(finding_counts));
   return el(
-    `section.card.edged.banner.${tone}`,
+    `section.card.edged.banner.${headline.tone}`,
     { "data-key": "banner" },
-    el("strong.badge", { role: "status" }, text),
-    findings.length > 0 && [" ", link(`${inFull ? "" : "./"}#findings`, "See the findings")],
-    inFull && el("p.dim", el("code", root.path ?? root.configured), `: ${size}; writers: ${tally(writers)}`),
+    el(`strong.badge${root.error ? "" : ".clamped"}`, { role: "status", title: headline.text }, headline.text),
+    el(
+      "p.leads",
+      findings > 0
+        ? link(`${incidents ? "" : "./"}#findings`, counted(findings, "finding"))
+        : el("span.dim", "No findings"),
+      incidents && lastIncident(incidents, status.time),
+    ),
+    incidents && el("p.dim.clamped", el("code", root.path ?? root.configured), `: ${size}; writers: ${tally(writers)}`),
   );
 }
 
@@ -27,7 +33,7 @@ function findingSection({ findings, finding_counts }) {
       "findings",
       "Findings",
       findings.map(findingCard),
-      unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these; doctor --json lists more of them.`),
+      unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these. A rank's page has all of its own.`),
     )
   );
 }
@@ -60,11 +66,12 @@ function ruleRow({ match, settings, origin }) {
   return [origin, name, Object.entries(settings).map((pair) => el("div", pair.join(": "))), el("span.dim", origin)];
 }
 
-export function renderStatus(status, history) {
+export function renderStatus(status, history, incidents) {
   const largest = status.largest_families;
   return [
-    rankSection(status, history),
+    rankSection(status, history, incidents),
     findingSection(status),
+    incidentSection(incidents.incidents, status.time),
     largest.length > 0 &&
       section("largest", "Largest families", familyTable(largest), el("p", link("?find=", "Browse all the families"))),
     section("layout", "Layout", el("div.card", layoutTerms(status))),

@@ -35,6 +35,11 @@ class Browser:
         except AssertionError:
             raise AssertionError(f"{text!r} is not in {self.texts(selector)}")
 
+    def figures(self, key):
+        """Those of a card, by title."""
+        return dict(self.each(f'.measures[data-key="{key}"] .measure',
+                              "[node.firstChild.innerText, node.children[1].innerText.replace('\\xa0', ' ')]"))
+
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()
 

@@ -29,6 +29,16 @@ class Recording:
         self.endpoints = sorted(self.data["builtin"])
         self.pids = {}
 
+    def at_zero(self, folder):
+        """Makes it a run that has ended, and counted nothing."""
+        for writer in self.data["writers"]:
+            writer["alive"] = False
+        for entry in self.entries(""):
+            entry[3] = 0
+        self.path = folder / "zero.json.gz"
+        self.path.write_bytes(gzip.compress(json.dumps(self.data).encode()))
+        return self
+
     def replay(self, spawn, top):
         """The root is `top`/metrics."""
         process = spawn(sys.executable, FOLDER / "replay.py", self.path, top, stdin=subprocess.PIPE,
