@@ -14,6 +14,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} is down or missing."
+          description: The evidence is on its status page, and in `multiproc-exporter incidents`.
 
       # The exporter has already waited for health.stall_after.
       - alert: MultiprocRankStalled
@@ -21,6 +22,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has work and makes no progress."
+          description: The evidence is on its status page, and in `multiproc-exporter incidents`.
 
       # Three restarts in half an hour. Under `run` the exporter goes with the server, so no health lasts for long.
       - alert: MultiprocServerKeepsRestarting
@@ -28,6 +30,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The server at {{ $labels.instance }} keeps restarting."
+          description: The evidence is on its status page, and in `multiproc-exporter incidents`.
 
       # This also catches a server that keeps dying as it loads, where its processes are hidden. Allow for your slowest model.
       - alert: MultiprocRankSlowToStart

@@ -100,7 +100,7 @@ bool GlobMatches(const std::string& pattern, const std::string& text) {
 std::string WithoutSecrets(std::string_view command_line) {
   const auto names_secret = [](std::string_view name) {
     std::string plain = Lowercase(name);
-    std::erase_if(plain, [](char c) { return c == '"' || c == '\''; });
+    std::erase_if(plain, [](char c) { return c == '"' || c == '\'' || c == ','; });
     // `--max-tokens` and `--tokenizer` are no secrets.
     return plain.ends_with("token") ||
            std::ranges::any_of(std::array{"key", "secret", "pass", "auth", "credential"},
@@ -119,7 +119,8 @@ std::string WithoutSecrets(std::string_view command_line) {
     std::size_t end = shown.find_first_of("=:");
     while (end != std::string::npos && !names_secret(std::string_view(shown).substr(0, end)))
       end = shown.find_first_of("=:", end + 1);
-    in_secret = end != std::string::npos || (word.starts_with('-') && names_secret(word));
+    const bool is_flag = word.substr(std::min(word.find_first_not_of("\"'[("), word.size())).starts_with('-');
+    in_secret = end != std::string::npos || (is_flag && names_secret(word));
     if (end != std::string::npos) shown.replace(end + 1, std::string::npos, "***");
   }
   return Join(words, " ");

@@ -37,4 +37,11 @@ void Asker::Follow(const service::Reading& reading) {
   });
 }
 
+Clock::duration Asker::TakeCost() {
+  clockid_t clock{};
+  if (!thread_.joinable() || ::pthread_getcpuclockid(thread_.native_handle(), &clock) != 0) return {};
+  const Clock::duration before = std::exchange(cost_, ThreadCpuTime(clock));
+  return cost_ - before;
+}
+
 }  // namespace multiproc::daemon

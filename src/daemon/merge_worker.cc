@@ -151,6 +151,7 @@ void MergeWorker::FollowEvents() {
 
 void MergeWorker::Submit(endpoints::DataRequest request, http::Respond respond) {
   using Resource = endpoints::DataRequest::Resource;
+  last_request_.store(Clock::now(), std::memory_order_relaxed);
   if (request.kind == Resource::kHealth && request.probe != health::Probe::kReady) {
     respond = [this, at_once = std::move(respond)](const http::Response& response) {
       if (response.status != 503 || !AwaitEvidence(std::bind_front(at_once, response))) at_once(response);
@@ -250,7 +251,10 @@ void MergeWorker::Diagnose() {
     // The first reading, and one after many changes, cost far more than the next will.
     const Clock::duration cost = ThreadCpuTime() - before;
     const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
-    interval = IntervalAfter(reading, usual_cost);
+    // Asking more seldom delays the news of a pause, so its cost counts only while nobody goes by our word.
+    const Clock::duration asking_cost = asker_.TakeCost();
+    const bool is_consulted = Clock::now() - last_request_.load() < 1min;
+    interval = IntervalAfter(reading, usual_cost + (is_consulted ? 0s : asking_cost));
     rested_ = Clock::now() + 20 * usual_cost;
     if (reading.status()) rank_lanes_.Prune(reading.ranks);
     NoteServed(reading);

@@ -16,9 +16,11 @@ namespace {
 using namespace std::chrono_literals;
 using timeline::Incident;
 
-/// A kill loses as much of the history, and of the time for which an incident is known to have lasted.
+/// A kill loses as much of the history, and of the time for which a rank is known to have been as it was.
 constexpr auto kSavingInterval = 1min;
 constexpr std::size_t kRanksCharted = 8;
+/// No more work piles up behind a disk that hangs.
+constexpr int kMostQueued = 16;
 
 /// Leaves those of the incidents that have evidence.
 void RemoveOldEvidence(const StateFolder& folder, const std::vector<Incident>& incidents) {
@@ -42,7 +44,6 @@ void Recorder::Start(timeline::History& history) {
   auto loading = saved->get_future();
   InTurn([saved](const StateFolder* folder) {
     saved->set_value(folder != nullptr ? ReadJson(*folder, kHistoryFile) : Error{.cause = Cause::kNotFound});
-    return Status();
   });
   if (loading.wait_for(1s) != std::future_status::ready) return;
   try {
@@ -73,116 +74,136 @@ void Recorder::Take(const timeline::Survey& survey, const findings::Diagnosis& d
                     const timeline::History& history) {
   const bool is_due = Clock::now() - saved_ >= kSavingInterval;
   std::unique_lock lock(mutex_);
-  const std::vector<Incident> opened = log_.Observe(survey);
-  const bool has_news =
-      log_.TakeNews() || (is_due && std::ranges::any_of(log_.all(), [](const Incident& one) { return !one.ended; }));
+  const std::vector<Incident> entered = log_.Observe(survey);
+  const bool has_news = log_.TakeNews();
+  is_log_unsaved_ = is_log_unsaved_ || has_news || is_due;
+  if (is_due || !entered.empty()) {
+    saved_ = Clock::now();
+    unsaved_history_ = report::Serialize(history.Report(history.ranks()));
+  }
   lock.unlock();
 
   const timeline::Glimpse now = timeline::KeepGlimpse(diagnosis);
-  for (const Incident& incident : opened) {
+  for (const Incident& incident : entered) {
     if (incident.is_outage()) InTurn(std::bind_front(&Recorder::SaveEvidence, this, Describe(incident, now, history)));
   }
-  if (has_news) InTurn(std::bind_front(&Recorder::SaveIncidents, this));
-  if (is_due || !opened.empty()) {
-    saved_ = Clock::now();
-    InTurn([text = report::Serialize(history.Report(history.ranks()))](const StateFolder* folder) {
-      return folder != nullptr ? folder->Write(kHistoryFile, text) : Status();
-    });
-  }
+  if (has_news || is_due) InTurn(std::bind_front(&Recorder::SaveChanges, this));
+  KeepSights(survey, now);
+}
 
-  // A rank may be in doubt for a while before it is known to be dead.
-  std::erase_if(last_running_, [&](const auto& one) {
-    const auto rank = survey.ranks.find(one.first);
-    return rank == survey.ranks.end() || rank->second.verdict.nuance != health::Nuance::kUnresponsive;
-  });
-  for (const auto& [rank, standing] : survey.ranks) {
-    if (standing.verdict.health != health::Health::kDown) last_running_.try_emplace(rank, now);
+/// A rank may be in doubt, or gone, for a while before it is known to be dead.
+void Recorder::KeepSights(const timeline::Survey& survey, const timeline::Glimpse& now) {
+  for (const auto& [rank, health] : now->health) {
+    const health::Verdict& verdict = health.verdict;
+    const bool is_in_doubt = verdict.health == health::Health::kUnknown &&
+                             (!verdict.is_ready() || health.roster->phase != roster::Phase::kRunning);
+    if (verdict.health != health::Health::kDown && !is_in_doubt) last_running_[rank] = {survey.time, now};
   }
+  const double longest = std::clamp(survey.stall_after / 4, 1.0, 60.0);
+  std::erase_if(last_running_, [&](const auto& one) { return survey.time - one.second.time > longest; });
 }
 
 timeline::Circumstances Recorder::Describe(const Incident& incident, const timeline::Glimpse& now,
                                            const timeline::History& history) {
   timeline::Circumstances circumstances{.incident = incident, .now = now};
   std::set<RankId> charted;
-  for (const RankId rank : incident.ranks) {
-    if (charted.size() < kRanksCharted) charted.insert(rank);
-    if (!circumstances.before && last_running_.contains(rank)) circumstances.before = last_running_.at(rank);
+  std::map<double, timeline::Glimpse> before;
+  for (const auto& [rank, sight] : last_running_) {
+    if (incident.ranks.contains(rank) || incident.ranks.contains(std::nullopt))
+      before.emplace(sight.time, sight.glimpse);
   }
+  std::ranges::copy(before | std::views::values, std::back_inserter(circumstances.before));
+  std::ranges::copy(incident.ranks | std::views::take(kRanksCharted), std::inserter(charted, charted.end()));
   circumstances.history = history.Report(charted);
   for (const RankId rank : now->health | std::views::keys)
     circumstances.testimony[rank] = service_.judge().monitor().TestimonyOf(rank);
   return circumstances;
 }
 
-void Recorder::AfterSaving(std::function<void()> done) { boost::asio::post(strand_, std::move(done)); }
+void Recorder::AfterSaving(std::function<void()> done) {
+  InTurn([done = std::move(done)](const StateFolder* /*folder*/) { done(); });
+}
 
-void Recorder::InTurn(std::function<Status(const StateFolder*)> work) {
+void Recorder::InTurn(std::function<void(const StateFolder*)> work) {
+  if (queued_ >= kMostQueued) return;
+  ++queued_;
   boost::asio::post(strand_, [this, work = std::move(work)] {
     const std::shared_ptr<const StateFolder> folder = state_.folder();
-    Status done;
     try {
       if (folder && adopted_.lock() != folder) Adopt(folder);
-      done = work(folder.get());
+      work(folder.get());
     } catch (const std::bad_alloc&) {
-      done = Error{"out of memory"};
+      NoteLoss("an incident was not saved, for lack of memory");
     }
-    if (Clock::now() - loaded_ > 1h) load_failure_.clear();
-    service_.NoteUpkeep([&](service::Upkeep& upkeep) {
-      upkeep.incident_trouble = done ? load_failure_ : "cannot save incidents and charts: " + done.error().message;
-    });
+    --queued_;
+    if (Clock::now() - loss_.second > 1h) loss_ = {};
+    service_.NoteUpkeep(
+        [&](service::Upkeep& upkeep) { upkeep.incident_trouble = failure_.empty() ? loss_.first : failure_; });
   });
 }
 
 void Recorder::Adopt(const std::shared_ptr<const StateFolder>& folder) {
   adopted_ = folder;
-  loaded_ = Clock::now();
   Result<timeline::IncidentLog> earlier = ReadIncidents(*folder);
   if (earlier) {
     const std::lock_guard lock(mutex_);
     log_.Resume(std::move(*earlier));
   } else {
-    load_failure_ = "started without " + earlier.error().message;
+    NoteLoss("started without " + earlier.error().message);
     folder->SetAside(kIncidentsFile);
   }
 }
 
-Status Recorder::SaveEvidence(const timeline::Circumstances& circumstances, const StateFolder* folder) {
+/// It is done again for each rank that joins the incident, but for the command.
+void Recorder::SaveEvidence(const timeline::Circumstances& circumstances, const StateFolder* folder) {
   const Incident& incident = circumstances.incident;
   const EvidenceFiles files(incident.id);
-  timeline::Evidence evidence = timeline::GatherEvidence(circumstances);
-  Status saved;
+  timeline::Dossier evidence = timeline::GatherEvidence(circumstances);
   const auto write = [&](const std::string& name, std::string_view bytes) {
-    Status written = folder != nullptr && !bytes.empty() ? folder->WriteDurably(name, bytes) : Status();
-    if (!written) saved = written;
-    return folder != nullptr && written;
+    if (folder == nullptr || bytes.empty()) return false;
+    const Status written = folder->WriteDurably(name, bytes);
+    if (!written) NoteLoss("evidence was not saved: " + written.error().message);
+    return static_cast<bool>(written);
   };
-  evidence.report["has_scrape"] = write(files.scrape, evidence.scrape) && !evidence.scrape.empty();
-  const bool is_saved = write(files.report, report::Serialize(evidence.report));
+  if (inquests_.size() > kMostQueued && !inquests_.contains(incident.id)) inquests_.erase(inquests_.begin());
+  std::string& outcome = inquests_[incident.id];
+  const auto write_report = [&] {
+    evidence.report["command"] = report::OptionalText(outcome);
+    return write(files.report, report::Serialize(evidence.report));
+  };
+  write(files.scrape, evidence.scrape);
+  const bool is_saved = write_report();
   std::unique_lock lock(mutex_);
   log_.Explain(incident.id, evidence.cause, is_saved);
+  is_log_unsaved_ = true;
   lock.unlock();
   // The daemon may not outlast the command.
-  if (Status listed = SaveIncidents(folder); !listed) saved = listed;
+  SaveChanges(folder);
   log::Info("incident", {{"id", incident.id}, {"summary", incident.Summary()}, {"cause", evidence.cause}});
-  if (circumstances.now->config->health.on_incident.empty()) return saved;
+  if (circumstances.now->config->health.on_incident.empty() || !outcome.empty()) return;
 
   const timeline::Inquest inquest =
       timeline::RunOnIncident(circumstances, evidence, [this] { return Clock::now() > last_moment_.load(); });
-  log::Info("on_incident", {{"id", incident.id}, {"outcome", inquest.outcome}});
+  outcome = inquest.outcome;
+  log::Info("on_incident", {{"id", incident.id}, {"outcome", outcome}});
   write(files.output, inquest.output);
-  evidence.report["command"] = report::Text(inquest.outcome);
-  write(files.report, report::Serialize(evidence.report));
-  return saved;
+  write_report();
 }
 
-Status Recorder::SaveIncidents(const StateFolder* folder) {
-  if (folder == nullptr) return {};
+void Recorder::SaveChanges(const StateFolder* folder) {
+  failure_.clear();
+  if (folder == nullptr) return;
   std::unique_lock lock(mutex_);
-  const timeline::IncidentLog log = log_;
+  const std::optional log = std::exchange(is_log_unsaved_, false) ? std::optional(log_) : std::nullopt;
+  const std::string history = std::exchange(unsaved_history_, "");
   lock.unlock();
-  Status saved = folder->WriteDurably(kIncidentsFile, log.Encode());
-  if (saved) RemoveOldEvidence(*folder, log.all());
-  return saved;
+  Status saved = log ? folder->WriteDurably(kIncidentsFile, log->Encode()) : Status();
+  if (log && saved) RemoveOldEvidence(*folder, log->all());
+  if (saved && !history.empty()) saved = folder->Write(kHistoryFile, history);
+  if (saved) return;
+  failure_ = "cannot save incidents and charts: " + saved.error().message;
+  lock.lock();
+  is_log_unsaved_ = true;
 }
 
 void Recorder::Answer(const endpoints::DataRequest& request, http::Respond respond) {

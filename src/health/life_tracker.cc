@@ -156,7 +156,7 @@ std::optional<Verdict> LifeTracker::FollowVital(const Glance& look) {
     return Verdict{Health::kUnknown, loss + ", and the server goes on without it", Nuance::kRemoved};
   if (!may_be_removed || (server.word == Word::kFailing && server.asked > run_.lost_in.latest))
     return Verdict{.health = Health::kDown, .reason = loss, .stopped = run_.lost_in};
-  return Verdict{Health::kUnknown, loss + ", which may be a scaling down", Nuance::kUnresponsive};
+  return Verdict{Health::kUnknown, loss + ", which may be a scaling down", Nuance::kUnresponsive, false, run_.lost_in};
 }
 
 }  // namespace multiproc::health

@@ -109,9 +109,7 @@ void RenderEvidence(const json::value& report, Terminal& out) {
     out.Line({{"The last scrape: ", Style::kDim}, Field(incident, "scrape_file", "not kept")}, 2);
     if (evidence.at("command").is_null()) continue;
     out.Line({{"health.on_incident: ", Style::kDim}, Field(evidence, "command")}, 2);
-    std::string output = Field(incident, "output");
-    std::ranges::replace(output, '\t', ' ');
-    std::erase(output, '\r');
+    const std::string output = Field(incident, "output");
     if (output.empty()) continue;
     for (const std::string_view line : Split(output, '\n')) out.Line({line}, 4);
   }

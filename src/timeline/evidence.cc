@@ -16,31 +16,31 @@ namespace {
 
 using Doing = host::Conduct::Doing;
 
+enum class SuspectRole : std::uint8_t { kEngine, kWriter, kOther };
+
 /// A process of the service.
 struct Suspect {
-  enum class Role : std::uint8_t { kEngine, kWriter, kOther };
-
   host::Identity identity;
-  Role role = Role::kOther;  ///< In the incident's ranks.
+  SuspectRole role = SuspectRole::kOther;  ///< In the incident's ranks.
   std::string title;
   host::Conduct conduct;
 };
 
 void AddSuspects(const service::Reading& reading, const Incident& incident, std::map<host::Identity, Suspect>& found) {
-  const auto add = [&](const host::Identity& process, Suspect::Role role) {
+  const auto add = [&](const host::Identity& process, SuspectRole role) {
     Suspect& suspect = found.try_emplace(process, Suspect{process}).first->second;
     suspect.role = std::min(suspect.role, role);
     const host::Process* listed = reading.sightings->table ? reading.sightings->table->Find(process) : nullptr;
     if (listed != nullptr && !listed->title.empty()) suspect.title = listed->title;
   };
-  for (const host::Process* member : reading.sightings->members) add(member->identity, Suspect::Role::kOther);
+  for (const host::Process* member : reading.sightings->members) add(member->identity, SuspectRole::kOther);
   for (const auto& [rank, health] : reading.health) {
-    if (!incident.ranks.contains(rank)) continue;
+    if (!incident.ranks.contains(rank) && !incident.ranks.contains(std::nullopt)) continue;
     const health::Sighting& sighting = reading.sightings->Of(rank);
-    for (const host::Identity& writer : health.roster->writer_processes) add(writer, Suspect::Role::kWriter);
-    for (const host::Identity& writer : sighting.front) add(writer, Suspect::Role::kWriter);
-    for (const host::Identity& engine : health.roster->engine_processes) add(engine, Suspect::Role::kEngine);
-    for (const health::VitalProcess& engine : sighting.vital) add(engine.identity, Suspect::Role::kEngine);
+    for (const host::Identity& writer : health.roster->writer_processes) add(writer, SuspectRole::kWriter);
+    for (const host::Identity& writer : sighting.front) add(writer, SuspectRole::kWriter);
+    for (const host::Identity& engine : health.roster->engine_processes) add(engine, SuspectRole::kEngine);
+    for (const health::VitalProcess& engine : sighting.vital) add(engine.identity, SuspectRole::kEngine);
   }
 }
 
@@ -49,7 +49,7 @@ std::vector<Suspect> WatchSuspects(const Circumstances& circumstances) {
   constexpr std::size_t kMostProcesses = 256;
   constexpr std::size_t kLongestTitle = 200;
   std::map<host::Identity, Suspect> found;
-  if (circumstances.before) AddSuspects(*circumstances.before, circumstances.incident, found);
+  for (const Glimpse& glimpse : circumstances.before) AddSuspects(*glimpse, circumstances.incident, found);
   AddSuspects(*circumstances.now, circumstances.incident, found);
   std::vector<Suspect> suspects;
   std::ranges::move(found | std::views::values, std::back_inserter(suspects));
@@ -88,21 +88,21 @@ std::string Predicate(const host::Conduct& conduct, bool are_several) {
 
 /// One sentence for each group that did alike. Where there are engines, other writers matter only if they are halted.
 std::vector<std::string> TellConduct(const std::vector<Suspect>& suspects, const Incident& incident) {
-  const bool is_death = incident.kind == Incident::Kind::kDeath;
-  const bool has_engines = !suspects.empty() && suspects.front().role == Suspect::Role::kEngine;
-  std::map<std::tuple<Doing, Suspect::Role, std::string>, std::vector<const Suspect*>> groups;
+  const bool is_death = incident.kind == IncidentKind::kDeath;
+  const bool has_engines = !suspects.empty() && suspects.front().role == SuspectRole::kEngine;
+  std::map<std::tuple<Doing, SuspectRole, std::string>, std::vector<const Suspect*>> groups;
   for (const Suspect& one : suspects) {
     const Doing doing = one.conduct.doing;
-    const bool is_main = !is_death && (one.role == Suspect::Role::kEngine || !has_engines);
+    const bool is_main = !is_death && (one.role == SuspectRole::kEngine || !has_engines);
     const bool is_odd = doing == Doing::kEnded ? is_death : doing <= Doing::kInKernel;
-    if (one.role != Suspect::Role::kOther && (is_main || is_odd))
+    if (one.role != SuspectRole::kOther && (is_main || is_odd))
       groups[{doing, one.role, Predicate(one.conduct, false)}].push_back(&one);
   }
   std::vector<std::string> sentences;
   for (const auto& [key, group] : groups | std::views::take(4)) {
     std::vector<std::string> pids;
     for (const Suspect* one : group) pids.push_back(std::to_string(one->identity.pid));
-    const bool is_engine = group.front()->role == Suspect::Role::kEngine;
+    const bool is_engine = group.front()->role == SuspectRole::kEngine;
     sentences.push_back(fmt::format("{}{} {} {}.", is_engine ? "Engine" : "Worker", pids.size() > 1 ? "s" : "",
                                     report::NameSome(pids), Predicate(group.front()->conduct, pids.size() > 1)));
   }
@@ -150,8 +150,9 @@ json::array DescribeRanks(const Circumstances& circumstances) {
 /// A dead rank's gauges are not served, so for a death it is the scrape before.
 std::string LastScrape(const Circumstances& circumstances) {
   constexpr std::size_t kMostBytes = 4 << 20;
-  const bool is_death = circumstances.incident.kind == Incident::Kind::kDeath;
-  const service::Reading& reading = is_death && circumstances.before ? *circumstances.before : *circumstances.now;
+  const bool is_death = circumstances.incident.kind == IncidentKind::kDeath;
+  const service::Reading& reading =
+      is_death && !circumstances.before.empty() ? *circumstances.before.front() : *circumstances.now;
   if (reading.ranks.empty()) return "";
   try {
     service::Views views;
@@ -197,7 +198,7 @@ std::string TellWhoStoppedFirst(const std::map<RankId, health::Onset>& stopped, 
                                          RankName(followers.begin()->second)));
 }
 
-Evidence GatherEvidence(const Circumstances& circumstances) {
+Dossier GatherEvidence(const Circumstances& circumstances) {
   const std::vector<Suspect> suspects = WatchSuspects(circumstances);
   const health::HealthByRank& ranks = circumstances.now->health;
   // A rank that has been down since long before has no part in this.
@@ -211,18 +212,17 @@ Evidence GatherEvidence(const Circumstances& circumstances) {
   if (std::string order = TellWhoStoppedFirst(stopped, ranks.size()); !order.empty())
     sentences.push_back(std::move(order));
 
-  Evidence evidence{.cause = Join(sentences, " "), .scrape = LastScrape(circumstances)};
+  Dossier evidence{.cause = Join(sentences, " "), .scrape = LastScrape(circumstances)};
   json::array processes;
   for (const Suspect& suspect : suspects) {
     processes.push_back(DescribeSuspect(suspect));
-    if (suspect.role == suspects.front().role && suspect.role != Suspect::Role::kOther &&
+    if (suspect.role == suspects.front().role && suspect.role != SuspectRole::kOther &&
         suspect.conduct.doing != Doing::kEnded)
       evidence.engines.push_back(suspect.identity.pid);
   }
   evidence.report["processes"] = std::move(processes);
   evidence.report["ranks"] = DescribeRanks(circumstances);
   evidence.report["history"] = circumstances.history;
-  evidence.report["command"] = nullptr;
   return evidence;
 }
 

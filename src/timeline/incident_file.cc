@@ -17,13 +17,14 @@ std::string TextIn(const json::value& value) { return value.is_null() ? "" : std
 Incident ReadIncident(const json::value& value) {
   const auto kind = std::ranges::find(Incident::kKinds, TextIn(value.at("kind"))) - Incident::kKinds.begin();
   Incident incident{.id = TextIn(value.at("id")),
-                    .kind = static_cast<Incident::Kind>(kind),
+                    .kind = static_cast<IncidentKind>(kind),
                     .began = value.at("began").to_number<double>(),
                     .known = value.at("known").to_number<double>(),
                     .outcome = TextIn(value.at("outcome")),
                     .reason = TextIn(value.at("reason")),
                     .cause = TextIn(value.at("cause")),
-                    .has_evidence = value.at("has_evidence").as_bool()};
+                    .has_evidence = value.at("has_evidence").as_bool(),
+                    .in_start = value.at("in_start").as_bool()};
   for (const json::value& rank : value.at("ranks").as_array()) incident.ranks.insert(report::RankIn(rank));
   if (!value.at("ended").is_null()) incident.ended = value.at("ended").to_number<double>();
   if (kind == std::ssize(Incident::kKinds) || incident.ranks.empty() || incident.id.empty() ||
@@ -45,7 +46,8 @@ json::object ToJson(const Incident& incident) {
           {"outcome", report::OptionalText(incident.outcome)},
           {"reason", report::Text(incident.reason)},
           {"cause", report::OptionalText(incident.cause)},
-          {"has_evidence", incident.has_evidence}};
+          {"has_evidence", incident.has_evidence},
+          {"in_start", incident.in_start}};
 }
 
 std::string IncidentLog::Encode() const {
@@ -58,7 +60,7 @@ std::string IncidentLog::Encode() const {
       processes.push_back(json::object{{"pid", process.pid}, {"start_ticks", process.start_ticks}});
     ranks.push_back(json::object{{"rank", report::ToJson(rank)},
                                  {"incident", report::OptionalText(course.incident)},
-                                 {"last_ran", course.last_ran},
+                                 {"last_seen", course.last_seen},
                                  {"processes", std::move(processes)}});
   }
   return report::Serialize(
@@ -73,7 +75,9 @@ Result<IncidentLog> IncidentLog::Decode(std::string_view text) {
     std::ranges::transform(file.at("incidents").as_array(), std::back_inserter(log.incidents_), ReadIncident);
     for (const json::value& rank : file.at("ranks").as_array()) {
       Course& course = log.courses_[report::RankIn(rank.at("rank"))];
-      course = {.incident = TextIn(rank.at("incident")), .last_ran = rank.at("last_ran").to_number<double>()};
+      course = {.incident = TextIn(rank.at("incident")),
+                .last_seen = rank.at("last_seen").to_number<double>(),
+                .is_inherited = true};
       for (const json::value& process : rank.at("processes").as_array())
         course.processes.insert(
             {process.at("pid").to_number<pid_t>(), process.at("start_ticks").to_number<std::uint64_t>()});

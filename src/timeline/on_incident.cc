@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMostOutput = 256 << 10;
 
 /// Ours, without what looks like a secret, and without the directory: with that, it would pass for the application.
-std::vector<std::string> EnvironmentFor(const Incident& incident, const Evidence& evidence) {
+std::vector<std::string> EnvironmentFor(const Incident& incident, const Dossier& evidence) {
   std::vector<std::string> variables = Environment();
   std::erase_if(variables, [](const std::string& variable) {
     const std::string name = Lowercase(variable.substr(0, variable.find('=') + 1));
@@ -46,8 +46,10 @@ std::string TellFate(const ProgramRun& run, Clock::duration time) {
 }  // namespace
 
 std::string Conceal(std::string_view text, const health::ServerSettings& server) {
+  std::string spaced(text);
+  std::ranges::replace_if(spaced, [](char c) { return c == '\0' || c == '\t' || c == '\r'; }, ' ');
   std::vector<std::string> lines;
-  for (const std::string_view line : Split(text, '\n')) lines.push_back(WithoutSecrets(line));
+  for (const std::string_view line : Split(spaced, '\n')) lines.push_back(WithoutSecrets(line));
   std::string concealed = Join(lines, "\n");
   const Result<std::string> in_use = health::ReadApiKey(server);
   for (const std::string& key : {server.run_api_key, in_use ? *in_use : ""}) {
@@ -61,7 +63,7 @@ Clock::duration TimeForCommand(const health::Settings& settings) {
   return std::min<Clock::duration>(std::chrono::seconds(10), settings.stall_after);
 }
 
-Inquest RunOnIncident(const Circumstances& circumstances, const Evidence& evidence,
+Inquest RunOnIncident(const Circumstances& circumstances, const Dossier& evidence,
                       const std::function<bool()>& is_unwanted) {
   const config::Config& config = *circumstances.now->config;
   const Clock::time_point began = Clock::now();

@@ -35,7 +35,8 @@ def test_from_starting_to_down(rank, serve):
     rank.hang().receive()
     await_health(daemon, "stalled")
     [shown] = daemon.status()["ranks"]
-    assert hung <= shown["last_progress"] <= shown["health_since"] - STALL_AFTER + 0.05 <= time.time()
+    assert hung <= shown["last_progress"] <= time.time() - STALL_AFTER + 0.05
+    assert shown["health_since"] == pytest.approx(shown["last_progress"], abs=0.2)
     assert shown["state"] == "up" and shown["health_reason"].startswith("3 running and 2 queued, and no progress for")
     assert shown["signals"].items() >= {"running": 3, "queued": 2, "cache_usage": 0.25}.items()
     assert [daemon.own(f'rank_health{{dp="0",health="{health}"}}') for health in ("stalled", "busy")] == [1, 0]

@@ -133,7 +133,7 @@ def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve
     assert death["cause"].startswith(f"Engine {server.engines[1]} had ended.")
     assert death["evidence"]["processes"][0]["title"] == "sglang::scheduler_DP1"
     scrape = parse(gzip.decompress(Path(death["scrape_file"]).read_bytes()).decode())
-    assert [value for series, value in scrape.items() if series.startswith('sglang:num_running_reqs{dp_rank="1"')] == [1]
+    assert [value for key, value in scrape.items() if key.startswith('sglang:num_running_reqs{dp_rank="1"')] == [1]
 
 
 def test_a_pause_is_one_incident_and_each_change_of_health_one_line(stand_in, serve):
@@ -201,12 +201,12 @@ def test_under_run_it_outlives_the_command_and_the_charts_go_on(run_stand_in):
     assert 1 in [running for age, running in zip(rank["age"], rank["running"]) if history["time"] - age < ended]
 
 
-def test_the_command_runs_before_a_restart_is_ordered_and_no_secret_is_kept(stand_in, serve, folder, state, monkeypatch):
+def test_the_command_runs_before_any_restart_and_no_secret_is_kept(stand_in, serve, folder, state, monkeypatch):
     (folder / "key").write_text(KEY + "\n")
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     server = stand_in("vllm", "--api-key", KEY, key=KEY).load().open()
-    script = 'sleep 0.5; echo "argument $0"; env; echo only-on-disk >&2; tr "\\0" " " </proc/$1/cmdline | tail -c 99; ' \
-             f"echo; cat {folder}/key; exit 3"
+    script = 'sleep 0.5; echo "argument $0"; env; echo only-on-disk >&2; tr "\\0" " " </proc/$1/cmdline ' \
+             f"| tail -c 99; echo; cat {folder}/key; exit 3"
     daemon = serve(health=BRISK | {"on_incident": ["sh", "-c", script, "{pid}; $(id)", str(server.api.pid)]},
                    server={"api_key_file": str(folder / "key")})
     reach(daemon, "idle")

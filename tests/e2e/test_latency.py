@@ -9,36 +9,12 @@ from harness.host import wait_for
 from harness.recordings import SGLANG, VLLM, Recording
 from harness.servers import Prometheus, job
 from harness.stand_ins import SERVERS
-from harness.traffic import Traffic
+from harness.traffic import Traffic, queries
 
 LONG_AGO = [0.005, 0.05, 0.2, 0.4, 0.7, 3] * 40
 QUICK = [0.02, 0.03, 0.05, 0.08, 0.15, 0.2, 0.3]
 SLOW = [0.3, 0.4, 0.6, 0.9, 4]
 LABELS = {"fastdeploy": "dp", "vllm": "engine", "sglang": "dp_rank"}
-
-
-def queries(server, by):
-    def rate(name, matchers=""):
-        return f"sum by ({by}) (rate({server}:{name}{matchers}[1m]))"
-
-    first = f"sum by (le, {by}) (rate({server}:time_to_first_token_seconds_bucket[1m]))"
-    later_tokens = f"({rate('generation_tokens_total')} - {rate('time_to_first_token_seconds_count')})"
-    acceptance = f"{rate('spec_decode_num_accepted_tokens_total')} / {rate('spec_decode_num_draft_tokens_total')}"
-    own = {
-        "fastdeploy": (f"{rate('time_per_output_token_seconds_sum')} / {later_tokens}", acceptance,
-                       f"{rate('prefix_cache_token_num_total')} / {rate('prompt_tokens_total')}"),
-        "vllm": (f"{rate('inter_token_latency_seconds_sum')} / {later_tokens}", acceptance,
-                 f"{rate('prefix_cache_hits_total')} / {rate('prefix_cache_queries_total')}"),
-        "sglang": (f"{rate('inter_token_latency_seconds_sum')} / {rate('inter_token_latency_seconds_count')}",
-                   f"sum by ({by}) (sglang:spec_accept_rate * ignoring (mode) "
-                   f"rate(sglang:realtime_tokens_total{{mode='decode'}}[1m])) / "
-                   + rate("realtime_tokens_total", "{mode='decode'}"),
-                   rate("realtime_tokens_total", "{mode='prefill_cache'}") + " / "
-                   + rate("realtime_tokens_total", "{mode!='decode'}")),
-    }[server]
-    return {"first_token_p50_seconds": f"histogram_quantile(0.5, {first})",
-            "first_token_p95_seconds": f"histogram_quantile(0.95, {first})",
-            **dict(zip(["token_seconds", "acceptance", "prefix_hit_rate"], own))}
 
 
 @pytest.mark.plain_build
@@ -114,4 +90,5 @@ def test_the_profiles_name_what_the_real_servers_write(spawn, folder, serve, nam
     assert recent["first_token_p50_seconds"] > 0 and recent["token_seconds"] > 0
     assert 0 < recent["prefix_hit_rate"] < 1
     drafts = totals.get("spec_decode_num_draft_tokens_total")
-    assert recent["acceptance"] == (drafts and pytest.approx(totals["spec_decode_num_accepted_tokens_total"] / drafts, rel=1e-4))
+    accepted = totals.get("spec_decode_num_accepted_tokens_total")
+    assert recent["acceptance"] == (drafts and pytest.approx(accepted / drafts, rel=1e-4))

@@ -1,6 +1,7 @@
 """vLLM itself under `run`, beside its own /health. `scripts/test --live` runs this where there is only loopback."""
 
 import http.client
+import itertools
 import json
 import os
 import signal
@@ -10,9 +11,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness.exporter import Repeating, Server, fetch
+from harness.exporter import Repeating, Server, fetch, output
 from harness.exposition import parse, values
 from harness.host import EXPORTER, PROJECT, children, free_ports, wait_for
+from harness.servers import Prometheus, job
+from harness.traffic import queries
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(0)]
 INSTALLED = PROJECT / "build/tools/vllm"
@@ -27,6 +30,10 @@ MODEL = {
 
 def descendants(pid):
     return [one for child in children(pid) for one in (child, *descendants(child))]
+
+
+def saved_incidents():
+    return json.loads(output("incidents", "--json"))["incidents"][::-1]
 
 
 class Vllm:
@@ -122,17 +129,21 @@ class Vllm:
 
     def expect(self, story, health):
         """Prints how long each took to tell."""
-        begun, theirs = time.monotonic(), []
+        begun, theirs, earlier = time.time(), [], len(saved_incidents())
 
         def watch_theirs():
             if not theirs and self.ask("/health") != 200:
-                theirs.append(f"failed after {time.monotonic() - begun:.1f} s")
+                theirs.append(f"failed after {time.time() - begun:.1f} s")
             time.sleep(0.2)
 
         with Repeating(watch_theirs, wait=False):
             wait_for(lambda: time.sleep(0.1) or self.health() == health, seconds=2 * self.stall_after + 30)
-            ours = time.monotonic() - begun
+            ours = time.time() - begun
         print(f"  {story}: `{health}` after {ours:.1f} s; its own /health {theirs[0] if theirs else 'stayed 200'}")
+        incident = wait_for(lambda: saved_incidents()[earlier:])[0]
+        assert incident["kind"] == {"stalled": "stall", "down": "death", "paused": "pause"}[health]
+        assert abs(incident["began"] - begun) < 8 and "secret" not in json.dumps(incident)
+        print(f"    recorded as from {incident['began'] - begun:+.1f} s: {incident['summary']}. {incident['cause']}")
 
     def recover(self):
         (self.folder / "hang").unlink(missing_ok=True)
@@ -232,3 +243,23 @@ def test_an_api_servers_death(vllm):
     assert vllm.complete() == 200
     os.kill(vllm.processes("APIServer")[-1], signal.SIGKILL)
     vllm.expect("an API server's death", "down")
+
+
+def test_latency_under_a_changing_load_agrees_with_prometheus(vllm, spawn, folder):
+    prometheus = Prometheus(spawn, folder).start(scrape_configs=[job("it", f"127.0.0.1:{vllm.daemon.port}")])
+    until, rounds = time.time() + 90, itertools.count()
+    while time.time() < until:
+        number = next(rounds)
+        vllm.send(4 + number % 9, tokens=5 + number % 7, words=20 + 37 * (number % 5))
+        for client in vllm.clients:
+            assert client.recv(4096).split()[1] == b"200"
+        vllm.give_up()
+    ranks = vllm.daemon.status()["ranks"]
+    wanted = queries("vllm", "engine")
+    wanted["requests_per_second"] = "sum by (engine) (rate(vllm:request_success_total[1m]))"
+    del wanted["acceptance"]
+    for key, query in wanted.items():
+        ours, theirs = {str(rank["rank"]): rank["recent"][key] for rank in ranks}, prometheus.values(query, "engine")
+        print(f"  {key}: ours {ours}, Prometheus {theirs}")
+        assert ours == pytest.approx(theirs, rel=0.1)
+    print(output("top", "--once", vllm.daemon.port))

@@ -56,7 +56,8 @@ def test_latency_has_tiles_whose_charts_tell_their_values_to_the_mouse_and_the_k
     traffic.serve(0, [0.2, 0.2], step_time=0.09, each=3, cached=50).serve(1, [5], step_time=0.09, each=3, cached=20)
     page.wait_for_text("over 1 s", ".service")
     wait_for(lambda: page.figures(1).get("Prefix hits") == "20%")
-    assert {"TTFT p95": "over 1 s", "Per token": "30 ms", "Prefix hits": "40%"}.items() <= page.figures("service").items()
+    of_service = page.figures("service")
+    assert [of_service[title] for title in ("TTFT p95", "Per token", "Prefix hits")] == ["over 1 s", "30 ms", "40%"]
     assert page.figures(0)["Accepted"] == "67%" and "Per token" not in page.figures(0)
     assert re.fullmatch(r"[\d:]{8} [\d:]{8}", page.texts(".service .axis")[0])
 
@@ -79,7 +80,7 @@ def test_a_cards_sentence_and_tiles_agree_in_every_refresh(serve, spawn, root, p
     seen = set()
 
     def has_seen_enough():
-        cards = page.each(".rank", "[...node.querySelectorAll('.reason, .measure > strong')].map((one) => one.innerText)")
+        cards = page.each(".rank", "[...node.querySelectorAll('.reason, .measure > strong')].map((x) => x.innerText)")
         for reason, running, queued, *_ in cards:
             assert reason.startswith(f"{running} running and {queued} queued")
         seen.add(str(cards))

@@ -1,5 +1,6 @@
 """The installed units, under a real systemd in private namespaces."""
 
+import json
 import os
 import re
 import shutil
@@ -91,6 +92,20 @@ signal.pause()""")
     for _ in range(2):
         system.control("restart", "server.service")
         wait_for(lambda: f"pid_total {system.show('MainPID', 'server.service')}.0" in system.get("/metrics"))
+
+
+def test_on_incident_may_trace_only_with_its_drop_in_and_root_finds_the_incidents(system):
+    seize = "import ctypes, sys; print(ctypes.CDLL(None).ptrace(0x4206, int(sys.argv[1]), None, None))"
+    system.append(CONFIG, f"health: {{stall_after: 2s, on_incident: [python3, -c, '{seize}', '{{pid}}']}}\n")
+    system.application().engine(num_requests_running=8).count("fastdeploy:generation_tokens")
+    for expected in ("-1\n", "0\n"):
+        system.control("start", UNIT)
+        wait_for(lambda: system.get("/health/live").startswith("stalled"))
+        system.control("stop", UNIT)
+        listed = shell(*system.enter, "env", "-u", "STATE_DIRECTORY", "multiproc-exporter", "incidents", "--json")
+        assert [one["output"] for one in json.loads(listed)["incidents"]] == [expected]
+        shell(*system.enter, "rm", "-r", "/var/lib/multiproc-exporter")
+        system.drop_in("on-incident.conf")
 
 
 def test_the_watchdog_notices_a_stuck_merge(system):

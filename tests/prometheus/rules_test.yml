@@ -80,7 +80,9 @@ tests:
         eval_time: 7m
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, dp: "1"}
-            exp_annotations: {summary: Rank 1 at a is down or missing.}
+            exp_annotations:
+              summary: Rank 1 at a is down or missing.
+              description: The evidence is on its status page, and in `multiproc-exporter incidents`.
       - alertname: MultiprocExporterDown
         eval_time: 3m
         exp_alerts:
@@ -127,7 +129,9 @@ tests:
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: critical, instance: a, dp: "0"}
-            exp_annotations: {summary: Rank 0 at a has work and makes no progress.}
+            exp_annotations:
+              summary: Rank 0 at a has work and makes no progress.
+              description: The evidence is on its status page, and in `multiproc-exporter incidents`.
       - alertname: MultiprocRankSlowToStart
         eval_time: 35m
         exp_alerts:

@@ -16,10 +16,10 @@ inline std::int64_t WallNanoseconds() {
 
 inline double WallSeconds() { return static_cast<double>(WallNanoseconds()) / 1e9; }
 
-/// What the calling thread has used of the CPU. Unlike the clock, it leaves out waits for locks and disks.
-inline Clock::duration ThreadCpuTime() {
+/// What a thread has used of the CPU. Unlike the clock, it leaves out waits for locks and disks.
+inline Clock::duration ThreadCpuTime(clockid_t thread = CLOCK_THREAD_CPUTIME_ID) {
   timespec used{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  ::clock_gettime(thread, &used);
   return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
 }
 

@@ -33,12 +33,15 @@ class Asker {
 
   /// Starts whatever is due, going by a reading of all ranks. For one thread.
   void Follow(const service::Reading& reading);
+  /// What its thread has used of the CPU since the last call. For the same thread as `Follow`.
+  Clock::duration TakeCost();
 
  private:
   Means means_;
   boost::asio::io_context io_{1};
   boost::asio::executor_work_guard<boost::asio::io_context::executor_type> keeps_running_{io_.get_executor()};
   std::map<std::string, std::shared_ptr<Inquiry>> inquiries_;  ///< By address and socket.
+  Clock::duration cost_{};
   std::jthread thread_;
 };
 

@@ -72,7 +72,8 @@ class MergeWorker {
   Clock::duration diagnosis_cost_{};
   Clock::time_point rested_;  ///< Until then, no change brings a diagnosis forward.
 
-  // Written by whichever thread has taken a reading.
+  // Written by whichever thread has taken a request or a reading.
+  std::atomic<Clock::time_point> last_request_ = Clock::now();
   std::atomic<bool> ready_ = false;
   std::atomic<std::uint64_t> changes_ = 0;
   mutable std::mutex served_mutex_;

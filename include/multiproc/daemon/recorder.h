@@ -39,28 +39,40 @@ class Recorder {
   void Answer(const endpoints::DataRequest& request, http::Respond respond);
 
  private:
+  struct Sight {
+    double time = 0;
+    timeline::Glimpse glimpse;
+  };
+
   void Take(const timeline::Survey& survey, const findings::Diagnosis& diagnosis, const timeline::History& history);
+  void KeepSights(const timeline::Survey& survey, const timeline::Glimpse& now);
   timeline::Circumstances Describe(const timeline::Incident& incident, const timeline::Glimpse& now,
                                    const timeline::History& history);
   /// Has the strand do it, with the exporter's folder if there is one.
-  void InTurn(std::function<Status(const StateFolder*)> work);
+  void InTurn(std::function<void(const StateFolder*)> work);
   void Adopt(const std::shared_ptr<const StateFolder>& folder);
-  Status SaveEvidence(const timeline::Circumstances& circumstances, const StateFolder* folder);
-  Status SaveIncidents(const StateFolder* folder);
+  void SaveEvidence(const timeline::Circumstances& circumstances, const StateFolder* folder);
+  /// The list and the history, if they have changed since they were last saved.
+  void SaveChanges(const StateFolder* folder);
+  void NoteLoss(std::string loss) { loss_ = {std::move(loss), Clock::now()}; }
 
   service::Service& service_;
   StateKeeper& state_;
-  std::map<RankId, timeline::Glimpse> last_running_;
+  std::map<RankId, Sight> last_running_;
   Clock::time_point saved_ = Clock::now();
   std::atomic<Clock::time_point> last_moment_ = Clock::time_point::max();  ///< For a command, once the daemon stops.
+  std::atomic<int> queued_ = 0;
 
-  std::mutex mutex_;
+  std::mutex mutex_;  ///< Guards the next three.
   timeline::IncidentLog log_;
+  bool is_log_unsaved_ = false;
+  std::string unsaved_history_;
 
   // The strand's own.
   std::weak_ptr<const StateFolder> adopted_;
-  std::string load_failure_;
-  Clock::time_point loaded_;
+  std::map<std::string, std::string> inquests_;  ///< What came of the command, for the last few incidents.
+  std::string failure_;                          ///< Of the last save, which is tried again.
+  std::pair<std::string, Clock::time_point> loss_;
 
   /// One answers requests while the other waits for a command.
   boost::asio::thread_pool threads_{2};

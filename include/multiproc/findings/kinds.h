@@ -33,7 +33,7 @@ inline constexpr auto kKinds = std::to_array<FindingKind>({
      "Its engine and live gauges are left out, its counters stand still, and its own endpoint gives 503.",
      "Restart it. Its log will say why it stopped."},
     {"rank_stalled", Severity::kError, false, "Its requests are not being served, and its /health gives 503.",
-     "Restart it, and look for a hung GPU or a stopped process. If the work is only slow, raise health.stall_after."},
+     "Restart it; the command incidents has the evidence. If the work is only slow, raise health.stall_after."},
     {"engine_missing", Severity::kError, true, "The rank's gauges lack that engine's share, and its /health gives 503.",
      "Restart the server. If it is meant to have fewer engines, set layout.engines."},
     {"shard_damaged", Severity::kError, false,

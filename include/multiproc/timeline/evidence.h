@@ -17,12 +17,12 @@ Glimpse KeepGlimpse(const findings::Diagnosis& diagnosis);
 struct Circumstances {
   Incident incident;
   Glimpse now;
-  Glimpse before;  ///< The last in which its ranks ran. Null if this daemon saw none.
+  std::vector<Glimpse> before;  ///< The last in which each of its ranks ran, the oldest first.
   std::map<RankId, health::Testimony> testimony;
   json::value history;
 };
 
-struct Evidence {
+struct Dossier {
   std::string cause;
   json::object report;         ///< docs/endpoints.md has its fields.
   std::string scrape;          ///< In gzip. Empty if there is none.
@@ -30,7 +30,7 @@ struct Evidence {
 };
 
 /// Watches the service's processes for a moment.
-Evidence GatherEvidence(const Circumstances& circumstances);
+Dossier GatherEvidence(const Circumstances& circumstances);
 
 /// A sentence on which rank ceased to advance first. Empty for a service of one rank.
 std::string TellWhoStoppedFirst(const std::map<RankId, health::Onset>& stopped, std::size_t ranks);
@@ -43,7 +43,7 @@ struct Inquest {
 
 Clock::duration TimeForCommand(const health::Settings& settings);
 /// Waits for it, until its time is up or it `is_unwanted`.
-Inquest RunOnIncident(const Circumstances& circumstances, const Evidence& evidence,
+Inquest RunOnIncident(const Circumstances& circumstances, const Dossier& evidence,
                       const std::function<bool()>& is_unwanted);
 
 /// `text`, line by line, without what looks like a secret and without the server's key.

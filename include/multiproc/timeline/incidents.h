@@ -15,13 +15,14 @@ namespace multiproc::timeline {
 
 namespace json = boost::json;
 
+enum class IncidentKind : std::uint8_t { kStall, kDeath, kPause, kRestart };
+
 /// Something that befell some ranks at about one time. Times are in Unix seconds.
 struct Incident {
-  enum class Kind : std::uint8_t { kStall, kDeath, kPause, kRestart };
   static constexpr std::array<std::string_view, 4> kKinds = {"stall", "death", "pause", "restart"};
 
   std::string id;  ///< It is safe as a file's name.
-  Kind kind = Kind::kStall;
+  IncidentKind kind = IncidentKind::kStall;
   std::set<RankId> ranks;
   double began = 0;
   double known = 0;
@@ -30,9 +31,10 @@ struct Incident {
   std::string reason;           ///< For the health of the first of its ranks.
   std::string cause;            ///< What its evidence shows, in words.
   bool has_evidence = false;
+  bool in_start = false;  ///< A death before the rank could serve, as in a crash loop.
 
   /// Whether the server may be restarted for it, which would destroy the evidence.
-  bool is_outage() const { return kind <= Kind::kDeath; }
+  bool is_outage() const { return kind <= IncidentKind::kDeath; }
   std::string_view kind_name() const { return kKinds.at(static_cast<std::size_t>(kind)); }
   /// Such as "ranks 0, 1 stalled".
   std::string Summary() const;
@@ -53,9 +55,8 @@ struct Survey {
   static Survey Of(const service::Reading& reading);
 
   std::map<RankId, Standing> ranks;
-  RankId worst;  ///< It speaks for the ranks that have gone.
   double time = 0;
-  double togetherness = 0;  ///< Ranks share an incident if it is known of each within this many seconds.
+  double stall_after = 0;
   std::function<bool(const host::Identity&)> has_ended = host::HasEnded;
 };
 
@@ -65,7 +66,7 @@ class IncidentLog {
   static constexpr std::size_t kKeptOfEachKind = 100;
   static constexpr std::size_t kWithEvidence = 20;
 
-  /// Returns those that it has opened.
+  /// Returns those that it has opened, or that a rank has joined.
   std::vector<Incident> Observe(const Survey& survey);
   /// Notes what the evidence of an incident shows, and whether that was saved.
   void Explain(const std::string& id, std::string cause, bool is_saved);
@@ -85,20 +86,29 @@ class IncidentLog {
   struct Course {
     std::string incident;  ///< The one that it is in, if any.
     std::set<host::Identity> processes;
-    double last_ran = 0;
-    bool has_served = false;  ///< Before this daemon's eyes, and since its last incident.
+    double last_seen = 0;
+    bool is_inherited = false;  ///< From an earlier daemon, and this one has yet to see it so.
+    bool is_starting = false;
+    bool has_served = false;  ///< Before this daemon's eyes, and since its last restart.
   };
 
+  void HandOverRoot(const Survey& survey);
+  /// Returns whether it is still worth following.
+  bool FollowGone(RankId rank, const Survey& survey);
   void Follow(RankId rank, const Standing& standing, const Survey& survey);
+  void FollowRestart(RankId rank, const Standing& standing, const Survey& survey);
   static bool IsReplaced(const Course& course, const Standing& standing, const Survey& survey);
+  bool IsOver(const Course& course, const Standing& standing, const Survey& survey);
   void Enter(RankId rank, Incident incident, const Survey& survey);
   void Leave(Course& course, double time, std::string_view outcome);
   Incident* Find(const std::string& id);
+  bool IsIn(const Course& course, IncidentKind kind);
   void Trim();
 
   std::vector<Incident> incidents_;
   std::map<RankId, Course> courses_;
-  bool has_looked_ = false;
+  std::set<std::string> entered_;  ///< In this look.
+  std::optional<double> first_look_;
   bool has_news_ = false;
 };
 

@@ -72,5 +72,32 @@ class Traffic:
     def serve(self, rank, firsts, step_time, each, cached):
         """A request for each time to a first token. It has 100 in its prompt, and takes 4 steps of `each` tokens."""
         for one, part in self.parts[rank]:
-            one.run(f"for first in {firsts}: declared['parts'][{part!r}]({rank}, first, 4, {step_time}, {each}, {cached})")
+            one.run(f"for first in {firsts}: "
+                    f"declared['parts'][{part!r}]({rank}, first, 4, {step_time}, {each}, {cached})")
         return self
+
+
+def queries(server, by):
+    """The PromQL for each figure of the last minute."""
+
+    def rate(name, matchers=""):
+        return f"sum by ({by}) (rate({server}:{name}{matchers}[1m]))"
+
+    first = f"sum by (le, {by}) (rate({server}:time_to_first_token_seconds_bucket[1m]))"
+    later_tokens = f"({rate('generation_tokens_total')} - {rate('time_to_first_token_seconds_count')})"
+    acceptance = f"{rate('spec_decode_num_accepted_tokens_total')} / {rate('spec_decode_num_draft_tokens_total')}"
+    own = {
+        "fastdeploy": (f"{rate('time_per_output_token_seconds_sum')} / {later_tokens}", acceptance,
+                       f"{rate('prefix_cache_token_num_total')} / {rate('prompt_tokens_total')}"),
+        "vllm": (f"{rate('inter_token_latency_seconds_sum')} / {later_tokens}", acceptance,
+                 f"{rate('prefix_cache_hits_total')} / {rate('prefix_cache_queries_total')}"),
+        "sglang": (f"{rate('inter_token_latency_seconds_sum')} / {rate('inter_token_latency_seconds_count')}",
+                   f"sum by ({by}) (sglang:spec_accept_rate * ignoring (mode) "
+                   "rate(sglang:realtime_tokens_total{mode='decode'}[1m])) / "
+                   + rate("realtime_tokens_total", "{mode='decode'}"),
+                   rate("realtime_tokens_total", "{mode='prefill_cache'}") + " / "
+                   + rate("realtime_tokens_total", "{mode!='decode'}")),
+    }[server]
+    return {"first_token_p50_seconds": f"histogram_quantile(0.5, {first})",
+            "first_token_p95_seconds": f"histogram_quantile(0.95, {first})",
+            **dict(zip(["token_seconds", "acceptance", "prefix_hit_rate"], own))}
