@@ -170,7 +170,7 @@ void Inquiry::Test(RankId rank) {
                   .deadline = began + std::max<Clock::duration>(stall_after() / 2, 2s)};
   if (is_aimed && !profile().rank_header.empty())
     call.headers.emplace_back(profile().rank_header, std::to_string(*rank));
-  tests_[rank].is_under_way = true;
+  std::tie(tests_[rank].is_under_way, tests_[rank].sent) = std::pair(true, began);
   Send(profile().test_path, std::move(call),
        [self = shared_from_this(), rank, began,
         request = "POST " + profile().test_path](const http::CallResult& result) {
@@ -194,7 +194,8 @@ void Inquiry::Testify() const {
   for (const RankId rank : witness_.wants_test | std::views::keys) {
     Testimony testimony = said_;
     if (const auto tests = tests_.find(rank); tests != tests_.end())
-      std::tie(testimony.test, testimony.is_testing) = std::pair(tests->second.last, tests->second.is_under_way);
+      std::tie(testimony.test, testimony.is_testing, testimony.testing_since) =
+          std::tie(tests->second.last, tests->second.is_under_way, tests->second.sent);
     for (const auto& [other, tests] : tests_) {
       if (other != rank)
         testimony.last_testing = std::max<std::optional<Clock::time_point>>(

@@ -34,6 +34,7 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
   struct RankTests {
     health::Testimony::TestRequest last;
     bool is_under_way = false;
+    Clock::time_point sent;
     int in_a_row = 0;
     Clock::time_point ended;
     Clock::time_point not_before;

@@ -211,7 +211,8 @@ Verdict WorkTracker::Judge(const Look& look, const std::string& work, const std:
 
 Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const {
   const Testimony& server = look.server;
-  const bool may_hang = server.is_stuck() || (server.is_testing && run_.work.length > Spell(look)) ||
+  const bool is_test_slow = server.is_testing && look.time - server.testing_since > 2 * Lull(look);
+  const bool may_hang = server.is_stuck() || (is_test_slow && run_.work.length > Spell(look)) ||
                         TestSince(look, run_.work.began) == Ending::kUnanswered;
   if (HaveClientsLeft(look) && !may_hang)
     return {.health = Health::kIdle,

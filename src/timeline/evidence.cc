@@ -103,7 +103,7 @@ std::vector<std::string> TellConduct(const std::vector<Suspect>& suspects, const
     std::vector<std::string> pids;
     for (const Suspect* one : group) pids.push_back(std::to_string(one->identity.pid));
     const bool is_engine = group.front()->role == SuspectRole::kEngine;
-    sentences.push_back(fmt::format("{}{} {} {}.", is_engine ? "Engine" : "Worker", pids.size() > 1 ? "s" : "",
+    sentences.push_back(fmt::format("{}{} {} {}.", is_engine ? "Engine" : "Writer", pids.size() > 1 ? "s" : "",
                                     report::NameSome(pids), Predicate(group.front()->conduct, pids.size() > 1)));
   }
   if (suspects.empty()) sentences.emplace_back("Its processes could not be seen.");

@@ -164,6 +164,7 @@ void IncidentLog::Follow(RankId rank, const Standing& standing, const Survey& su
   const health::Verdict& verdict = standing.verdict;
   const std::chrono::duration<double> unwatched(course.is_inherited ? *first_look_ - course.last_seen : 0);
   const bool was_away = unwatched.count() > survey.stall_after;
+  course.has_served = course.has_served || (course.is_starting && standing.last_progress > course.last_seen);
   const std::optional<IncidentKind> kind = KindOf(verdict.health);
   if (kind ? !IsIn(course, *kind) : IsOver(course, standing, survey)) {
     Leave(course, was_away ? course.last_seen : (kind ? standing.since : survey.time),

@@ -57,6 +57,18 @@ struct Watched {
   }
 };
 
+TEST(WorkTracker, AStaleGaugeIsLoadAgainOnlyOnceATestIsSlow) {
+  Watched rank;
+  rank.Add("departures", 0);
+  rank.Watch(10s, "progress");
+  rank.Add("running", 5);
+  rank.Add("departures", 5);
+  EXPECT_EQ(rank.Watch(30s), kIdle);
+  std::tie(rank.server.is_testing, rank.server.testing_since) = std::pair(true, rank.now);
+  EXPECT_EQ(rank.LookAfter(1s), kIdle);
+  EXPECT_EQ(rank.LookAfter(5s), kBusy);
+}
+
 TEST(WorkTracker, WorkAfterAnHourOfRestHasTheWholeAllowance) {
   Watched rank;
   EXPECT_EQ(rank.Watch(1h), kIdle);
