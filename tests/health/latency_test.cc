@@ -21,7 +21,7 @@ TEST(Latency, WhatAppearsRisesFromZeroAndWhatFallsAddsNothing) {
   LatencyTotals some{.first_token = {{1, 3}, {HUGE_VAL, 3}}, .requests = 3};
   some.quotients[0] = {.of = 6, .per = 60};
   LatencyTotals none;
-  none.quotients[0].emplace();
+  none.quotients[0] = LatencyTotals::Terms();
   const Rise appeared = Rise::Between(none, some);
   EXPECT_EQ(appeared.requests, 3);
   EXPECT_EQ(appeared.Of(Quotient::kTokenTime), 0.1);
