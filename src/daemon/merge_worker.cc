@@ -251,10 +251,10 @@ void MergeWorker::Diagnose() {
     // The first reading, and one after many changes, cost far more than the next will.
     const Clock::duration cost = ThreadCpuTime() - before;
     const Clock::duration usual_cost = std::min(cost, std::exchange(diagnosis_cost_, cost));
-    // Asking more seldom delays the news of a pause, so its cost counts only while nobody goes by our word.
+    // Fewer looks delay the news of a pause, so the budget is tight only while nobody goes by our word.
     const Clock::duration asking_cost = asker_.TakeCost();
     const bool is_consulted = Clock::now() - last_request_.load() < 1min;
-    interval = IntervalAfter(reading, usual_cost + (is_consulted ? 0s : asking_cost));
+    interval = IntervalAfter(reading, is_consulted ? usual_cost : 3 * (usual_cost + asking_cost) / 2);
     rested_ = Clock::now() + 20 * usual_cost;
     if (reading.status()) rank_lanes_.Prune(reading.ranks);
     NoteServed(reading);
