@@ -190,15 +190,15 @@ def test_under_run_it_outlives_the_command_and_the_charts_go_on(run_stand_in):
     server.ready()
     hang(server, daemon)
     await_restart_order(daemon)
+    hung = time.time()
     server.kill()
     wait_for(lambda: story(saved()) == [("stall", [0], "down"), ("death", [0], None)])
-    ended = time.time()
     server, daemon = run_stand_in("vllm")
     server.ready()
     await_story(daemon, ("stall", [0], "down"), ("death", [0], "starting"), ("restart", [0], "idle"))
     history = json.loads(daemon.text("/api/history"))
     [rank] = history["ranks"]
-    assert 1 in [running for age, running in zip(rank["age"], rank["running"]) if history["time"] - age < ended]
+    assert history["time"] - rank["age"][0] < hung and rank["running"][0] is not None
 
 
 def test_the_command_runs_before_any_restart_and_no_secret_is_kept(stand_in, serve, folder, state, monkeypatch):
