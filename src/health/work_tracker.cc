@@ -93,6 +93,11 @@ Verdict WorkTracker::Observe(const Look& look) {
     run_.work.onset = Narrowed(run_.work.onset, look.ended - *look.since_last_step);
   run_.requests.Follow(FollowRequests(look, starts_again), starts_again, look);
   run_.trouble.Follow(!trouble.empty(), starts_again, look);
+  // Silence is known only once the question has timed out.
+  if (run_.trouble.began == look.time && look.server.is_stuck()) {
+    const Clock::time_point asked = std::min(std::max(look.server.since, run_.moved), look.time);
+    run_.trouble.onset = {asked - Spell(look), asked};
+  }
 
   const bool has_cause =
       std::max(run_.work.length, run_.requests.length) >= look.stall_after / 3 || HaveClientsLeft(look);

@@ -69,6 +69,23 @@ TEST(WorkTracker, AStaleGaugeIsLoadAgainOnlyOnceATestIsSlow) {
   EXPECT_EQ(rank.LookAfter(5s), kBusy);
 }
 
+TEST(WorkTracker, AStallBeginsWithTheLastProgressOrTheQuestionThatGotNoAnswer) {
+  Watched working;
+  working.Add("running", 1);
+  working.Watch(1min, "progress");
+  const Clock::time_point progressed = working.now;
+  EXPECT_EQ(working.Watch(3min), kStalled);
+  EXPECT_EQ(working.verdict.stopped->latest, progressed);
+
+  Watched silent;
+  silent.Watch(1min);
+  const Clock::time_point asked = silent.now;
+  silent.Watch(15s);
+  silent.server = {Word::kSilent, "it gets no answer", asked, asked};
+  EXPECT_EQ(silent.Watch(3min), kStalled);
+  EXPECT_EQ(silent.verdict.stopped->latest, asked);
+}
+
 TEST(WorkTracker, WorkAfterAnHourOfRestHasTheWholeAllowance) {
   Watched rank;
   EXPECT_EQ(rank.Watch(1h), kIdle);
