@@ -120,6 +120,8 @@ class Server:
 
     def expect_findings(self, *codes):
         """These and no others are present, counted, and were each logged once."""
+        # Some are given only once the host's processes have been looked at.
+        wait_for(lambda: self.findings().keys() >= set(codes))
         findings = self.status()["findings"]
         assert sorted({finding["code"] for finding in findings}) == sorted(codes), findings
         for finding in findings:
