@@ -42,12 +42,18 @@ std::optional<Verdict> LifeTracker::Observe(const Glance& look) {
   const auto is_known = [this](const host::Identity& writer) { return run_.writers.contains(writer); };
   const bool has_new_writers =
       !roster.writer_processes.empty() && std::ranges::none_of(roster.writer_processes, is_known);
+  // A server that loses an engine may go down as a whole, some seconds later.
+  const std::optional<Onset> loss_before = run_.lost && !run_.is_removed ? std::optional(run_.lost_in) : std::nullopt;
   if (roster.phase >= Phase::kStarting || has_new_writers ||
       (roster.engines.marked && roster.engines.ids != run_.engines))
     run_ = {.engines = roster.engines.ids};
   if (run_.writers != roster.writer_processes) run_.writers = roster.writer_processes;
   if (command_seen_.first != look.sighting.command) command_seen_ = {look.sighting.command, look.time};
-  if (roster.phase != Phase::kRunning) return JudgeAbsence(look);
+  if (roster.phase != Phase::kRunning) {
+    Verdict verdict = JudgeAbsence(look);
+    if (verdict.health == Health::kDown) verdict.stopped = loss_before;
+    return verdict;
+  }
 
   past_.has_run = true;
   const std::string unready = FollowStart(look);

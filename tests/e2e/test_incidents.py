@@ -136,6 +136,20 @@ def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve
     assert [value for key, value in scrape.items() if key.startswith('sglang:num_running_reqs{dp_rank="1"')] == [1]
 
 
+def test_a_server_that_goes_down_after_an_engine_is_dated_by_that_engine(stand_in, serve):
+    server = stand_in("vllm", ranks=2).ready()
+    daemon = serve(health=BRISK, server={"ask": False})
+    reach(daemon, "idle")
+    killed = time.time()
+    server.signal_engine(signal.SIGKILL, 1)
+    reach(daemon, "unknown", 1)
+    wait_for(lambda: time.time() > killed + 1.5)
+    server.kill()
+    await_restart_order(daemon)
+    [death] = saved()
+    assert death["began"] == pytest.approx(killed, abs=0.7) and "Rank 1 stopped first" in death["cause"]
+
+
 def test_a_pause_is_one_incident_and_each_change_of_health_one_line(stand_in, serve):
     server = stand_in("vllm", ranks=2).ready()
     daemon = serve(health=BRISK)
