@@ -38,6 +38,8 @@ def print_tour(exporter: str, root: Path, engine: str) -> None:
   curl http://127.0.0.1:{FIRST_RANK_PORT + 1}/metrics            # rank 1 on its own port
   {base}/                        # the status page
 
+  {exporter} top
+
   kill {engine}   # rank 1's engine, and then:
   {exporter} doctor {root}
   {exporter} explain fastdeploy:num_requests_running {root}
