@@ -21,9 +21,7 @@ using Judgements = std::map<RankId, health::Judgement>;
 Judgements ReadJudgements(const boost::json::value& status) {
   Judgements judgements;
   for (const boost::json::value& rank : status.at("ranks").as_array()) {
-    const auto text = [&](const char* key) {
-      return std::string(rank.at(key).is_null() ? "" : rank.at(key).as_string());
-    };
+    const auto text = [&](const char* key) { return report::TextIn(rank.at(key)); };
     const auto* found = std::ranges::find(health::kEveryHealth, text("health"), [](auto one) { return ToString(one); });
     const auto nuance = std::ranges::find(health::kNuances, text("health_note")) - health::kNuances.begin();
     health::Judgement& judgement = judgements[report::RankIn(rank.at("rank"))];

@@ -15,13 +15,14 @@ std::vector<std::string> StateDirectories(const config::Config& config) {
   return directories;
 }
 
-/// As the daemon serves it, and with what only the state's owner may read.
-boost::json::object DescribeInFull(const timeline::Incident& incident, const daemon::StateFolder& folder) {
-  boost::json::object described = daemon::DescribeWithEvidence(incident, &folder);
+/// `in_full`, it has the evidence, and what only the state's owner may read.
+boost::json::object DescribeSaved(const timeline::Incident& incident, const daemon::StateFolder& folder, bool in_full) {
+  boost::json::object described = in_full ? daemon::DescribeWithEvidence(incident, &folder) : ToJson(incident);
+  described["folder"] = report::Text(folder.path());
+  if (!in_full) return described;
   const daemon::EvidenceFiles files(incident.id);
   const std::string scrape = folder.path() + '/' + files.scrape;
   const Result<std::string> output = folder.Read(files.output);
-  described["folder"] = report::Text(folder.path());
   described["scrape_file"] = report::OptionalText(Stat(scrape) ? scrape : "");
   described["output"] = report::OptionalText(output ? *output : "");
   return described;
@@ -47,7 +48,7 @@ config::ExitStatus ListIncidents(const config::Invocation& invocation, const con
       }
       for (const timeline::Incident& incident : log->all()) {
         if (invocation.incident.empty() || incident.id == invocation.incident)
-          incidents.push_back(DescribeInFull(incident, *folder));
+          incidents.push_back(DescribeSaved(incident, *folder, invocation.json || !invocation.incident.empty()));
       }
     }
   }

@@ -31,8 +31,9 @@ Result<std::string> UrlOfDaemon(std::string_view typed, const http::Address& usu
 /// It gives only reports that can be rendered.
 Result<Dashboard> FetchDashboard(const std::string& url, Clock::duration patience) {
   const Clock::time_point deadline = Clock::now() + patience;
-  Dashboard fetched;
+  const Error foreign{"what answers there is not an exporter of this version"};
   try {
+    Dashboard fetched;
     for (const auto& [route, report] :
          {std::pair("status", &fetched.status), {"history", &fetched.history}, {"incidents", &fetched.incidents}}) {
       const Result<std::string> text = http::Scrape(url + "/api/" + route, deadline, 64 << 20);
@@ -42,11 +43,11 @@ Result<Dashboard> FetchDashboard(const std::string& url, Clock::duration patienc
     report::Viewport viewport;
     report::Terminal trial(false);
     RenderDashboard(fetched, viewport, trial);
-    if (!fetched.status.is_null()) return fetched;
+    if (fetched.status.is_null()) return foreign;
+    return fetched;
   } catch (const std::exception&) {
-    fetched = {};
+    return foreign;
   }
-  return Error{"what answers there is not an exporter of this version"};
 }
 
 void Scroll(Screen::Press press, report::Viewport& viewport) {

@@ -85,21 +85,21 @@ Note Tell(const Span& heading, const std::string& text, const Viewport& viewport
 }
 
 std::vector<Note> TellOfRanks(const json::value& status, const Viewport& viewport) {
-  std::map<std::pair<std::string, std::string>, std::pair<const json::value*, std::set<RankId>>> alike;
+  std::map<std::pair<std::string, std::string>, std::pair<const json::value*, std::size_t>> alike;
   for (const json::value& rank : List(status, "ranks")) {
     if (Field(rank, "tone") == "good") continue;
-    auto& [first, ranks] = alike[{Field(rank, "tone"), Field(rank, "health")}];
+    auto& [first, count] = alike[{Field(rank, "tone"), Field(rank, "health")}];
     if (first == nullptr) first = &rank;
-    ranks.insert(RankIn(rank.at("rank")));
+    ++count;
   }
   std::vector<Note> notes;
   for (const auto& [health, group] : alike) {
-    const auto& [first, ranks] = group;
+    const auto& [first, count] = group;
     const double since = NumberIn(*first, "stopped").value_or(NumberIn(*first, "health_since").value());
     notes.push_back(Tell(HealthOf(*first),
                          fmt::format("{}{} since {}: {}", NameRanks({RankIn(first->at("rank"))}),
-                                     ranks.size() > 1 ? fmt::format(" (and {} more)", ranks.size() - 1) : "",
-                                     TimeOfDay(since), Field(*first, "health_reason")),
+                                     count > 1 ? fmt::format(" (and {} more)", count - 1) : "", TimeOfDay(since),
+                                     Field(*first, "health_reason")),
                          viewport));
   }
   for (const auto& [mark, standout] : status.at("standouts").as_object()) {

@@ -127,6 +127,8 @@ json::array ToJson(const std::set<RankId>& ranks) {
   return list;
 }
 
+std::string TextIn(const json::value& value) { return value.is_null() ? "" : std::string(value.as_string()); }
+
 RankId RankIn(const json::value& value) { return value.is_null() ? RankId() : value.to_number<int>(); }
 
 json::value OptionalNumber(std::optional<double> number) { return number ? json::value(*number) : json::value(); }

@@ -9,9 +9,9 @@
 namespace multiproc::timeline {
 namespace {
 
-constexpr int kIncidentsVersion = 1;
+using report::TextIn;
 
-std::string TextIn(const json::value& value) { return value.is_null() ? "" : std::string(value.as_string()); }
+constexpr int kIncidentsVersion = 1;
 
 /// Throws if it is none.
 Incident ReadIncident(const json::value& value) {

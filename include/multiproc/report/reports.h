@@ -30,6 +30,8 @@ json::value ToJson(RankId rank);
 json::array ToJson(const std::set<RankId>& ranks);
 /// Throws if it is neither null nor a number.
 RankId RankIn(const json::value& value);
+/// Empty for null. Throws if it is no string either.
+std::string TextIn(const json::value& value);
 json::value ToJson(const findings::Finding& finding);
 
 /// With characters that a terminal would act on escaped.
