@@ -63,14 +63,24 @@ def test_latency_has_tiles_whose_charts_tell_their_values_to_the_mouse_and_the_k
 
     hits = '.rank[data-key="0"] [data-key="prefix_hit_rate"]'
     chart = page.driver.find_element("css selector", hits + " .chart")
-    ActionChains(page.driver).move_to_element_with_offset(chart, chart.size["width"] // 2 - 1, 0).perform()
-    page.wait_for_text("50%", hits + " .then")
+
+    def point_to_the_end():
+        ActionChains(page.driver).move_to_element_with_offset(chart, chart.size["width"] // 2 - 1, 0).perform()
+
+    def told():
+        return page.evaluate("[Number(document.activeElement.ariaValueNow), document.activeElement.ariaValueText]")
+
+    # The pointer stays at its moment, and the chart may still end before the requests that the numbers show.
+    wait_for(lambda: point_to_the_end() or page.texts(hits + " .then") == ["50%"])
     screenshot("pointed")
     page.tab_to("Rank 1")
     page.press(Keys.TAB)
-    page.wait_for_text("20%", '.rank[data-key="1"] .then')
+    wait_for(lambda: page.press(Keys.END) or "Prefix hits 20%" in told()[1])
+    end = told()[0]
     page.press(Keys.LEFT, Keys.LEFT, Keys.LEFT)
-    wait_for(lambda: "Prefix hits –" in page.evaluate("document.activeElement.ariaValueText"))
+    wait_for(lambda: told()[0] < end)
+    page.press(Keys.HOME)
+    wait_for(lambda: "Prefix hits –" in told()[1])
     assert page.texts(hits + " .then") == []
 
 
