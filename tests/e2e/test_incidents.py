@@ -136,6 +136,17 @@ def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve
     assert [value for key, value in scrape.items() if key.startswith('sglang:num_running_reqs{dp_rank="1"')] == [1]
 
 
+def test_a_web_applications_death_keeps_the_gauges_of_its_last_workers(writer, serve):
+    worker = writer().set("in_flight", 7, "livesum")
+    daemon = serve(health=QUICK)
+    wait_for(lambda: json.loads(daemon.text("/api/history"))["service"]["age"][0] > 1)
+    worker.kill()
+    [death] = wait_for(lambda: [one for one in saved() if one["evidence"]])
+    assert death["kind"] == "death" and [one["pid"] for one in death["evidence"]["processes"]] == [worker.pid]
+    assert parse(gzip.decompress(Path(death["scrape_file"]).read_bytes()).decode())["in_flight"] == 7
+    assert "in_flight" not in daemon.scrape()
+
+
 def test_a_server_that_goes_down_after_an_engine_is_dated_by_that_engine(stand_in, serve):
     server = stand_in("vllm", ranks=2).ready()
     daemon = serve(health=BRISK, server={"ask": False})
@@ -274,6 +285,22 @@ def test_a_state_directory_that_hangs_or_is_missing_keeps_no_restart_back(writer
     assert saved() == []
     with open(draft, "rb") as pipe:
         pipe.read()
+
+
+def test_a_list_that_cannot_be_saved_is_reported_and_saved_later(writer, serve, state):
+    rank = Rank(writer(0), writer(0)).load()
+    daemon = serve(health=QUICK)
+    [listed] = wait_for(lambda: list(state.glob("*/incidents.json")))
+    (obstacle := listed.with_name("incidents.json.draft")).mkdir()
+    rank.work(2)
+    await_restart_order(daemon)
+    assert "cannot save incidents" in wait_for(lambda: daemon.findings().get("state_unusable"))["seen"]
+    assert saved() == []
+    obstacle.rmdir()
+    rank.work(0).generate()
+    wait_for(lambda: "state_unusable" not in daemon.findings())
+    [stall] = saved()
+    assert stall["kind"] == "stall" and stall["evidence"]["processes"][0]["pid"] == rank.engine.pid
 
 
 def test_a_damaged_list_is_set_aside_with_its_evidence(writer, serve, state):

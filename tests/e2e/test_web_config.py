@@ -45,6 +45,17 @@ def test_nothing_is_served_without_credentials(writer, serve, web):
     assert response.headers["WWW-Authenticate"].startswith("Basic") and not daemon.log("configuration reloaded")
 
 
+def test_top_takes_a_password_and_checks_the_certificate(writer, serve, web, certify):
+    writer(0).engine(num_requests_running=0)
+    authority = {"SSL_CERT_FILE": str(certify("server"))}
+    daemon = serve(web(basic_auth_users=users(prom="hunter@2"), tls_server_config=TLS))
+    for password, env, words in [("hunter%402", authority, "Rank 0 is healthy"), ("hunter3", authority, "401"),
+                                 ("hunter%402", {}, "certificate")]:
+        done = command("top", "--once", f"https://prom:{password}@127.0.0.1:{daemon.port}", env=env)
+        text = done.stdout + done.stderr
+        assert words in text and "hunter" not in text and (done.returncode == 0) == ("healthy" in words)
+
+
 def test_a_changed_password_applies_at_once(serve, web):
     daemon = serve(web(basic_auth_users=users(prom="old")))
     assert daemon.get("/metrics", Authorization=basic("prom", "old")).status == 200
