@@ -69,7 +69,7 @@ void Inquiry::Follow(Witness witness) {
 bool Inquiry::IsDue(RankId rank) const {
   const auto tests = tests_.find(rank);
   return witness_.wants_test.at(rank) &&
-         (tests == tests_.end() || (!tests->second.is_under_way && Clock::now() >= tests->second.not_before));
+         (tests == tests_.end() || (!tests->second.under_way_since && Clock::now() >= tests->second.not_before));
 }
 
 void Inquiry::Send(const std::string& path, http::Call call, std::function<void(const http::CallResult&)> done) {
@@ -170,7 +170,7 @@ void Inquiry::Test(RankId rank) {
                   .deadline = began + std::max<Clock::duration>(stall_after() / 2, 2s)};
   if (is_aimed && !profile().rank_header.empty())
     call.headers.emplace_back(profile().rank_header, std::to_string(*rank));
-  std::tie(tests_[rank].is_under_way, tests_[rank].sent) = std::pair(true, began);
+  tests_[rank].under_way_since = began;
   Send(profile().test_path, std::move(call),
        [self = shared_from_this(), rank, began,
         request = "POST " + profile().test_path](const http::CallResult& result) {
@@ -184,7 +184,7 @@ void Inquiry::EndTest(RankId rank, Testimony::TestRequest test) {
   constexpr int kMostDoublings = 6;
   RankTests& tests = tests_[rank];
   tests.last = std::move(test);
-  tests.is_under_way = false;
+  tests.under_way_since.reset();
   tests.ended = Clock::now();
   tests.not_before = tests.ended + (stall_after() / 8) * (1 << std::min(tests.in_a_row++, kMostDoublings));
   means_.on_news();
@@ -194,12 +194,11 @@ void Inquiry::Testify() const {
   for (const RankId rank : witness_.wants_test | std::views::keys) {
     Testimony testimony = said_;
     if (const auto tests = tests_.find(rank); tests != tests_.end())
-      std::tie(testimony.test, testimony.is_testing, testimony.testing_since) =
-          std::tie(tests->second.last, tests->second.is_under_way, tests->second.sent);
+      std::tie(testimony.test, testimony.testing_since) = std::tie(tests->second.last, tests->second.under_way_since);
     for (const auto& [other, tests] : tests_) {
       if (other != rank)
         testimony.last_testing = std::max<std::optional<Clock::time_point>>(
-            testimony.last_testing, tests.is_under_way ? Clock::now() : tests.ended);
+            testimony.last_testing, tests.under_way_since ? Clock::now() : tests.ended);
     }
     means_.monitor.Hear(rank, std::move(testimony));
   }

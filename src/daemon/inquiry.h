@@ -33,8 +33,7 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
  private:
   struct RankTests {
     health::Testimony::TestRequest last;
-    bool is_under_way = false;
-    Clock::time_point sent;
+    std::optional<Clock::time_point> under_way_since;
     int in_a_row = 0;
     Clock::time_point ended;
     Clock::time_point not_before;

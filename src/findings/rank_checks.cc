@@ -148,12 +148,7 @@ void CheckHealth(RankId rank, const service::Reading& reading, Findings& out) {
     return;
   }
   CheckPresence(roster, merged->origin, reading.config->layout, out);
-  if (verdict.health == health::Health::kStalled) {
-    const std::vector<std::string>& engines = roster.engines.ids;
-    const bool is_unnamed =
-        roster.engines.marked && engines.size() == 1 && verdict.reason.find("its engine") == std::string::npos;
-    out.push_back({"rank_stalled", name, verdict.reason + (is_unnamed ? "; its engine is " + engines.front() : "")});
-  }
+  if (verdict.health == health::Health::kStalled) out.push_back({"rank_stalled", name, verdict.reason});
   if (verdict.health == health::Health::kDown && roster.phase == roster::Phase::kRunning)
     out.push_back({"rank_down", name, verdict.reason});
   if (verdict.nuance == health::Nuance::kUnsettled) {

@@ -124,6 +124,9 @@ Verdict Monitor::Decide(RankRecord& record, const RankFacts& facts, const Sighti
   if (of_life && (of_life->nuance != Nuance::kUnmeasured || verdict.health != Health::kPaused))
     return std::move(*of_life);
   if (verdict.health == Health::kIdle && !roster.unreadable.empty()) return {Health::kUnknown, roster.unreadable};
+  // What is halted has been named already.
+  if (verdict.health == Health::kStalled && record.halted.empty() && roster.engines.marked && look.engines.size() == 1)
+    verdict.reason += "; its engine is " + look.engines.front();
   return verdict;
 }
 

@@ -148,7 +148,7 @@ bool WorkTracker::FollowRequests(const Look& look, bool moved) {
   const std::optional<double> before = std::exchange(run_.request_count, count);
   if (before && count > before) run_.last_request = look.ended;
   const Testimony& server = look.server;
-  const bool is_open = server.is_testing || server.is_stuck() || run_.trouble.holds ||
+  const bool is_open = server.testing_since || server.is_stuck() || run_.trouble.holds ||
                        TestSince(look, run_.requests.began) == Ending::kUnanswered;
   const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
   // The ranks share the arrivals, which may have another's test request in them. One that is answered is no departure.
@@ -216,7 +216,7 @@ Verdict WorkTracker::Judge(const Look& look, const std::string& work, const std:
 
 Verdict WorkTracker::JudgeWork(const Look& look, const std::string& work) const {
   const Testimony& server = look.server;
-  const bool is_test_slow = server.is_testing && look.time - server.testing_since > 2 * Lull(look);
+  const bool is_test_slow = server.testing_since && look.time - *server.testing_since > 2 * Lull(look);
   const bool may_hang = server.is_stuck() || (is_test_slow && run_.work.length > Spell(look)) ||
                         TestSince(look, run_.work.began) == Ending::kUnanswered;
   if (HaveClientsLeft(look) && !may_hang)

@@ -38,6 +38,7 @@ def test_from_starting_to_down(rank, serve):
     assert hung <= shown["last_progress"] <= time.time() - STALL_AFTER + 0.05
     assert shown["health_since"] == pytest.approx(shown["last_progress"], abs=0.2)
     assert shown["state"] == "up" and shown["health_reason"].startswith("3 running and 2 queued, and no progress for")
+    assert shown["health_reason"].endswith(f"; its engine is {rank.engine.pid}")
     assert shown["signals"].items() >= {"running": 3, "queued": 2, "cache_usage": 0.25}.items()
     assert [daemon.own(f'rank_health{{dp="0",health="{health}"}}') for health in ("stalled", "busy")] == [1, 0]
     assert daemon.own('rank_last_progress_timestamp_seconds{dp="0"}') == shown["last_progress"]

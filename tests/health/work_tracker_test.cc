@@ -64,7 +64,7 @@ TEST(WorkTracker, AStaleGaugeIsLoadAgainOnlyOnceATestIsSlow) {
   rank.Add("running", 5);
   rank.Add("departures", 5);
   EXPECT_EQ(rank.Watch(30s), kIdle);
-  std::tie(rank.server.is_testing, rank.server.testing_since) = std::pair(true, rank.now);
+  rank.server.testing_since = rank.now;
   EXPECT_EQ(rank.LookAfter(1s), kIdle);
   EXPECT_EQ(rank.LookAfter(5s), kBusy);
 }

@@ -36,9 +36,8 @@ struct Testimony {
   Clock::time_point since;  ///< When the first round with this word began.
   Clock::time_point asked;  ///< When the latest did.
   TestRequest test;         ///< The last to have ended.
-  bool is_testing = false;
-  Clock::time_point testing_since;
-  std::optional<Clock::time_point> last_testing;  ///< When a test of another rank of the server was last under way.
+  std::optional<Clock::time_point> testing_since;  ///< While a test is under way.
+  std::optional<Clock::time_point> last_testing;   ///< When a test of another rank of the server was last under way.
 
   bool is_stuck() const { return word >= Word::kFailing; }
 };
