@@ -85,8 +85,9 @@ Verdict WorkTracker::Observe(const Look& look) {
 
   const std::string work = WorkOf(look);
   run_.has_rested = run_.has_rested || work.empty();
+  const bool server_fails = look.server.is_stuck() && look.server.word != Word::kMute;
   std::string trouble(look.halted);
-  if (trouble.empty() && look.server.is_stuck() && look.server.word != Word::kMute) trouble = look.server.detail;
+  if (trouble.empty() && server_fails) trouble = look.server.detail;
   const bool starts_again = moved || is_paused;
   run_.work.Follow(!work.empty(), starts_again, look);
   if (run_.work.began == look.time && look.since_last_step)
@@ -94,7 +95,7 @@ Verdict WorkTracker::Observe(const Look& look) {
   run_.requests.Follow(FollowRequests(look, starts_again), starts_again, look);
   run_.trouble.Follow(!trouble.empty(), starts_again, look);
   // Silence is known only once the question has timed out.
-  if (run_.trouble.began == look.time && look.server.is_stuck()) {
+  if (run_.trouble.began == look.time && server_fails && !starts_again) {
     const Clock::time_point asked = std::min(std::max(look.server.since, run_.moved), look.time);
     run_.trouble.onset = {asked - Spell(look), asked};
   }

@@ -86,6 +86,28 @@ TEST(WorkTracker, AStallBeginsWithTheLastProgressOrTheQuestionThatGotNoAnswer) {
   EXPECT_EQ(silent.verdict.stopped->latest, asked);
 }
 
+TEST(WorkTracker, AStallIsNotDatedFromAnOldWordOfTheServer) {
+  Watched mute;
+  mute.Watch(1min);
+  mute.Says(Word::kMute);
+  EXPECT_EQ(mute.Watch(1h), kIdle);
+  mute.halted = "every worker is stopped";
+  const Clock::time_point halted = mute.now;
+  EXPECT_EQ(mute.Watch(3min), kStalled);
+  EXPECT_EQ(mute.verdict.stopped->latest, halted);
+
+  Watched paused;
+  paused.Watch(1min);
+  paused.Add("paused", 1);
+  paused.Says(Word::kFailing);
+  EXPECT_EQ(paused.Watch(1h), kPaused);
+  paused.Add("paused", -1);
+  const Clock::time_point resumed = paused.now;
+  paused.LookAfter(1s);
+  EXPECT_EQ(paused.Watch(3min), kStalled);
+  EXPECT_EQ(paused.verdict.stopped->latest, resumed);
+}
+
 TEST(WorkTracker, WorkAfterAnHourOfRestHasTheWholeAllowance) {
   Watched rank;
   EXPECT_EQ(rank.Watch(1h), kIdle);
