@@ -91,16 +91,21 @@ void Recorder::Take(const timeline::Survey& survey, const findings::Diagnosis& d
   KeepSights(survey, now);
 }
 
-/// A rank may be in doubt, or gone, for a while before it is known to be dead.
+/// A rank may be in doubt, gone, or without writers for a while before it is known to be dead.
 void Recorder::KeepSights(const timeline::Survey& survey, const timeline::Glimpse& now) {
+  const double longest = std::clamp(survey.stall_after / 4, 1.0, 60.0);
+  for (Sight& sight : last_running_ | std::views::values)
+    sight.kept_until = sight.kept_until.value_or(survey.time + longest);
+  std::erase_if(last_running_, [&](const auto& one) { return survey.time > one.second.kept_until; });
   for (const auto& [rank, health] : now->health) {
     const health::Verdict& verdict = health.verdict;
-    const bool is_in_doubt = verdict.health == health::Health::kUnknown &&
-                             (!verdict.is_ready() || health.roster->phase != roster::Phase::kRunning);
-    if (verdict.health != health::Health::kDown && !is_in_doubt) last_running_[rank] = {survey.time, now};
+    const roster::Phase phase = health.roster->phase;
+    const bool is_in_doubt =
+        verdict.health == health::Health::kUnknown && (!verdict.is_ready() || phase != roster::Phase::kRunning);
+    const bool has_lost_writers = phase == roster::Phase::kYetToWrite && last_running_.contains(rank);
+    if (verdict.health != health::Health::kDown && !is_in_doubt && !has_lost_writers)
+      last_running_[rank] = {.time = survey.time, .glimpse = now};
   }
-  const double longest = std::clamp(survey.stall_after / 4, 1.0, 60.0);
-  std::erase_if(last_running_, [&](const auto& one) { return survey.time - one.second.time > longest; });
 }
 
 timeline::Circumstances Recorder::Describe(const Incident& incident, const timeline::Glimpse& now,

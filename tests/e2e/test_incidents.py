@@ -136,13 +136,19 @@ def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve
     assert [value for key, value in scrape.items() if key.startswith('sglang:num_running_reqs{dp_rank="1"')] == [1]
 
 
-def test_a_web_applications_death_keeps_the_gauges_of_its_last_workers(writer, serve):
-    worker = writer().set("in_flight", 7, "livesum")
-    daemon = serve(health=QUICK)
-    wait_for(lambda: json.loads(daemon.text("/api/history"))["service"]["age"][0] > 1)
+@pytest.mark.parametrize("has_master", [False, True])
+def test_a_web_applications_death_keeps_the_gauges_of_its_last_workers(writer, serve, state, has_master):
+    first = writer(prefix=[])
+    worker = (first.fork() if has_master else first).set("in_flight", 7, "livesum")
+    daemon = serve()
+    wait_for(lambda: str(worker.pid) in "".join(path.read_text() for path in state.glob("*/incidents.json")))
     worker.kill()
+    if has_master:
+        wait_for(lambda: "written nothing yet" in daemon.status()["ranks"][0]["health_reason"])
+        assert daemon.reload()  # Which makes it look.
+        first.kill()
     [death] = wait_for(lambda: [one for one in saved() if one["evidence"]])
-    assert death["kind"] == "death" and [one["pid"] for one in death["evidence"]["processes"]] == [worker.pid]
+    assert death["kind"] == "death" and worker.pid in [one["pid"] for one in death["evidence"]["processes"]]
     assert parse(gzip.decompress(Path(death["scrape_file"]).read_bytes()).decode())["in_flight"] == 7
     assert "in_flight" not in daemon.scrape()
 

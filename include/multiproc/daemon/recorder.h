@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include <boost/asio/strand.hpp>
 #include <boost/asio/thread_pool.hpp>
@@ -42,6 +43,7 @@ class Recorder {
   struct Sight {
     double time = 0;
     timeline::Glimpse glimpse;
+    std::optional<double> kept_until;  ///< Set by the first look that does not replace it.
   };
 
   void Take(const timeline::Survey& survey, const findings::Diagnosis& diagnosis, const timeline::History& history);
