@@ -14,3 +14,5 @@ rules:
   # - {match: "django_migrations_*", within_rank: livemax}
   # LiteLLM, where any client can make these labels grow:
   # - {match: "litellm_*", drop_labels: [client_ip, user_agent]}
+  # One budget for each key, from the worker that changed it last, and none for a key that has fallen out of use:
+  # - {match: "litellm_remaining_*", within_rank: mostrecent, max_age: 1d}

@@ -58,6 +58,17 @@ Part TableLayout::PartAt(const Row& row, std::uint32_t offset) const {
   return offset == row.bounds.size() ? Part::kCount : Part::kSum;
 }
 
+std::vector<const Row*> TableLayout::FindEach(const TableLayout& other) const {
+  std::vector<const Row*> found;
+  found.reserve(rows.size());
+  auto next = other.rows.begin();
+  for (const Row& row : rows) {
+    while (next != other.rows.end() && next->identity != row.identity && next->identity < row.identity) ++next;
+    found.push_back(next != other.rows.end() && next->identity == row.identity ? &*next++ : nullptr);
+  }
+  return found;
+}
+
 const Row* TableLayout::Find(const Labels& identity) const {
   const auto row = std::ranges::lower_bound(rows, identity, {}, &Row::identity);
   return row != rows.end() && row->identity == identity ? &*row : nullptr;

@@ -23,6 +23,9 @@ config::ExitStatus ListIncidents(const config::Invocation& invocation, const con
 config::ExitStatus RunServer(config::Invocation invocation);
 config::ExitStatus Compact(const config::Invocation& invocation, const config::Config& config);
 
+/// Where to look for what daemons have saved. If the user has named none, a daemon of theirs and the packaged units are
+/// both likely.
+std::vector<std::string> StateDirectories(const config::Config& config);
 /// `command` must print nothing until it has all that it needs.
 config::ExitStatus RunWithinMemory(
     const config::Config& config, const std::function<config::ExitStatus(service::Service&, service::Views&)>& command);

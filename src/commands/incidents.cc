@@ -7,14 +7,6 @@
 namespace multiproc::commands {
 namespace {
 
-/// Where the user has named none, a daemon of theirs and the packaged units are both likely.
-std::vector<std::string> StateDirectories(const config::Config& config) {
-  if (config.names_state_dir) return {config.state_dir};
-  std::vector<std::string> directories = ExpandGlob(std::string(config::kSystemStateDir) + '*');
-  if (std::ranges::count(directories, config.state_dir) == 0) directories.push_back(config.state_dir);
-  return directories;
-}
-
 /// `in_full`, it has the evidence, and what only the state's owner may read.
 boost::json::object DescribeSaved(const timeline::Incident& incident, const daemon::StateFolder& folder, bool in_full) {
   boost::json::object described = in_full ? daemon::DescribeWithEvidence(incident, &folder) : ToJson(incident);

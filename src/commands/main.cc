@@ -11,6 +11,7 @@
 #include "multiproc/config/web_config.h"
 #include "multiproc/daemon/daemon.h"
 #include "multiproc/daemon/signals.h"
+#include "multiproc/daemon/state_files.h"
 #include "multiproc/exposition/encoder.h"
 #include "multiproc/host/process.h"
 #include "multiproc/report/reports.h"
@@ -38,6 +39,23 @@ std::optional<merge::Selector> ChosenView(const config::Invocation& invocation) 
   if (invocation.rank) return merge::Selector{merge::Selector::Kind::kSingle, invocation.rank};
   if (invocation.view) return service::SelectorOf(*invocation.view);
   return std::nullopt;
+}
+
+/// One reading sees nothing change, so it goes by what the daemons have seen, where it may read that.
+std::vector<merge::SavedChange> SavedByDaemons(const config::Config& config) {
+  const auto needs_times = [](const merge::Rule& rule) {
+    return rule.max_age || (rule.within_rank && rule.within_rank->mode.fold == Fold::kMostRecent);
+  };
+  std::vector<merge::SavedChange> all;
+  if (config.state_dir.empty() || std::ranges::none_of(config.rules.rules, needs_times)) return all;
+  for (const std::string& directory : StateDirectories(config)) {
+    for (const Result<daemon::StateFolder>& folder : daemon::StateFolder::AllIn(directory)) {
+      const Result<std::string> bytes = folder ? folder->Read(daemon::kChangesFile) : folder.error();
+      const auto changes = bytes ? daemon::DecodeChanges(*bytes) : bytes.error();
+      if (changes) all.insert(all.end(), changes->begin(), changes->end());
+    }
+  }
+  return all;
 }
 
 namespace json = boost::json;
@@ -100,9 +118,17 @@ ExitStatus Print(std::string_view text, ExitStatus status) {
   return written ? status : Fail(config::kFailure, "cannot " + written.error().message);
 }
 
+std::vector<std::string> StateDirectories(const config::Config& config) {
+  if (config.names_state_dir) return {config.state_dir};
+  std::vector<std::string> directories = ExpandGlob(std::string(config::kSystemStateDir) + '*');
+  if (std::ranges::count(directories, config.state_dir) == 0) directories.push_back(config.state_dir);
+  return directories;
+}
+
 ExitStatus RunWithinMemory(const config::Config& config,
                            const std::function<ExitStatus(service::Service&, service::Views&)>& command) {
   service::Service service(config);
+  service.Recall(SavedByDaemons(config));
   ExitStatus status = config::kFailure;
   const Status ran = service.memory().Run([&] {
     service::Views views;

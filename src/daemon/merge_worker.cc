@@ -51,8 +51,11 @@ Clock::duration IntervalAfter(const service::Reading& reading, Clock::duration c
       !reading.status() || (reading.sightings->started && std::ranges::any_of(ranks, is_starting)) ||
       (layout.discover && std::ranges::none_of(ranks, &health::RankHealth::is_up)) ||
       (layout.follows_command() && reading.ServedCounts().writers.MostAlive() == Liveness::kDead);
-  const Clock::duration affordable =
+  Clock::duration affordable =
       awaits_service ? 1s : std::clamp<Clock::duration>(2000 * cost, 5s, has_signals ? 15s : 60s);
+  // Only a look between two changes can tell their order.
+  if (std::ranges::any_of(reading.ranks, [](const auto& rank) { return rank.plan->goes_by_changes; }))
+    affordable = std::clamp<Clock::duration>(100 * cost, 100ms, affordable);
   return has_signals ? std::clamp<Clock::duration>(reading.config->health.stall_after / 8, 10ms, affordable)
                      : affordable;
 }

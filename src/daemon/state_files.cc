@@ -85,6 +85,7 @@ void Fields(auto& io, Either<host::CpuAccounts::Account> auto& member) {
   io(member.rank, member.parent, member.own_seconds, member.reaped_seconds);
 }
 void Fields(auto& io, Either<host::CpuAccounts> auto& cpu) { io(cpu.seconds, cpu.members, cpu.parents); }
+void Fields(auto& io, Either<merge::SavedChange> auto& change) { io(change.key, change.value, change.time); }
 
 class FieldWriter {
  public:
@@ -267,6 +268,8 @@ std::string Encode(const store::SavedCounts& counts, std::string_view boot) { re
 
 std::string Encode(const host::CpuAccounts& cpu, std::string_view boot) { return EncodeFile(cpu, boot); }
 
+std::string Encode(const std::vector<merge::SavedChange>& changes) { return EncodeFile(changes, ""); }
+
 Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view boot) {
   auto counts = DecodeFile<store::SavedCounts>(bytes, boot);
   if (!counts) return counts;
@@ -281,6 +284,10 @@ Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view
 
 Result<host::CpuAccounts> DecodeCpu(std::string_view bytes, std::string_view boot) {
   return DecodeFile<host::CpuAccounts>(bytes, boot);
+}
+
+Result<std::vector<merge::SavedChange>> DecodeChanges(std::string_view bytes) {
+  return DecodeFile<std::vector<merge::SavedChange>>(bytes, "");
 }
 
 }  // namespace multiproc::daemon

@@ -110,6 +110,7 @@ Status StateKeeper::Claim(const StatePlace& place, Clock::time_point patience) {
 void StateKeeper::Load(const StatePlace& place) {
   store::SavedCounts counts;
   host::CpuAccounts cpu;
+  std::vector<merge::SavedChange> changes;
   const auto load = [this](const std::string& name, auto decode, auto& content) {
     const auto bytes = folder_->Read(name);
     auto decoded = bytes ? decode(*bytes, boot_) : bytes.error();
@@ -122,12 +123,17 @@ void StateKeeper::Load(const StatePlace& place) {
   if (folder_) {
     load(kCountsFile, DecodeCounts, counts);
     load(kCpuFile, DecodeCpu, cpu);
+    load(kChangesFile, [](std::string_view bytes, std::string_view /*boot*/) { return DecodeChanges(bytes); }, changes);
   }
   loaded_ = Clock::now();
   std::unique_lock lock(mutex_);
   // Totals that have been served must not jump.
-  if (is_loading_) service_.Resume(std::move(counts), std::move(cpu));
-  if (!is_loading_) load_failure_ = "started without the state, as " + place.directory + " was too slow";
+  if (is_loading_) {
+    service_.Resume(std::move(counts), std::move(cpu));
+    service_.Recall(std::move(changes));
+  } else {
+    load_failure_ = "started without the state, as " + place.directory + " was too slow";
+  }
   Report(claimed);
   is_loading_ = false;
   wake_.notify_all();
@@ -153,8 +159,19 @@ Status StateKeeper::Save(const StatePlace& place, bool is_last) {
     if (!saved) return saved;
     counts_due_ = Clock::now() + 100 * (ThreadCpuTime() - before);
   }
+  if (is_last || Clock::now() >= changes_due_) changes_saved_ = SaveChanges(place);
   if (lacks_room_) return Error{"the counts of deleted shards take over " + HumanBytes(place.most_bytes / 2)};
-  return {};
+  return changes_saved_;
+}
+
+Status StateKeeper::SaveChanges(const StatePlace& place) {
+  constexpr std::size_t kChangesPerSecond = 4'000;  // About 100 kB.
+  const std::vector<merge::SavedChange> changes = service_.SaveChanges();
+  changes_due_ = Clock::now() + 1s + std::chrono::seconds(changes.size() / kChangesPerSecond);
+  if (changes.empty()) return {};
+  const std::string bytes = Encode(changes);
+  if (bytes.size() <= place.most_bytes) return WriteIfChanged(kChangesFile, bytes);
+  return Error{"the times at which series changed take over " + HumanBytes(place.most_bytes)};
 }
 
 Status StateKeeper::WriteIfChanged(const std::string& name, std::string_view bytes) {

@@ -35,9 +35,10 @@ std::vector<double> OnlyParts(const Table& table, Parts parts) {
 
 bool ValuesFitOpenMetrics(const Table& table) {
   if (table.layout->type == Type::kGauge) return true;
-  if (!std::ranges::all_of(table.values, [](double value) { return value >= 0; })) return false;
+  if (!std::ranges::all_of(table.values, [](double value) { return value >= 0 || IsAbsent(value); })) return false;
   if (table.layout->type == Type::kCounter) return true;
   return std::ranges::all_of(table.layout->rows, [&](const Row& row) {
+    if (IsAbsent(table.values[row.first])) return true;
     const auto counts = table.values.subspan(row.first, row.bounds.size() + 1);
     const auto is_whole = [](double count) {
       return count < 0x1p63 && static_cast<double>(static_cast<std::int64_t>(count)) == count;

@@ -42,6 +42,20 @@ std::string DescribeExcess(const merge::Exclusion& exclusion, const Limits& limi
                      HumanBytes(limits.memory));
 }
 
+std::string SuggestMaxAge(const std::string& family) {
+  return fmt::format(
+      "If its series fall out of use, leave those out with the rule {{match: {}, max_age: 1h}}. Otherwise use "
+      "drop_labels or drop, or raise the limit.",
+      Quoted(family));
+}
+
+/// Series that have ended are still held, so they count towards what the store has room for.
+bool WouldFitOnceEnded(const merge::Exclusion& exclusion) {
+  const auto overflows = [](const Member& member) { return member.family->overflow.has_value(); };
+  return exclusion.limit == Limit::kSeriesPerFamily ||
+         (exclusion.limit == Limit::kSeries && std::ranges::none_of(exclusion.members, overflows));
+}
+
 Finding Describe(const merge::Exclusion& exclusion, const Limits& limits) {
   const Member& leading = merge::Leading(exclusion.members);
   Finding finding{.code = "limit_exceeded", .subject = exclusion.name, .metric = exclusion.name};
@@ -55,6 +69,7 @@ Finding Describe(const merge::Exclusion& exclusion, const Limits& limits) {
       break;
     case Reason::kLimit:
       finding.seen = DescribeExcess(exclusion, limits) + GrowingLabel(exclusion.members);
+      if (WouldFitOnceEnded(exclusion)) finding.special_remedy = SuggestMaxAge(exclusion.name);
       break;
   }
   return finding;
@@ -70,17 +85,6 @@ void CheckAgreement(const merge::ViewFamily& family, Findings& out) {
     for (const Mode mode : member.family->mode.written) modes.insert(multiproc::ToString(mode));
   }
   const std::string& name = family.layout().name;
-  const auto untimed = std::ranges::find_if(
-      family.members(), [](const Member& member) { return member.family->mode.lacks_times != nullptr; });
-  if (untimed != family.members().end()) {
-    const merge::RankFamily& gauge = *untimed->family;
-    const merge::Rule& rule = *gauge.mode.lacks_times;
-    out.push_back(
-        {"mode_conflict", name,
-         fmt::format("the rule at {} asks for {}, but it is written as {}, which stores no times", rule.origin,
-                     ToString(rule.within_rank.value_or(merge::Within())), multiproc::ToString(gauge.leader.name.mode)),
-         name, "Write it as mostrecent, or choose another mode in the rule."});
-  }
   if (modes.size() > 1) {
     out.push_back({"mode_conflict", name,
                    fmt::format("it is written as {}; {} prevails", fmt::join(modes, " and "),
@@ -100,19 +104,18 @@ void CheckFamilies(const merge::View& view, const Limits& limits, Findings& out)
   for (const merge::ViewFamily* family : view.families()) {
     CheckAgreement(*family, out);
     const TableLayout& table = family->layout();
-    if (!IsNear(table.cells, limits.series_per_family)) continue;
+    if (!IsNear(family->size(), limits.series_per_family)) continue;
     out.push_back({"limit_near", table.name,
-                   fmt::format("{} series, of limits.series_per_family ({}){}", table.cells, limits.series_per_family,
-                               GrowingLabel(family->members())),
-                   table.name});
+                   fmt::format("{} series, of limits.series_per_family ({}){}", family->size(),
+                               limits.series_per_family, GrowingLabel(family->members())),
+                   table.name, SuggestMaxAge(table.name)});
   }
   if (view.families().empty() || !IsNear(view.series(), limits.series)) return;
-  const merge::ViewFamily* largest =
-      std::ranges::max(view.families(), {}, [](const auto* family) { return family->layout().cells; });
+  const merge::ViewFamily* largest = std::ranges::max(view.families(), {}, &merge::ViewFamily::size);
   out.push_back({"limit_near", "all series",
                  fmt::format("{}, of limits.series ({}); the largest family is {}{}", view.series(), limits.series,
                              largest->layout().name, GrowingLabel(largest->members())),
-                 largest->layout().name});
+                 largest->layout().name, SuggestMaxAge(largest->layout().name)});
 }
 
 }  // namespace multiproc::findings

@@ -44,7 +44,7 @@ bool MakesRow(Role role, const Treatment& treatment) {
 bool FoldsDeadWriters(const Treatments& treatments) {
   const Treatment& only = treatments.all().front();
   return treatments.all().size() == 1 && !only.by_engine && !only.mode.live && !only.keeps_writers_apart &&
-         only.clock == nullptr;
+         only.has_own_times();
 }
 
 bool DeadWritersMakeRows(const Treatments& treatments) {
@@ -180,8 +180,9 @@ GaugePlan::GaugePlan(const GaugeSource& source, TableLayout header, const Shared
   const bool folds_fixed = fixed != nullptr && FoldsDeadWriters(treatments);
   const auto folded =
       folds_fixed ? fixed->Update(source.metric, mode_.in_force.fold) : std::span<const FixedValues::FixedSeries>();
+  const bool needs_all = traced_ || std::ranges::any_of(treatments_, &Treatment::goes_by_changes);
   const std::vector<GaugeHolder> holders =
-      HoldersOf(source, treatments, traced_ || (!folds_fixed && DeadWritersMakeRows(treatments)));
+      HoldersOf(source, treatments, needs_all || (!folds_fixed && DeadWritersMakeRows(treatments)));
 
   RowAdder rows(source);
   const Roles roles(source, treatments);
@@ -208,6 +209,10 @@ GaugePlan::GaugePlan(const GaugeSource& source, TableLayout header, const Shared
       Input input{shard, entry, roles.Of(*shard, entry, treatment), entry, shard};
       if (treatment.clock != nullptr)
         std::tie(input.timed_by, input.time_entry) = borrowed.Find(*treatment.clock, *shard, stored);
+      if (treatment.goes_by_changes) {
+        input.change = &source.changes.Of(*shard, entry);
+        watched_.push_back(input);
+      }
       if (!MakesRow(input.role, treatment)) {
         if (traced_) left_out_.emplace_back(rows.LabelsOf(*shard, entry, treatment), input);
         continue;
@@ -272,7 +277,7 @@ Role GaugePlan::Assign(const Input& input, std::optional<std::size_t> engine, Ro
     inputs.engines.push_back({.fixed = Folding(treatment.mode.fold), .engine = *engine});
   Pool& pool = engine ? inputs.engines.back() : inputs.others;
   inputs.is_live = inputs.is_live || !input.shard->dead();
-  if (IsFixed(input.shard->state) && !traced_ && treatment.clock == nullptr && !treatment.thins_dead_writers) {
+  if (IsFixed(input.shard->state) && !traced_ && treatment.has_own_times() && !treatment.thins_dead_writers) {
     pool.fixed.Add(input.value(), input.timestamp());
   } else {
     pool.inputs.push_back(input);
@@ -357,10 +362,6 @@ std::vector<bool> GaugePlan::FindLiveRows() const {
 
 bool GaugePlan::has_times() const {
   return std::ranges::any_of(treatments_, [](const Treatment& one) { return one.mode.fold == Fold::kMostRecent; });
-}
-
-bool GaugePlan::goes_by_time() const {
-  return std::ranges::any_of(treatments_, [](const Treatment& one) { return one.max_age.has_value(); });
 }
 
 double GaugePlan::EngineValue(std::size_t row, std::size_t engine, double now) const {

@@ -73,8 +73,8 @@ bool MergedRank::HasSamePlan(const MergedRank& other) const {
   return plan == other.plan && id == other.id && origin == other.origin && only_zeros == other.only_zeros;
 }
 
-Table MergedRank::TableOf(const RankFamily& family) const {
-  const auto own = std::span(values->cells).subspan(family.first, family.value_count());
+Table RankValues::TableOf(const RankFamily& family) const {
+  const auto own = std::span(cells).subspan(family.first, family.value_count());
   return {family.layout.get(), own.first(family.layout->cells), own.subspan(family.layout->cells)};
 }
 

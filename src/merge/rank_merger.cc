@@ -122,7 +122,7 @@ void RankMerger::FollowMetrics(const Snapshot& snapshot, const roster::Engines& 
     if (planner.holders_serial == metric.holders_serial && same_engines && !borrows_times) continue;
     planner.holders_serial = metric.holders_serial;
     planner.gauge_is_current = false;
-    planner.rows_by_writer = GaugePlan::RowsByWriter({snapshot, metric, planner.policy, engines});
+    planner.rows_by_writer = GaugePlan::RowsByWriter(SourceOf(snapshot, planner));
   }
   LimitRowsByWriter(snapshot);
 }
@@ -152,10 +152,11 @@ RankMerger::MergeResult RankMerger::Plan(const Snapshot& snapshot) {
   const auto plan = std::make_shared<RankPlan>(RankPlan{.rules = rules_, .engines = engines_});
   MergeResult result{generation_, plan};
   const auto add = [&](FamilyPlanner& planner) {
-    plan->families.push_back(PlanFamily(snapshot, engines_, planner));
+    plan->families.push_back(PlanFamily(snapshot, planner));
     result.planners.push_back(&planner);
+    result.goes_by_time = result.goes_by_time || planner.ages;
     if (!planner.gauge) return;
-    result.goes_by_time = result.goes_by_time || planner.gauge->goes_by_time();
+    plan->goes_by_changes = plan->goes_by_changes || planner.gauge->goes_by_changes();
     if (planner.replicas)
       plan->replicated_along.insert(planner.replicas->varying().begin(), planner.replicas->varying().end());
   };
@@ -168,10 +169,11 @@ RankMerger::MergeResult RankMerger::Plan(const Snapshot& snapshot) {
   }
   plan->Arrange();
   result.measures = FindMeasures(snapshot, *plan);
+  if (result.goes_by_time) result.start_of_run = AgePlan::StartOfRun(snapshot);
   return result;
 }
 
-RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const roster::Engines& engines, FamilyPlanner& planner) {
+RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, FamilyPlanner& planner) {
   const snapshot::Metric& metric = *planner.metric;
   RankFamily family{.has_writer_labels = metric.has_writer_labels,
                     .policy = planner.policy,
@@ -190,8 +192,7 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const roster::Engine
     if (!planner.fixed) planner.fixed = std::make_unique<FixedValues>();
     if (!previous || !planner.gauge_is_current || previous->help != help) {
       planner.gauge.reset();  // So that a large gauge is not planned twice over.
-      planner.gauge = std::make_unique<GaugePlan>(GaugeSource{snapshot, metric, planner.policy, engines}, header(),
-                                                  previous, *planner.fixed);
+      planner.gauge = std::make_unique<GaugePlan>(SourceOf(snapshot, planner), header(), previous, *planner.fixed);
     }
     planner.gauge_is_current = true;
     family.layout = planner.gauge->layout();
@@ -202,6 +203,7 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const roster::Engine
     planner.fixed.reset();
     planner.totals.reset();
     planner.replicas.reset();
+    planner.ages.reset();
     family.layout = std::make_shared<const TableLayout>(header());
     return family;
   } else {
@@ -218,14 +220,26 @@ RankFamily RankMerger::PlanFamily(const Snapshot& snapshot, const roster::Engine
     planner.replicas = std::make_unique<ReplicaPlan>(family.layout, live, planner.policy, previous);
     family.layout = planner.replicas->layout();
   }
+  if (AgePlan::Applies(planner.policy)) {
+    if (!planner.ages) planner.ages = std::make_unique<AgePlan>();
+    planner.ages->Follow(family.layout, planner.policy, changes_);
+  }
   return family;
 }
 
 void RankMerger::Evaluate(const Snapshot& snapshot, bool may_be_launcher, MergeResult& result) {
   const auto values = std::make_shared<RankValues>(RankValues{.cells = std::vector<double>(result.plan->value_count)});
   const EngineContributors engines(result, snapshot);
-  for (const RankFamily& family : result.plan->families)
-    EvaluateFamily(snapshot, result.PlannerOf(family), family, engines.moment(), *values);
+  changes_.StartRound(result.now);
+  for (const RankFamily& family : result.plan->families) {
+    const FamilyPlanner& planner = result.PlannerOf(family);
+    if (planner.gauge) planner.gauge->Look(changes_);
+    EvaluateFamily(snapshot, planner, family, engines.moment(), *values);
+    if (planner.ages)
+      values->ended[&family] =
+          planner.ages->Evaluate(values->TableOf(family), result.start_of_run, result.now, changes_);
+  }
+  if (snapshot.only == nullptr) changes_.ForgetUnseen();
   AddWeights(snapshot, result.measures, *values);
   result.values = values;
   result.writes = snapshot.writes;
@@ -282,6 +296,14 @@ Trace RankMerger::Explain(const Snapshot& snapshot, const RankFamily& family, co
   const std::size_t shown = std::min(trace.series.size(), limit);
   trace.omitted = largest.omitted + trace.series.size() - shown;
   trace.series.resize(shown);
+  const AgePlan* ages = of_all_.PlannerOf(family).ages.get();
+  for (TracedSeries& series : trace.series) {
+    const Row* row = ages != nullptr && !IsAbsent(series.value) ? layout.Find(IdentityOf(series.row.labels)) : nullptr;
+    if (row == nullptr) continue;
+    const std::size_t place = row - layout.rows.data();
+    series.changed = ages->ChangedAt(place);
+    series.has_ended = of_all_.values->ended.at(&family)[place];
+  }
   return trace;
 }
 
@@ -294,8 +316,7 @@ Trace RankMerger::TraceAll(const Snapshot& snapshot, const RankFamily& family, c
     trace = planner.totals->Explain(*planner.metric, values, wants);
   } else {
     const EngineContributors engines(of_all_, snapshot);
-    trace = GaugePlan::Explain({snapshot, *planner.metric, planner.policy, engines_}, *family.layout, engines.moment(),
-                               wants);
+    trace = GaugePlan::Explain(SourceOf(snapshot, planner), *family.layout, engines.moment(), wants);
   }
   return planner.replicas ? planner.replicas->Fold(std::move(trace)) : trace;
 }

@@ -32,11 +32,11 @@ Treatments::Treatments(const GaugeSource& source) {
   }
 }
 
-Treatment Treatments::Choose(const GaugeSource& source, const Policy& policy, Mode leading) {
+Treatment Treatments::Choose(const GaugeSource& source, const Policy& policy, Mode leading) const {
   Treatment treatment{.mode = leading, .by_engine = policy.by_engine()};
   if (policy.within_rank && !treatment.by_engine) {
     const Mode ruled = policy.within_rank->mode;
-    bool keeps_fold = policy.within_rank->keeps_fold;
+    const bool keeps_fold = policy.within_rank->keeps_fold;
     if (ruled.fold == Fold::kMostRecent && std::ranges::count(mode_.written, Fold::kMostRecent, &Mode::fold) == 0) {
       const snapshot::Metric* clock =
           policy.times_from ? source.snapshot.Find(*policy.times_from, Type::kGauge) : nullptr;
@@ -44,8 +44,7 @@ Treatment Treatments::Choose(const GaugeSource& source, const Policy& policy, Mo
           source.snapshot.LeaderOf(*clock).name.mode.fold == Fold::kMostRecent) {
         treatment.clock = clock;
       } else {
-        mode_.lacks_times = policy.within_rank.rule;
-        keeps_fold = true;
+        treatment.goes_by_changes = true;
       }
     }
     treatment.mode = keeps_fold ? Mode{.fold = leading.fold, .live = leading.live || ruled.live} : ruled;
@@ -54,8 +53,9 @@ Treatment Treatments::Choose(const GaugeSource& source, const Policy& policy, Mo
       !treatment.by_engine && treatment.mode.fold == Fold::kAll && !policy.DropsWithWriters("pid");
   treatment.thins_dead_writers = treatment.keeps_writers_apart && !treatment.mode.live && policy.thins_dead_writers();
   treatment.zero_if_empty = treatment.by_engine && !source.engines.down && source.engines.ids.empty();
-  treatment.zero_if_unset = treatment.by_engine || (policy.unset_is_zero && *policy.unset_is_zero);
-  if (policy.max_age) treatment.max_age = Seconds(*policy.max_age);
+  treatment.zero_if_unset =
+      treatment.by_engine || treatment.goes_by_changes || (policy.unset_is_zero && *policy.unset_is_zero);
+  if (policy.max_age && !treatment.goes_by_changes) treatment.max_age = Seconds(*policy.max_age);
   treatment.across = policy.across_ranks ? *policy.across_ranks : DefaultAcross(treatment.mode);
   return treatment;
 }

@@ -135,22 +135,29 @@ FamilyChoice ChooseFamilies(std::span<const MergedRank> ranks, bool combine) {
 void View::Plan(std::span<const MergedRank> ranks, const ViewOptions& options) {
   CHECK(std::ranges::adjacent_find(ranks, std::greater_equal(), &MergedRank::id) == ranks.end());
   if (selector_.kind == Selector::Kind::kSingle) ranks = RanksWithId(ranks, selector_.rank);
-  if (options == options_ && std::ranges::equal(ranks, ranks_, &MergedRank::HasSamePlan)) {
+  bool has_changed = options != options_ || !std::ranges::equal(ranks, ranks_, &MergedRank::HasSamePlan);
+  if (has_changed) {
+    options_ = options;
+    ranks_.assign(ranks.begin(), ranks.end());
+    PlanFamilies();
+  } else {
     std::ranges::copy(ranks, ranks_.begin());
-    return;
   }
-  options_ = options;
-  ranks_.assign(ranks.begin(), ranks.end());
-  PlanFamilies();
+  if (std::ranges::any_of(ranks_, [](const MergedRank& rank) { return !rank.values->ended.empty(); })) {
+    for (auto& [id, family] : families_) has_changed = family.FindEnded() || has_changed;
+  }
+  if (!has_changed) return;
   ApplyLimits();
   tables_.clear();
   for (const ViewFamily* family : shown_) tables_.push_back(family->table());
-  serial_ = NextSerial();
 }
 
 Tables View::Merge(std::span<const MergedRank> ranks, const ViewOptions& options) {
   Plan(ranks, options);
-  for (ViewFamily* family : shown_) family->Evaluate();
+  for (ViewFamily* family : shown_) {
+    family->Evaluate();
+    if (!options_.keeps_ended) family->LeaveOutEnded();
+  }
   return tables_;
 }
 
@@ -165,8 +172,8 @@ void View::PlanFamilies() {
   }
   FamilyChoice choice = ChooseFamilies(ranks_, labelling.combine);
   exclusions_ = std::move(choice.exclusions);
+  ranks_exclusions_ = exclusions_.size();
   auto previous = std::exchange(families_, {});
-  shown_.clear();
   const bool beside_ranks =
       std::ranges::any_of(ranks_, [](const MergedRank& rank) { return rank.id && rank.roster->shards.total() > 0; });
   for (std::vector<Member>& members : choice.families) {
@@ -174,32 +181,31 @@ void View::PlanFamilies() {
     if (members.empty()) continue;
     const std::pair id(members.front().family->name(), members.front().family->type());
     families_.insert(previous.extract(id));
-    ViewFamily& family = families_[id];
-    family.Plan(std::move(members), labelling);
-    shown_.push_back(&family);
+    families_[id].Plan(std::move(members), labelling);
   }
 }
 
 void View::ApplyLimits() {
   const Limits& limits = options_.limits;
-  const auto size_of = [](const ViewFamily* family) -> std::size_t { return family->layout().cells; };
+  exclusions_.resize(ranks_exclusions_);
+  shown_.clear();
   series_ = 0;
-  for (const ViewFamily* family : shown_) series_ += size_of(family);
+  for (auto& [id, family] : families_) series_ += shown_.emplace_back(&family)->size();
   if (series_ <= std::min(limits.series, limits.series_per_family)) return;
 
   std::vector<ViewFamily*> largest_first = shown_;
-  std::ranges::stable_sort(largest_first, std::greater(), size_of);
+  std::ranges::stable_sort(largest_first, std::greater(), &ViewFamily::size);
   boost::unordered_flat_set<const ViewFamily*> left_out;
   for (const ViewFamily* family : largest_first) {
-    const bool too_large = size_of(family) > limits.series_per_family;
+    const bool too_large = family->size() > limits.series_per_family;
     if (!too_large && series_ <= limits.series) break;
     exclusions_.push_back({.reason = Exclusion::Reason::kLimit,
                            .name = family->layout().name,
                            .type = family->layout().type,
                            .limit = too_large ? Limit::kSeriesPerFamily : Limit::kSeries,
-                           .series = size_of(family),
+                           .series = family->size(),
                            .members = family->members()});
-    series_ -= size_of(family);
+    series_ -= family->size();
     left_out.insert(family);
   }
   std::erase_if(shown_, [&](const ViewFamily* family) { return left_out.contains(family); });

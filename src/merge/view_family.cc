@@ -25,6 +25,10 @@ const std::string& HelpOf(std::span<const Member> members) {
   return agreed ? first : Leading(members).family->layout->help;
 }
 
+bool MayEnd(std::span<const Member> members) {
+  return std::ranges::any_of(members, [](const Member& member) { return AgePlan::Applies(member.family->policy); });
+}
+
 /// Prometheus reads any fall as a reset, even one that is only rounding.
 double Steadied(double value, double served) {
   constexpr double kRounding = 1e-12;
@@ -56,8 +60,12 @@ void ViewFamily::LayOut() {
   cells_.clear();
   sources_.clear();
   row_across_.clear();
+  row_routes_.clear();
+  ended_cells_ = 0;
   if (shares_layout_) {
     layout_ = first.layout;
+    for (std::uint32_t row = 0; MayEnd(members_) && row < layout_->rows.size(); ++row)
+      row_routes_.emplace_back(MemberRow{0, row}, row);
   } else {
     BuildRows();
   }
@@ -113,14 +121,17 @@ void ViewFamily::BuildRows() {
   for (const Member& member : members_) cells_.emplace_back(first.is_gauge() ? 0 : member.family->layout->cells);
   sources_.resize(first.is_gauge() ? layout_->rows.size() : 0);
   row_across_.resize(first.policy.MaySet(&Rule::across_ranks) ? sources_.size() : 0);
+  const bool may_end = MayEnd(members_);
   for (std::size_t i = 0; i < added.size(); ++i) {
     const auto [member, row, across] = added[i];
     const std::uint32_t target = built.row_of[i];
+    const auto place = static_cast<std::uint32_t>(row - members_[member].family->layout->rows.data());
+    if (may_end) row_routes_.emplace_back(MemberRow{member, place}, target);
     if (!first.is_gauge()) {
       layout_->MatchCells(layout_->rows[target], *row, std::span(cells_[member]).subspan(row->first));
       continue;
     }
-    sources_[target].push_back({member, row->first});
+    sources_[target].push_back({member, place});
     if (!row_across_.empty()) row_across_[target] = across;
   }
 }
@@ -128,15 +139,13 @@ void ViewFamily::BuildRows() {
 void ViewFamily::KeepServed(const TableLayout& old) {
   const std::vector<double> before = std::exchange(served_, std::vector<double>(layout_->cells));
   std::vector<std::uint32_t> cells;
-  auto old_row = old.rows.begin();
-  for (const Row& row : layout_->rows) {
-    while (old_row != old.rows.end() && old_row->identity != row.identity && old_row->identity < row.identity)
-      ++old_row;
-    if (old_row == old.rows.end() || old_row->identity != row.identity) continue;
+  const std::vector<const Row*> old_rows = layout_->FindEach(old);
+  for (std::size_t i = 0; i < old_rows.size(); ++i) {
+    if (old_rows[i] == nullptr) continue;
+    const Row& row = layout_->rows[i];
     cells.resize(layout_->CellCount(row));
-    old.MatchCells(*old_row, row, cells);
+    old.MatchCells(*old_rows[i], row, cells);
     std::ranges::transform(cells, served_.begin() + row.first, [&](std::uint32_t cell) { return before[cell]; });
-    ++old_row;
   }
 }
 
@@ -148,6 +157,35 @@ void ViewFamily::GatherShares(std::size_t row, std::vector<Share>& shares) const
     const double value = rank->ValuesOf(*family)[source.row];
     if (!IsAbsent(value)) shares.push_back({rank, &family->layout->rows[source.row].identity, value});
   }
+}
+
+bool ViewFamily::FindEnded() {
+  if (row_routes_.empty()) return false;
+  std::vector<const std::vector<bool>*> of_members;
+  for (const auto& [rank, family] : members_) {
+    const auto found = rank->values->ended.find(family);
+    of_members.push_back(found != rank->values->ended.end() ? &found->second : nullptr);
+  }
+  lasting_ = boost::dynamic_bitset<>(layout_->rows.size());
+  std::size_t cells = layout_->cells;
+  for (const auto& [source, row] : row_routes_) {
+    const std::vector<bool>* own = of_members[source.member];
+    if ((own != nullptr && (*own)[source.row]) || lasting_.test_set(row)) continue;
+    cells -= layout_->CellCount(layout_->rows[row]);
+  }
+  return std::exchange(ended_cells_, cells) != cells;
+}
+
+void ViewFamily::LeaveOutEnded() {
+  if (ended_cells_ == 0) return;
+  // It looks only at the rows that stay, which may be very few.
+  auto gap = values_.begin();
+  for (auto i = lasting_.find_first(); i != boost::dynamic_bitset<>::npos; i = lasting_.find_next(i)) {
+    const Row& row = layout_->rows[i];
+    std::fill(gap, values_.begin() + row.first, kAbsent);
+    gap = values_.begin() + row.first + layout_->CellCount(row);
+  }
+  std::fill(gap, values_.end(), kAbsent);
 }
 
 void ViewFamily::Evaluate() {

@@ -113,6 +113,8 @@ json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, co
     one.row.labels = one.row.labels.With(snapshot.rank_labels);
     series.push_back(json::object{{"series", exposition::SeriesName(*family.layout, one.row, one.offset)},
                                   {"value", Sample(one.value)},
+                                  {"changed", one.changed != 0 ? json::value(one.changed) : nullptr},
+                                  {"ended", one.has_ended},
                                   {"inputs", DescribeInputs(one.inputs, engines, family.mode.in_force.fold)}});
   }
   return {{"rank", ToJson(rank.id)},

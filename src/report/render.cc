@@ -87,7 +87,11 @@ void RenderRank(const json::value& rank, Terminal& out) {
     return;
   }
   for (const json::value& series : List(rank, "series")) {
-    out.Line({Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}}, 2);
+    Spans line = {Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}};
+    if (const double* changed = series.at("changed").if_double())
+      line.emplace_back(fmt::format("  unchanged for {:.1f}s", WallSeconds() - *changed), Style::kDim);
+    if (series.at("ended").as_bool()) line.emplace_back(", so max_age leaves it out", Style::kWarning);
+    out.Line(line, 2);
     std::vector<Spans> rows = {Headings({"SHARD", "WRITER", "STATE", "EVIDENCE", "VALUE", "COUNTED"})};
     for (const json::value& input : List(series, "inputs")) rows.push_back(InputRow(input));
     out.Table(rows, 4);

@@ -55,13 +55,16 @@ json::object DescribeRank(RankId rank, const service::Reading& reading, std::siz
   return described;
 }
 
+json::object DescribeTable(const TableLayout& table, const json::value& series) {
+  return {{"name", table.name}, {"type", ToString(table.type)}, {"help", table.help}, {"series", series}};
+}
+
 json::array LargestFamilies(const merge::View& view) {
-  std::vector<const TableLayout*> largest;
-  for (const merge::ViewFamily* family : view.families()) largest.push_back(&family->layout());
-  std::ranges::stable_sort(largest, std::greater(), &TableLayout::cells);
+  std::vector<merge::ViewFamily*> largest = view.families();
+  std::ranges::stable_sort(largest, std::greater(), &merge::ViewFamily::size);
   largest.resize(std::min<std::size_t>(largest.size(), 10));
   json::array families;
-  for (const TableLayout* table : largest) families.push_back(DescribeTable(*table));
+  for (const merge::ViewFamily* family : largest) families.push_back(DescribeTable(family->layout(), family->size()));
   return families;
 }
 
@@ -160,29 +163,21 @@ json::value ToJson(const findings::Finding& finding) {
 
 std::string Serialize(const json::value& value) { return Printable(json::serialize(value)) + '\n'; }
 
-json::object DescribeTable(const TableLayout& table) {
-  return {{"name", table.name}, {"type", ToString(table.type)}, {"help", table.help}, {"series", table.cells}};
-}
-
 json::value FamilyList(const service::Reading& reading, service::Views& views) {
   struct Listed {
     const TableLayout* table;
-    bool is_served;
+    json::value series;  ///< Null if it is not served.
   };
   std::map<std::pair<std::string_view, Type>, Listed> by_name;
   for (const merge::ViewFamily* family : views.Plan(reading, {}).families())
-    by_name.try_emplace({family->layout().name, family->layout().type}, Listed{&family->layout(), true});
+    by_name.try_emplace({family->layout().name, family->layout().type}, Listed{&family->layout(), family->size()});
   for (const merge::MergedRank& rank : reading.ranks) {
     for (const merge::RankFamily& family : rank.plan->families)
-      by_name.try_emplace({family.name(), family.type()}, Listed{family.layout.get(), false});
+      by_name.try_emplace({family.name(), family.type()}, Listed{family.layout.get(), nullptr});
   }
   json::array families;
   families.reserve(by_name.size());
-  for (const auto& [name, listed] : by_name) {
-    json::object family = DescribeTable(*listed.table);
-    if (!listed.is_served) family["series"] = nullptr;
-    families.push_back(std::move(family));
-  }
+  for (const auto& [name, listed] : by_name) families.push_back(DescribeTable(*listed.table, listed.series));
   json::object list;
   list["families"] = std::move(families);
   return list;

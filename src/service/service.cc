@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "multiproc/base/heap.h"
+#include "multiproc/base/text.h"
 #include "multiproc/config/config.h"
 #include "multiproc/store/options.h"
 
@@ -69,7 +70,10 @@ snapshot::Reduction ReductionFor(const config::Config& config, const std::string
   const bool is_input = type == Type::kGauge && policy.dropped() && config.rules.IsInputToOthers(name, policy);
   return {.of_all = policy.dropped() && !is_input,
           .names = policy.DroppedOnReading(),
-          .takes_writer_labels = policy.replicas && !policy.dropped() && config.roster.marker.has_replicas()};
+          .takes_writer_labels = policy.replicas && !policy.dropped() && config.roster.marker.has_replicas(),
+          .may_end = std::ranges::any_of(config.rules.rules, [&](const merge::Rule& rule) {
+            return rule.max_age && GlobMatches(rule.match, name);
+          })};
 }
 
 /// The metrics that the roster, the signals and the named views rest on.
@@ -165,6 +169,7 @@ void Service::AddUsage(const store::Demand& demand, Reading& reading) {
   if (demand.in_background && reading.status() && !has_resumed_) {
     std::unique_lock lock(mutex_);
     std::optional<host::CpuAccounts> cpu = std::exchange(saved_cpu_, std::nullopt);
+    saved_changes_.reset();
     lock.unlock();
     if (cpu && reading.refreshed.resumed) ledger_.Resume(std::move(*cpu));
     store_.Resume({});
@@ -199,6 +204,23 @@ void Service::Resume(store::SavedCounts counts, host::CpuAccounts cpu) {
   saved_cpu_ = std::move(cpu);
 }
 
+void Service::Recall(std::vector<merge::SavedChange> changes) {
+  const std::lock_guard lock(mutex_);
+  saved_changes_ = std::make_shared<const merge::SavedChanges>(std::move(changes));
+}
+
+std::vector<merge::SavedChange> Service::SaveChanges() {
+  std::unique_lock lock(mutex_);
+  const auto ranks = changes_;
+  lock.unlock();
+  std::vector<merge::SavedChange> saved;
+  for (const auto& [place, changes] : ranks) {
+    const std::lock_guard own(changes->mutex);
+    changes->log.AppendTo(saved);
+  }
+  return saved;
+}
+
 std::shared_ptr<const config::Config> Service::config() const {
   const std::lock_guard lock(mutex_);
   return config_;
@@ -230,14 +252,34 @@ Reading Service::Read(const store::Demand& demand, const Inspector& inspect) {
   }
 }
 
-std::shared_ptr<Service::RankWork> Service::WorkOf(const RankPlace& place,
+std::shared_ptr<Service::RankChanges> Service::ChangesOf(const store::RankShards& shards) {
+  const RankPlace place(shards.directory.id, shards.id);
+  std::unique_lock lock(mutex_);
+  if (const auto found = changes_.find(place); found != changes_.end()) return found->second;
+  const auto changes = std::make_shared<RankChanges>(shards.directory.file, shards.id, saved_changes_);
+  // A directory that was out of reach returns under a new id.
+  const auto same = std::ranges::find_if(changes_, [&](const auto& kept) {
+    return kept.second->directory == shards.directory.file && kept.first.second == shards.id;
+  });
+  const std::shared_ptr<RankChanges> earlier = same != changes_.end() ? same->second : nullptr;
+  lock.unlock();
+  if (earlier) {
+    const std::lock_guard own(earlier->mutex);
+    changes->log = earlier->log;
+  }
+  lock.lock();
+  return changes_.emplace(place, changes).first->second;
+}
+
+std::shared_ptr<Service::RankWork> Service::WorkOf(const store::RankShards& shards,
                                                    const std::shared_ptr<const config::Config>& config) {
   std::shared_ptr<RankWork> outdated;  // It is freed after the lock is.
+  const std::shared_ptr<RankChanges> changes = ChangesOf(shards);
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<RankWork>& work = work_[place];
-  if (!work || work->config != config)
-    outdated = std::exchange(work, std::make_shared<RankWork>(
-                                       RankWork{config, merge::RankMerger({config, &config->rules}, config->limits)}));
+  std::shared_ptr<RankWork>& work = work_[{shards.directory.id, shards.id}];
+  if (work && work->config == config) return work;
+  outdated = std::exchange(work, std::make_shared<RankWork>(RankWork{
+                                     config, changes, {{config, &config->rules}, changes->log, config->limits}}));
   return work;
 }
 
@@ -248,7 +290,8 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
   const auto take = [&](const store::RankShards& shards) {
     const snapshot::Snapshot& snapshot = shards.snapshot;
     const heap::Ceiling ceiling(config->limits.memory);
-    const std::shared_ptr<RankWork> work = WorkOf({shards.directory.id, shards.id}, config);
+    const std::shared_ptr<RankWork> work = WorkOf(shards, config);
+    const std::lock_guard lock(work->changes->mutex);
     TakenRank rank{work->merger.Merge(snapshot, shards.roster, shards.directory.path, WallSeconds())};
     auto& [values, workload] = work->workloads[snapshot.only != nullptr];
     if (values.lock() != rank.merged.values)
@@ -289,9 +332,11 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
   if (reading.servers.empty() && config->profile_is_picked && !reading.sightings->profile.empty())
     reading.servers = {reading.sightings->profile};
   const std::lock_guard lock(mutex_);
-  std::erase_if(work_, [&](const auto& work) {
-    return reading.status() && !taken[work.first.first].contains(work.first.second);
-  });
+  const auto is_gone = [&](const auto& kept) {
+    return reading.status() && !taken[kept.first.first].contains(kept.first.second);
+  };
+  std::erase_if(work_, is_gone);
+  std::erase_if(changes_, is_gone);
   return reading;
 }
 

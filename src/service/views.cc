@@ -118,6 +118,16 @@ const merge::View& Views::Plan(const Reading& reading, const merge::Selector& se
 }
 
 Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& name, const merge::Selector& selector) {
+  Result<Tables> tables =
+      reading.status() ? EvaluateNamed(reading, name, selector) : Error{reading.status().error().message};
+  const auto view = reading.config->views.find(name);
+  if (tables || tables.error().cause == Cause::kNotFound || view == reading.config->views.end() ||
+      view->second.when_down.empty())
+    return tables;
+  return when_down_.EvaluateDown(view->second, reading.config->labels);
+}
+
+Result<Tables> Views::EvaluateNamed(const Reading& reading, const std::string& name, const merge::Selector& selector) {
   const config::Config& config = *reading.config;
   const auto definition = FindDefinition(config, name);
   if (!definition) return definition.error();
@@ -126,7 +136,9 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
   const heap::Ceiling ceiling(config.limits.memory);
   const bool is_service = selector.kind != merge::Selector::Kind::kSingle;
   merge::View& view = of_named_metrics_.try_emplace(selector, selector).first->second;
-  const Tables all = view.Merge(reading.ranks, OptionsOf(reading, {}));
+  merge::ViewOptions options = OptionsOf(reading, {});
+  options.keeps_ended = true;
+  const Tables all = view.Merge(reading.ranks, options);
   const auto without = [&](bool (*is_left_out)(const health::Verdict&), merge::View& merger) {
     const auto goes = [&](const merge::MergedRank& rank) {
       const auto found = reading.health.find(rank.id);
@@ -136,7 +148,7 @@ Result<Tables> Views::ScrapeNamed(const Reading& reading, const std::string& nam
     if (std::ranges::none_of(reading.ranks, goes)) return all;
     std::vector<merge::MergedRank> rest;
     std::ranges::remove_copy_if(reading.ranks, std::back_inserter(rest), goes);
-    return is_service ? merger.Merge(rest, OptionsOf(reading, {})) : Tables();
+    return is_service ? merger.Merge(rest, options) : Tables();
   };
   const Tables usage = usage_of_named_[selector].AddTo({}, reading.usage, selector, config.rank_label, {});
   // Totals come from every rank, so that they never fall.

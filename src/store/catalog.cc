@@ -181,7 +181,7 @@ std::optional<Limit> Catalog::LimitPassedBy(Metric& metric, const shard::ParsedK
     if (key.part == Part::kBucket && FindCell(own, Part::kCount, 0) - own.begin() >= Signed(limits_.buckets))
       return Limit::kBuckets;
   }
-  if (metric.cells >= limits_.series_per_family) return Limit::kSeriesPerFamily;
+  if (metric.cells >= limits_.series_per_family && !metric.reduction.may_end) return Limit::kSeriesPerFamily;
   return cells() >= limits_.series_held() ? std::optional(Limit::kSeries) : std::nullopt;
 }
 

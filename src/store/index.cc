@@ -41,9 +41,11 @@ void ForgetShrunkSizes(const snapshot::Entries& before, const snapshot::Entries&
 
 /// For a shard that is about to have `writer`.
 double FindLeftUntil(const snapshot::Shard& shard, const roster::WriterState& writer) {
-  if (!writer.taken_over || !shard.is_gauge() || shard.name.mode.fold != Fold::kMostRecent) return 0;
+  if (!writer.taken_over || !shard.is_gauge()) return 0;
   double until = shard.left_until;
   if (shard.dead()) {
+    // Where it stores no times, a change is dated when it is seen, and the new writer's have not been yet.
+    if (shard.name.mode.fold != Fold::kMostRecent) return WallSeconds();
     for (const double time : shard.entries.timestamps) until = std::fmax(until, time);
   }
   if (writer.process && writer.process != shard.process)

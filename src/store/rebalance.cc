@@ -42,7 +42,8 @@ std::vector<Claim> Claims(Catalog& catalog) {
   const Limits& limits = catalog.limits();
   std::vector<Claim> claims;
   for (Metric& metric : catalog.metrics()) {
-    if (metric.admitted && metric.cells > limits.series_per_family) catalog.Refuse(metric, Limit::kSeriesPerFamily);
+    if (metric.admitted && metric.cells > limits.series_per_family && !metric.reduction.may_end)
+      catalog.Refuse(metric, Limit::kSeriesPerFamily);
     std::pair size(static_cast<double>(metric.cells), static_cast<double>(metric.bytes));
     if (metric.overflow) {
       const LeftOut& left_out = catalog.left_out().at(&metric);

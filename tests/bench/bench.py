@@ -10,7 +10,7 @@ from against_python import churn, recordings, serving, wide
 from results import ms, report
 from rig import COMBINED, Rig
 from router import census, gateway, interference, polling
-from size import growth, memory, scale
+from size import ended, growth, memory, scale
 
 
 def static(rig: Rig) -> None:
@@ -45,7 +45,8 @@ def micro(rig: Rig) -> None:
 
 def main() -> None:
     sections = {section.__name__: section for section in (
-        serving, recordings, churn, wide, polling, gateway, interference, census, growth, memory, scale, static, micro)}
+        serving, recordings, churn, wide, polling, gateway, interference, census, growth, ended, memory, scale,
+        static, micro)}
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(sections)} (default: all)")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from results import ms, report
-from rig import COMBINED, Client, Rig, Server, tell, timed
+from rig import COMBINED, SETTINGS, Client, Rig, Server, tell, timed
 
 TMPFS = Path("/dev/shm")
 
@@ -55,6 +55,23 @@ def memory(rig: Rig) -> None:
     mib = ours.private_mib()
     report("private memory for each series, in one shard", f"peak {mib:.0f} MiB for {series:,}", mib * 2**20 / series,
            " bytes", most=400)
+
+
+def ended(rig: Rig) -> None:
+    """A scrape as Prometheus makes it, of series that have all been written once."""
+    rig.shape("paths")
+    rig.shape("worker")
+    servers = [rig.ours()]
+    for age in ("1h", "1s"):
+        (rig.folder / "config.yaml").write_text(f"{SETTINGS}rules: [{{match: 'scan_*', max_age: {age}}}]\n")
+        servers.append(rig.ours())
+    for server in servers:
+        server.fetch(COMBINED)
+    while servers[-1].fetch(COMBINED).count(b"\nscan_") > 100:
+        time.sleep(0.1)
+    plain, fresh, old = rig.take_turns(*((server, COMBINED) for server in servers), flags=("-HAccept-Encoding: gzip",))
+    report("paths, with gzip, under max_age", f"{ms(fresh)}; with no rule {ms(plain)}", fresh / plain, most=1.1)
+    report("the same, once they have ended", ms(old), old / plain, most=0.1)
 
 
 def compaction_time(rig: Rig) -> float:

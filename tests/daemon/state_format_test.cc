@@ -39,6 +39,14 @@ TEST(StateFormat, CpuTimeComesBackWithItsRanks) {
   EXPECT_EQ(decoded->members.at({7, 8}).reaped_seconds, 0.5);
 }
 
+TEST(StateFormat, ChangesComeBackWhole) {
+  const auto decoded = DecodeChanges(Encode(std::vector<merge::SavedChange>{{UINT64_MAX, -0.1, 1.8e9}}));
+  ASSERT_TRUE(decoded && decoded->size() == 1);
+  EXPECT_EQ(decoded->front().key, UINT64_MAX);
+  EXPECT_EQ(decoded->front().value, -0.1);
+  EXPECT_EQ(decoded->front().time, 1.8e9);
+}
+
 TEST(StateFormat, NothingOfAnotherBootApplies) {
   const auto counts = DecodeCounts(Encode(kCounts, "earlier"), "boot");
   EXPECT_TRUE(counts && counts->empty());

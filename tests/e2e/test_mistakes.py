@@ -96,7 +96,7 @@ def test_two_writers_of_one_shard(writer, serve, doctor, id, forked):
     ({"match": 'hits_total{pid="1"}', "drop": True}, "no series has such labels"),
     ({"match": "bussy", "within_rank": "max"}, "did you mean busy?"),
     ({"match": "hits_total", "within_rank": "max"}, "hits_total is a counter"),
-    ({"match": "busy", "max_age": "1s"}, "max_age does nothing"),
+    ({"match": "busy", "unset_is_zero": True}, "unset_is_zero does nothing"),
     ({"match": "hits_total", "drop_labels": ["pth"]}, "has the labels path"),
     ({"match": 'hits_total{path="b"}', "drop": True}, "no series has such labels"),
     ({"match": "busy", "written_as": "all", "within_rank": "max"}, "busy is written as livesum"),

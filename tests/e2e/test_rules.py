@@ -55,16 +55,6 @@ def test_a_weight_may_name_a_family_or_a_sample(writer, configure, name, weights
     assert dump(configure(rules=rules), "--view", "combined")["g"] == (10 * weights[0] + 20 * weights[1]) / sum(weights)
 
 
-def test_a_rule_for_the_most_recent_does_not_lose_a_gauge_that_has_no_times(writer, serve):
-    writer().set("g", 1, "sum")
-    writer().set("g", 2, "sum")
-    writer().set("g", 50, "sum").kill()
-    daemon = serve(rules=[{"match": "g", "within_rank": "livemostrecent"}])
-    assert daemon.scrape() == {"g": 3}
-    daemon.expect_findings("mode_conflict")
-    assert "stores no times" in daemon.findings()["mode_conflict"]["seen"]
-
-
 def test_drop_labels_merges_each_type_by_its_own_rule(writer, configure):
     one = writer()
     for path, value in [("/a", 0.5), ("/b", 4)]:

@@ -108,12 +108,6 @@ TEST_F(Diagnosing, WritersThatDisagree) {
   EXPECT_THAT(FindingCodes(), ElementsAre("bucket_mismatch", "mode_conflict", "name_collision", "type_conflict"));
 }
 
-TEST_F(Diagnosing, ARuleThatNeedsTimesWhichWereNotStored) {
-  Configure("rules: [{match: g, within_rank: mostrecent}]");
-  Write("gauge_max_a.db", {Gauge("g", 1)});
-  EXPECT_THAT(Findings(), Saying("stores no times"));
-}
-
 TEST_F(Diagnosing, ALimitNamesTheLabelThatGrows) {
   std::vector<testing::Entry> entries(10);
   for (std::size_t i = 0; i < entries.size(); ++i)

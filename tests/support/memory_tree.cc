@@ -65,6 +65,12 @@ store::TrackedShard& MemoryTree::Find(RankId rank, const std::string& name) {
   return *std::ranges::find_if(shards, [&](const auto& shard) { return shard.second->file_name == name; })->second;
 }
 
+void MemoryTree::Set(RankId rank, const std::string& name, std::size_t entry, double value) {
+  store::TrackedShard& shard = Find(rank, name);
+  shard.entries.values.at(entry) = value;
+  ranks_.at(rank).index.NoteWrites(shard);
+}
+
 void MemoryTree::SetProcess(RankId rank, const std::string& name, host::Identity process) {
   ranks_.at(rank).index.SetState(Find(rank, name), snapshot::ShardState::kActive,
                                  {.evidence = Evidence::kProcessHolds, .process = process});

@@ -49,6 +49,8 @@ class MemoryTree {
   /// A file that is newer than all before it.
   void Add(RankId rank, const std::string& name, const std::vector<Entry>& entries,
            Liveness liveness = Liveness::kAlive);
+  /// A write to the `entry`th of a file that is in use.
+  void Set(RankId rank, const std::string& name, std::size_t entry, double value);
   /// Makes that process the live writer of a file.
   void SetProcess(RankId rank, const std::string& name, host::Identity process);
   /// Its writer has ended, or the file has gone.
@@ -76,9 +78,10 @@ class MemoryTree {
   store::TrackedShard& Find(RankId rank, const std::string& name);
 
   struct Rank {
-    explicit Rank(std::shared_ptr<const merge::RuleSet> rules) : merger(std::move(rules)) {}
+    explicit Rank(std::shared_ptr<const merge::RuleSet> rules) : merger(std::move(rules), changes) {}
 
     store::Index index;
+    merge::ChangeLog changes;
     merge::RankMerger merger;
     std::shared_ptr<const roster::Roster> roster = std::make_shared<roster::Roster>();
   };

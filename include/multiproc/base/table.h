@@ -55,6 +55,8 @@ struct TableLayout {
   /// What the `offset`th cell of `row` is.
   Part PartAt(const Row& row, std::uint32_t offset) const;
   const Row* Find(const Labels& identity) const;
+  /// For each row, the one of `other` that has its identity, or null.
+  std::vector<const Row*> FindEach(const TableLayout& other) const;
 };
 
 using SharedLayout = std::shared_ptr<const TableLayout>;

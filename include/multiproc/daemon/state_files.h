@@ -6,11 +6,13 @@
 
 #include "multiproc/base/file.h"
 #include "multiproc/host/usage.h"
+#include "multiproc/merge/changes.h"
 #include "multiproc/store/deletion_log.h"
 
 namespace multiproc::daemon {
 
 inline constexpr std::size_t kMostBytesPerFile = std::size_t{64} << 20;
+inline constexpr const char* kChangesFile = "changes";
 
 /// One exporter's own folder in the state directory. It is locked for as long as this exists.
 class StateFolder {
@@ -49,9 +51,12 @@ class StateFolder {
 
 std::string Encode(const store::SavedCounts& counts, std::string_view boot);
 std::string Encode(const host::CpuAccounts& cpu, std::string_view boot);
+/// These hold through a reboot.
+std::string Encode(const std::vector<merge::SavedChange>& changes);
 
 Result<store::SavedCounts> DecodeCounts(std::string_view bytes, std::string_view boot);
 Result<host::CpuAccounts> DecodeCpu(std::string_view bytes, std::string_view boot);
+Result<std::vector<merge::SavedChange>> DecodeChanges(std::string_view bytes);
 
 /// CRC-32. It ends each file, and is in the name of each folder.
 std::uint32_t Checksum(std::string_view bytes);

@@ -46,6 +46,7 @@ class StateKeeper {
   void SetFolder(std::shared_ptr<const StateFolder> folder);
   void Load(const StatePlace& place);
   Status Save(const StatePlace& place, bool is_last);
+  Status SaveChanges(const StatePlace& place);
   Status WriteIfChanged(const std::string& name, std::string_view bytes);
   void Report(const Status& saved);
 
@@ -63,6 +64,8 @@ class StateKeeper {
   std::map<std::string, std::size_t> written_;  ///< The hash of each file.
   Clock::time_point counts_due_;
   bool lacks_room_ = false;
+  Clock::time_point changes_due_;
+  Status changes_saved_;
   std::string load_failure_;
   Clock::time_point loaded_;
   std::jthread thread_;

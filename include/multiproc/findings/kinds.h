@@ -112,7 +112,7 @@ inline constexpr auto kKinds = std::to_array<FindingKind>({
     {"rule_unused", Severity::kWarning, false, "Values are served as if that were not there.",
      "Correct the rule, or remove it. A metric with labels is in no shard until it is first used."},
     {"processes_unseen", Severity::kWarning, false, "The process_* metrics of the rank are left out.",
-     "Run as the application's user or grant CAP_SYS_PTRACE, and share its pid namespace. Or remove process_metrics."},
+     "Share the application's pid namespace. Run as its user and with all its capabilities, or grant CAP_SYS_PTRACE."},
     {"several_servers", Severity::kWarning, true,
      "Their gauges overwrite each other, so the load is one server's or the other's, and one's work hides the other's "
      "stall.",

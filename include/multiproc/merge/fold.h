@@ -60,6 +60,8 @@ struct TracedSeries {
   std::uint32_t offset = 0;  ///< Among the row's cells.
   double value = kAbsent;
   std::vector<TracedInput> inputs;
+  double changed = 0;  ///< Under `max_age`: when it last did, in Unix time.
+  bool has_ended = false;
 };
 
 struct Trace {

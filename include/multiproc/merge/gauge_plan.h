@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "multiproc/merge/changes.h"
 #include "multiproc/merge/dead_writers.h"
 #include "multiproc/merge/fold.h"
 #include "multiproc/merge/treatment.h"
@@ -29,6 +30,10 @@ class GaugePlan {
   /// How many rows it would have at most, if it keeps writers apart; else 0. It costs far less than the plan.
   static std::size_t RowsByWriter(const GaugeSource& source);
 
+  /// Before `Evaluate`: shows the log the entries that go by their changes.
+  void Look(ChangeLog& log) const {
+    for (const Input& input : watched_) log.SeeEntry(*input.change, *input.shard, input.entry);
+  }
   /// `times` has a place for each row if it `has_times`, and is empty otherwise.
   void Evaluate(const Moment& moment, std::span<double> values, std::span<double> times) const;
   /// For each row, whether a writer that is not dead has it.
@@ -42,7 +47,7 @@ class GaugePlan {
   const SharedLayout& layout() const { return layout_; }
   const ModeChoice& mode() const { return mode_; }
   bool has_times() const;
-  bool goes_by_time() const;
+  bool goes_by_changes() const { return !watched_.empty(); }
 
  private:
   struct Input {
@@ -51,10 +56,13 @@ class GaugePlan {
     Role role = Role::kCounted;
     std::uint32_t time_entry = 0;
     const snapshot::Shard* timed_by = nullptr;  ///< Its own, or the one that lends it a time. Null if none does.
+    Change* change = nullptr;                   ///< If that gives it its time.
 
     double value() const { return shard->entries.values[entry]; }
-    double timestamp() const { return timed_by != nullptr ? timed_by->entries.timestamps[time_entry] : 0; }
-    bool is_left_over() const { return timed_by != nullptr && timed_by->IsLeftOver(time_entry); }
+    double timestamp() const {
+      return change != nullptr ? change->time : timed_by != nullptr ? timed_by->entries.timestamps[time_entry] : 0;
+    }
+    bool is_left_over() const { return timed_by != nullptr && timed_by->PredatesWriter(timestamp()); }
   };
   /// Entries to merge by the mode. Those whose values are fixed are merged already, unless the plan is traced.
   struct Pool {
@@ -95,6 +103,8 @@ class GaugePlan {
   std::vector<RowInputs> rows_;
   /// For each row that is a dead writer's: the live writers' entries, any of which overrules it once set.
   std::map<std::size_t, std::vector<Input>> successors_;
+  /// Dead writers' too, or what they left would seem new once another process takes their shard over.
+  std::vector<Input> watched_;
   std::vector<std::pair<Labels, Input>> left_out_;  ///< Only if the plan is traced.
 };
 

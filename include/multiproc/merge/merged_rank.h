@@ -51,6 +51,7 @@ struct RankPlan {
   boost::unordered_flat_map<std::string_view, const RankFamily*, std::hash<std::string_view>> by_name;
   std::size_t value_count = 0;
   std::set<std::string> replicated_along;  ///< The labels in which live replicas of some gauge differ.
+  bool goes_by_changes = false;            ///< The order in which some gauge's writers change it decides its value.
   std::uint64_t serial = NextSerial();
 
   /// Gives the families their places among the values, and indexes them.
@@ -65,6 +66,11 @@ struct RankValues {
   std::vector<std::pair<std::string_view, double>> weights;
   /// By family, the rows in which a dead replica hides the counts of a live one.
   std::map<std::string, std::vector<Labels>> held_back;
+  /// For each family that has a `max_age`, as `AgePlan` gives them. Their values stay, and only views leave them out.
+  std::map<const RankFamily*, std::vector<bool>> ended;
+
+  /// Its buckets are not cumulative.
+  Table TableOf(const RankFamily& family) const;
 };
 
 class MergedRank final : public Contributor {
@@ -80,8 +86,6 @@ class MergedRank final : public Contributor {
   bool HasSamePlan(const MergedRank& other) const;
 
   std::span<const double> ValuesOf(const RankFamily& family) const;
-  /// Its buckets are not cumulative.
-  Table TableOf(const RankFamily& family) const;
   double Weight(const std::string& metric) const override;
   double Value(const std::string& metric, const Labels& identity) const override;
 };

@@ -15,10 +15,11 @@ namespace multiproc::merge {
 /// when a snapshot has it current, keeps its plans from one to the next, and does no I/O. For one thread at a time.
 class RankMerger {
  public:
-  explicit RankMerger(std::shared_ptr<const RuleSet> rules, const Limits& limits = {})
-      : rules_(std::move(rules)), limits_(limits) {}
+  /// It must be the only one to use `changes`, which must outlast it.
+  RankMerger(std::shared_ptr<const RuleSet> rules, ChangeLog& changes, const Limits& limits = {})
+      : rules_(std::move(rules)), changes_(changes), limits_(limits) {}
 
-  /// `now`, in Unix seconds, is what `max_age` goes by. Every snapshot that has an `only` must have the same.
+  /// `now` is in Unix seconds. Every snapshot that has an `only` must have the same.
   MergedRank Merge(const snapshot::Snapshot& snapshot, std::shared_ptr<const roster::Roster> roster, std::string origin,
                    double now);
 
@@ -42,6 +43,7 @@ class RankMerger {
     bool gauge_is_current = false;
     std::optional<TotalsPlan> totals;
     std::unique_ptr<ReplicaPlan> replicas;
+    std::unique_ptr<AgePlan> ages;
     std::optional<snapshot::Overflow> overflow;
   };
 
@@ -52,6 +54,7 @@ class RankMerger {
     std::vector<const FamilyPlanner*> planners;  ///< One for each of the plan's families.
     Measures measures;
     bool goes_by_time = false;
+    double start_of_run = 0;  ///< If it does.
     std::uint64_t writes = 0;
     double now = 0;
     std::shared_ptr<const RankValues> values;
@@ -65,14 +68,17 @@ class RankMerger {
   void FollowMetrics(const snapshot::Snapshot& snapshot, const roster::Engines& engines);
   void LimitRowsByWriter(const snapshot::Snapshot& snapshot);
   MergeResult Plan(const snapshot::Snapshot& snapshot);
-  static RankFamily PlanFamily(const snapshot::Snapshot& snapshot, const roster::Engines& engines,
-                               FamilyPlanner& planner);
-  static void Evaluate(const snapshot::Snapshot& snapshot, bool may_be_launcher, MergeResult& result);
+  GaugeSource SourceOf(const snapshot::Snapshot& snapshot, const FamilyPlanner& planner) const {
+    return {snapshot, *planner.metric, planner.policy, engines_, changes_};
+  }
+  RankFamily PlanFamily(const snapshot::Snapshot& snapshot, FamilyPlanner& planner);
+  void Evaluate(const snapshot::Snapshot& snapshot, bool may_be_launcher, MergeResult& result);
   static void EvaluateFamily(const snapshot::Snapshot& snapshot, const FamilyPlanner& planner, const RankFamily& family,
                              const GaugePlan::Moment& moment, RankValues& values);
   Trace TraceAll(const snapshot::Snapshot& snapshot, const RankFamily& family, const CellFilter& wants) const;
 
   std::shared_ptr<const RuleSet> rules_;
+  ChangeLog& changes_;
   Limits limits_;
   std::uint64_t serial_ = 0;
   roster::Engines engines_;

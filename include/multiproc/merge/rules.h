@@ -61,7 +61,7 @@ void ForEachKey(auto visit, auto&... sets) {
   using enum KeyScope;
   visit("within_rank", kGauges, sets.within_rank...);
   visit("across_ranks", kGauges, sets.across_ranks...);
-  visit("max_age", kTimedGauges, sets.max_age...);
+  visit("max_age", kAnyFamily, sets.max_age...);
   visit("times_from", kTimedGauges, sets.times_from...);
   visit("unset_is_zero", kTimedGauges, sets.unset_is_zero...);
   visit("replicas", kAnyFamily, sets.replicas...);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "multiproc/base/labels.h"
+#include "multiproc/merge/changes.h"
 #include "multiproc/merge/rules.h"
 #include "multiproc/roster/roster.h"
 #include "multiproc/snapshot/metric.h"
@@ -17,14 +18,13 @@ struct GaugeSource {
   const snapshot::Metric& metric;
   const Policy& policy;
   const roster::Engines& engines;
+  ChangeLog& changes;
 };
 
 /// The mode that a gauge is merged by, and how that came about.
 struct ModeChoice {
   Mode in_force;              ///< The rule's, else the one that its leading shard was written with.
   std::vector<Mode> written;  ///< Each that its shards have. More than one is a conflict.
-  /// A rule that asks for the most recent of values that have no times, so that their own mode stays.
-  const Rule* lacks_times = nullptr;
 };
 
 /// How the writers' values of a gauge's series become one: the rules, as they apply to what was written.
@@ -36,10 +36,12 @@ struct Treatment {
   bool thins_dead_writers = false;  ///< Of the dead, only `LastDeadWriters` count.
   bool zero_if_empty = false;       ///< No engine has started yet.
   bool zero_if_unset = false;
-  std::optional<double> max_age;
+  std::optional<double> max_age;            ///< For times that writers stored. `AgePlan` ends all else.
   const snapshot::Metric* clock = nullptr;  ///< The gauge that lends its times.
+  bool goes_by_changes = false;             ///< The most recent is wanted, and no times are stored or lent.
   Across across;
 
+  bool has_own_times() const { return clock == nullptr && !goes_by_changes; }
   bool operator==(const Treatment&) const = default;
 };
 
@@ -54,7 +56,7 @@ class Treatments {
   const ModeChoice& mode() const { return mode_; }
 
  private:
-  Treatment Choose(const GaugeSource& source, const Policy& policy, Mode leading);
+  Treatment Choose(const GaugeSource& source, const Policy& policy, Mode leading) const;
 
   ModeChoice mode_;
   std::vector<Treatment> all_;

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <boost/dynamic_bitset.hpp>
+
 #include "multiproc/base/labels.h"
 #include "multiproc/base/limits.h"
 #include "multiproc/merge/merged_rank.h"
@@ -63,9 +65,15 @@ class ViewFamily {
  public:
   /// Does little unless the members' rows, or their ranks, have changed.
   void Plan(std::vector<Member> members, const Labelling& labelling);
+  /// Finds the rows that have ended in every rank. Returns whether that changes `size`.
+  bool FindEnded();
   void Evaluate();
+  /// After `Evaluate`.
+  void LeaveOutEnded();
 
   const TableLayout& layout() const { return *layout_; }
+  /// How many of its series have not ended.
+  std::size_t size() const { return layout_->cells - ended_cells_; }
   /// As of the last `Evaluate`.
   Table table() const { return {layout_.get(), values_}; }
   const std::vector<Member>& members() const { return members_; }
@@ -97,6 +105,10 @@ class ViewFamily {
   std::vector<std::vector<std::uint32_t>> cells_;  ///< For each member, where each of its cells goes.
   std::vector<std::vector<MemberRow>> sources_;    ///< For each row of a gauge.
   std::vector<const Across*> row_across_;          ///< Likewise, if they may differ.
+  /// If a member has a `max_age`: where each row of each member goes, and the rows here that have not ended.
+  std::vector<std::pair<MemberRow, std::uint32_t>> row_routes_;
+  boost::dynamic_bitset<> lasting_;
+  std::size_t ended_cells_ = 0;
   std::vector<double> values_;
   std::vector<double> served_;  ///< The last values of a counter, summary or histogram.
 };
@@ -117,6 +129,7 @@ struct ViewOptions {
   Limits limits;
   /// The label that ranks came from, which they are given back. Empty if they are to have `rank_label`.
   std::string label_of_ranks;
+  bool keeps_ended = false;  ///< For what is computed from the view, so that no total falls and no setting is lost.
 
   bool operator==(const ViewOptions&) const = default;
 };
@@ -138,11 +151,10 @@ class View {
   const std::vector<ViewFamily*>& families() const { return shown_; }
   const std::vector<Exclusion>& exclusions() const { return exclusions_; }
   std::size_t series() const { return series_; }
-  /// Changes with anything but the values.
-  std::uint64_t serial() const { return serial_; }
 
  private:
   void PlanFamilies();
+  /// Chooses what is shown from `families_`.
   void ApplyLimits();
 
   Selector selector_;
@@ -152,8 +164,8 @@ class View {
   std::vector<ViewFamily*> shown_;
   std::vector<Table> tables_;
   std::vector<Exclusion> exclusions_;
+  std::size_t ranks_exclusions_ = 0;  ///< How many of those come before `ApplyLimits` adds its own.
   std::size_t series_ = 0;
-  std::uint64_t serial_ = NextSerial();
 };
 
 }  // namespace multiproc::merge

@@ -62,9 +62,6 @@ std::string RankRoute(RankId rank);
 /// Every family that the shards have, served or not, in order of name. The reading must have succeeded.
 json::value FamilyList(const service::Reading& reading, service::Views& views);
 
-/// A family's name, type, help and number of series.
-json::object DescribeTable(const TableLayout& table);
-
 /// How the series that `query` selects come about: from shards, through rules, to each view. The
 /// `limit` largest series are shown for each rank and view. It takes a reading of its own, and fails if that does, or
 /// with `kTooLarge` if the query is too slow.

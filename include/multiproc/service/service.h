@@ -56,6 +56,9 @@ class Service {
   Upkeep upkeep() const;
   /// Goes on from an earlier daemon's totals, if the first run that is served turns out to be the same.
   void Resume(store::SavedCounts counts, host::CpuAccounts cpu);
+  /// Likewise from the changes that it saw. It takes effect only before the first reading.
+  void Recall(std::vector<merge::SavedChange> changes);
+  std::vector<merge::SavedChange> SaveChanges();
   /// Whether that is decided. Until then, what the earlier daemon saved is still needed.
   bool has_resumed() const { return has_resumed_; }
 
@@ -67,9 +70,19 @@ class Service {
   MemoryGuard& memory() { return memory_; }
 
  private:
+  /// It outlasts a rank's work, which may be thrown away at any time.
+  struct RankChanges {
+    RankChanges(const FileId& of, RankId rank, std::weak_ptr<const merge::SavedChanges> saved)
+        : directory(of), log(of, rank, std::move(saved)) {}
+
+    FileId directory;
+    std::mutex mutex;
+    merge::ChangeLog log;
+  };
   /// What is kept of a rank from one reading to the next. The lock of its directory guards it.
   struct RankWork {
     std::shared_ptr<const config::Config> config;
+    std::shared_ptr<RankChanges> changes;
     merge::RankMerger merger;
     /// The last values and their workload, by whether only the named families were merged.
     std::map<bool, std::pair<std::weak_ptr<const merge::RankValues>, std::shared_ptr<const health::Workload>>>
@@ -79,7 +92,9 @@ class Service {
 
   Reading ReadUnder(std::shared_ptr<const config::Config> config, const store::Demand& demand,
                     const Inspector& inspect);
-  std::shared_ptr<RankWork> WorkOf(const RankPlace& place, const std::shared_ptr<const config::Config>& config);
+  std::shared_ptr<RankChanges> ChangesOf(const store::RankShards& shards);
+  std::shared_ptr<RankWork> WorkOf(const store::RankShards& shards,
+                                   const std::shared_ptr<const config::Config>& config);
   /// For a reading whose profile is settled, since that decides which rank a process's CPU time goes to.
   void AddUsage(const store::Demand& demand, Reading& reading);
   /// The reading must cover all ranks.
@@ -90,11 +105,13 @@ class Service {
   RefreshListener listener_;
   std::atomic<bool> has_resumed_ = false;
 
-  mutable std::mutex mutex_;  ///< Guards the next five.
+  mutable std::mutex mutex_;  ///< Guards the next seven.
   std::shared_ptr<const config::Config> config_;
   std::vector<std::shared_ptr<const config::Config>> choices_;
   Upkeep upkeep_;
   std::optional<host::CpuAccounts> saved_cpu_;
+  std::shared_ptr<const merge::SavedChanges> saved_changes_;
+  std::map<RankPlace, std::shared_ptr<RankChanges>> changes_;
   std::map<RankPlace, std::shared_ptr<RankWork>> work_;
 
   host::UsageLedger ledger_;

@@ -40,14 +40,15 @@ class Views {
   /// with `kNotFound` for one unheard of.
   Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
 
-  /// A named view of the service, or of the rank that a single `selector` names. The reading must have
-  /// succeeded. Fails as `Scrape` does, and unless a rank that it covers is serving.
+  /// A named view of the service, or of the rank that a single `selector` names. Unless it has `when_down`, it fails as
+  /// the reading or `Scrape` does, and if no rank that it covers is serving.
   Result<Tables> ScrapeNamed(const Reading& reading, const std::string& name, const merge::Selector& selector);
 
   /// The view's families and exclusions. They have values only if this reading has been merged.
   const merge::View& Plan(const Reading& reading, const merge::Selector& selector);
 
  private:
+  Result<Tables> EvaluateNamed(const Reading& reading, const std::string& name, const merge::Selector& selector);
   static merge::ViewOptions OptionsOf(const Reading& reading, Labels constants);
   // The views outlast a new configuration, and with them the totals last served.
   merge::View& ViewOf(const merge::Selector& selector) { return views_.try_emplace(selector, selector).first->second; }
@@ -57,6 +58,7 @@ class Views {
   merge::View of_working_ranks_{{merge::Selector::Kind::kCombined}};
   merge::View of_loaded_ranks_{{merge::Selector::Kind::kCombined}};
   std::map<std::pair<std::string, merge::Selector>, query::ViewEvaluator> evaluators_;
+  query::ViewEvaluator when_down_;
   std::map<merge::Selector, UsageTables> usage_;
   std::map<merge::Selector, UsageTables> usage_of_named_;
 };

@@ -65,6 +65,7 @@ struct Reduction {
   bool of_all = false;
   std::vector<std::string> names;
   bool takes_writer_labels = false;  ///< A key that has none of its shard's `writer_labels` is given them.
+  bool may_end = false;              ///< Under `max_age`, only the views can tell how many of its series count.
 
   bool any() const { return of_all || !names.empty(); }
   bool Removes(const Label& label) const { return of_all || std::ranges::count(names, label.name) > 0; }

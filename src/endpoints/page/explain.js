@@ -23,11 +23,14 @@ const inputRow = (input, now) => [
 
 function rankCard(rank, status) {
   const headings = ["Shard", "Value", "Counted", "Writer", "Liveness"];
-  const inputs = (series) =>
+  const inputs = ({ changed, ended, inputs }) => [
+    changed !== null &&
+      el("p.dim", `Unchanged for ${duration(status.time - changed)}${ended ? ", so max_age leaves it out" : ""}.`),
     table(
       headings,
-      series.inputs.map((input) => inputRow(input, status.time)),
-    );
+      inputs.map((input) => inputRow(input, status.time)),
+    ),
+  ];
   const place = `in ${counted(rank.shards, "shard")}${rank.mode ? `, as ${rank.mode}` : ""}`;
   const health = status.ranks.find((one) => one.rank === rank.rank)?.health;
   return el(
