@@ -56,6 +56,17 @@ void ReadLabelSources(const Node& node, query::LabelSources& sources) {
   }
 }
 
+double ReadFinite(const Node& node) {
+  const std::optional<double> number = ParseNumber<double>(node.Text());
+  if (!number || !std::isfinite(*number)) node.Refuse("expected a number");
+  return *number;
+}
+
+void CheckMetricName(const std::string& name, const Node& value) {
+  if (!IsLegacyName(name, NameKind::kMetric))
+    value.Refuse(Quoted(name) + " is not a metric's name; use letters, digits, _ and :, and start with a letter");
+}
+
 query::Output ReadOutput(const std::string& name, const Node& node) {
   query::Output output;
   const auto read_formula = [&](const Node& formula) {
@@ -66,9 +77,10 @@ query::Output ReadOutput(const std::string& name, const Node& node) {
     output.type = type.OneOf({"gauge", "counter"}) == 0 ? Type::kGauge : Type::kCounter;
     if (output.type == Type::kCounter && !name.ends_with("_total")) type.Refuse("a counter's name ends in _total");
   };
-  const auto read_default = [&](const Node& fallback) {
-    output.fallback = ParseNumber<double>(fallback.Text());
-    if (!output.fallback || !std::isfinite(*output.fallback)) fallback.Refuse("expected a number");
+  const auto read_count = [&](const Node& count) {
+    if (output.type == Type::kCounter) count.Refuse("it makes a histogram, so give no type");
+    output.type = Type::kHistogram;
+    output.count = ReadViewExpression(count);
   };
   if (!node.is_map()) {
     read_formula(node);
@@ -76,16 +88,16 @@ query::Output ReadOutput(const std::string& name, const Node& node) {
   }
   node.ReadKeys({{"expr", read_formula, KnownKey::kAlways},
                  {"type", read_type},
+                 {"count", read_count},
                  {"help", &output.help},
-                 {"default", read_default},
+                 {"default", [&](const Node& fallback) { output.fallback = ReadFinite(fallback); }},
                  {"labels", [&](const Node& labels) { ReadLabelSources(labels, output.labels); }}});
   return output;
 }
 
 void ReadOutputs(const Node& node, query::ViewDefinition& view) {
   for (const auto& [name, value] : node.Pairs()) {
-    if (!IsLegacyName(name, NameKind::kMetric))
-      value.Refuse(Quoted(name) + " is not a metric's name; use letters, digits, _ and :, and start with a letter");
+    CheckMetricName(name, value);
     view.metrics.erase(name);
     if (!value.is_blank()) view.metrics.emplace(name, ReadOutput(name, value));
     if (view.metrics.size() > kMostMetrics)
@@ -96,6 +108,15 @@ void ReadOutputs(const Node& node, query::ViewDefinition& view) {
     for (const std::string& claimed : ClaimedNames(name, output.type)) {
       if (!taken.insert(claimed).second) node.Refuse("two of its metrics would both take the name " + claimed);
     }
+  }
+}
+
+void ReadWhenDown(const Node& node, query::ViewDefinition& view) {
+  for (const auto& [name, value] : node.Pairs()) {
+    CheckMetricName(name, value);
+    view.when_down.erase(name);
+    if (!value.is_blank()) view.when_down.emplace(name, ReadFinite(value));
+    if (view.when_down.size() > kMostMetrics) value.Refuse(fmt::format("there may be {} at most", kMostMetrics));
   }
 }
 
@@ -118,6 +139,7 @@ void ReadView(const std::string& name, const Node& node, Config& config) {
   };
   node.ReadKeys({{"metrics", [&](const Node& metrics) { ReadOutputs(metrics, view); }},
                  {"labels", [&](const Node& labels) { ReadLabelSources(labels, view.labels); }},
+                 {"when_down", [&](const Node& values) { ReadWhenDown(values, view); }},
                  {"listen", read_listen},
                  {"listen_insecure", read_insecure}});
 }

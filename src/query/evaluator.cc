@@ -27,6 +27,7 @@ void AddSeries(const Table& table, Part part, const Expression::Select& select, 
 }
 
 double Apply(char sign, double left, double right) {
+  if (sign == '>') return left;
   if (sign == '+') return left + right;
   if (sign == '-') return left - right;
   return sign == '*' ? left * right : left / right;
@@ -60,7 +61,7 @@ class Machine {
     for (const Series& series : left.is_number ? right.series : left.series) {
       const Series* first = left.is_number ? left.series.data() : &series;
       const Series* second = right.is_number ? right.series.data() : Find(right.series, series.labels);
-      if (second != nullptr)
+      if (second != nullptr && (arithmetic.sign != '>' || first->value > second->value))
         result.series.push_back({series.labels, Apply(arithmetic.sign, first->value, second->value)});
     }
     stack_.push_back(std::move(result));

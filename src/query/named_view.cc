@@ -1,6 +1,7 @@
 #include "multiproc/query/named_view.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -59,7 +60,7 @@ std::vector<const Expression*> ViewDefinition::Expressions() const {
   all.reserve(labels.size() + metrics.size());
   for (const auto& [name, source] : labels) all.push_back(&source.expression);
   for (const auto& [name, output] : metrics) {
-    all.push_back(&output.expression);
+    all.insert(all.end(), {&output.expression, &output.count});
     for (const auto& [label, source] : output.labels) all.push_back(&source.expression);
   }
   return all;
@@ -88,11 +89,31 @@ Result<Tables> ViewEvaluator::Evaluate(const ViewDefinition& definition, const V
     if (series.empty()) continue;
 
     SmallTable& table = kept_[name];
-    for (const Series& one : series) table.Add(one.labels.With(*own), one.value);
+    const Vector counts = output.type == Type::kHistogram ? output.count.Evaluate(input.source) : Vector();
+    for (const Series& one : series) {
+      if (output.type == Type::kHistogram) {
+        const auto found = std::ranges::equal_range(counts, one.labels, {}, &Series::labels);
+        const double count = found.empty() ? 0 : found.front().value;
+        table.Add(one.labels.With(*own), std::array{count, count, one.value}, std::array{HUGE_VAL});
+      } else {
+        table.Add(one.labels.With(*own), one.value);
+      }
+    }
     if (tables_.emplace_back(table.Finish({name, output.type, output.help})).layout->rows.size() < series.size())
       return Error{"the view's labels make two series of " + name + " alike"};
   }
   return Tables(tables_);
+}
+
+Result<Tables> ViewEvaluator::EvaluateDown(const ViewDefinition& definition, const Labels& constants) {
+  ViewDefinition down{.labels = definition.labels};
+  for (const auto& [name, value] : definition.when_down) {
+    const auto usual = definition.metrics.find(name);
+    Output& output = down.metrics[name] = usual != definition.metrics.end() ? usual->second : Output();
+    output.expression = Expression(value);
+    output.count = Expression(1);
+  }
+  return Evaluate(down, {[](std::string_view /*family*/) { return Table(); }, constants});
 }
 
 }  // namespace multiproc::query

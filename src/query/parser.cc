@@ -26,18 +26,28 @@ class Parser {
 
   Result<std::vector<Expression::Step>> Run() {
     Alternatives();
-    if (!Rest().empty()) Expected("+, -, *, / or \"or\"");
+    if (!Rest().empty()) Expected("+, -, *, /, > or \"or\"");
     if (!failure_.empty()) return Error{failure_};
     return std::move(steps_);
   }
 
  private:
   Shape Alternatives() {
-    Shape shape = Terms();
+    Shape shape = Comparisons();
     while (TakeWord("or")) {
-      Terms();
+      Comparisons();
       steps_.emplace_back(Expression::Or{});
       shape = Shape::kVector;
+    }
+    return shape;
+  }
+
+  Shape Comparisons() {
+    const Shape shape = Terms();
+    while (TakeOneOf(">") != 0) {
+      if (shape != Shape::kVector) Fail("> needs series on its left");
+      Terms();
+      steps_.emplace_back(Expression::Arithmetic{'>'});
     }
     return shape;
   }

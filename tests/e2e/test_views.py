@@ -38,6 +38,14 @@ def test_gateways_read_the_true_load_of_a_recording(name, spawn, folder, serve):
     assert "undefined" not in read_as_aibrix(daemon.text(GATEWAY))
 
 
+def test_a_fastdeploy_that_never_sets_its_number_of_blocks_has_a_usage_too(writer, serve):
+    for rank, usage in enumerate([0.5, 0.75]):
+        writer(rank).engine(max_gpu_block_num=0, available_gpu_block_num=40, gpu_cache_usage_perc=usage)
+    daemon = serve()
+    assert read_as_picker(daemon.text(GATEWAY)) == {"running": 0, "waiting": 0, "usage": 0.625}
+    assert [rank["signals"]["cache_usage"] for rank in daemon.status()["ranks"]] == [0.5, 0.75]
+
+
 def test_gateways_read_the_live_run_of_a_restarted_vllm(spawn, folder, serve):
     Recording("vllm-0.10.2-restarted").replay(spawn, folder)
     check_for_both(serve(profile="vllm").text(GATEWAY), {"running": 8, "waiting": 12, "usage": 0.06549364613880748})

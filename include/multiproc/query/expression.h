@@ -59,7 +59,7 @@ class Matchers {
 Result<std::string> TakeQuoted(std::string_view& text, Matchers::Quoting syntax);
 inline bool IsQuote(char c) { return c == '"' || c == '\'' || c == '`'; }
 
-// A small part of PromQL: selectors, numbers, `+ - * /`, `or`, `sum`, `avg`, `topk`, `timestamp` and `vector`.
+// A small part of PromQL: selectors, numbers, `+ - * / >`, `or`, `sum`, `avg`, `topk`, `timestamp` and `vector`.
 // docs/health.md describes it.
 
 /// As Prometheus would store it: no label is empty, and every label's name is plain. It has no name of its own.
@@ -101,6 +101,8 @@ class Expression {
   struct ToVector {};
   using Step = std::variant<Select, Number, Arithmetic, Or, Sum, Top, ToVector>;
 
+  Expression() = default;
+  explicit Expression(double constant) : steps_{Number{constant}} {}
   static Result<Expression> Parse(std::string_view text);
 
   /// A number gives one series with no labels.

@@ -26,6 +26,7 @@ using LabelSources = std::map<std::string, LabelSource>;
 struct Output {
   Expression expression;
   Type type = Type::kGauge;
+  Expression count;  ///< Of a histogram, which has no finite bucket. `expression` is then its sum.
   std::string help;
   std::optional<double> fallback;  ///< For when the expression gives no finite value.
   LabelSources labels;
@@ -34,6 +35,7 @@ struct Output {
 struct ViewDefinition {
   std::map<std::string, Output> metrics;
   LabelSources labels;
+  std::map<std::string, double> when_down;  ///< What is served in place of a refusal. For a histogram it is the mean.
 
   /// Each name that its expressions may ask for.
   std::vector<std::string_view> Families() const;
@@ -56,6 +58,8 @@ class ViewEvaluator {
 
   /// The tables are in order of name, and last until the next call. Fails if a label could have several values.
   Result<Tables> Evaluate(const ViewDefinition& definition, const ViewInput& input);
+  /// The same for its `when_down`, with the labels that need no metric.
+  Result<Tables> EvaluateDown(const ViewDefinition& definition, const Labels& constants);
 
  private:
   std::map<std::string, SmallTable> kept_;

@@ -29,3 +29,27 @@ def read_as_aibrix(text):
             if sample.labels.get("model_name"):
                 models.setdefault(sample.labels["model_name"], {})[key] = sample.value
     return models
+
+
+def aibrix_scores(text, model):
+    """What each policy that reads a pod's metrics makes of them. A pod that lacks one is not scored: a KeyError."""
+    own = {sample.name.removeprefix("vllm:"): (family.type, sample.value)
+           for family in text_string_to_metric_families(text) for sample in family.samples
+           if sample.labels.get("model_name") in (model, "undefined")}
+
+    def mean(name):
+        (kind, total), (_, count) = own[f"{name}_sum"], own[f"{name}_count"]
+        assert kind == "histogram"
+        return total / count if count else 0
+
+    return {"least-gpu-cache": lambda: own["gpu_cache_usage_perc"][1],
+            "least-kv-cache": lambda: own["kv_cache_usage_perc"][1] + own["cpu_cache_usage_perc"][1],
+            "least-latency": lambda: [mean(f"request_{part}_time_seconds") for part in ("queue", "prefill", "decode")],
+            "vtc-basic": lambda: own["num_requests_running"][1],
+            "pd": lambda: [own[f"{kind}_tokens_total"][1] for kind in ("prompt", "generation")]}
+
+
+def aibrix_tokens_query(kind, instance, model):
+    """The mean that least-latency and throughput ask Prometheus for, but of the totals: a recording stands still."""
+    selector = f'{{instance="{instance}", model_name="{model}", job="pods"}}'
+    return f"vllm:request_{kind}_tokens_sum{selector} / vllm:request_{kind}_tokens_count{selector}"
