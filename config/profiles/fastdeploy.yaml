@@ -24,13 +24,17 @@ server:
 
 # A metric appears only when it is first used, so "0 * the marker" stands in until then.
 signals:
-  running: sum(fastdeploy:num_requests_running) or 0 * sum(fastdeploy:max_batch_size)
+  running: &running sum(fastdeploy:num_requests_running) or 0 * sum(fastdeploy:max_batch_size)
   # Version 2.6 splits the backlog in two.
   queued: &queued >-
     (sum(fastdeploy:num_requests_waiting) or 0 * sum(fastdeploy:max_batch_size))
     + (sum(fastdeploy:num_requests_queuing) or vector(0))
-  # Not gpu_cache_usage_perc, which counts evictable blocks as used.
-  cache_usage: &cache_usage 1 - sum(fastdeploy:available_gpu_block_num) / sum(fastdeploy:max_gpu_block_num)
+  # ENABLE_V1_KVCACHE_MANAGER=1 leaves it at 0.
+  cache_size: &blocks sum(fastdeploy:max_gpu_block_num) > 0
+  # The second counts evictable blocks as used.
+  cache_usage: &cache_usage >-
+    1 - sum(fastdeploy:available_gpu_block_num) / (sum(fastdeploy:max_gpu_block_num) > 0)
+    or avg(fastdeploy:gpu_cache_usage_perc)
   progress: &tokens sum(fastdeploy:generation_tokens_total) or 0 * sum(fastdeploy:max_batch_size)
   tokens: *tokens
   # An embedding model makes no tokens, but its answers count as first tokens.
@@ -65,7 +69,7 @@ views:
     metrics:
       vllm:num_requests_running:
         help: Requests that are being worked on.
-        expr: sum(fastdeploy:num_requests_running)
+        expr: *running
         default: 0
       vllm:num_requests_waiting:
         help: Requests that wait to be worked on.
@@ -81,7 +85,7 @@ views:
         expr: 1
         labels:
           block_size: {label_of: "fastdeploy:cache_config_info"}
-          num_gpu_blocks: {value_of: "sum(fastdeploy:max_gpu_block_num)"}
+          num_gpu_blocks: {value_of: *blocks}
 
 rules:
   - match: "fastdeploy:cache_config_info"

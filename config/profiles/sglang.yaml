@@ -10,6 +10,7 @@ startup_metric: "sglang:process_cpu_seconds_total"
 server:
   command: ["*sglang.launch_server*", "*sglang serve *"]
   engines: ["sglang::scheduler*", "sglang::detokenizer"]
+  ranks_flag: [--dp-size, --data-parallel-size, --dp]
   hint: Start SGLang with --enable-metrics. The oldest release that can be judged is 0.4.4.
   port: {flag: --port, default: 30000, default_unless: [--config], unknown_with: [--ssl-certfile, --grpc-mode]}
   api_key: {flag: --api-key}
@@ -24,7 +25,7 @@ server:
 
 # A scheduler's metrics appear only when they are first set, so "0 * the marker" stands in until then.
 signals:
-  running: sum(sglang:num_running_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
+  running: &running sum(sglang:num_running_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens)
   queued: &queued >-
     (sum(sglang:num_queue_reqs{priority=""}) or 0 * sum(sglang:max_total_num_tokens))
     + (sum(sglang:num_grammar_queue_reqs{priority=""}) or 0)
@@ -53,6 +54,9 @@ signals:
   cache_usage: &cache_usage >-
     sum(sglang:kv_used_tokens) / sum(sglang:max_total_num_tokens)
     or avg(sglang:full_token_usage) or avg(sglang:token_usage) or 0 * sum(sglang:max_total_num_tokens)
+  cache_size: sum(sglang:max_total_num_tokens)
+  # This host has only later pipeline stages of the rank, which repeat the load of the first.
+  copy: 1 + 0 * sum(sglang:max_total_num_tokens{pp_rank=~"[1-9].*"})
   # It moves on every decode step and every chunk of a prefill. generation_tokens_total counts only finished requests.
   # Before 0.5.7 there is only the time of the last report.
   progress: >-
@@ -79,7 +83,7 @@ views:
     metrics:
       vllm:num_requests_running:
         help: Requests that are being worked on.
-        expr: sum(sglang:num_running_reqs{priority=""})
+        expr: *running
         default: 0
       vllm:num_requests_waiting:
         help: Requests that wait to be worked on.
@@ -101,10 +105,10 @@ rules:
   # These are each GPU's own, and no replica of another's.
   - {match: "sglang:*forward_execution_seconds_total", replicas: []}
   - {match: "sglang:estimated_*_per_gpu_total", replicas: []}
-  - {match: "sglang:kv_transfer_*", replicas: []}
-  - {match: "sglang:*_gb", replicas: []}
-  - {match: "sglang:fwd_occupancy", replicas: []}
-  - {match: "sglang:weight_load_duration_seconds", replicas: []}
+  - {match: "sglang:kv_transfer_*", replicas: [], across_ranks: per_rank}
+  - {match: "sglang:*_gb", replicas: [], across_ranks: per_rank}
+  - {match: "sglang:fwd_occupancy", replicas: [], across_ranks: per_rank}
+  - {match: "sglang:weight_load_duration_seconds", replicas: [], across_ranks: per_rank}
 
   # These two have the mode `all`.
   - {match: "sglang:num_retracted_reqs", replicas: &with_pid [tp_rank, pp_rank, moe_ep_rank, pid]}
@@ -113,26 +117,42 @@ rules:
   # On a scheduler's gauges, priority="" is the total and the other values are its parts.
   - {match: 'sglang:num_*_reqs{priority!=""}', across_ranks: omit}
 
-  # Amounts add up.
-  - {match: "sglang:num_*_reqs", across_ranks: sum}
-  - {match: "sglang:*_used_tokens", across_ranks: sum}
-  - {match: "sglang:*_available_tokens", across_ranks: sum}
-  - {match: "sglang:*_evictable_tokens", across_ranks: sum}
-  - {match: "sglang:max_total_num_tokens*", across_ranks: sum}
-  - {match: "sglang:num_pages", across_ranks: sum}
-  - {match: "sglang:gen_throughput", across_ranks: sum}
-  - {match: "sglang:decode_sum_seq_lens", across_ranks: sum}
-  - {match: "sglang:hicache_host_total_tokens", across_ranks: sum}
-  - {match: "sglang:num_streaming_sessions", across_ranks: sum}
-  - {match: "sglang:streaming_session_held_tokens", across_ranks: sum}
+  # One routing key may be in several ranks.
+  - {match: "sglang:num_unique_running_routing_keys", across_ranks: per_rank}
+  - {match: "sglang:routing_key_*_count", across_ranks: per_rank}
 
-  # Shares of the cache.
-  - {match: "sglang:swa_token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens_swa"]}}
-  - {match: "sglang:*token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens"]}}
-
-  # Settings, which are the same in every rank.
+  # Settings, and the slowest start.
+  - {match: "sglang:spec_num_*", across_ranks: max}
   - {match: "sglang:page_size", across_ranks: max}
   - {match: "sglang:context_len", across_ranks: max}
+  - {match: "sglang:cache_config_info", across_ranks: max}
+  - {match: "sglang:startup_*", across_ranks: max}
+  - {match: "sglang:engine_*_time", across_ranks: max}
+
+  # Amounts add up.
+  - {match: "sglang:num_*", across_ranks: sum}
+  - {match: "sglang:*_tokens", across_ranks: sum}
+  - {match: "sglang:max_*", across_ranks: sum}
+  - {match: "sglang:*_active", across_ranks: sum}
+  - {match: "sglang:encoder_*", across_ranks: sum}
+  - {match: "sglang:lora_pool_slots_*", across_ranks: sum}
+  - {match: "sglang:gen_throughput", across_ranks: sum}
+  - {match: "sglang:decode_sum_seq_lens", across_ranks: sum}
+  - {match: "sglang:total_retracted_reqs", across_ranks: sum}
+
+  # Shares of a pool: exact.
+  - {match: "sglang:swa_token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens_swa"]}}
+  - {match: "sglang:*token_usage", across_ranks: {weighted_by: ["sglang:max_total_num_tokens"]}}
+  - {match: "sglang:lora_pool_utilization", across_ranks: {weighted_by: ["sglang:lora_pool_slots_total"]}}
+
+  # These are of each rank's last few steps, whose counts are not exported, so the means are approximate.
+  - {match: "sglang:spec_*", across_ranks: {weighted_by: ["sglang:gen_throughput"]}}
+  - {match: "sglang:cache_hit_rate", across_ranks: mean}
+  - {match: "sglang:mamba_usage", across_ranks: mean}
+  - {match: "sglang:utilization", across_ranks: mean}
+  - {match: "sglang:new_token_ratio", across_ranks: mean}
+  - {match: "sglang:is_cuda_graph", across_ranks: mean}
+  - {match: "sglang:avg_request_queue_latency", across_ranks: mean}
 
   - {match: "sglang:*", replicas: [tp_rank, pp_rank, moe_ep_rank]}
   - {match: "*", within_rank: live}

@@ -26,8 +26,8 @@ server:
   test: {post: /v1/completions, body: '{"prompt": "Hi", "max_tokens": 1}', rank_header: X-data-parallel-rank}
 
 signals:
-  running: sum(vllm:num_requests_running)
-  queued: sum(vllm:num_requests_waiting)
+  running: &running sum(vllm:num_requests_running)
+  queued: &queued sum(vllm:num_requests_waiting)
   deferred: sum(vllm:num_requests_waiting_by_reason{reason="deferred"})
   paused: 1 - sum(vllm:engine_sleep_state{sleep_state="awake"})
   # A client that gives up is counted as 2xx, and a rejected one as 4xx.
@@ -57,11 +57,11 @@ views:
     metrics:
       vllm:num_requests_running:
         help: Requests that are being worked on.
-        expr: sum(vllm:num_requests_running)
+        expr: *running
         default: 0
       vllm:num_requests_waiting:
         help: Requests that wait to be worked on.
-        expr: sum(vllm:num_requests_waiting)
+        expr: *queued
         default: 0
       vllm:kv_cache_usage_perc: &usage
         help: The share of the KV cache that is in use, from 0 to 1.
@@ -83,11 +83,15 @@ rules:
   # An engine that has had no request yet has set none of these.
   - {match: "vllm:num_requests_*", across_ranks: sum, unset_is_zero: true}
   # The shards do not have the size of each engine's cache, so the mean is a plain one.
-  - {match: "vllm:*_cache_usage_perc", across_ranks: mean, unset_is_zero: true}
-  # Version 0.10.2 writes it as `all`, with no times. It is set in the same step as the gauge that lends them.
-  - {match: "vllm:kv_cache_usage_perc", within_rank: livemostrecent, times_from: "vllm:num_requests_running"}
+  - {match: "vllm:*_usage_perc", across_ranks: mean, unset_is_zero: true}
+  # The offload cache's usage is written as `all`, with no times, and in 0.10.2 so is the GPU's. They are set in the same
+  # step as the gauge that lends them.
+  - {match: "vllm:kv_*_usage_perc", within_rank: livemostrecent, times_from: "vllm:num_requests_running"}
   # It holds a time, which vLLM adds up over its API servers.
-  - {match: "vllm:lora_requests_info", within_rank: livemax}
+  - {match: "vllm:lora_requests_info", within_rank: livemax, across_ranks: max}
   - {match: "vllm:cache_config_info", across_ranks: max}
+  - {match: "vllm:websocket_connections_active", across_ranks: sum}
+  # A state has no total.
+  - {match: "vllm:engine_sleep_state", across_ranks: per_rank}
 
   - {match: "*", within_rank: live}

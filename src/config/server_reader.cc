@@ -94,6 +94,7 @@ void ReadServerProfile(const Node& node, Config& config) {
   node.ReadKeys({{"command", &profile.commands},
                  {"engines", &profile.engines},
                  {"statistics_off", &profile.statistics_off},
+                 {"ranks_flag", &profile.ranks_flag},
                  {"hint", &profile.hint},
                  {"port", [&](const Node& port) { ReadPort(port, profile); }},
                  {"api_key", read_key},

@@ -64,11 +64,22 @@ void CheckStrayRankLabel(const merge::MergedRank& root, const RankLabel& label, 
   }
 }
 
+void CheckRanksElsewhere(const service::Reading& reading, Findings& out) {
+  if (reading.health.empty() || !reading.WorstFor(health::Probe::kReady).second.verdict.is_ready()) return;
+  const std::size_t in_all = reading.sightings->Of(reading.health.begin()->first).ranks_in_all;
+  if (in_all <= reading.health.size()) return;
+  out.push_back({"metric_inexact", "the combined view and named views",
+                 fmt::format("this host has {} of the server's {} ranks, and they have only its load",
+                             reading.health.size(), in_all),
+                 "", "Run an exporter on each host, and add them up in Prometheus. Do not route by this one alone."});
+}
+
 void CheckRoot(const merge::MergedRank& root, const service::Reading& reading, Findings& out) {
   const roster::Roster& roster = *root.roster;
   const store::Refreshed& refreshed = reading.refreshed;
   if (refreshed.ranks_from_label) {
     CheckStrayRankLabel(root, refreshed.overview->options->rank_label, out);
+    CheckRanksElsewhere(reading, out);
   } else if (!roster.place.is_rank && roster.shards.total() > 0 && !root.only_zeros) {
     out.push_back({"unranked_shards", root.origin,
                    fmt::format("{} beside the ranks' directories, {} with a live writer",

@@ -211,7 +211,10 @@ Sighting ServerWatch::LookAt(RankId rank, const roster::Roster& roster, const Sc
   for (const Process* command : commands) {
     if (command->identity.forked) continue;
     sighting.command = command->identity;
-    sighting.statistics_off = FirstFlagOf(ArgumentsOf(*command, scene), settings.profile.statistics_off);
+    const std::string& arguments = ArgumentsOf(*command, scene);
+    sighting.statistics_off = FirstFlagOf(arguments, settings.profile.statistics_off);
+    const auto ranks = FlagValue(arguments, FirstFlagOf(arguments, settings.profile.ranks_flag));
+    sighting.ranks_in_all = ParseNumber<std::size_t>(ranks.value_or("")).value_or(0);
   }
   // Under one launcher, one rank may start the workers of all.
   sighting.vital = FindVital(rank, own.titled.empty() && !common.commands.empty() ? crowd.titled : own.titled);

@@ -125,7 +125,7 @@ Evaluation Evaluate(const query::Expression& expression, const merge::MergedRank
           fmt::format("it reads {}, which {}", wanted, family->overflow ? "is over a limit" : "a rule drops");
       return {};
     }
-    const Table table = rank.TableOf(*family);
+    const Table table = rank.values->TableOf(*family);
     if (family->type() != Type::kHistogram) return table;
     cumulative.assign(table.values.begin(), table.values.end());
     Accumulate(*family->layout, cumulative);

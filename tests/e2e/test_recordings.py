@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from harness.exporter import output
-from harness.recordings import FASTDEPLOY, Recording, spell
+from harness.recordings import FASTDEPLOY, SGLANG, VLLM, Recording, spell
 from harness.servers import start_demo
 
 HIT_RATE = "fastdeploy:hit_token_rate"
@@ -138,3 +138,15 @@ def test_an_idle_engine_in_the_same_directory_does_not_halve_the_hit_rate(spawn,
     Recording("fastdeploy-shared-directory").replay(spawn, folder)
     combined = serve().combined()
     assert (combined[HIT_RATE], combined["fastdeploy:gpu_hit_token_rate"]) == pytest.approx((896 / 1207,) * 2)
+
+
+@pytest.mark.parametrize("name", FASTDEPLOY + VLLM + SGLANG)
+def test_every_gauge_has_a_rule_of_its_own_for_combining_it(name, spawn, folder, serve):
+    recording = Recording(name).replay(spawn, folder)
+    daemon, server = serve(), name.partition("-")[0]
+    gauges = {metric for metric, *_ in recording.entries("gauge") if metric.startswith(server)}
+    assert len(gauges) > 3
+    for gauge in gauges:
+        [family] = json.loads(daemon.text(f"/api/explain?metric={gauge}"))["families"]
+        assert [rule for rule in family["rules"] if rule["key"] == "across_ranks"
+                and "{" not in rule["match"] and not rule["match"].endswith(":*")], gauge

@@ -8,6 +8,7 @@ from harness.exposition import labels_of, values
 from harness.host import wait_for
 from harness.rank import QUICK, verdicts_for_two_windows
 from harness.recordings import SGLANG, Recording
+from harness.stand_ins import reach
 from harness.writers import NEWEST
 
 RUNNING = "sglang:num_running_reqs"
@@ -170,6 +171,28 @@ def test_without_data_parallelism_it_is_one_rank(writer, serve, layout, rank, ro
     [family] = json.loads(daemon.text(f"/api/explain?metric={RUNNING}"))["families"]
     assert [(one["rank"], one["series"][0]["value"]) for one in family["ranks"]] == [(rank, "6.0")]
     daemon.expect_findings()
+
+
+def test_each_share_has_one_value_for_the_host(writer, serve):
+    for rank, hit_rate, accepted, throughput in (2, 0.6, 0.5, 300), (3, 0.2, 0.9, 100):
+        for part in range(2):
+            labels = {"dp_rank": rank, "tp_rank": 2 * rank + part}
+            scheduler = load(writer(client=NEWEST), **labels)
+            gauges = {"cache_hit_rate": hit_rate, "spec_accept_rate": accepted, "gen_throughput": throughput}
+            for name, value in gauges.items():
+                scheduler.set(f"sglang:{name}", value, "mostrecent", labels)
+    combined = serve().combined()
+    assert (combined["sglang:cache_hit_rate"], combined["sglang:spec_accept_rate"]) == pytest.approx((0.4, 0.6))
+
+
+@pytest.mark.parametrize("flags, is_partial", [(["--dp-size", "4", "--nnodes", "2"], True), (["--dp=4"], True),
+                                               (["--data-parallel-size", "2"], False)])
+def test_a_host_that_has_only_some_of_the_ranks_says_so(stand_in, serve, flags, is_partial):
+    stand_in("sglang", *flags, ranks=2).ready()
+    daemon = serve()
+    reach(daemon, "idle")
+    daemon.expect_findings(*["metric_inexact"] * is_partial)
+    assert not is_partial or "2 of the server's 4 ranks" in daemon.findings()["metric_inexact"]["seen"]
 
 
 def test_under_auto_a_rank_that_should_have_an_engine_starts_without_one(writer, serve):

@@ -119,6 +119,17 @@ def test_an_engine_that_has_had_no_request_counts_as_empty(writer, serve):
     assert daemon.health(1) == "idle"
 
 
+@pytest.mark.parametrize("name", ["cpu_cache", "cpu_cache_read", "cpu_cache_write"])
+def test_the_offload_caches_usage_is_that_of_each_engines_last_step(writer, serve, name):
+    usage, api_servers = f"vllm:kv_offload_{name}_usage_perc", [writer(client=NEWEST) for _ in range(4)]
+    for api_server, shares in zip(api_servers, [(0, 0.9), (0.04, 0), (0, 0), (0.8, 0.6)]):
+        for engine, share in enumerate(shares):
+            step(api_server, engine, 1).set(usage, share, "all", {"engine": engine, "model_name": "m"})
+    daemon = serve()
+    assert values(daemon.scrape(), usage) == [0.8, 0.6] and values(daemon.combined(), usage) == [0.7]
+    daemon.expect_findings()
+
+
 def test_while_the_model_loads_nothing_passes_for_an_idle_server(writer, serve):
     api_server = writer(client=NEWEST, prefix=[])
     plain, counted = serve(profile="vllm"), serve(profile="vllm", layout={"ranks": 2})

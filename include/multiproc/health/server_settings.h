@@ -22,6 +22,7 @@ struct ServerProfile {
   std::vector<std::string> commands;  ///< Globs. Empty for a profile that describes no server.
   std::vector<std::string> engines;   ///< Globs for titles, which may have `{rank}`.
   std::vector<std::string> statistics_off;
+  std::vector<std::string> ranks_flag;  ///< Each spelling of the one that gives the number of ranks on all hosts.
   std::string hint;
 
   std::string port_flag;

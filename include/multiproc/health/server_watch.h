@@ -26,6 +26,7 @@ struct Sighting {
   bool has_own_command = false;           ///< That was started with this rank's own directory.
   bool is_awaited = false;                ///< Processes are hidden, and the configuration tells of a server.
   std::string statistics_off;             ///< The flag that keeps it from writing its engines' metrics.
+  std::size_t ranks_in_all = 0;           ///< As its command gives them, or 0.
   std::vector<VitalProcess> vital;
   std::vector<host::Identity> front;  ///< Its other writers, which take requests. Empty unless all can be seen.
 
