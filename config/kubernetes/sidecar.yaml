@@ -1,4 +1,5 @@
 # The exporter as a native sidecar, which needs Kubernetes 1.29 or later. Replace both images with your own.
+# It passes Pod Security `restricted`. For a server that must run as root, see docs/deployment.md.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -10,8 +11,13 @@ spec:
     metadata:
       labels: {app: fastdeploy}
     spec:
-      # One user for both containers, so that the exporter may take leases on the shards.
-      securityContext: {runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000, runAsNonRoot: true}
+      # One user for all containers, whatever their images say, so that the exporter may take leases on the shards.
+      securityContext:
+        runAsUser: 1000
+        runAsGroup: 1000
+        fsGroup: 1000
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
       # Lets the exporter see that the server is loading, which port it has, and that an engine is stopped or gone.
       shareProcessNamespace: true
       volumes:
@@ -19,6 +25,8 @@ spec:
           emptyDir: {medium: Memory, sizeLimit: 256Mi}
         - name: state
           emptyDir: {sizeLimit: 256Mi}
+        - name: home
+          emptyDir: {}
         - name: config
           configMap: {name: multiproc-exporter}
       # FastDeploy needs its root to exist, and makes each rank's directory beside it. So the root is a folder in
@@ -29,6 +37,7 @@ spec:
           command: [mkdir, -p, /metrics/server]
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
         - name: exporter
           image: multiproc-exporter
           # This makes it a sidecar: it starts before the server, and stops after it.
@@ -57,10 +66,17 @@ spec:
       containers:
         - name: server
           image: your-fastdeploy-image
+          # An image that was made for root has no place for this user's logs and caches, and no name for it.
+          workingDir: /home/server
           env:
+            - {name: HOME, value: /home/server}
+            - {name: USER, value: server}
             - {name: PROMETHEUS_MULTIPROC_DIR, value: /metrics/server}
           volumeMounts:
             - {name: metrics, mountPath: /metrics}
+            - {name: home, mountPath: /home/server}
+          # The exporter can look into the server only if it has every capability that the server has.
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           # All three ask the exporter. This one allows 30 minutes for the model to load.
           startupProbe:
             httpGet: {path: /health/ready, port: 10190}

@@ -132,6 +132,17 @@ need_vllm() {
   micromamba create -q -y -p "$target/package" -f "$target/package.txt" >&2
 }
 
+# Puts conda-forge's kube-apiserver and etcd under build/tools/kubernetes. Debian has no API server.
+need_kubernetes() {
+  local target=$tools/kubernetes
+  if [[ ! -x $target/bin/kube-apiserver ]]; then
+    command -v micromamba >/dev/null || die "kube-apiserver is installed by micromamba, which is missing"
+    say "Installing kube-apiserver and etcd into build/tools"
+    micromamba create -q -y -p "$target" -c conda-forge kubernetes-server=1.34 etcd >&2
+  fi
+  export PATH=$PATH:$target/bin
+}
+
 # build DIRECTORY TARGET [CMAKE_OPTION...]
 build() {
   local directory=$project/$1 target=$2

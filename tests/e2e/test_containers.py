@@ -5,14 +5,12 @@ import json
 import mmap
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 from harness import shards
 from harness.exporter import dump, output
-from harness.host import ON_OVERLAY_TOO, PROJECT, as_user, require_root, shell, tool, wait_for
+from harness.host import ON_OVERLAY_TOO, require_root, tool, wait_for
 
 PIDFD_GETFD = 438
 
@@ -117,31 +115,6 @@ def test_a_mounted_root_with_only_a_launcher_is_a_finding(small_disk, writer, se
     daemon.expect_findings()
 
 
-def test_the_sidecar_manifest_lets_the_launcher_make_siblings_that_the_exporter_sees(writer, folder, public_program):
-    pod = next(yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text()))["spec"]["template"]["spec"]
-    [prepare, exporter], [server] = pod["initContainers"], pod["containers"]
-    assert exporter["restartPolicy"] == "Always"
-    [mount] = {mount["mountPath"] for one in (prepare, server, exporter) for mount in one["volumeMounts"]
-               if mount["name"] == "metrics"}
-    user = as_user(pod["securityContext"]["runAsUser"])
-    # Here `folder` stands for the container's /, where the user cannot write; the volume is as the kubelet makes it.
-    volume = folder / mount.lstrip("/")
-    shell("install", "-d", "-m", "2777", "-g", pod["securityContext"]["fsGroup"], volume)
-
-    def inside(words):
-        return [f"{folder}{word}" if word.startswith(mount) else word for word in words]
-
-    shell(*user, *inside(prepare["command"]))
-    [directory] = inside(entry["value"] for entry in server["env"] if entry["name"] == "PROMETHEUS_MULTIPROC_DIR")
-    launcher, engine = writer(prefix=user), writer(prefix=user)
-    launcher.run(f"use_directory({directory!r}); os.makedirs({directory!r} + '_dp0')")
-    launcher.count("c", 0)
-    engine.run(f"use_directory({directory!r} + '_dp0')")
-    engine.count("c", 2)
-    assert f"{directory}_dp0".startswith(f"{volume}/")
-    assert dump(inside(exporter["args"])[1], prefix=user, program=public_program) == {'c_total{dp="0"}': 2}
-
-
 @ON_OVERLAY_TOO
 @pytest.mark.parametrize("id", [None, "web"])
 def test_a_writer_that_closes_its_descriptors_loses_no_write(writer, serve, root, id):
@@ -182,29 +155,3 @@ def test_without_leases_in_the_kernel_no_permission_is_blamed(writer, root, fold
     assert finding["code"] == "liveness_unknown" and "has no leases" in finding["seen"]
     explained = output("explain", "c", root, prefix=sandbox)
     assert "has no leases" in explained and "CAP_LEASE" not in explained and "permission" not in explained
-
-
-def test_the_sidecar_manifests_probes(writer, serve):
-    deployment, _, config = yaml.safe_load_all((PROJECT / "config/kubernetes/sidecar.yaml").read_text())
-    pod = deployment["spec"]["template"]["spec"]
-    [_, exporter], [server] = pod["initContainers"], pod["containers"]
-    daemon = serve(**yaml.safe_load(config["data"]["config.yaml"]), health={"stall_after": "300ms"})
-    liveness = [word.replace("10190", str(daemon.port)) for word in server["livenessProbe"]["exec"]["command"]]
-    tool("curl")
-
-    def passes(container, probe):
-        return daemon.get(container[probe]["httpGet"]["path"]).status == 200
-
-    def is_live():
-        return subprocess.run(liveness).returncode == 0
-
-    assert passes(exporter, "startupProbe")
-    engine = writer(prefix=[])
-    assert not passes(server, "startupProbe")
-    engine.engine()
-    assert passes(server, "startupProbe") and passes(server, "readinessProbe") and is_live()
-    engine.engine(num_requests_running=1)
-    wait_for(lambda: not is_live())
-    assert not passes(server, "readinessProbe") and passes(exporter, "livenessProbe")
-    daemon.stop()
-    assert is_live()
