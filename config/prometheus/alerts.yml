@@ -94,9 +94,10 @@ groups:
         annotations:
           summary: "The exporter at {{ $labels.instance }} refused its new configuration, and would not start with it."
 
-  # From the signals, so for vLLM, SGLang and any profile of your own. FastDeploy has sharper ones below.
+  # From the signals, so for every server.
   - name: multiproc-signals
     rules:
+      # A rank's load is its running requests and its backlog, which goes on growing once its slots are full.
       # The margin of 4 keeps a nearly idle service quiet.
       - alert: MultiprocRanksOutOfBalance
         expr: >
@@ -104,71 +105,34 @@ groups:
           > 4 + 2 * min by (job, instance) (
             sum without (signal) (avg_over_time(multiproc_exporter_rank_signal{signal=~"running|queued"}[5m]))
             and ignoring (signal) multiproc_exporter_rank_signal{signal="running"}
-          ) unless on (instance) fastdeploy:max_batch_size
+          )
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The busiest rank at {{ $labels.instance }} has over twice the requests of the idlest."
 
-      # Tokens a second for each running request. A fuller batch is slower by itself, hence the factor of 3.
+      # For a token, and not for a step, which may give several. Where the server does not time each rank's tokens, it is
+      # the running requests over the tokens a second. Ranks with next to no work have none.
+      - record: rank:token_time_seconds:mean5m
+        expr: >
+          (
+            rate(multiproc_exporter_rank_signal{signal="token_time_sum"}[5m])
+            / ignoring (signal) (rate(multiproc_exporter_rank_signal{signal="token_time_count"}[5m]) > 0.1)
+            or (avg_over_time(multiproc_exporter_rank_signal{signal="running"}[5m]) >= 1)
+            / ignoring (signal) (rate(multiproc_exporter_rank_signal{signal="tokens"}[5m]) > 0.1)
+            unless ignoring (signal) multiproc_exporter_rank_signal{signal="token_time_count"}
+          ) and ignoring (signal) multiproc_exporter_rank_signal{signal="running"}
+
       - alert: MultiprocRankSlow
-        expr: >
-          3 * rate(multiproc_exporter_rank_signal{signal="tokens"}[5m])
-          / ignoring (signal) (avg_over_time(multiproc_exporter_rank_signal{signal="running"}[5m]) >= 1)
-          < on (job, instance) group_left () max by (job, instance) (
-            rate(multiproc_exporter_rank_signal{signal="tokens"}[5m])
-            / ignoring (signal) (avg_over_time(multiproc_exporter_rank_signal{signal="running"}[5m]) >= 1)
-          ) unless on (instance) fastdeploy:max_batch_size
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} takes over three times as long for a token as the fastest."
-
-      - alert: MultiprocCacheNearlyFull
-        expr: >
-          max without (signal) (multiproc_exporter_rank_signal{signal="cache_usage"}) > 0.95
-          unless on (instance) fastdeploy:max_batch_size
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has under 5% of its cache left."
-
-  - name: fastdeploy
-    rules:
-      # A rank's load is its running requests and its backlog, which goes on growing once its slots are full.
-      # The margin of 4 keeps a nearly idle service quiet.
-      - alert: FastDeployRanksOutOfBalance
-        expr: >
-          max by (job, instance) (
-            avg_over_time(sum by (job, instance, dp) ({__name__=~"fastdeploy:num_requests_(running|waiting|queuing)"})[5m:])
-            and on (job, instance, dp) fastdeploy:num_requests_running{dp!=""}
-          ) > 4 + 2 * min by (job, instance) (
-            avg_over_time(sum by (job, instance, dp) ({__name__=~"fastdeploy:num_requests_(running|waiting|queuing)"})[5m:])
-            and on (job, instance, dp) fastdeploy:num_requests_running{dp!=""}
-          )
-        for: 10m
-        labels: {severity: warning}
-        annotations:
-          summary: "The busiest rank at {{ $labels.instance }} has over twice the requests of the idlest."
-
-      # Mean times, as the top bucket is 1 s. Ranks with next to no work take no part.
-      - alert: FastDeployRankSlow
-        expr: >
-          sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_sum[5m]))
-          / (sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_count[5m])) > 0.1)
-          > on (job, instance) group_left () 2 * min by (job, instance) (
-            sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_sum[5m]))
-            / (sum by (job, instance, dp) (rate(fastdeploy:time_per_output_token_seconds_count[5m])) > 0.1)
-          )
+        expr: rank:token_time_seconds:mean5m > on (job, instance) group_left () 2 * min by (job, instance) (rank:token_time_seconds:mean5m)
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} takes over twice as long for a token as the fastest."
 
-      # Not gpu_cache_usage_perc, which counts evictable blocks as used.
-      - alert: FastDeployFewBlocksLeft
-        expr: fastdeploy:available_gpu_block_num / fastdeploy:max_gpu_block_num < 0.05
+      - alert: MultiprocCacheNearlyFull
+        expr: max without (signal) (multiproc_exporter_rank_signal{signal="cache_usage"}) > 0.95
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has under 5% of its cache blocks left."
+          summary: "Rank {{ $labels.dp }} at {{ $labels.instance }} has under 5% of its cache left."

@@ -70,7 +70,7 @@ const http::Response* LastReply::Find(const DataRequest& request, const service:
 void LastReply::Keep(const DataRequest& request, const service::Reading& reading, const http::Response& response) {
   constexpr std::size_t kMostBytes = 256 << 10;
   if (request.kind != DataRequest::Resource::kView && request.kind != DataRequest::Resource::kNamedView) return;
-  if (response.status != 200 || response.body->view().size() > kMostBytes) {
+  if (response.status != 200 || !reading.status() || response.body->view().size() > kMostBytes) {
     *this = {};
     return;
   }
@@ -173,7 +173,7 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
     return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank, request.probe)
                                      : ServiceHealth(reading, request.probe);
   if (request.kind == Resource::kOwnMetrics) {
-    telemetry_.RecordReading(reading);
+    telemetry_.RecordReading(reading, history_);
     return Expose(telemetry_.AppendTo({}), request, turn);
   }
   if (request.kind == Resource::kHistory) {
@@ -182,7 +182,8 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   }
   // Ranks that are expected can be listed without a root, so that each has an `up` of 0.
   const bool listable = request.kind == Resource::kDiscovery && !reading.config->layout.expected.empty();
-  if (!reading.status() && !listable) return Response::Line(503, reading.status().error().message);
+  if (!reading.status() && !listable && request.kind != Resource::kNamedView)
+    return Response::Line(503, reading.status().error().message);
   if (request.kind == Resource::kDiscovery) return Discover(request, turn);
   if (request.kind == Resource::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
   return Scrape(request, turn);
@@ -204,7 +205,7 @@ Response RequestHandler::Scrape(const DataRequest& request, const Turn& turn) {
   if (!tables) return Response::Line(tables.error().cause == Cause::kNotFound ? 404 : 503, tables.error().message);
   Response response;
   if (is_default && exporter_metrics_) {
-    telemetry_.RecordReading(reading);
+    telemetry_.RecordReading(reading, history_);
     const bool with_own_usage = reading.config->names_usage && !reading.config->application_usage;
     response = Expose(telemetry_.AppendTo(*tables, with_own_usage), request, turn);
   } else {

@@ -59,6 +59,25 @@ Table TableOf(const prometheus::MetricFamily& family, SmallTable& table) {
   return table.Finish(std::move(header));
 }
 
+/// A rank's signals, without load that is known not to be there, and the two sides of each figure of latency. A root
+/// beside ranks has no health, and only those.
+std::map<std::string, double> SignalsToExport(const health::RankHealth* rank,
+                                              const health::ByQuotient<health::Rise::Fraction>& counted) {
+  std::map<std::string, double> values;
+  for (std::size_t i = 0; i < counted.size(); ++i) {
+    const std::string key(health::kQuotientKeys.at(i));
+    if (const auto& fraction = counted.at(i))
+      values.insert({{key + "_sum", fraction->of}, {key + "_count", fraction->per}});
+  }
+  if (rank == nullptr) return values;
+  for (const auto& [name, signal] : rank->signals()) {
+    const std::optional<double> value = name == health::kRunning ? health::RunningOf(rank->signals()) : signal.value;
+    const bool is_stale = rank->verdict.has_stale_load && (name == health::kRunning || name == health::kQueued);
+    if (value) values[name] = is_stale ? 0 : *value;
+  }
+  return values;
+}
+
 class ProcessMetrics {
  public:
   explicit ProcessMetrics(Registry& registry)
@@ -137,10 +156,14 @@ Telemetry::Telemetry() : metrics_(std::make_unique<OwnMetrics>()) {
 
 Telemetry::~Telemetry() = default;
 
-void Telemetry::RecordReading(const service::Reading& reading) {
+void Telemetry::RecordReading(const service::Reading& reading, const timeline::History& history) {
   OwnMetrics& metrics = *metrics_;
   const service::ShardCounts counts = reading.ServedCounts();
-  const std::string& label = reading.config->rank_label;
+  // Where the server's series have another label for the rank, these have both.
+  const auto labels_of = [&](RankId rank) {
+    const std::string number = rank ? std::to_string(*rank) : "";
+    return rank ? Labels{{reading.config->rank_label, number}}.With({{reading.rank_label(), number}}) : Labels();
+  };
   metrics.of_reading.clear();
   const auto make = [&](const std::string& name, const char* help, const auto& fill) {
     SmallTable& table = metrics.tables[name];
@@ -149,8 +172,7 @@ void Telemetry::RecordReading(const service::Reading& reading) {
   };
   const auto by_rank = [&](const std::string& name, const char* help, const auto& add) {
     make(name, help, [&](SmallTable& table) {
-      for (const auto& [rank, health] : reading.health)
-        add(table, rank ? Labels{{label, std::to_string(*rank)}} : Labels(), health);
+      for (const auto& [rank, health] : reading.health) add(table, labels_of(rank), health);
     });
   };
   const auto by_state = [&](const std::string& name, const char* help, const Tally& tally) {
@@ -175,12 +197,19 @@ void Telemetry::RecordReading(const service::Reading& reading) {
           [](SmallTable& table, const Labels& own, const RankHealth& rank) {
             if (rank.last_progress) table.Add(own, *rank.last_progress);
           });
-  by_rank("rank_signal", "Each signal that has a value, for a rank that is up.",
-          [&](SmallTable& table, const Labels& own, const RankHealth& rank) {
-            for (const auto& [name, signal] : rank.signals()) {
-              if (signal.value && rank.is_up()) table.Add(with(own, "signal", name), *signal.value);
-            }
-          });
+  make("rank_signal", "Each signal that has a value, for a rank that is up.", [&](SmallTable& table) {
+    const auto add = [&](RankId rank, const RankHealth* health) {
+      const Labels own = labels_of(rank);
+      for (const auto& [name, value] : SignalsToExport(health, history.CountedOf(rank)))
+        table.Add(with(own, "signal", name), value);
+    };
+    for (const auto& [rank, health] : reading.health) {
+      if (health.is_up()) add(rank, &health);
+    }
+    if (reading.refreshed.ranks_from_label && !reading.health.contains(std::nullopt)) add(std::nullopt, nullptr);
+  });
+  make("labels_info", "Always 1, with the labels that the configuration adds to the server's series.",
+       [&](SmallTable& table) { table.Add(reading.config->labels, 1); });
   make("server_start_timestamp_seconds", "When the server's command started.", [&](SmallTable& table) {
     if (reading.sightings && reading.sightings->started) table.Add({}, *reading.sightings->started);
   });

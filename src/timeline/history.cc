@@ -72,6 +72,7 @@ void History::Record(const Loads& looks, Clock::time_point now) {
     if (const auto earlier = std::exchange(track.totals, look.latency); earlier && look.latency) {
       const health::Rise rise = health::Rise::Between(*earlier, *look.latency);
       (of_service ? *of_service : of_service.emplace()) += rise;
+      track.AddUp(rise);
       if (look.is_rank) track.Count({before, now, rise});
     }
     if (!look.is_rank) continue;
@@ -124,6 +125,19 @@ void History::Track::Count(const Stretch& stretch) {
     stretches.back().rise += stretch.rise;
   }
   while (stretch.to - stretches.front().to > kWindow) stretches.pop_front();
+}
+
+void History::Track::AddUp(const health::Rise& rise) {
+  for (std::size_t i = 0; i < counted.size(); ++i) {
+    const health::Rise::Fraction sum = counted.at(i).value_or(health::Rise::Fraction{0, 0});
+    if (const auto& more = rise.quotients.at(i))
+      counted.at(i) = {sum.of + std::max(more->of, 0.0), sum.per + std::max(more->per, 0.0)};
+  }
+}
+
+health::ByQuotient<health::Rise::Fraction> History::CountedOf(RankId rank) const {
+  const auto track = ranks_.find(rank);
+  return track != ranks_.end() ? track->second.counted : decltype(Track::counted)();
 }
 
 /// From the stretches that lie mostly within the window.

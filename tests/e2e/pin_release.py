@@ -28,7 +28,8 @@ def test_pin_the_interface(writer, serve, configure, folder, pins):
     lines = releases.observe_interface(writer, serve, configure, folder)
     assert {line.split()[0] for line in lines} == {"flag", "route", "series", "metric", "field", "status"}
     (pins / "interface.txt").write_text("".join(f"{line}\n" for line in sorted(lines)))
-    for example in [*CHECKOUT.glob("config/*.yaml"), *CHECKOUT.glob("config/profiles/*.yaml")]:
+    for example in [*CHECKOUT.glob("config/*.yaml"), *CHECKOUT.glob("config/profiles/*.yaml"),
+                    *CHECKOUT.glob("config/prometheus/[ar]*.yml")]:
         (pins / example.relative_to(CHECKOUT)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(example, pins / example.relative_to(CHECKOUT))
 

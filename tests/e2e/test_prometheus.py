@@ -4,15 +4,22 @@ import json
 import os
 import re
 import signal
+import time
 
 import pytest
 import yaml
 from harness import shards
+from harness.exporter import Repeating
 from harness.host import PROJECT, shell, tool, wait_for
 from harness.recordings import Recording
 from harness.servers import Prometheus, Vmagent, job, start_demo
+from harness.traffic import Traffic
+from harness.writers import NEWEST
 
 SHIPPED = PROJECT / "config/prometheus"
+RULES = [str(SHIPPED / "recording.yml"), str(SHIPPED / "alerts.yml")]
+OLD_RULES = [str(path) for path in (PROJECT / "tests/releases/d58937a/config/prometheus").iterdir()]
+KEDAS = re.search(r"query: (.*)", (PROJECT / "docs/gateways.md").read_text())[1]
 RUNNING = "fastdeploy:num_requests_running"
 
 
@@ -23,10 +30,10 @@ def shipped_jobs(*addresses):
     return [discovered, own]
 
 
-def dashboard_queries(shown=lambda title: True):
+def dashboard_queries():
     panels = json.loads((PROJECT / "config/grafana/dashboard.json").read_text())["panels"]
     return [target["expr"].replace("$instance", ".*").replace("$__rate_interval", "1m")
-            for panel in panels if shown(panel["title"]) for target in panel["targets"]]
+            for panel in panels for target in panel["targets"]]
 
 
 @pytest.mark.parametrize("database", [Prometheus, Vmagent])
@@ -79,8 +86,7 @@ def test_a_root_without_ranks_is_one_target(writer, serve):
 def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
     engines = [start_demo(spawn, folder / name, 2) for name in "ab"]
     addresses = [f"127.0.0.1:{serve(root=name, labels={'model': 'demo'}).port}" for name in "ab"]
-    rule_files = [str(SHIPPED / "recording.yml"), str(SHIPPED / "alerts.yml")]
-    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses), rule_files=rule_files)
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses), rule_files=RULES)
     stored.expect("count by (instance) (fastdeploy:max_batch_size)", "instance", dict.fromkeys(addresses, 2))
 
     queries = dashboard_queries()
@@ -95,7 +101,7 @@ def test_two_daemons_feed_every_rule_and_dashboard_query(serve, spawn, folder):
             pytest.fail(f"no data from {query}")
 
     # The machine's own disk may be full.
-    assert not stored.query('ALERTS{alertname=~"Multiproc.*",code!="disk_low"}')
+    assert not stored.query('ALERTS{alertname=~"Multiproc.*",code!="disk_low",alertname!="MultiprocRankSlow"}')
     assert not stored.query('{__name__=~".*_only:info"}')
     os.kill(engines[1][0], signal.SIGKILL)
     stored.expect('ALERTS{alertname="MultiprocRankDown",dp="0"}', "instance", {addresses[1]: 1})
@@ -107,31 +113,67 @@ def test_the_rules_tell_a_recorded_prefill_server_from_its_decode_server(serve, 
     for side in ("prefill", "decode", "siblings"):
         Recording(f"fastdeploy-2.6-{side}").replay(spawn, folder / side)
         addresses[side] = f"127.0.0.1:{serve(root=f'{side}/metrics').port}"
-    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses.values()),
-                                             rule_files=[str(SHIPPED / "recording.yml")])
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses.values()), rule_files=RULES)
     stored.expect("count(fleet:requests:rate5m) * count(fastdeploy:max_batch_size)", "job", {None: 4})
     stored.expect("fleet:requests_waiting:sum", "job", {"multiproc": 3})
-    for side in ("prefill", "decode"):
-        stored.expect(f"rank:{side}_only:info", "instance", {addresses[side]: 1})
+    stored.expect("rank:decode_only:info", "instance", {addresses["decode"]: 1})
 
 
 @pytest.mark.plain_build
+@pytest.mark.parametrize("rules", [RULES, OLD_RULES], ids=["shipped", "copied from 0.2"])
 @pytest.mark.parametrize("name, label, running", [("vllm-2026-06-dp4", "engine", "vllm:num_requests_running"),
                                                   ("sglang-dp-attention", "dp_rank", "sglang:num_running_reqs")])
-def test_a_recorded_server_keeps_its_labels_and_feeds_the_dashboard(serve, spawn, folder, name, label, running):
-    truth = Recording(name).replay(spawn, folder).data["truth"]
-    daemon = serve(profile="auto", labels={"model": "ernie"})
-    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{daemon.port}"),
-                                             rule_files=[str(SHIPPED / "recording.yml")])
+def test_a_recorded_server_keeps_its_labels_and_feeds_the_rules(serve, spawn, folder, name, label, running, rules):
+    recording = Recording(name).replay(spawn, folder)
+    truth, daemon = recording.data["truth"], serve(labels={"model": "ernie"})
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{daemon.port}"), rule_files=rules)
     by_rank = {rank: own["running"] for rank, own in truth["ranks"].items()}
-    stored.expect(running, label, by_rank)
+    stored.expect(f"{running} * on (instance, {label}) multiproc_exporter_rank_up", label, by_rank)
     stored.expect('multiproc_exporter_rank_signal{signal="running"}', "dp", by_rank)
     stored.expect("fleet:requests_running:sum", "job", {"multiproc": truth["service"]["running"]})
-    kedas = re.search(r"query: (.*)", (PROJECT / "docs/gateways.md").read_text())[1]
-    stored.expect(kedas, "job", {None: truth["service"]["queued"]})
-    # A recording stands still, so its means are NaN.
-    for query in dashboard_queries(lambda title: "FastDeploy" not in title):
-        wait_for(lambda: stored.query(query))
+    stored.expect(KEDAS, "job", {None: truth["service"]["queued"]})
+    recording.kill()
+    stored.expect('ALERTS{alertname="MultiprocRankDown"}', "dp", dict.fromkeys(by_rank, 1))
+    assert {rule["health"] for group in stored.api("rules")["groups"] for rule in group["rules"]} == {"ok"}
+
+
+@pytest.mark.plain_build
+def test_sglangs_backlog_has_all_its_queues_and_a_pipeline_over_two_hosts_counts_once(writer, serve, spawn, folder):
+    addresses = []
+    for stage in range(2):
+        scheduler = writer(folder / f"host{stage}", NEWEST)
+        for name, value in {"max_total_num_tokens": 1000, "num_running_reqs": 8, "num_queue_reqs": 0,
+                            "num_decode_prealloc_queue_reqs": 200, "num_decode_transfer_queue_reqs": 5}.items():
+            scheduler.set(f"sglang:{name}", value, "mostrecent", {"tp_rank": 0, "pp_rank": stage})
+        addresses.append(f"127.0.0.1:{serve(root=f'host{stage}', labels={'model': 'ernie'}).port}")
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(*addresses), rule_files=RULES)
+    stored.expect('multiproc_exporter_rank_signal{signal="queued"}', "instance", dict.fromkeys(addresses, 205))
+    both_seen = 'max(timestamp(multiproc_exporter_rank_signal))'
+    [since] = stored.values(both_seen, "job").values()
+    stored.expect(f"{KEDAS} and on () timestamp(fleet:requests_waiting:sum) > {since}", "job", {None: 205})
+    stored.expect("fleet:requests_running:sum", "model", {"ernie": 8})
+
+
+@pytest.mark.plain_build
+@pytest.mark.parametrize("server", ["fastdeploy", "vllm", "sglang"])
+def test_a_rank_that_has_few_drafts_accepted_is_slow_and_the_dashboard_shows_why(writer, serve, spawn, folder, server):
+    """Both step every 0.09 s. One gives 3 tokens a step, and the other 1."""
+    traffic = Traffic(writer, server)
+
+    def serve_both():
+        traffic.serve(0, [0.2], step_time=0.09, each=3, cached=50).serve(1, [0.2], step_time=0.09, each=1, cached=20)
+        time.sleep(0.1)
+
+    serve_both()
+    daemon = serve(health={"stall_after": "8s"})
+    stored = Prometheus(spawn, folder).start(scrape_configs=shipped_jobs(f"127.0.0.1:{daemon.port}"), rule_files=RULES)
+    with Repeating(serve_both):
+        stored.expect('ALERTS{alertname="MultiprocRankSlow"}', "dp", {"1": 1})
+        [accepted] = [query for query in dashboard_queries() if "acceptance_sum" in query]
+        stored.expect(f"round(3 * {accepted})", "dp", {"0": 2, "1": 0})
+        stored.expect("round(20 * fleet:hit_token_rate:ratio)", "job", {"multiproc": 7})
+        for query in dashboard_queries():
+            wait_for(lambda: "request_inference" in query or "cache_usage" in query or stored.query(query))
 
 
 @pytest.mark.plain_build

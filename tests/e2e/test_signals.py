@@ -21,7 +21,8 @@ def vector(rng, depth):
     sign, number = rng.choice("+-*/"), rng.choice(["0", "2", "0.5", "-3", "1e3", "(1 + 2 * 3)"])
     return rng.choice([f"{one} {sign} {other}", f"({one}) {sign} ({other})", f"{one} {sign} {number}", f"-({one})",
                        f"{number} {sign} {one}", f"{one} or {other}", f"({one} or vector({number}))", f"sum({one})",
-                       f"sum by (x) ({one})", f"sum({one}) by (y, le)"])
+                       f"sum by (x) ({one})", f"sum({one}) by (y, le)",
+                       f"{one} > {rng.choice([number, other])}"])
 
 
 @pytest.mark.plain_build

@@ -11,7 +11,7 @@ namespace {
 TEST(Telemetry, FollowsRanksAndFindingsAsTheyComeAndGo) {
   Telemetry telemetry;
   const auto record = [&](const findings::Diagnosis& diagnosis) {
-    telemetry.RecordReading(diagnosis.reading);
+    telemetry.RecordReading(diagnosis.reading, {});
     telemetry.RecordDiagnosis(diagnosis);
     return testing::SamplesOf(telemetry.AppendTo({}));
   };

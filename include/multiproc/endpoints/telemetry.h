@@ -5,6 +5,7 @@
 
 #include "multiproc/base/table.h"
 #include "multiproc/findings/diagnosis.h"
+#include "multiproc/timeline/history.h"
 
 namespace multiproc::endpoints {
 
@@ -18,7 +19,7 @@ class Telemetry {
   Telemetry& operator=(const Telemetry&) = delete;
 
   /// The reading must cover all ranks.
-  void RecordReading(const service::Reading& reading);
+  void RecordReading(const service::Reading& reading, const timeline::History& history);
   void RecordDiagnosis(const findings::Diagnosis& diagnosis);
   void RecordScrape(double seconds);
   void RecordServerRequest(const std::string& kind, const std::string& outcome);

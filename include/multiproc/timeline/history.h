@@ -53,6 +53,8 @@ class History {
   /// Takes in what an earlier daemon reported, before the first look. Throws if it is no such report.
   void Restore(const json::value& report);
 
+  /// All that the looks at a rank, or at a root beside ranks, have seen rise. It never falls.
+  health::ByQuotient<health::Rise::Fraction> CountedOf(RankId rank) const;
   /// Adds the newest figures, and the ranks that stand out, to the `StatusReport` of the last look.
   void AddRecent(json::object& status) const;
 
@@ -91,11 +93,13 @@ class History {
     std::deque<Point> points;
     std::deque<Stretch> stretches;  ///< Those of the last minute.
     std::optional<health::LatencyTotals> totals;
+    health::ByQuotient<health::Rise::Fraction> counted;
     bool is_listed = false;
     bool is_out = false;
 
     void Add(const Point& point);
     void Count(const Stretch& stretch);
+    void AddUp(const health::Rise& rise);
     void FillInLatency(Point& point) const;
     std::optional<double> RateOf(std::optional<TimedTotal> Point::* total, const Point& newest) const;
     json::object Newest() const;

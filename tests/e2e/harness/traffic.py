@@ -28,6 +28,8 @@ def fastdeploy(rank, first, steps, step_time, each, cached):
 def vllm(rank, first, steps, step_time, each, cached):
     own = {"engine": rank, "model_name": "m"}
     gauge("vllm:num_requests_running", "mostrecent", **own).set(0)
+    gauge("vllm:num_requests_waiting", "mostrecent", **own).set(0)
+    count("vllm:prompt_tokens", 100, **own)
     count("vllm:prefix_cache_queries", 100, **own)
     count("vllm:prefix_cache_hits", cached, **own)
     histogram("vllm:time_to_first_token_seconds", **own).observe(first)
@@ -41,6 +43,7 @@ def vllm(rank, first, steps, step_time, each, cached):
 def sglang_scheduler(rank, first, steps, step_time, each, cached):
     own = {"dp_rank": rank, "tp_rank": 0, "model_name": "m"}
     gauge("sglang:max_total_num_tokens", "mostrecent", **own).set(100)
+    gauge("sglang:num_running_reqs", "mostrecent", **own).set(1)
     gauge("sglang:spec_accept_length", "mostrecent", **own).set(each)
     gauge("sglang:spec_accept_rate", "mostrecent", **own).set((each - 1) / DRAFTS)
     for mode, tokens in {"prefill_cache": cached, "prefill_compute": 100 - cached, "decode": steps * each}.items():
@@ -50,6 +53,7 @@ def sglang_tokenizer(rank, first, steps, step_time, each, cached):
     histogram("sglang:time_to_first_token_seconds", is_streaming=rank == 0).observe(first)
     for _ in range(steps * each):
         histogram("sglang:inter_token_latency_seconds").observe(step_time / each)
+    count("sglang:prompt_tokens", 100)
     count("sglang:num_requests", 1, is_streaming=rank == 0)
 
 declared["parts"] = locals()
