@@ -59,6 +59,18 @@ Table TableOf(const prometheus::MetricFamily& family, SmallTable& table) {
   return table.Finish(std::move(header));
 }
 
+/// Where the server's series have another label for the rank, these have both.
+Labels LabelsOfRank(const service::Reading& reading, RankId rank) {
+  if (!rank) return {};
+  const std::string number = std::to_string(*rank);
+  return Labels{{reading.config->rank_label, number}}.With({{reading.rank_label(), number}});
+}
+
+/// The rank's label may have this name too.
+Labels WithLabel(const Labels& of_rank, const std::string& name, std::string_view value) {
+  return of_rank.With({{of_rank.Find(name) ? "exported_" + name : name, value}});
+}
+
 /// A rank's signals, without load that is known not to be there, and the two sides of each figure of latency. A root
 /// beside ranks has no health, and only those.
 std::map<std::string, double> SignalsToExport(const health::RankHealth* rank,
@@ -159,11 +171,6 @@ Telemetry::~Telemetry() = default;
 void Telemetry::RecordReading(const service::Reading& reading, const timeline::History& history) {
   OwnMetrics& metrics = *metrics_;
   const service::ShardCounts counts = reading.ServedCounts();
-  // Where the server's series have another label for the rank, these have both.
-  const auto labels_of = [&](RankId rank) {
-    const std::string number = rank ? std::to_string(*rank) : "";
-    return rank ? Labels{{reading.config->rank_label, number}}.With({{reading.rank_label(), number}}) : Labels();
-  };
   metrics.of_reading.clear();
   const auto make = [&](const std::string& name, const char* help, const auto& fill) {
     SmallTable& table = metrics.tables[name];
@@ -172,7 +179,7 @@ void Telemetry::RecordReading(const service::Reading& reading, const timeline::H
   };
   const auto by_rank = [&](const std::string& name, const char* help, const auto& add) {
     make(name, help, [&](SmallTable& table) {
-      for (const auto& [rank, health] : reading.health) add(table, labels_of(rank), health);
+      for (const auto& [rank, health] : reading.health) add(table, LabelsOfRank(reading, rank), health);
     });
   };
   const auto by_state = [&](const std::string& name, const char* help, const Tally& tally) {
@@ -181,17 +188,13 @@ void Telemetry::RecordReading(const service::Reading& reading, const timeline::H
         table.Add({{"state", ToString(state)}}, static_cast<double>(tally[state]));
     });
   };
-  // The rank's label may have this name too.
-  const auto with = [](const Labels& own, const std::string& name, std::string_view value) {
-    return own.With({{own.Find(name) ? "exported_" + name : name, value}});
-  };
   using health::RankHealth;
   by_rank("rank_up", "1 if the rank is up, 0 if it is down or missing.",
           [](SmallTable& table, const Labels& own, const RankHealth& rank) { table.Add(own, rank.is_up() ? 1 : 0); });
   by_rank("rank_health", "1 for the health that the rank has, and 0 for the others.",
-          [&](SmallTable& table, const Labels& own, const RankHealth& rank) {
+          [](SmallTable& table, const Labels& own, const RankHealth& rank) {
             for (const health::Health one : health::kEveryHealth)
-              table.Add(with(own, "health", ToString(one)), one == rank.verdict.health ? 1 : 0);
+              table.Add(WithLabel(own, "health", ToString(one)), one == rank.verdict.health ? 1 : 0);
           });
   by_rank("rank_last_progress_timestamp_seconds", "When the rank was last seen to make progress.",
           [](SmallTable& table, const Labels& own, const RankHealth& rank) {
@@ -199,9 +202,9 @@ void Telemetry::RecordReading(const service::Reading& reading, const timeline::H
           });
   make("rank_signal", "Each signal that has a value, for a rank that is up.", [&](SmallTable& table) {
     const auto add = [&](RankId rank, const RankHealth* health) {
-      const Labels own = labels_of(rank);
+      const Labels own = LabelsOfRank(reading, rank);
       for (const auto& [name, value] : SignalsToExport(health, history.CountedOf(rank)))
-        table.Add(with(own, "signal", name), value);
+        table.Add(WithLabel(own, "signal", name), value);
     };
     for (const auto& [rank, health] : reading.health) {
       if (health.is_up()) add(rank, &health);
