@@ -62,7 +62,10 @@ class GaugePlan {
     double timestamp() const {
       return change != nullptr ? change->time : timed_by != nullptr ? timed_by->entries.timestamps[time_entry] : 0;
     }
-    bool is_left_over() const { return timed_by != nullptr && timed_by->PredatesWriter(timestamp()); }
+    bool is_left_over() const {
+      return change != nullptr ? shard->PredatesWriter(change->time)
+                               : timed_by != nullptr && timed_by->IsLeftOver(time_entry);
+    }
   };
   /// Entries to merge by the mode. Those whose values are fixed are merged already, unless the plan is traced.
   struct Pool {

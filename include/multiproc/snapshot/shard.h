@@ -110,7 +110,9 @@ struct Shard : ShardInfo {
   std::string seal;  ///< For our archives, the batch last folded in.
 
   /// Whether its writer only found the value there. That can be told of `mostrecent` gauges alone.
-  bool IsLeftOver(std::uint32_t entry) const { return left_until > 0 && PredatesWriter(entries.timestamp(entry)); }
+  bool IsLeftOver(std::uint32_t entry) const {
+    return left_until > 0 && name.mode.fold == Fold::kMostRecent && PredatesWriter(entries.timestamp(entry));
+  }
   bool PredatesWriter(double time) const { return time > 0 && time <= left_until; }
   bool HasSet(std::uint32_t entry) const { return entries.values[entry] != 0 && !IsLeftOver(entry); }
 };
