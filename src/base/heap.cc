@@ -78,8 +78,8 @@ Ceiling::Ceiling(std::size_t bytes) : outer_(std::exchange(ceiling, bytes)) {}
 Ceiling::~Ceiling() { ceiling = outer_; }
 
 void Trim() {
-  // What every scrape takes and frees is better kept.
-  constexpr std::int64_t kWorthwhile = 8 << 20;
+  // What every scrape takes and frees is better kept. But the last few blocks to go may free many times their size.
+  constexpr std::int64_t kWorthwhile = 1 << 20;
   const std::int64_t now = in_use;
   if (peak - now < std::max(kWorthwhile, now / 2)) return;
   peak = now;

@@ -57,10 +57,9 @@ void MemoryGuard::DropCaches() {
 void MemoryGuard::Tidy(Clock::time_point now) {
   // A view that nobody asks for again would keep the series that it last had.
   constexpr std::size_t kWorthwhile = std::size_t{4} << 20;
-  const std::size_t used = budget_.used();
-  most_used_ = std::max(most_used_, used);
-  if (most_used_ - used > std::max(kWorthwhile, used / 3)) {
-    most_used_ = used;
+  const std::size_t given_back = budget_.given_back();
+  if (given_back - given_back_ > std::max(kWorthwhile, budget_.used() / 3)) {
+    given_back_ = given_back;
     DropCaches();
   }
   heap::Trim();

@@ -161,14 +161,15 @@ def test_200_000_families_cost_their_shard_and_a_few_lines_of_log(writer, root, 
 
 
 @pytest.mark.plain_build
-def test_memory_comes_back_when_the_series_go(writer, serve, root):
+@pytest.mark.parametrize("views", [VIEWS, VIEWS[-1:]], ids=["all views", "gone before the daemon's next look"])
+def test_memory_comes_back_when_the_series_go(writer, serve, root, views):
     writer(0).count("good")
     daemon = serve(deleted_shards="drop")
     start = daemon.memory_kib()
     wide = write_many(root / "dp0/counter_web.db", 100_000)
-    for view in VIEWS:
+    for view in views:
         daemon.text(view)
-    assert daemon.memory_kib() > start + (32 << 10)
+    assert daemon.memory_kib() > start + (24 << 10)
     wide.unlink()
     wait_for(lambda: daemon.memory_kib() < start + (4 << 10))
 

@@ -45,7 +45,7 @@ class MemoryGuard {
   std::size_t share_;
   std::function<void()> shrink_;
   std::atomic<std::size_t> limit_ = SIZE_MAX;
-  std::size_t most_used_ = 0;  ///< Since the caches were last dropped by `Tidy`.
+  std::size_t given_back_ = 0;  ///< The budget's, when `Tidy` last dropped the caches.
   std::mutex mutex_;
   std::vector<std::weak_ptr<Cache>> caches_;
   std::optional<Clock::time_point> lowered_;
