@@ -47,19 +47,19 @@ const SavedChange* SavedChanges::Find(std::uint64_t key) const {
   return found.empty() ? nullptr : found.data();
 }
 
-Change& ChangeLog::Of(const TableLayout& family, const Row& row) {
+LastChange& ChangeLog::Of(const TableLayout& family, const Row& row) {
   const auto rank = static_cast<std::uint64_t>(rank_.value_or(-1));
   return Find(KeyOf({directory_.device, directory_.inode, rank},
                     {family.name, multiproc::ToString(family.type), row.identity.text()}));
 }
 
-Change& ChangeLog::Of(const snapshot::Shard& shard, std::uint32_t entry) {
+LastChange& ChangeLog::Of(const snapshot::Shard& shard, std::uint32_t entry) {
   const FileId& file = shard.file.id;
   return Find(
       KeyOf({file.device, file.inode, static_cast<std::uint64_t>(file.birth_ns), shard.entries.offsets[entry]}));
 }
 
-Change& ChangeLog::Find(std::uint64_t key) {
+LastChange& ChangeLog::Find(std::uint64_t key) {
   const auto [place, is_new] = changes_.try_emplace(key);
   const std::shared_ptr<const SavedChanges> saved = is_new ? saved_.lock() : nullptr;
   if (const SavedChange* known = saved ? saved->Find(key) : nullptr) {
@@ -76,13 +76,13 @@ void ChangeLog::StartRound(double now) {
   seen_ = 0;
 }
 
-void ChangeLog::SeeEntry(Change& change, const snapshot::Shard& shard, std::uint32_t entry) {
+void ChangeLog::SeeEntry(LastChange& change, const snapshot::Shard& shard, std::uint32_t entry) {
   const double value = shard.entries.values[entry];
   const bool is_undated = (value == 0 && change.time == 0) || shard::IsArchive(shard.name);
   See(change, value, is_undated ? 0 : shard.dead() ? std::nextafter(now_, 0) : now_);
 }
 
-void ChangeLog::See(Change& change, double value, double time) {
+void ChangeLog::See(LastChange& change, double value, double time) {
   if (std::exchange(change.round, round_) != round_) ++seen_;
   if (change.time == 0 || !IsSameValue(value, change.value)) change = {value, time, round_};
 }

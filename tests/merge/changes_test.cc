@@ -94,8 +94,8 @@ TEST(Changes, TheOrderHoldsWhenTheClockIsSetBack) {
 TEST(Changes, WhatIsNotLookedAtIsForgotten) {
   ChangeLog log;
   const TableLayout family{.name = "g"};
-  Change& kept = log.Of(family, {.identity = {{"l", "kept"}}});
-  Change& gone = log.Of(family, {.identity = {{"l", "gone"}}});
+  LastChange& kept = log.Of(family, {.identity = {{"l", "kept"}}});
+  LastChange& gone = log.Of(family, {.identity = {{"l", "gone"}}});
   log.StartRound(5);
   log.SeeRow(kept, 1);
   log.SeeRow(gone, 2);

@@ -14,7 +14,7 @@ namespace multiproc::merge {
 // When values were last seen to change. That stands in for the times which the client does not store, and is kept only
 // for the values that a rule needs it for.
 
-struct Change {
+struct LastChange {
   double value = 0;
   double time = 0;  ///< In Unix seconds. 0 for an archive's value, or a writer's first 0, which it may never have set.
   std::uint64_t round = 0;  ///< The last in which it was looked at.
@@ -44,27 +44,27 @@ class ChangeLog {
       : directory_(directory), rank_(rank), saved_(std::move(saved)) {}
 
   /// A reference holds until a `ForgetUnseen` finds that its round has passed it over.
-  Change& Of(const TableLayout& family, const Row& row);
-  Change& Of(const snapshot::Shard& shard, std::uint32_t entry);
+  LastChange& Of(const TableLayout& family, const Row& row);
+  LastChange& Of(const snapshot::Shard& shard, std::uint32_t entry);
 
   /// All that one round sees has one time, which is later than the last round's even if the clock was set back.
   void StartRound(double now);
-  void SeeRow(Change& change, double value) { See(change, value, now_); }
+  void SeeRow(LastChange& change, double value) { See(change, value, now_); }
   /// Of two changes in one round, a live writer's is taken for the later.
-  void SeeEntry(Change& change, const snapshot::Shard& shard, std::uint32_t entry);
+  void SeeEntry(LastChange& change, const snapshot::Shard& shard, std::uint32_t entry);
   /// For a round that has covered all the rank's families.
   void ForgetUnseen();
 
   void AppendTo(std::vector<SavedChange>& saved) const;
 
  private:
-  Change& Find(std::uint64_t key);
-  void See(Change& change, double value, double time);
+  LastChange& Find(std::uint64_t key);
+  void See(LastChange& change, double value, double time);
 
   FileId directory_;
   RankId rank_;
   std::weak_ptr<const SavedChanges> saved_;
-  std::unordered_map<std::uint64_t, Change> changes_;
+  std::unordered_map<std::uint64_t, LastChange> changes_;
   std::uint64_t round_ = 1;
   double now_ = 0;
   std::size_t seen_ = 0;  ///< In this round.
@@ -87,7 +87,7 @@ class AgePlan {
 
  private:
   struct RowAge {
-    Change* change = nullptr;
+    LastChange* change = nullptr;
     double max_age = 0;
   };
 

@@ -56,7 +56,7 @@ class GaugePlan {
     Role role = Role::kCounted;
     std::uint32_t time_entry = 0;
     const snapshot::Shard* timed_by = nullptr;  ///< Its own, or the one that lends it a time. Null if none does.
-    Change* change = nullptr;                   ///< If that gives it its time.
+    LastChange* change = nullptr;               ///< If that gives it its time.
 
     double value() const { return shard->entries.values[entry]; }
     double timestamp() const {
