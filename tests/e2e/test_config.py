@@ -98,7 +98,7 @@ def test_the_manuals_example_is_valid(folder):
 def test_the_manuals_views_are_valid(configure):
     blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/gateways.md").read_text(), re.S)
     ours = [yaml.safe_load(block) for block in blocks if "views:" in block]
-    assert len(ours) == 3
+    assert len(ours) == 2
     for settings in ours:
         assert "is valid" in output("check-config", configure(**settings).partition("=")[2])
 

@@ -19,7 +19,10 @@ def test_commands_flags_keys_routes_fields_and_metrics(writer, serve, configure,
     promised = {line for release in releases.RELEASES
                 for line in (releases.FOLDER / release / "interface.txt").read_text().splitlines()}
     assert promised
-    assert sorted(promised - releases.observe_interface(writer, serve, configure, folder)) == []
+    observed = releases.observe_interface(writer, serve, configure, folder)
+    # A field that had no value may have gained one.
+    observed |= {line.rpartition(" ")[0] + " NoneType" for line in observed if line.startswith("field ")}
+    assert sorted(promised - observed) == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES)

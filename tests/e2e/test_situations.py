@@ -173,7 +173,9 @@ def test_a_paused_server_is_not_offered_tested_or_restarted(serving, name, how):
     server.hang().pause(how)
     reach(daemon, "paused")
     assert healths_for(daemon, meanwhile=lambda: len(server.clients) < 4 and server.send()) == {"paused"}
-    assert probes(daemon) == [200, 503, 200] and daemon.own('rank_health{dp="0",health="paused"}') == 1
+    assert probes(daemon) == [200, 503, 200]
+    own_label = {"vllm": 'engine="0",'}.get(name, "")
+    assert daemon.own(f'rank_health{{dp="0",{own_label}health="paused"}}') == 1
     port = daemon.rank_port(0)
     assert [daemon.get(path, port=port).status for path in ("/metrics", "/health/ready", "/health/live/rank/0")] == [
         503, 503, 200]
