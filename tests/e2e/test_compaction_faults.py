@@ -14,7 +14,8 @@ from harness.exporter import Repeating, command, dump, output
 from harness.host import EXPORTER, strace, wait_for
 from harness.writers import NEWEST
 
-STEPS = ["renameat2", "write", "fchown", "fsync", "renameat", "unlinkat"]
+# A sanitizer makes dozens of writes of its own, each of which would be a step.
+STEPS = ["renameat2", pytest.param("write", marks=pytest.mark.plain_build), "fchown", "fsync", "renameat", "unlinkat"]
 # LeakSanitizer does not work under a tracer.
 TRACED = {"ASAN_OPTIONS": "detect_leaks=0"}
 TOTALS = {"c_total": 15, "g": 5}
