@@ -136,8 +136,9 @@ Evaluation Evaluate(const query::Expression& expression, const merge::MergedRank
 
 Workload MeasureWork(const Settings& settings, const merge::MergedRank& rank, const snapshot::Snapshot& snapshot) {
   Workload workload;
+  workload.signals.reserve(settings.signals.size());
   for (const auto& [name, expression] : settings.signals)
-    workload.signals.emplace(name, EvaluateOne(name, expression, rank));
+    workload.signals.emplace_hint(workload.signals.end(), name, EvaluateOne(name, expression, rank));
   if (std::ranges::none_of(workload.signals | std::views::values, &Signal::reads_something)) return {};
   CheckSpelling(settings, workload.signals);
   Examine(settings, rank, snapshot, workload);

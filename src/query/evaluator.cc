@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "multiproc/base/exact_sum.h"
 #include "multiproc/base/result.h"
@@ -9,6 +8,11 @@
 
 namespace multiproc::query {
 namespace {
+
+bool AdmitsBound(const Matchers& matchers, std::string_view bound) {
+  return std::ranges::all_of(matchers.all(),
+                             [&](const Matcher& one) { return one.label != "le" || one.MatchValue(bound); });
+}
 
 void AddSeries(const Table& table, Part part, const Expression::Select& select, Vector& out) {
   if (table.layout == nullptr || (select.times && table.times.empty())) return;
@@ -19,7 +23,11 @@ void AddSeries(const Table& table, Part part, const Expression::Select& select, 
       if (layout.PartAt(row, offset) != part || IsAbsent(value)) continue;
       if (select.times && table.times[row.first] == 0) continue;
       Labels labels = row.identity;
-      if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
+      if (part == Part::kBucket) {
+        const std::string bound = exposition::FormatBound(row.bounds[offset]);
+        if (!AdmitsBound(select.matchers, bound)) continue;
+        labels = labels.With({{"le", bound}});
+      }
       if (select.matchers.Match(labels))
         out.push_back({std::move(labels), select.times ? table.times[row.first] : value});
     }
@@ -43,20 +51,19 @@ class Machine {
   explicit Machine(const FamilyLookup& source) : source_(source) {}
 
   void operator()(const Expression::Select& select) {
-    Vector series;
+    Vector& series = stack_.emplace_back().series;
     AddSeries(source_(select.sample), Part::kValue, select, series);
     if (const auto [family, part] = SplitSuffix(select.sample); series.empty() && part != Part::kValue)
       AddSeries(source_(family), part, select, series);
-    std::ranges::sort(series, {}, &Series::labels);
-    stack_.push_back({std::move(series)});
+    if (series.size() > 1) std::ranges::sort(series, {}, &Series::labels);
   }
 
-  void operator()(const Expression::Number& number) { stack_.push_back({{{.value = number.value}}, true}); }
+  void operator()(const Expression::Number& number) { stack_.push_back({{Series{.value = number.value}}, true}); }
 
   /// A number goes with every series. Otherwise a series goes with the one that has its labels, or is dropped.
   void operator()(const Expression::Arithmetic& arithmetic) {
     const Operand right = Pop();
-    const Operand left = Pop();
+    Operand& left = stack_.back();
     Operand result{.is_number = left.is_number && right.is_number};
     for (const Series& series : left.is_number ? right.series : left.series) {
       const Series* first = left.is_number ? left.series.data() : &series;
@@ -64,27 +71,31 @@ class Machine {
       if (second != nullptr && (arithmetic.sign != '>' || first->value > second->value))
         result.series.push_back({series.labels, Apply(arithmetic.sign, first->value, second->value)});
     }
-    stack_.push_back(std::move(result));
+    left = std::move(result);
   }
 
   void operator()(const Expression::Or& /*step*/) {
     const Operand right = Pop();
-    const Operand left = Pop();
-    std::ranges::set_union(left.series, right.series, std::back_inserter(stack_.emplace_back().series), {},
-                           &Series::labels, &Series::labels);
+    Operand both;
+    std::ranges::set_union(stack_.back().series, right.series, std::back_inserter(both.series), {}, &Series::labels,
+                           &Series::labels);
+    stack_.back() = std::move(both);
   }
 
   void operator()(const Expression::Sum& sum) {
-    std::map<Labels, std::pair<ExactSum, double>> groups;
-    for (const Series& series : Pop().series) {
-      auto& [total, count] =
-          groups[series.labels.Without([&](Label label) { return std::ranges::count(sum.by, label.name) == 0; })];
-      total.Add(series.value);
-      ++count;
+    Vector all = Pop().series;
+    for (Series& series : all) {
+      const auto goes = [&](Label label) { return std::ranges::count(sum.by, label.name) == 0; };
+      series.labels = sum.by.empty() ? Labels() : series.labels.Without(goes);
     }
+    if (!sum.by.empty()) std::ranges::stable_sort(all, {}, &Series::labels);
     Vector& sums = stack_.emplace_back().series;
-    for (const auto& [labels, group] : groups)
-      sums.push_back({labels, group.first.Value() / (sum.is_mean ? group.second : 1)});
+    for (auto next = all.begin(); next != all.end();) {
+      const auto first = next;
+      ExactSum total;
+      for (; next != all.end() && next->labels == first->labels; ++next) total.Add(next->value);
+      sums.push_back({first->labels, total.Value() / (sum.is_mean ? static_cast<double>(next - first) : 1)});
+    }
   }
 
   void operator()(const Expression::Top& top) {
@@ -116,7 +127,7 @@ class Machine {
   }
 
   const FamilyLookup& source_;
-  std::vector<Operand> stack_;
+  boost::container::small_vector<Operand, 4> stack_;
 };
 
 }  // namespace
@@ -129,6 +140,7 @@ Vector Expression::Evaluate(const FamilyLookup& source) const {
 
 std::vector<std::string_view> Expression::Families() const {
   std::vector<std::string_view> names;
+  names.reserve(steps_.size());
   for (const Step& step : steps_) {
     const auto* select = std::get_if<Select>(&step);
     if (select == nullptr) continue;

@@ -30,7 +30,7 @@ Result<std::string> TakeValue(std::string_view& text, Quoting syntax) {
 
 // At worst a match takes the product of the two sizes. Each earns far more time than it usually needs.
 bool MatchPattern(const re2::RE2& pattern, std::string_view value, Clock::duration* time_left) {
-  const auto start = Clock::now();
+  const auto start = time_left != nullptr ? Clock::now() : Clock::time_point();
   const bool matches = re2::RE2::FullMatch({value.data(), value.size()}, pattern);
   if (time_left != nullptr) *time_left += std::chrono::nanoseconds(1000 + (10 * value.size())) - (Clock::now() - start);
   return matches;
@@ -118,10 +118,14 @@ bool Matchers::Match(const Labels& labels, std::string_view lenient, Clock::dura
 
 bool Matcher::Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const {
   const auto found = std::ranges::find_if(labels, [&](const Label& candidate) {
-    return candidate.name == label || Underscored(candidate.name, NameKind::kLabel) == label;
+    return candidate.name == label ||
+           (!IsLegacyName(candidate.name, NameKind::kLabel) && Underscored(candidate.name, NameKind::kLabel) == label);
   });
   if (found == labels.end() && label == lenient) return true;
-  const std::string_view actual = found == labels.end() ? std::string_view() : (*found).value;
+  return MatchValue(found == labels.end() ? std::string_view() : (*found).value, time_left);
+}
+
+bool Matcher::MatchValue(std::string_view actual, Clock::duration* time_left) const {
   return (pattern ? MatchPattern(*pattern, actual, time_left) : actual == value) != negated;
 }
 

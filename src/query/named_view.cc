@@ -48,7 +48,8 @@ Result<Labels> FindLabels(const LabelSources& sources, const ViewEvaluator::View
 Vector SeriesOf(const Output& output, const FamilyLookup& source) {
   Vector series = output.expression.Evaluate(source);
   if (!output.fallback) return series;
-  std::erase_if(series, [](const Series& one) { return !std::isfinite(one.value); });
+  series.erase(std::ranges::remove_if(series, [](const Series& one) { return !std::isfinite(one.value); }).begin(),
+               series.end());
   if (series.empty()) series.push_back({.value = *output.fallback});
   return series;
 }

@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include <boost/container/flat_map.hpp>
+
 #include "multiproc/health/latency.h"
 #include "multiproc/merge/merged_rank.h"
 #include "multiproc/query/expression.h"
@@ -48,7 +50,7 @@ struct Signal {
   bool operator==(const Signal&) const = default;
 };
 
-using Signals = std::map<std::string, Signal, std::less<>>;
+using Signals = boost::container::flat_map<std::string, Signal, std::less<>>;
 
 struct Settings {
   std::map<std::string, query::Expression, std::less<>> signals;  ///< The configuration's, over the profile's.

@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include <boost/container/small_vector.hpp>
+
 #include "multiproc/base/clock.h"
 #include "multiproc/base/labels.h"
 #include "multiproc/base/result.h"
@@ -29,6 +31,7 @@ struct Matcher {
   /// An absent label counts as empty, except the one named `lenient`, which matches. A pattern that is slower than
   /// usual takes from `time_left`, and a quick one adds to it.
   bool Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const;
+  bool MatchValue(std::string_view actual, Clock::duration* time_left = nullptr) const;
   std::string Text() const;
 };
 
@@ -68,8 +71,8 @@ struct Series {
   double value = 0;
 };
 
-/// In order of labels, with none twice.
-using Vector = std::vector<Series>;
+/// In order of labels, with none twice. Most have one series.
+using Vector = boost::container::small_vector<Series, 1>;
 
 /// Gives the family of an exposed name as a scrape would show it, or a table with no layout. Each table is used before
 /// the next is asked for.
