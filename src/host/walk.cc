@@ -168,16 +168,27 @@ std::optional<Process> Inspect(pid_t pid) {
 ProcessTable ReadProcesses(const ProcessTable* previous, bool thorough) {
   const std::uint64_t as_of = thorough || previous == nullptr ? NextSerial() : previous->as_of;
   std::vector<Process> found;
-  bool all_read = true;
-  for (const pid_t pid : ListIds("/proc")) {
-    const auto task = ReadTask(ProcPath(pid));
+  decltype(ProcessTable::kernel_threads) kernel_threads;
+  const auto listing = ListDirectory("/proc");
+  bool all_read = static_cast<bool>(listing);
+  for (const auto& [name, inode] : listing ? std::span(*listing) : std::span<const DirectoryEntry>()) {
+    const std::optional<pid_t> pid = ParseIndex(name);
+    if (!pid) continue;
+    if (!thorough && previous != nullptr && previous->kernel_threads.contains({*pid, inode})) {
+      kernel_threads.emplace(*pid, inode);
+      continue;
+    }
+    const auto task = ReadTask(ProcPath(*pid));
     if (!task && task.error().cause != Cause::kNotFound) all_read = false;
+    // 1 is what /proc lists for an inode that it could not make.
+    if (task && task->kernel_thread && inode != 1) kernel_threads.emplace(*pid, inode);
     if (!task || task->kernel_thread) continue;
     found.push_back(
-        Describe(pid, *task, previous != nullptr ? previous->Find(task->IdentityOf(pid)) : nullptr, thorough));
+        Describe(*pid, *task, previous != nullptr ? previous->Find(task->IdentityOf(*pid)) : nullptr, thorough));
     all_read = all_read && !found.back().is_hidden;
   }
   ProcessTable table(std::move(found));
+  table.kernel_threads = std::move(kernel_threads);
   const bool sees_all = SeesAllProcesses();
   table.alone = !sees_all && IsAlone(table);
   table.complete = sees_all && all_read;

@@ -82,6 +82,19 @@ TEST(Process, ARoutineWalkSeesAShardThatWasMappedSinceTheLast) {
   EXPECT_EQ(after.as_of, before.as_of);
 }
 
+TEST(Process, OnlyARoutineWalkPassesOverWhatWasAKernelThread) {
+  ProcessTable before = ReadProcesses();
+  EXPECT_TRUE(before.processes.contains(::getpid()));
+  EXPECT_TRUE(!before.complete || !before.kernel_threads.empty());
+  const auto own = OpenDirectory("/proc/self");
+  const std::uint64_t inode = Stat(*own)->id.inode;
+  before.kernel_threads = {{::getpid(), inode + 1}};
+  EXPECT_TRUE(ReadProcesses(&before, false).processes.contains(::getpid()));
+  before.kernel_threads = {{::getpid(), inode}};
+  EXPECT_FALSE(ReadProcesses(&before, false).processes.contains(::getpid()));
+  EXPECT_TRUE(ReadProcesses(&before, true).processes.contains(::getpid()));
+}
+
 ProcessTable TableAsOfNow(const ProcessTable* /*previous*/ = nullptr, bool /*thorough*/ = true) {
   ProcessTable table;
   table.as_of = NextSerial();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <boost/unordered/unordered_flat_set.hpp>
 
 #include "multiproc/host/process.h"
 
@@ -96,6 +97,9 @@ class ProcessTable {
   std::map<std::uint64_t, Lineage> lineages;  ///< By `Identity::image`.
   std::vector<const Process*> pythons;        ///< Without the idle children that hold only another's shards.
   std::set<uid_t> hidden_owners;
+  /// A large host has thousands, which a routine walk need not open again. Each has its inode in /proc, since a process
+  /// that takes over the pid gets another.
+  boost::unordered_flat_set<std::pair<pid_t, std::uint64_t>> kernel_threads;
   bool alone = false;     ///< /proc shows only the exporter's own container, or its own user.
   bool complete = false;  ///< Every process on the host could be looked into.
   /// It shows all that had happened when `NextSerial` gave a lower number.
