@@ -1,4 +1,5 @@
 #include <linux/sockios.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
@@ -34,7 +35,15 @@ void NoteProgress(Connection& connection, Clock::duration allowed) {
 }  // namespace
 
 std::size_t ConnectionPool::MostConnections() const {
-  return std::min(limits_.connections, DescriptorsForConnections(listeners_ + limits_.ranks));
+  constexpr std::size_t kMemoryForEach = 512 << 10;
+  return std::min(
+      {limits_.connections, limits_.memory / kMemoryForEach, DescriptorsForConnections(listeners_ + limits_.ranks)});
+}
+
+/// A cgroup is charged for what waits in the kernel, which would take megabytes of each slow reader's reply. Beyond
+/// this much, and the packet that passes it, a reply stays with us.
+std::size_t ConnectionPool::MostUnsent() const {
+  return std::min<std::size_t>(limits_.memory / 16 / MostConnections(), 1 << 20);
 }
 
 void ConnectionPool::Warn(std::string_view message, std::string limit) {
@@ -63,6 +72,8 @@ bool ConnectionPool::EvictOne() {
 
 void ConnectionPool::Add(const std::shared_ptr<Connection>& connection) {
   connection->Enter(Stage::kAwaitingClient, limits_.request_timeout);
+  const int unsent = static_cast<int>(MostUnsent());
+  ::setsockopt(connection->socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof unsent);
   connections_.push_back(connection);
   if (!std::exchange(sweeping_, true)) ScheduleSweep();
 }
@@ -82,6 +93,7 @@ std::size_t ConnectionPool::BytesPerWrite() const {
 bool ConnectionPool::HasRoomFor(const Buffer& reply) {
   // Far larger replies do not count, so that those who read them never shut out a router or a probe.
   constexpr std::size_t kFarLarger = 16;
+  constexpr std::size_t kLargestPacket = 64 << 10;
   const std::size_t size = reply.view().size();
   std::set<const Buffer*> replies;
   std::size_t bytes = size;
@@ -93,6 +105,7 @@ bool ConnectionPool::HasRoomFor(const Buffer& reply) {
     if (other != &reply && replies.insert(other).second) bytes += other->view().size();
   }
   if (readers == 0) return true;
+  bytes += readers * std::min(MostUnsent() + kLargestPacket, size);
   const std::size_t most_bytes = std::min(limits_.memory / 4, std::max(std::size_t{256} << 20, 8 * size));
   const std::size_t most_readers = MostConnections() * 3 / 4;
   if (readers < most_readers && (replies.empty() || bytes <= most_bytes)) return true;

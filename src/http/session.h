@@ -116,6 +116,7 @@ class ConnectionPool {
 
  private:
   std::size_t MostConnections() const;
+  std::size_t MostUnsent() const;
   /// At most once a minute.
   void Warn(std::string_view message, std::string limit);
   void Sweep();

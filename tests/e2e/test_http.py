@@ -138,6 +138,19 @@ def test_new_replies_are_refused_and_none_under_way_is_cut_off(writer, serve, di
     assert len(daemon.log("slow readers hold too many replies; new ones get 503")) == (served < 20)
 
 
+def test_a_slow_reader_leaves_little_in_the_kernels_send_queue(serve, dial, large):
+    daemon = serve(limits={"memory": "128MiB", "request_timeout": "5m"})
+    whole = daemon.text().encode()
+    slow = dial(daemon, GET.replace(b"1.1", b"1.0"))
+    assert slow.recv(12, socket.MSG_WAITALL) == b"HTTP/1.0 200"
+    # The slow one has had as many turns of the loop as it took to write this.
+    assert daemon.text().encode() == whole
+    rows = [line.split() for line in daemon.proc("net/tcp").read_text().splitlines()[1:]]
+    queues = [int(row[4].split(":")[0], 16) for row in rows if row[1].endswith(f":{daemon.port:04X}")]
+    assert 0 < max(queues) < 256 << 10
+    assert read_all(slow).endswith(whole)
+
+
 def test_clients_that_hang_up_mid_reply(serve, dial, large):
     daemon = serve()
     idle = sockets(daemon)
@@ -150,16 +163,17 @@ def test_clients_that_hang_up_mid_reply(serve, dial, large):
     wait_for(lambda: sockets(daemon) == idle)
 
 
+@pytest.mark.parametrize("limits, most", [({"connections": 10}, 10), ({"memory": "8MiB"}, 16)])
 @pytest.mark.parametrize("request_part", [b"", GET[:20], GET])
-def test_more_connections_than_the_limit(writer, serve, dial, request_part):
+def test_more_connections_than_the_limit(writer, serve, dial, request_part, limits, most):
     writer().count("c")
-    daemon = serve(limits={"connections": 10})
+    daemon = serve(limits=limits)
     idle = sockets(daemon)
     for _ in range(8):
         for _ in range(5):
             dial(daemon, request_part)
         assert daemon.scrape() == {"c_total": 1}
-    assert sockets(daemon) <= idle + 10
+    assert sockets(daemon) <= idle + most
 
 
 def test_connections_leave_descriptors_for_shards(writer, serve, dial):
