@@ -121,7 +121,7 @@ std::string EscapeName(std::string_view name, NameKind kind, Escaping escaping) 
 }
 
 Lines::Lines(const TableLayout& table, Format format)
-    : escaping_(format.escaping), type_(table.type), labels_(kBlock, ' '), words_(kBlock, ' ') {
+    : escaping_(format.escaping), type_(table.type), words_(kBlock, ' ') {
   header_ = KeepWord(Header(table, EscapeName(table.name, NameKind::kMetric, escaping_), format));
   most_bytes_ = header_.size + kBlock;
   const Speller speller(table, escaping_);
@@ -129,20 +129,30 @@ Lines::Lines(const TableLayout& table, Format format)
     if ((part != Part::kValue) == IsDistribution(type_))
       names_[static_cast<std::size_t>(part)] = KeepWord(speller.Name(part));
   }
-  Insert(table, table.rows, 0);
+  rows_ = SpellRows(table, table.rows);
   words_.shrink_to_fit();
 }
 
 void Lines::Grow(const TableLayout& table) {
-  for (const std::uint32_t place : table.new_rows) Insert(table, std::span(table.rows).subspan(place, 1), place);
+  for (const std::uint32_t place : table.new_rows) {
+    const SpeltRows row = SpellRows(table, std::span(table.rows).subspan(place, 1));
+    const auto next = rows_.sizes.begin() + place;
+    rows_.labels.insert(std::accumulate(rows_.sizes.begin(), next, std::size_t{0}), row.labels, 0, row.sizes.front());
+    rows_.sizes.insert(next, row.sizes.front());
+    if (type_ == Type::kHistogram) rows_.buckets.insert(rows_.buckets.begin() + place, row.buckets.front());
+  }
 }
 
-void Lines::Insert(const TableLayout& table, std::span<const Row> rows, std::ptrdiff_t place) {
+Lines::SpeltRows Lines::SpellRows(const TableLayout& table, std::span<const Row> rows) {
   const Speller speller(table, escaping_);
   const std::size_t room_for_line = std::ranges::max(names_, {}, &Piece::size).size + kMaxNumberLength + 1;
-  std::string labels;
-  std::vector<std::uint32_t> sizes;
-  std::vector<Buckets> buckets;
+  SpeltRows spelt;
+  auto& [labels, sizes, buckets] = spelt;
+  // Text that grew bit by bit would leave as much again behind in the heap. This is exact unless something is escaped.
+  std::size_t room = kBlock;
+  for (const Row& row : rows) room += row.labels.text().size() + 2;
+  labels.reserve(room);
+  sizes.reserve(rows.size());
   std::pair<Bounds, std::string_view> last_spelt;
   for (const Row& row : rows) {
     const std::size_t start = labels.size();
@@ -159,10 +169,8 @@ void Lines::Insert(const TableLayout& table, std::span<const Row> rows, std::ptr
     buckets.push_back({static_cast<std::uint32_t>(gap.at), static_cast<std::uint32_t>(bounds_.size() - count), count});
     most_bytes_ += count * (kMaxNumberLength + std::string_view(R"({le=""})").size());
   }
-  const auto next = label_sizes_.begin() + place;
-  labels_.insert(std::accumulate(label_sizes_.begin(), next, std::size_t{0}), labels);
-  label_sizes_.insert(next, sizes.begin(), sizes.end());
-  if (!buckets.empty()) buckets_.insert(buckets_.begin() + place, buckets.begin(), buckets.end());
+  labels.append(kBlock, ' ');
+  return spelt;
 }
 
 Lines::Piece Lines::KeepWord(std::string_view word) {
@@ -184,16 +192,16 @@ char* Lines::Write(char* const start, std::span<const double> values) const {
     out = WriteValue(out, value);
     *out++ = '\n';
   };
-  std::string_view rest = labels_;
-  for (std::size_t row = 0; row < label_sizes_.size(); ++row) {
-    const std::string_view labels = rest.substr(0, label_sizes_[row]);
+  std::string_view rest = rows_.labels;
+  for (std::size_t row = 0; row < rows_.sizes.size(); ++row) {
+    const std::string_view labels = rest.substr(0, rows_.sizes[row]);
     rest.remove_prefix(labels.size());
     if (!IsDistribution(type_)) {
       line(Part::kValue, labels);
       continue;
     }
     if (type_ == Type::kHistogram) {
-      const auto [at, first, count] = buckets_[row];
+      const auto [at, first, count] = rows_.buckets[row];
       for (const Piece bound : std::span(bounds_).subspan(first, count))
         line(Part::kBucket, labels.substr(0, at), word(bound), labels.substr(at));
     }

@@ -39,19 +39,22 @@ class Lines {
     std::uint32_t first;  ///< In `bounds_`.
     std::uint32_t count;
   };
+  struct SpeltRows {
+    std::string labels;  ///< Each row's, end to end, and then some padding.
+    std::vector<std::uint32_t> sizes;
+    std::vector<Buckets> buckets;
+  };
 
-  void Insert(const TableLayout& table, std::span<const Row> rows, std::ptrdiff_t place);
+  SpeltRows SpellRows(const TableLayout& table, std::span<const Row> rows);
   Piece KeepWord(std::string_view word);
 
   Escaping escaping_;
   Type type_;
-  std::string labels_;  ///< Each row's, end to end.
-  std::vector<std::uint32_t> label_sizes_;
+  SpeltRows rows_;
   std::string words_;
   Piece header_;                ///< HELP and TYPE.
   std::array<Piece, 4> names_;  ///< By part.
   std::vector<Piece> bounds_;
-  std::vector<Buckets> buckets_;
   std::size_t most_bytes_ = 0;
 };
 
