@@ -64,8 +64,8 @@ void ViewFamily::LayOut() {
   ended_cells_ = 0;
   if (shares_layout_) {
     layout_ = first.layout;
-    for (std::uint32_t row = 0; MayEnd(members_) && row < layout_->rows.size(); ++row)
-      row_routes_.emplace_back(MemberRow{0, row}, row);
+    const std::size_t routed = MayEnd(members_) ? layout_->rows.size() : 0;
+    for (std::uint32_t row = 0; row < routed; ++row) row_routes_.emplace_back(MemberRow{0, row}, row);
   } else {
     BuildRows();
   }
