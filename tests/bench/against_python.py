@@ -33,7 +33,8 @@ def check_agreement(before: bytes, python: bytes, after: bytes, gauges: bool) ->
 
 
 def compare(rig: Rig, work: str, ours: Server, path: str, directories: list[Path], target: int = 0,
-            compressed: bool = False, memory: float = 0, without_profile: Server | None = None) -> None:
+            compressed: bool = False, memory: float = 0, over_nginx: float = 0,
+            without_profile: Server | None = None) -> None:
     """Where a profile sets Python's answer right, the counts are checked against an exporter `without_profile`."""
     header, flags = ("Accept-Encoding: gzip\r\n", ["-HAccept-Encoding: gzip"]) if compressed else ("", [])
     python, checked = rig.python(*directories), without_profile or ours
@@ -46,7 +47,8 @@ def compare(rig: Rig, work: str, ours: Server, path: str, directories: list[Path
     slow = rig.wrk(python, "/", *flags, seconds=max(rig.seconds, 3.5 * one_scrape))[0]
     python.stop()
     fast, floor = rig.beside_nginx(ours, path, header, *flags)
-    report(work, f"{ms(fast)}; Python {ms(slow)}; nginx {ms(floor)}", slow / fast, least=target)
+    report(work, f"{ms(fast)}; Python {ms(slow)}", slow / fast, least=target)
+    report("the same, against nginx", f"nginx {ms(floor)}", fast / floor, most=over_nginx)
     if memory:
         mib = ours.private_mib()
         report(f"{work.split(',')[0]}, peak private memory", f"{mib:.1f} MiB; Python {python_mib:.0f} MiB",
@@ -86,8 +88,8 @@ def report_idle(rig: Rig, shape: str) -> None:
 def serving(rig: Rig) -> None:
     rig.shape("serving")
     ours = rig.ours()
-    compare(rig, "serving, one rank", ours, "/metrics/rank/0", [rig.root / "dp0"], 100)
-    compare(rig, "serving, combined", ours, COMBINED, sorted(rig.root.iterdir()), 250, memory=0.5)
+    compare(rig, "serving, one rank", ours, "/metrics/rank/0", [rig.root / "dp0"], 100, over_nginx=1.5)
+    compare(rig, "serving, combined", ours, COMBINED, sorted(rig.root.iterdir()), 250, memory=0.5, over_nginx=3)
     report_idle(rig, "serving")
 
 
@@ -128,7 +130,7 @@ def churn(rig: Rig) -> None:
 def wide(rig: Rig) -> None:
     rig.shape("wide")
     ours = rig.ours()
-    compare(rig, "wide", ours, COMBINED, [rig.root], 200, memory=0.25)
+    compare(rig, "wide", ours, COMBINED, [rig.root], 200, memory=0.25, over_nginx=2.5)
     compare(rig, "wide, gzip", ours, COMBINED, [rig.root], 100, compressed=True)
     compare_dump(rig, "wide", 10)
 

@@ -14,45 +14,52 @@ from rig import COMBINED, HERE, Client, Rig, Server, await_ready, tell
 
 SMALL_RANK = "/metrics/rank/1"
 GATEWAY_VIEWS = {"the service": "/metrics/view/gateway", "one rank": "/metrics/view/gateway/rank/0"}
-# /-/healthy reads no shard, so it shows what HTTP alone costs us.
-POLLED = [("8 ranks", "/metrics/rank/{}", 2), ("gateway", "/metrics/view/gateway/rank/{}", 1.5),
-          ("`/-/healthy`", "/-/healthy", 0)]
 HOLD_DESCRIPTORS = "import os, sys; [os.dup(1) for _ in range(15000)]; print('ready', flush=True); sys.stdin.read()"
 
 
-def poll_ranks(server: Server, path: str, waits: list[float]) -> float:
-    """Asks for each of 8 ranks every 50 ms, for 2 s. Returns the server's CPU."""
-    clients = [Client(server.port) for _ in range(8)]
-    for rank, client in enumerate(clients):
-        client.get(path.format(rank))
+class Poller:
+    """Makes 160 requests a second on 8 connections, as for 8 ranks every 50 ms. Fewer ranks are asked more often."""
 
-    def poll() -> None:
+    def __init__(self, server: Server, path: str, ranks: int) -> None:
+        self.server = server
+        self.requests = [(Client(server.port), path.format(place % ranks)) for place in range(8)]
+        self.waits: list[float] = []
+        for client, target in self.requests:
+            client.get(target)
+
+    def poll(self) -> None:
+        """For half a second."""
         start = time.monotonic()
-        for turn in range(8 * 20 * 2):
-            time.sleep(max(0, start + turn * 0.05 / 8 - time.monotonic()))
-            waits.append(clients[turn % 8].time(path.format(turn % 8)))
-
-    return server.cpu_percent(poll)
+        for turn, (client, target) in enumerate(self.requests * 10):
+            self.waits.append(client.time(target))
+            time.sleep(max(0, start + (turn + 1) / 160 - time.monotonic()))
 
 
-def polling(rig: Rig) -> None:
-    rig.shape("serving")
+def compare_polling(rig: Rig, work: str, path: str, ranks: int, target: float) -> None:
+    """The two take short turns, so that both meet the same noise."""
     ours = rig.ours()
-    fast, floor = rig.beside_nginx(ours, "/metrics/rank/0")
-    report("one rank in a tight loop, against nginx", f"{ms(fast)}; nginx {ms(floor)}", fast / floor, most=1.5)
-    for name, path, target in POLLED:
-        ours.stop()
-        ours = rig.ours()
-        nginx = rig.nginx(ours.fetch(path.format(0)))
-        waits: list[float] = []
-        floors: list[float] = []
-        turns = [(poll_ranks(ours, path, waits), poll_ranks(nginx, "/body", floors)) for _ in range(5)]
-        cpu, floor = (statistics.mean(side) for side in zip(*turns))
-        report(f"{name}, each every 50 ms: CPU against nginx", f"{cpu:.2f}% of a core; nginx {floor:.2f}%", cpu / floor,
-               most=target)
-        p99, floor = (statistics.quantiles(side, n=100)[-1] for side in (waits, floors))
-        report("the same, p99", f"median {ms(statistics.median(waits))}; nginx p99 {ms(floor)}", 1000 * p99, " ms",
-               most=2)
+    ours.fetch("/api/status")
+    nginx = rig.nginx(ours.fetch(path.format(0)))
+    pollers = Poller(ours, path, ranks), Poller(nginx, "/body", ranks)
+    turns = [[poller.server.cpu_percent(poller.poll) for poller in pollers] for _ in range(6 * rig.seconds)]
+    cpu, floor = (statistics.mean(side) for side in zip(*turns))
+    report(f"{work}, polled: CPU against nginx", f"{cpu:.2f}% of a core; nginx {floor:.2f}%", cpu / floor, most=target)
+    p99, floor = (statistics.quantiles(poller.waits, n=100)[-1] for poller in pollers)
+    report("the same, p99", f"median {ms(statistics.median(pollers[0].waits))}; nginx p99 {ms(floor)}", 1000 * p99,
+           " ms", most=2)
+    ours.stop()
+    nginx.stop()
+
+
+def polling(outer: Rig) -> None:
+    for shape, ranks in (("serving", 8), ("vllm-2026-06-dp4", 4), ("sglang-dp-attention", 2)):
+        with Rig(outer.build, outer.seconds) as rig:
+            rig.shape(shape)
+            compare_polling(rig, f"{shape}, ranks", "/metrics/rank/{}", ranks, 2)
+            compare_polling(rig, f"{shape}, gateway", "/metrics/view/gateway/rank/{}", ranks, 1.5)
+            if shape == "serving":
+                # It reads no shard, so it shows what HTTP alone costs us.
+                compare_polling(rig, "`/-/healthy`", "/-/healthy", ranks, 0)
 
 
 def gateway(outer: Rig) -> None:

@@ -54,7 +54,7 @@ def memory(rig: Rig) -> None:
     series = min(ours.fetch("/metrics").count(b"\nscan_requests_total{") for _ in range(3))
     mib = ours.private_mib()
     report("private memory for each series, in one shard", f"peak {mib:.0f} MiB for {series:,}", mib * 2**20 / series,
-           " bytes", most=400)
+           " bytes", most=300)
 
 
 def ended(rig: Rig) -> None:
