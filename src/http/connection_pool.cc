@@ -32,7 +32,18 @@ void NoteProgress(Connection& connection, Clock::duration allowed) {
     connection.Enter(Stage::kWriting, allowed);
 }
 
+void BoundSendQueue(Connection& connection, std::size_t bytes) {
+  const int unsent = static_cast<int>(bytes);
+  ::setsockopt(connection.socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof unsent);
+}
+
 }  // namespace
+
+void ConnectionPool::Configure(const Limits& limits, std::size_t listeners) {
+  limits_ = limits;
+  listeners_ = listeners;
+  for (const auto& connection : connections_) BoundSendQueue(*connection, MostUnsent());
+}
 
 std::size_t ConnectionPool::MostConnections() const {
   constexpr std::size_t kMemoryForEach = 512 << 10;
@@ -72,8 +83,7 @@ bool ConnectionPool::EvictOne() {
 
 void ConnectionPool::Add(const std::shared_ptr<Connection>& connection) {
   connection->Enter(Stage::kAwaitingClient, limits_.request_timeout);
-  const int unsent = static_cast<int>(MostUnsent());
-  ::setsockopt(connection->socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof unsent);
+  BoundSendQueue(*connection, MostUnsent());
   connections_.push_back(connection);
   if (!std::exchange(sweeping_, true)) ScheduleSweep();
 }
@@ -136,6 +146,9 @@ void ConnectionPool::Sweep() {
       Close(*connection);
     } else if (now > connection->deadline) {
       boost::system::error_code failed;
+      // The kernel would go on holding its part of a reply that has been given up.
+      if (connection->stage == Stage::kWriting)
+        std::ignore = connection->socket.set_option(boost::asio::socket_base::linger(true, 0), failed);
       if (!std::exchange(connection->mid_request, false) || connection->socket.cancel(failed)) Close(*connection);
     }
   }

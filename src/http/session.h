@@ -94,10 +94,7 @@ class ConnectionPool {
  public:
   explicit ConnectionPool(boost::asio::io_context& io) : timer_(io) {}
 
-  void Configure(const Limits& limits, std::size_t listeners) {
-    limits_ = limits;
-    listeners_ = listeners;
-  }
+  void Configure(const Limits& limits, std::size_t listeners);
   const Limits& limits() const { return limits_; }
 
   /// Makes room for one more, if need be by closing the connection that has waited longest.

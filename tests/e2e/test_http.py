@@ -46,6 +46,12 @@ def read_all(client):
     return received
 
 
+def send_queues(daemon):
+    """Of its connections, closed ones too."""
+    rows = [line.split() for line in daemon.proc("net/tcp").read_text().splitlines()[1:]]
+    return [int(row[4].split(":")[0], 16) for row in rows if row[1].endswith(f":{daemon.port:04X}")]
+
+
 def sockets(daemon):
     return sum(target.startswith("socket:") for target in daemon.descriptors().values())
 
@@ -145,10 +151,14 @@ def test_a_slow_reader_leaves_little_in_the_kernels_send_queue(serve, dial, larg
     assert slow.recv(12, socket.MSG_WAITALL) == b"HTTP/1.0 200"
     # The slow one has had as many turns of the loop as it took to write this.
     assert daemon.text().encode() == whole
-    rows = [line.split() for line in daemon.proc("net/tcp").read_text().splitlines()[1:]]
-    queues = [int(row[4].split(":")[0], 16) for row in rows if row[1].endswith(f":{daemon.port:04X}")]
-    assert 0 < max(queues) < 256 << 10
+    assert 0 < max(send_queues(daemon)) < 256 << 10
     assert read_all(slow).endswith(whole)
+
+
+def test_a_reply_that_is_given_up_leaves_nothing_in_the_kernel(serve, dial, large):
+    daemon = serve(limits={"request_timeout": "1s"})
+    assert dial(daemon, GET, small_window=True).recv(12, socket.MSG_WAITALL) == b"HTTP/1.1 200"
+    wait_for(lambda: sum(send_queues(daemon)) == 0)
 
 
 def test_clients_that_hang_up_mid_reply(serve, dial, large):
