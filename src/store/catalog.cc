@@ -55,10 +55,21 @@ void RenewCells(Metric& metric) {
   metric.new_keys.clear();
 }
 
-/// `text` reads as `key`. A brace within a string only leaves the keys less to share.
+/// What a key's form has of its text. Something always lies between the two. A brace or a colon within a string only
+/// leaves the keys less to share.
+std::pair<std::string_view, std::string_view> HeadAndTail(std::string_view text) {
+  constexpr std::string_view kBeforeValue = R"(": ")";
+  const std::size_t open = text.find('{');
+  const std::size_t close = text.rfind('}');
+  const std::size_t found = text.substr(0, close).find(kBeforeValue, open);
+  if (found == std::string_view::npos || found + kBeforeValue.size() + 1 >= close)
+    return {text.substr(0, open), text.substr(close + 1)};
+  return {text.substr(0, found + kBeforeValue.size()), text.substr(close - 1)};
+}
+
+/// `text` reads as `key`.
 const KeyForm* UseForm(Metric& metric, shard::ParsedKey& key, std::string_view text) {
-  const std::string_view head = text.substr(0, text.find('{'));
-  const std::string_view tail = text.substr(text.rfind('}') + 1);
+  const auto [head, tail] = HeadAndTail(text);
   const std::string* help = key.help ? UseHelp(metric, std::move(*key.help)) : nullptr;
   auto form = metric.forms.find(KeyForm::Fields(key.bound, key.part, help, head, tail));
   if (form != metric.forms.end()) {

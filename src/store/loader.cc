@@ -55,7 +55,7 @@ bool InstallHandler() {
 std::size_t MappingBudget() {
   const auto text = ReadFile("/proc/sys/vm/max_map_count");
   const std::size_t limit = (text ? ParseNumber<std::size_t>(Trim(*text)) : std::nullopt).value_or(65530);
-  return limit - std::min<std::size_t>(limit, 8192);
+  return limit - std::min<std::size_t>(limit, 2048);
 }
 
 /// Each thread keeps room for this many.

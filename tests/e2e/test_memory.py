@@ -149,6 +149,16 @@ def test_a_gauge_with_a_row_for_each_dead_writer_is_bounded_too(writer, root):
 
 
 @pytest.mark.plain_build
+def test_the_rows_of_every_ranks_writers_together_push_out_no_family_that_fits(serve, root):
+    for rank in range(8):
+        for number in range(50):
+            write_many(root / f"dp{rank}/gauge_all_w{number}.db", 200, b'["g", "g", {"n": "%07d"}, ""]')
+        write_many(root / f"dp{rank}/counter_1.db", 3000)
+    text = serve(profile="none", liveness="none", limits={"memory": "32MiB"}).text()
+    assert (text.count("\nhttp_total{"), text.count("\ng{")) == (8 * 3000, 0)
+
+
+@pytest.mark.plain_build
 def test_200_000_families_cost_their_shard_and_a_few_lines_of_log(writer, root, configure):
     write_many(root / "counter_1.db", 200_000, b'["f%07d", "f%07d_total", {}, ""]')
     writer().count("a_good")

@@ -90,7 +90,7 @@ def test_a_mapped_shard_truncated_during_scrapes(serve, root, liveness):
 
         with Repeating(check, threads=2) as scraping:
             for turn in range(120):
-                size = [0, 4096, 10000, len(content) - 12][turn % 4]
+                size = [0, 4096, 10000, len(content) - 12, len(content) - 9][turn % 5]
                 file.truncate(size)
                 if turn % 3 == 0:
                     scraping.wait_rounds()

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include <boost/container/map.hpp>
 #include <boost/container/small_vector.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 
@@ -42,8 +43,8 @@ struct KeyForm {
   const std::string* help = nullptr;
   Part part = Part::kValue;
   double bound = 0;
-  std::string head;  ///< The text before the labels.
-  std::string tail;  ///< The text after them.
+  std::string head;  ///< The text before the first label's value.
+  std::string tail;  ///< The text after the last one's.
   mutable std::uint32_t keys = 0;
 
   using Fields = std::tuple<double, Part, const std::string*, std::string_view, std::string_view>;
@@ -84,7 +85,7 @@ struct Overflow {
 
 /// A metric as one rank has it. The same name with another type is another metric.
 struct Metric {
-  using LabelSets = std::map<Labels, Cells>;
+  using LabelSets = boost::container::map<Labels, Cells>;  ///< Its nodes are 16 bytes smaller than the standard's.
 
   std::string name;
   Type type = Type::kCounter;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -44,8 +45,10 @@ class Loader {
     std::uint64_t bits;
     std::uint32_t offset;
 
-    /// Zeroing can only lower a value's bit pattern.
-    bool may_be_zeroed() const { return bits < std::bit_cast<std::uint64_t>(*target); }
+    /// A cut zeroes a value from some byte to its last, which can only lower its bit pattern.
+    bool may_be_zeroed() const {
+      return bits < std::bit_cast<std::uint64_t>(*target) && std::bit_cast<std::array<char, 8>>(bits).back() == 0;
+    }
   };
   struct Buffers {
     shard::FileBytes bytes;
