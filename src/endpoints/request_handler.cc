@@ -59,10 +59,12 @@ const http::Response* LastReply::Find(const DataRequest& request, const service:
   };
   const auto verdict = [](const auto& rank) {
     const health::Verdict& its = rank.second.verdict;
-    return std::tuple(rank.first, rank.second.roster->state, its.health, its.nuance, its.has_stale_load);
+    return std::tuple(its.health, its.nuance, its.has_stale_load);
   };
+  const auto state = [](const auto& rank) { return std::pair(rank.first, rank.second->state); };
   const bool answers = response_ && request == request_ && reading.status() && reading.config == config_ &&
                        reading.usage == usage_ && std::ranges::equal(reading.ranks, ranks_, same_rank) &&
+                       std::ranges::equal(reading.rosters, rosters_, {}, state, state) &&
                        std::ranges::equal(reading.health, health_, {}, verdict, verdict);
   return answers ? &*response_ : nullptr;
 }
@@ -79,6 +81,7 @@ void LastReply::Keep(const DataRequest& request, const service::Reading& reading
   config_ = reading.config;
   usage_ = reading.usage;
   ranks_ = reading.ranks;
+  rosters_ = reading.rosters;
   health_ = reading.health;
 }
 
@@ -110,6 +113,8 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
   const auto is_history = [](const auto* entry) { return entry->first.kind == Resource::kHistory; };
   const bool page_is_open = std::ranges::any_of(waiting, is_history);
   if (page_is_open || families == store::Families::kNone) service_.WantProcesses(page_is_open);
+  const bool with_health =
+      std::ranges::any_of(waiting, [](const auto* entry) { return entry->first.goes_by_health(); });
   auto next = waiting.begin();
   const auto reply = [&](const Response& response) {
     for (const http::Respond& respond : (*next++)->second) respond(response);
@@ -120,7 +125,8 @@ bool RequestHandler::AnswerAlike(Waiting waiting) {
       reply(Finish(Investigate((*next)->first, cache.views), (*next)->first, service_.config()->limits));
     if (next == waiting.end()) return;
     const auto start = Clock::now();
-    const service::Reading reading = service_.Read({scope_, families, start});
+    const service::Reading reading =
+        service_.Read({.only = scope_, .families = families, .now = start, .with_health = with_health});
     has_rank = !reading.ranks.empty();
     const Turn turn{reading, cache, Clock::now() - start};
     while (next != waiting.end()) {

@@ -26,9 +26,10 @@ bool Fit(const health::Sightings& sightings, const FactsByRank& ranks, const con
 
 void HealthJudge::Judge(std::map<RankId, health::RankFacts> ranks, const health::RankFacts* root,
                         const store::Demand& demand, Reading& reading) {
+  reading.sightings = sightings();
+  if (!demand.with_health) return;
   const Clock::time_point ended = std::max(Clock::now(), demand.now);
   if (root != nullptr) monitor_.Share(*root, ranks);
-  reading.sightings = sightings();
   if (!demand.only || !Fit(*reading.sightings, ranks, *reading.config))
     reading.sightings = WatchServer(ranks, demand, reading);
   const health::Monitor::Occasion occasion{*reading.sightings, reading.config->health.stall_after, demand.now, ended};
@@ -61,7 +62,7 @@ std::shared_ptr<const health::Sightings> HealthJudge::WatchServer(const std::map
   if (!table || (!demand.in_background && last->table == table && Fit(*last, ranks, config))) return last;
   if (!demand.only) rosters_.clear();
   for (const merge::MergedRank& rank : reading.ranks) rosters_[rank.id] = rank.roster;
-  for (const auto& [id, facts] : ranks) rosters_[id] = facts.roster;
+  for (const auto& [id, roster] : reading.rosters) rosters_[id] = roster;
 
   health::ServerWatch::Scene scene{.settings = config.server,
                                    .table = *table,

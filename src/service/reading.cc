@@ -25,7 +25,7 @@ const merge::MergedRank* Reading::Find(RankId rank) const {
 }
 
 const roster::Roster* Reading::RosterOf(RankId rank) const {
-  if (const auto judged = health.find(rank); judged != health.end()) return judged->second.roster.get();
+  if (const auto found = rosters.find(rank); found != rosters.end()) return found->second.get();
   const merge::MergedRank* merged = Find(rank);
   return merged != nullptr ? merged->roster.get() : nullptr;
 }

@@ -273,14 +273,15 @@ std::shared_ptr<Service::RankChanges> Service::ChangesOf(const store::RankShards
 
 std::shared_ptr<Service::RankWork> Service::WorkOf(const store::RankShards& shards,
                                                    const std::shared_ptr<const config::Config>& config) {
-  std::shared_ptr<RankWork> outdated;  // It is freed after the lock is.
+  const RankPlace place(shards.directory.id, shards.id);
+  std::unique_lock lock(mutex_);
+  std::shared_ptr<RankWork> last = work_[place];  // If it is outdated, it is freed after the lock is.
+  lock.unlock();
+  if (last && last->config == config) return last;
   const std::shared_ptr<RankChanges> changes = ChangesOf(shards);
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<RankWork>& work = work_[{shards.directory.id, shards.id}];
-  if (work && work->config == config) return work;
-  outdated = std::exchange(work, std::make_shared<RankWork>(RankWork{
-                                     config, changes, {{config, &config->rules}, changes->log, config->limits}}));
-  return work;
+  const std::lock_guard replacing(mutex_);
+  return work_[place] = std::make_shared<RankWork>(
+             RankWork{config, changes, {{config, &config->rules}, changes->log, config->limits}});
 }
 
 Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const store::Demand& demand,
@@ -292,12 +293,11 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
     const heap::Ceiling ceiling(config->limits.memory);
     const std::shared_ptr<RankWork> work = WorkOf(shards, config);
     const std::lock_guard lock(work->changes->mutex);
-    TakenRank rank{work->merger.Merge(snapshot, shards.roster, shards.directory.path, WallSeconds())};
+    merge::MergedRank merged = work->merger.Merge(snapshot, shards.roster, shards.directory.path, WallSeconds());
     auto& [values, workload] = work->workloads[snapshot.only != nullptr];
-    if (values.lock() != rank.merged.values)
-      workload = std::make_shared<const health::Workload>(health::MeasureWork(config->health, rank.merged, snapshot));
-    values = rank.merged.values;
-    rank.facts = {shards.roster, workload};
+    if (demand.with_health && std::exchange(values, merged.values).lock() != merged.values)
+      workload = std::make_shared<const health::Workload>(health::MeasureWork(config->health, merged, snapshot));
+    TakenRank rank{std::move(merged), {shards.roster, workload}};
     if (!demand.only || config->awaits_server()) rank.servers = FindServers(snapshot);
     if (inspect) inspect({shards, *config, work->merger, rank.merged});
     // The store shows a directory's own rank first, each time that it starts again.
@@ -323,6 +323,7 @@ Reading Service::ReadUnder(std::shared_ptr<const config::Config> config, const s
 
   std::map<RankId, health::RankFacts> facts = AddServedRanks(taken, reading);
   AddAbsentRanks(reading.refreshed, demand.only, facts);
+  for (const auto& [id, rank] : facts) reading.rosters.emplace(id, rank.roster);
   const bool has_shared = !demand.only && !reading.ranks.empty() && reading.ranks.front().roster->place.has_label_ranks;
   const health::RankFacts* root =
       has_shared ? &taken[reading.refreshed.served.front()->id][std::nullopt].facts : nullptr;

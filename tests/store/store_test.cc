@@ -1,3 +1,4 @@
+#include <cmath>
 #include <filesystem>
 #include <future>
 
@@ -179,6 +180,52 @@ TEST_F(Refreshing, AShardThatMovesByWayOfAnotherPlaceIsCountedOnce) {
   EXPECT_EQ(testing::SamplesOf(views().Merge(reading, testing::kCombined)), (Samples{{"c_total", 11}}));
   arrival.get();
   EXPECT_EQ(Scrape(), (Samples{{R"(c_total{dp="1"})", 11}}));
+}
+
+TEST_F(Refreshing, ACutAtAnyByteOfAValueIsNotTakenForAFallBeforeItsEventIsRead) {
+  const double value = 1.0 / 3;
+  Write("dp0/counter_a.db", {Counter("other", 1)});
+  for (std::size_t kept = 0; kept < sizeof value; ++kept) {
+    const std::string name = "c" + std::to_string(kept);
+    const std::string file = "dp1/counter_" + name + ".db";
+    Write(file, {Counter(name, value)});
+    Read();
+    const std::size_t value_at = testing::ShardOf({Counter(name, value)}).size() - (2 * sizeof value);
+    const service::Reading reading = service().Read({}, [&](const service::RankInHand& seen) {
+      if (seen.id == 0) std::filesystem::resize_file(PathOf(file), value_at + kept);
+    });
+    EXPECT_EQ(testing::SamplesOf(views().Merge(reading, testing::kCombined)).at(name + "_total"), value) << kept;
+  }
+}
+
+TEST_F(Refreshing, KeysThatShareTheirTextUpToAValueStayApart) {
+  const std::vector<std::string> labels = {
+      R"("a": "")", R"("a": "x")", R"("a": "\": \"")", R"("a": "}", "b": "{")", R"("a":"y")", R"("b\": \"": "x")"};
+  std::vector<testing::Entry> entries;
+  for (const std::string& own : labels)
+    entries.push_back(Counter("c", std::ldexp(1, static_cast<int>(entries.size())), own));
+  Leave("counter_a.db", entries);
+  std::ranges::reverse(entries);
+  Leave("counter_b.db", entries);
+  std::vector<double> values;
+  for (const auto& [series, value] : Scrape()) values.push_back(value);
+  EXPECT_THAT(values, ::testing::UnorderedElementsAre(2, 4, 8, 16, 32, 64));
+}
+
+TEST_F(Refreshing, AReadingWithoutHealthHasTheRostersAndLeavesTheNextItsOwnSignals) {
+  Configure("profile: fastdeploy\nlayout: {ranks: 2}");
+  const auto set_running = [this](double running) {
+    Write("dp0/gauge_livesum_a.db",
+          {testing::Gauge("fastdeploy:max_batch_size", 8), testing::Gauge("fastdeploy:num_requests_running", running)});
+  };
+  set_running(1);
+  Read();
+  set_running(3);
+  const service::Reading plain = service().Read({.with_health = false});
+  EXPECT_THAT(plain.health, IsEmpty());
+  EXPECT_EQ(plain.RosterOf(0)->state, roster::RankState::kUp);
+  EXPECT_EQ(plain.RosterOf(1)->state, roster::RankState::kMissing);
+  EXPECT_EQ(health::ValueOf(Read().health.at(0).signals(), health::kRunning), 3);
 }
 
 TEST_F(Refreshing, OfARanksTwoDirectoriesAnEngineThenAWriterThenTheNewestIsServed) {

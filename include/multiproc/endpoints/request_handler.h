@@ -33,6 +33,7 @@ class LastReply {
   std::shared_ptr<const config::Config> config_;
   std::shared_ptr<const host::UsageByRank> usage_;
   std::vector<merge::MergedRank> ranks_;
+  service::Rosters rosters_;
   health::HealthByRank health_;
 };
 

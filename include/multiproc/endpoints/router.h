@@ -43,6 +43,8 @@ struct DataRequest {
   store::Scope scope() const { return is_for_one_rank() ? store::Only(selector.rank) : store::Scope(); }
   /// Whether it is what routers and probes ask for, which must not wait for a scrape of all ranks.
   bool is_urgent() const { return is_for_one_rank() || kind == Resource::kHealth || kind == Resource::kNamedView; }
+  /// A `kView` rests on the rosters alone, but a rank's port may close while that rank is not ready.
+  bool goes_by_health() const { return kind != Resource::kView || on_rank_port; }
 
   auto operator<=>(const DataRequest&) const = default;
 };

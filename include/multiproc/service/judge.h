@@ -33,7 +33,7 @@ class HealthJudge {
 
   std::mutex watch_mutex_;  ///< Guards the next two.
   health::ServerWatch watch_;
-  std::map<RankId, std::shared_ptr<const roster::Roster>> rosters_;  ///< For when only one rank is read.
+  Rosters rosters_;  ///< For when only one rank is read.
 
   std::mutex sightings_mutex_;
   std::shared_ptr<const health::Sightings> sightings_ = std::make_shared<health::Sightings>();

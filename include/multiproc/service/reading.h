@@ -19,12 +19,15 @@ struct ShardCounts {
   std::uint64_t bytes = 0;
 };
 
+using Rosters = std::map<RankId, std::shared_ptr<const roster::Roster>>;
+
 /// The ranks that were asked for, at one moment. It holds no lock, and no later reading changes it.
 struct Reading {
   std::shared_ptr<const config::Config> config;
   store::Refreshed refreshed;
   std::vector<merge::MergedRank> ranks;               ///< In order, so the root's own come first. None after a failure.
-  health::HealthByRank health;                        ///< Even after a failure. A root with no ranks counts as one.
+  Rosters rosters;                                    ///< Even after a failure. A root with no ranks counts as one.
+  health::HealthByRank health;                        ///< For each of those, if it was demanded.
   std::map<locate::DirectoryId, ShardCounts> counts;  ///< For each directory that was read whole, served or unused.
   std::vector<std::string>
       servers;  ///< The built-in profiles for the metrics that the most alive writers have, else for the command.

@@ -47,6 +47,7 @@ struct Demand {
   Families families = Families::kAll;
   Clock::time_point now = Clock::now();
   bool in_background = false;  ///< Nobody is waiting for it.
+  bool with_health = true;  ///< The signals cost a third of a small rank's reading, and its view has no use for them.
 };
 
 /// Which directories make up the service at one moment. It never changes, and keeps them open.
