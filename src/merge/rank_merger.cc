@@ -254,8 +254,8 @@ void RankMerger::EvaluateFamily(const Snapshot& snapshot, const FamilyPlanner& p
   if (!planner.gauge && !planner.totals) return;
   const std::span own = std::span(values.cells).subspan(family.first, family.value_count());
   const TableLayout& all = planner.gauge ? *planner.gauge->layout() : *planner.totals->layout();
-  std::vector<double> replicas(planner.replicas ? all.cells * (family.has_times ? 2 : 1) : 0);
-  const std::span merged = planner.replicas ? std::span(replicas) : own;
+  boost::container::small_vector<double, 64> replicas(planner.replicas ? all.cells * (family.has_times ? 2 : 1) : 0);
+  const std::span merged = planner.replicas ? std::span(replicas.data(), replicas.size()) : own;
   if (planner.totals) {
     planner.totals->Evaluate(snapshot.totals, merged);
     if (!planner.replicas) return;

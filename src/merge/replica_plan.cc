@@ -77,8 +77,8 @@ void ReplicaPlan::EvaluateGauge(Table all, std::span<double> values, std::span<d
 
 std::vector<Labels> ReplicaPlan::EvaluateTotals(std::span<const double> all, std::span<double> values) const {
   std::vector<Labels> held_back;
-  std::vector<double> own;
-  std::vector<std::uint32_t> matches;
+  boost::container::small_vector<double, 64> own;
+  boost::container::small_vector<std::uint32_t, 64> matches;
   for (std::size_t i = 0; i < groups_.size(); ++i) {
     const Row& row = layout_->rows[i];
     const std::span highest = values.subspan(row.first, layout_->CellCount(row));
@@ -88,7 +88,7 @@ std::vector<Labels> ReplicaPlan::EvaluateTotals(std::span<const double> all, std
       // Replicas may put one event in different buckets, so those are compared as they are served: cumulative.
       own.assign(highest.size(), 0);
       matches.resize(all_->CellCount(*replica.row));
-      layout_->MatchCells(row, *replica.row, matches);
+      layout_->MatchCells(row, *replica.row, {matches.data(), matches.size()});
       for (std::size_t cell = 0; cell < matches.size(); ++cell)
         own[matches[cell] - row.first] = all[replica.row->first + cell];
       if (buckets > 0) std::partial_sum(own.begin(), own.begin() + std::ssize(row.bounds) + 1, own.begin());

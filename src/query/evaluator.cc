@@ -58,7 +58,11 @@ class Machine {
     if (series.size() > 1) std::ranges::sort(series, {}, &Series::labels);
   }
 
-  void operator()(const Expression::Number& number) { stack_.push_back({{Series{.value = number.value}}, true}); }
+  void operator()(const Expression::Number& number) {
+    Operand& operand = stack_.emplace_back();
+    operand.series.push_back({.value = number.value});
+    operand.is_number = true;
+  }
 
   /// A number goes with every series. Otherwise a series goes with the one that has its labels, or is dropped.
   void operator()(const Expression::Arithmetic& arithmetic) {
@@ -83,19 +87,21 @@ class Machine {
   }
 
   void operator()(const Expression::Sum& sum) {
-    Vector all = Pop().series;
+    Vector& all = stack_.back().series;
     for (Series& series : all) {
       const auto goes = [&](Label label) { return std::ranges::count(sum.by, label.name) == 0; };
       series.labels = sum.by.empty() ? Labels() : series.labels.Without(goes);
     }
     if (!sum.by.empty()) std::ranges::stable_sort(all, {}, &Series::labels);
-    Vector& sums = stack_.emplace_back().series;
+    auto sums_end = all.begin();
     for (auto next = all.begin(); next != all.end();) {
       const auto first = next;
       ExactSum total;
       for (; next != all.end() && next->labels == first->labels; ++next) total.Add(next->value);
-      sums.push_back({first->labels, total.Value() / (sum.is_mean ? static_cast<double>(next - first) : 1)});
+      *sums_end++ = {first->labels, total.Value() / (sum.is_mean ? static_cast<double>(next - first) : 1)};
     }
+    all.erase(sums_end, all.end());
+    stack_.back().is_number = false;
   }
 
   void operator()(const Expression::Top& top) {

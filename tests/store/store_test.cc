@@ -202,6 +202,7 @@ TEST_F(Refreshing, KeysThatShareTheirTextUpToAValueStayApart) {
   const std::vector<std::string> labels = {
       R"("a": "")", R"("a": "x")", R"("a": "\": \"")", R"("a": "}", "b": "{")", R"("a":"y")", R"("b\": \"": "x")"};
   std::vector<testing::Entry> entries;
+  entries.reserve(labels.size());
   for (const std::string& own : labels)
     entries.push_back(Counter("c", std::ldexp(1, static_cast<int>(entries.size())), own));
   Leave("counter_a.db", entries);
