@@ -199,6 +199,11 @@ Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::ti
 
 Result<std::string> ReadFile(const std::string& path, std::size_t limit) { return ReadPath(path, limit, std::nullopt); }
 
+std::string LinkTarget(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::read_symlink(path, unreadable);
+}
+
 Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& path, std::size_t limit) {
   return ReadPath(path, limit, deadline);
 }

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "commands.h"
-#include "multiproc/base/text.h"
 #include "multiproc/host/ports.h"
 #include "multiproc/http/client.h"
 #include "multiproc/report/reports.h"

@@ -1,5 +1,3 @@
-// The part of `Transaction` that makes room for the draft on a full file system.
-
 #include "multiproc/compaction/transaction.h"
 
 #include <algorithm>

@@ -136,8 +136,7 @@ void AddCommand(CLI::App& parent, Command command, Invocation& out) {
   app.callback([&out, command] { out.command = command; });
   if (AddOptionsWithoutShards(app, command, out)) return;
   if (command == Command::kExplain) {
-    app.add_option("METRIC", out.metric,
-                   "A family or sample name, with label matchers if wanted, or a line of a scrape")
+    app.add_option("METRIC", out.metric, "A name, a selector, a PromQL expression or a line of a scrape")
         ->required()
         ->type_name("");
     AddNumber(app, "--limit", 1, "How many series to show for each rank and view: the largest (default 10)",
@@ -243,11 +242,14 @@ std::size_t TakeServerCommand(std::vector<std::string>& arguments) {
 
 std::variant<Invocation, ExitStatus> ParseCommandLine(int argc, char* const* argv) {
   Invocation invocation;
-  CLI::App app("Serves the metrics that Python's prometheus_client writes in multiprocess mode.", "multiproc-exporter");
+  CLI::App app("Correct Prometheus metrics and health for Python servers that have many processes.",
+               "multiproc-exporter");
   app.require_subcommand(1);
   app.footer(
       "Run multiproc-exporter COMMAND --help for a command's options.\n\nExample:\n"
-      "  multiproc-exporter run -- vllm serve MODEL\n  multiproc-exporter /run/app/metrics");
+      "  multiproc-exporter run -- vllm serve MODEL   # start a server, with its metrics served\n"
+      "  multiproc-exporter                           # serve the one that is already running\n\n"
+      "Then open http://127.0.0.1:10190/, and scrape /metrics there.");
   app.get_formatter()->column_width(40);
   for (std::size_t i = 0; i < kCommands.size(); ++i) AddCommand(app, static_cast<Command>(i), invocation);
   try {

@@ -84,16 +84,25 @@ std::vector<std::string> ReadCommand(const Node& node) {
   return words;
 }
 
-std::string ReadStateDir(const Node& node) {
-  if (node) return node.is_blank() ? "" : node.Path();
-  for (const auto& [variable, below] : {std::pair("STATE_DIRECTORY", ""),
-                                        {"XDG_STATE_HOME", "/multiproc-exporter"},
-                                        {"HOME", "/.local/state/multiproc-exporter"}}) {
-    const char* value = std::getenv(variable);
-    // systemd gives a list.
-    if (value != nullptr && *value == '/') return AbsolutePath(std::string(Split(value, ':').front()) + below);
+/// Empty unless the variable holds an absolute path.
+std::string PathInVariable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value == '/' ? value : "";
+}
+
+void ReadStateDir(const Node& node, Config& config) {
+  const std::string from_systemd = PathInVariable("STATE_DIRECTORY");  // It may be a list.
+  config.names_state_dir = node || !from_systemd.empty();
+  if (node) {
+    config.state_dir = node.is_blank() ? "" : node.Path();
+  } else if (!from_systemd.empty()) {
+    config.state_dir = AbsolutePath(from_systemd.substr(0, from_systemd.find(':')));
+  } else if (const std::string own = PathInVariable("XDG_STATE_HOME"); !own.empty()) {
+    config.state_dir = AbsolutePath(own + "/multiproc-exporter");
+  } else {
+    const std::string home = PathInVariable("HOME");
+    config.state_dir = home.empty() ? kSystemStateDir : AbsolutePath(home + "/.local/state/multiproc-exporter");
   }
-  return kSystemStateDir;
 }
 
 void ReadWeb(const Node& node, Config& config) {
@@ -185,10 +194,7 @@ Config Read(const Sources& sources, IfNoRoot if_no_root) {
                      {"gate_rank_ports", &config.health.gate_rank_ports},
                      {"on_incident", [&](const Node& command) { config.health.on_incident = ReadCommand(command); }}});
   };
-  const auto read_state_dir = [&](const Node& path) {
-    config.state_dir = ReadStateDir(path);
-    config.names_state_dir = path || std::getenv("STATE_DIRECTORY") != nullptr;
-  };
+  const auto read_state_dir = [&](const Node& path) { ReadStateDir(path, config); };
   top.ReadKeys({
       {"root", &root},
       {"discover", &discover},

@@ -9,20 +9,20 @@ namespace multiproc::config {
 namespace {
 
 constexpr std::uint64_t kMostRanks = 65536;
-constexpr std::string_view kRoot = "{root}";
 
 /// A path that may start with `{root}`.
 std::string ReadDirectory(const Node& node) {
   std::string text = node.Text();
-  if (!text.starts_with(kRoot)) return node.Path();
+  if (!text.starts_with(locate::kRootField)) return node.Path();
   while (text.ends_with('/')) text.pop_back();
   return text;
 }
 
 std::string ReadRankDir(const Node& node) {
-  std::string rest = node.Text().substr(node.Text().starts_with(kRoot) ? kRoot.size() : 0);
-  const std::size_t rank = rest.find("{rank}");
-  if (rank == std::string::npos || rest.erase(rank, 6).find_first_of("{}") != std::string::npos) {
+  std::string rest = node.Text().substr(node.Text().starts_with(locate::kRootField) ? locate::kRootField.size() : 0);
+  const std::size_t rank = rest.find(locate::kRankField);
+  if (rank == std::string::npos ||
+      rest.erase(rank, locate::kRankField.size()).find_first_of("{}") != std::string::npos) {
     node.Refuse("it must have {rank} once, and may start with {root}, as in \"{root}/dp{rank}\"");
   }
   return ReadDirectory(node);

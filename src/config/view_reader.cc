@@ -75,7 +75,7 @@ query::Output ReadOutput(const std::string& name, const Node& node) {
   };
   const auto read_type = [&](const Node& type) {
     output.type = type.OneOf({"gauge", "counter"}) == 0 ? Type::kGauge : Type::kCounter;
-    if (output.type == Type::kCounter && !name.ends_with("_total")) type.Refuse("a counter's name ends in _total");
+    if (output.type == Type::kCounter && !name.ends_with(kTotal)) type.Refuse("a counter's name ends in _total");
   };
   const auto read_count = [&](const Node& count) {
     if (output.type == Type::kCounter) count.Refuse("it makes a histogram, so give no type");

@@ -11,6 +11,7 @@ namespace multiproc::config {
 namespace {
 
 using Names = std::vector<std::string>;
+/// Told of each file before it is read.
 using NoteFile = std::function<void(const std::string& path)>;
 
 /// Returns whether `next` had any that `allowed` lacks.
@@ -55,8 +56,6 @@ void HoldBackAlgorithms(http::TlsSettings& next, const http::TlsSettings& in_for
       (in_force.cipher_suites.empty() && !std::ranges::all_of(next.cipher_suites, http::IsDefaultSuite)))
     hold("cipher_suites", &http::TlsSettings::cipher_suites);
 }
-
-/// Told of each file before it is read.
 
 FileStatus StatusOrBlank(const std::string& path) {
   const auto status = Stat(path);

@@ -7,8 +7,6 @@
 #include <boost/asio/post.hpp>
 #include <fmt/core.h>
 
-#include "multiproc/base/text.h"
-
 namespace multiproc::daemon {
 namespace {
 
@@ -67,9 +65,12 @@ void Inquiry::Follow(Witness witness) {
 }
 
 bool Inquiry::IsDue(RankId rank) const {
-  const auto tests = tests_.find(rank);
-  return witness_.wants_test.at(rank) &&
-         (tests == tests_.end() || (!tests->second.under_way_since && Clock::now() >= tests->second.not_before));
+  constexpr int kMostDoublings = 6;
+  if (!witness_.wants_test.at(rank)) return false;
+  if (!tests_.contains(rank)) return true;
+  const RankTests& tests = tests_.at(rank);
+  const Clock::duration pause = (stall_after() / 8) * (1 << std::clamp(tests.in_a_row - 1, 0, kMostDoublings));
+  return !tests.under_way_since && Clock::now() >= tests.ended + pause;
 }
 
 void Inquiry::Send(const std::string& path, http::Call call, std::function<void(const http::CallResult&)> done) {
@@ -181,12 +182,11 @@ void Inquiry::Test(RankId rank) {
 }
 
 void Inquiry::EndTest(RankId rank, Testimony::TestRequest test) {
-  constexpr int kMostDoublings = 6;
   RankTests& tests = tests_[rank];
   tests.last = std::move(test);
   tests.under_way_since.reset();
   tests.ended = Clock::now();
-  tests.not_before = tests.ended + (stall_after() / 8) * (1 << std::min(tests.in_a_row++, kMostDoublings));
+  ++tests.in_a_row;
   means_.on_news();
 }
 

@@ -34,9 +34,8 @@ class Inquiry : public std::enable_shared_from_this<Inquiry> {
   struct RankTests {
     health::Testimony::TestRequest last;
     std::optional<Clock::time_point> under_way_since;
-    int in_a_row = 0;
+    int in_a_row = 0;  ///< For the present doubt.
     Clock::time_point ended;
-    Clock::time_point not_before;
   };
   struct Round {
     Clock::time_point began = Clock::now();

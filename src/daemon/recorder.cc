@@ -19,6 +19,7 @@ using timeline::Incident;
 /// A kill loses as much of the history, and of the time for which a rank is known to have been as it was.
 constexpr auto kSavingInterval = 1min;
 constexpr std::size_t kRanksCharted = 8;
+constexpr std::size_t kInquestsKept = 16;
 /// No more work piles up behind a disk that hangs.
 constexpr int kMostQueued = 16;
 
@@ -30,7 +31,7 @@ void RemoveOldEvidence(const StateFolder& folder, const std::vector<Incident>& i
     if (incident.has_evidence) kept.insert({files.report, files.scrape, files.output});
   }
   // What belongs to a list that was set aside may yet be wanted.
-  const bool has_other_list = static_cast<bool>(Stat(folder.path() + '/' + kIncidentsFile + ".unusable"));
+  const bool has_other_list = static_cast<bool>(Stat(folder.path() + '/' + kIncidentsFile + kSetAsideSuffix));
   folder.RemoveIf([&](const std::string& name) {
     const bool is_ours = !has_other_list || (!incidents.empty() && name >= EvidenceFiles(incidents.front().id).report);
     return name.starts_with(EvidenceFiles::kPrefix) && is_ours && !kept.contains(name);
@@ -170,7 +171,7 @@ void Recorder::SaveEvidence(const timeline::Circumstances& circumstances, const 
     if (!written) NoteLoss("evidence was not saved: " + written.error().message);
     return static_cast<bool>(written);
   };
-  if (inquests_.size() > kMostQueued && !inquests_.contains(incident.id)) inquests_.erase(inquests_.begin());
+  if (inquests_.size() > kInquestsKept && !inquests_.contains(incident.id)) inquests_.erase(inquests_.begin());
   std::string& outcome = inquests_[incident.id];
   const auto write_report = [&] {
     evidence.report["command"] = report::OptionalText(outcome);

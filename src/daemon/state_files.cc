@@ -11,7 +11,6 @@
 #include <boost/crc.hpp>
 #include <fmt/format.h>
 
-#include "multiproc/base/text.h"
 #include "multiproc/locate/layout.h"
 
 namespace multiproc::daemon {
@@ -247,7 +246,7 @@ void StateFolder::RemoveIf(const std::function<bool(const std::string&)>& is_unw
 }
 
 void StateFolder::SetAside(const std::string& name) const {
-  ::renameat(folder_.get(), name.c_str(), folder_.get(), (name + ".unusable").c_str());
+  ::renameat(folder_.get(), name.c_str(), folder_.get(), (name + kSetAsideSuffix).c_str());
 }
 
 bool StateFolder::Touch() const {

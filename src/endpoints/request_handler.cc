@@ -163,6 +163,11 @@ findings::Diagnosis RequestHandler::UpdateFindings(service::Views& views, bool i
   return diagnosis;
 }
 
+std::vector<Table> RequestHandler::OwnTables(const service::Reading& reading) {
+  telemetry_.RecordReading(reading, history_);
+  return telemetry_.AppendTo({});
+}
+
 Response RequestHandler::Reply(const DataRequest& request, const Turn& turn) {
   if (const Response* same = turn.cache.last_reply.Find(request, turn.reading)) {
     telemetry_.RecordScrape(Seconds(turn.reading_time));
@@ -178,10 +183,7 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   if (request.kind == Resource::kHealth)
     return request.is_for_one_rank() ? RankHealth(reading, request.selector.rank, request.probe)
                                      : ServiceHealth(reading, request.probe);
-  if (request.kind == Resource::kOwnMetrics) {
-    telemetry_.RecordReading(reading, history_);
-    return Expose(telemetry_.AppendTo({}), request, turn);
-  }
+  if (request.kind == Resource::kOwnMetrics) return Expose(OwnTables(reading), request, turn);
   if (request.kind == Resource::kHistory) {
     history_.Record(reading);
     return Json(history_.Report());
@@ -191,7 +193,9 @@ Response RequestHandler::Produce(const DataRequest& request, const Turn& turn) {
   if (!reading.status() && !listable && request.kind != Resource::kNamedView)
     return Response::Line(503, reading.status().error().message);
   if (request.kind == Resource::kDiscovery) return Discover(request, turn);
-  if (request.kind == Resource::kFamilies) return Json(report::FamilyList(reading, turn.cache.views));
+  if (request.kind == Resource::kFamilies)
+    return Json(
+        report::FamilyList(service_, reading, turn.cache.views, std::bind_front(&RequestHandler::OwnTables, this)));
   return Scrape(request, turn);
 }
 
@@ -267,7 +271,8 @@ Response RequestHandler::Investigate(const DataRequest& request, service::Views&
   }
   const auto query = report::Query::Parse(request.argument);
   if (!query) return Response::Line(400, query.error().message);
-  const auto explanation = report::Explanation(service_, views, *query, kSeriesExplained);
+  const auto explanation =
+      report::Explanation(service_, views, *query, kSeriesExplained, std::bind_front(&RequestHandler::OwnTables, this));
   if (explanation) return Json(*explanation);
   return Response::Line(query->status() ? 503 : 400, explanation.error().message);
 }

@@ -144,7 +144,7 @@ Diagnosis Diagnose(service::Service& service, service::Views& views, const store
 
   const heap::Ceiling ceiling(reading.config->limits.memory);
   const merge::View& view = views.Plan(reading, {merge::Selector::Kind::kRanks});
-  diagnosis.series = view.series();
+  for (const merge::ViewFamily* family : view.families()) diagnosis.series += family->CountServed();
   CheckFamilies(view, reading.config->limits, findings);
   CheckTree(reading, findings);
   CheckFolders(*reading.refreshed.overview, findings);

@@ -103,10 +103,7 @@ class RuleOnFamily {
 std::string Suggest(std::string_view wanted, std::span<const merge::MergedRank> ranks) {
   std::string words(wanted);
   std::erase_if(words, [](char c) { return c == '*' || c == '?'; });
-  std::vector<std::string> names = merge::SuggestFamilies(words, ranks);
-  // It may be the name of a sample.
-  if (const auto [family, part] = SplitSuffix(words); names.empty() && part != Part::kValue)
-    names = merge::SuggestFamilies(family, ranks);
+  const std::vector<std::string> names = merge::SuggestFamilies(words, ranks);
   return names.empty() ? "" : fmt::format("; did you mean {}?", names.front());
 }
 

@@ -82,9 +82,8 @@ store::Deletions FindDeleted(const service::RankInHand& seen, const host::Proces
   for (const auto& [file, holders] : table.holders) {
     const host::HeldShard& held = holders.front().shard;
     if (!held.deleted || file.device != seen.directory.file.device || WritersAmong(holders).empty()) continue;
-    std::error_code unreadable;
     // As /proc spells it for the writers too.
-    const fs::path place = fs::read_symlink(PathTo(*seen.directory.fd), unreadable);
+    const fs::path place = LinkTarget(PathTo(*seen.directory.fd));
     const fs::path path = held.path.substr(0, held.path.rfind(" (deleted)"));
     const auto name = shard::ParseName(path.filename().string());
     const auto is_it = [&](const snapshot::Shard* shard) { return shard->file.id == held.file; };

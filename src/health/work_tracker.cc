@@ -38,6 +38,8 @@ bool IsPeerAtWork(const WorkTracker::Look& look) {
          look.time - *look.peer_progress < 2 * Spell(look);
 }
 
+bool CanBeAsked(const Testimony& server) { return server.word != Word::kUnasked && server.word != Word::kClosed; }
+
 /// How the last test request ended, if it began after that time.
 Ending TestSince(const WorkTracker::Look& look, Clock::time_point time) {
   return look.server.test.began > time ? look.server.test.ending : Ending::kNone;
@@ -147,11 +149,13 @@ bool WorkTracker::FollowPauses(const Look& look, bool moved) {
 bool WorkTracker::FollowRequests(const Look& look, bool moved) {
   const double count = Amount(look, kArrivals) + Amount(look, kDepartures);
   const std::optional<double> before = std::exchange(run_.request_count, count);
-  if (before && count > before) run_.last_request = look.ended;
+  run_.no_request.Follow(true, count > before, look);
   const Testimony& server = look.server;
-  const bool is_open = server.testing_since || server.is_stuck() || run_.trouble.holds ||
-                       TestSince(look, run_.requests.began) == Ending::kUnanswered;
-  const bool has_lapsed = look.time - run_.last_request >= look.stall_after && !is_open;
+  const Ending test = TestSince(look, run_.requests.began);
+  const bool awaits_test = run_.wants_test && test == Ending::kNone && CanBeAsked(server);
+  const bool is_open =
+      awaits_test || server.testing_since || server.is_stuck() || run_.trouble.holds || test == Ending::kUnanswered;
+  const bool has_lapsed = run_.no_request.length >= look.stall_after && !is_open;
   // The ranks share the arrivals, which may have another's test request in them. One that is answered is no departure.
   const bool may_be_ours = !ValueOf(look.signals, kDepartures) && !run_.requests.holds && server.last_testing &&
                            look.time - *server.last_testing < Spell(look);
@@ -262,7 +266,7 @@ Verdict WorkTracker::Settle(const Look& look, const Wait& wait, const std::strin
   Verdict verdict;
   if (test == Ending::kAnswered) {
     verdict = Unsettled(seen + "; a test request was answered, but this rank counted no token for it");
-  } else if (test == Ending::kNone && server.word != Word::kUnasked && server.word != Word::kClosed) {
+  } else if (test == Ending::kNone && CanBeAsked(server)) {
     verdict = {Health::kUnknown, seen + "; the server is being asked"};
   } else {
     verdict = innocent.empty() ? Verdict{Health::kStalled, seen} : Unsettled(seen + ", but " + innocent);

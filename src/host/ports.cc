@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <filesystem>
 #include <fstream>
 
 #include <fmt/core.h>
@@ -15,11 +14,6 @@
 
 namespace multiproc::host {
 namespace {
-
-std::string LinkTarget(const std::string& path) {
-  std::error_code unreadable;
-  return std::filesystem::read_symlink(path, unreadable);
-}
 
 std::uint32_t FromHex(std::string_view digits) {
   std::uint32_t value = 0;

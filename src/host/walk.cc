@@ -68,9 +68,8 @@ void ReadProgram(Process& process) {
   if (!path.empty())
     python.directory_path = fmt::format("{}/{}/{}", ProcPath(pid), path[0] == '/' ? "root" : "cwd", path);
   // A large process's mappings are slow to list, so that comes last.
-  std::error_code ignored;
   const bool may_matter = python.names_directory() || python.environment_erased ||
-                          IsPython(std::filesystem::read_symlink(ProcPath(pid) + "/exe", ignored).filename().native());
+                          IsPython(std::filesystem::path(LinkTarget(ProcPath(pid) + "/exe")).filename().native());
   if (may_matter && (python.has_client || ReadLibraries(pid, python))) process.python = std::move(python);
 }
 

@@ -1,13 +1,13 @@
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <set>
 
 #include "multiproc/base/log.h"
 #include "multiproc/base/text.h"
+#include "multiproc/host/process.h"
 #include "session.h"
 
 namespace multiproc::http {
@@ -18,10 +18,8 @@ using Stage = Connection::Stage;
 
 /// Connections must leave descriptors for the ranks' directories, and for reading shards.
 std::size_t DescriptorsForConnections(std::size_t others) {
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return SIZE_MAX;
   const std::size_t reserve = 32 + others;
-  return std::max<std::size_t>(limit.rlim_cur, reserve + 2) - reserve;
+  return std::max(host::DescriptorLimit(), reserve + 2) - reserve;
 }
 
 /// A write ends only when much of the socket's buffer is free, which takes a slow reader long.

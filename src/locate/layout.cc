@@ -22,15 +22,13 @@ std::string Layout::RootsText() const {
 }
 
 std::string WithRoot(std::string pattern, const std::string& root) {
-  constexpr std::string_view kRoot = "{root}";
-  if (pattern.starts_with(kRoot)) pattern.replace(0, kRoot.size(), root);
+  if (pattern.starts_with(kRootField)) pattern.replace(0, kRootField.size(), root);
   return pattern;
 }
 
 std::string RankPath(std::string_view pattern, const std::string& root, int rank) {
-  constexpr std::string_view kRank = "{rank}";
   std::string path(pattern);
-  return WithRoot(path.replace(path.find(kRank), kRank.size(), std::to_string(rank)), root);
+  return WithRoot(path.replace(path.find(kRankField), kRankField.size(), std::to_string(rank)), root);
 }
 
 std::vector<std::string> RankPaths(const Layout& layout, const std::string& root, int rank) {

@@ -93,7 +93,7 @@ std::vector<std::string> NamesOfRoot(const std::string& root) {
 
 /// The directory in which the pattern's `{rank}` is looked for, with a slash at its end.
 std::string HostOf(std::string_view pattern, const std::string& root) {
-  const std::string before = WithRoot(std::string(pattern.substr(0, pattern.find("{rank}"))), root);
+  const std::string before = WithRoot(std::string(pattern.substr(0, pattern.find(kRankField))), root);
   return before.substr(0, before.rfind('/') + 1);
 }
 
@@ -166,7 +166,7 @@ const std::optional<std::vector<std::string>>& SiteFinder::NamesIn(const std::st
 }
 
 std::vector<Site> SiteFinder::Match(std::string_view pattern, const std::string& root, const Owners& owners) {
-  const std::size_t hole = pattern.find("{rank}");
+  const std::size_t hole = pattern.find(kRankField);
   const std::string before = WithRoot(std::string(pattern.substr(0, hole)), root);
   const std::string_view after = pattern.substr(pattern.find('}', hole) + 1);
   const std::string parent = HostOf(pattern, root);

@@ -7,6 +7,7 @@
 
 #include <boost/crc.hpp>
 
+#include "multiproc/base/containers.h"
 #include "multiproc/shard/archive.h"
 
 namespace multiproc::merge {
@@ -90,7 +91,7 @@ void ChangeLog::See(LastChange& change, double value, double time) {
 void ChangeLog::ForgetUnseen() {
   if (seen_ == changes_.size()) return;
   std::erase_if(changes_, [this](const auto& change) { return change.second.round != round_; });
-  if (changes_.size() < changes_.bucket_count() / 4) changes_.rehash(0);
+  ShrinkIfSparse(changes_);
 }
 
 void ChangeLog::AppendTo(std::vector<SavedChange>& saved) const {

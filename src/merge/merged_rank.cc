@@ -52,6 +52,31 @@ std::string_view LastWords(std::string_view name) {
   return name.substr(name.find_first_of(kSeparators) + 1);
 }
 
+std::vector<std::string> FindNear(std::string_view wanted, std::span<const MergedRank> ranks,
+                                  const std::set<std::string>& others) {
+  constexpr std::size_t kMost = 5;
+  const std::string needle = Lowercase(LastWords(wanted));
+  const std::size_t tolerance = std::max<std::size_t>(2, needle.size() / 5);
+  SuffixDistance distances(needle);
+  std::set<std::pair<std::size_t, std::string_view>> near;
+  const auto consider = [&](std::string_view name, std::string_view as_declared) {
+    const bool contains = Lowercase(name).find(needle) != std::string::npos;
+    const std::size_t longest = contains ? SIZE_MAX : needle.size() + tolerance;
+    std::size_t distance = DistanceToLastWords(distances, name, longest);
+    if (as_declared != name) distance = std::min(distance, DistanceToLastWords(distances, as_declared, longest));
+    const std::pair candidate(distance, name);
+    if ((distance > tolerance && !contains) || (near.size() == kMost && candidate >= *near.rbegin())) return;
+    near.insert(candidate);
+    if (near.size() > kMost) near.erase(std::prev(near.end()));
+  };
+  for (const MergedRank& rank : ranks) {
+    for (const RankFamily& family : rank.plan->families) consider(family.name(), family.metric_name());
+  }
+  for (const std::string& name : others) consider(name, name);
+  const auto names = near | std::views::values;
+  return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 const RankFamily* RankPlan::Find(std::string_view name) const {
@@ -80,6 +105,19 @@ Table RankValues::TableOf(const RankFamily& family) const {
 
 std::span<const double> MergedRank::ValuesOf(const RankFamily& family) const {
   return std::span(values->cells).subspan(family.first, family.layout->cells);
+}
+
+std::size_t MergedRank::CountServed(const RankFamily& family) const {
+  const TableLayout& layout = *family.layout;
+  const auto ended = values->ended.find(&family);
+  if (!family.is_gauge() && ended == values->ended.end()) return layout.cells;
+  const std::span cells = ValuesOf(family);
+  std::size_t served = 0;
+  for (std::size_t i = 0; i < layout.rows.size(); ++i) {
+    const bool has_ended = ended != values->ended.end() && ended->second[i];
+    if (!has_ended && !(family.is_gauge() && IsAbsent(cells[i]))) served += layout.CellCount(layout.rows[i]);
+  }
+  return served;
 }
 
 double MergedRank::Weight(const std::string& metric) const {
@@ -136,27 +174,11 @@ void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, Ra
   }
 }
 
-std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const MergedRank> ranks) {
-  constexpr std::size_t kMost = 5;
-  const std::string needle = Lowercase(LastWords(wanted));
-  const std::size_t tolerance = std::max<std::size_t>(2, needle.size() / 5);
-  SuffixDistance distances(needle);
-  std::set<std::pair<std::size_t, std::string_view>> near;
-  for (const MergedRank& rank : ranks) {
-    for (const RankFamily& family : rank.plan->families) {
-      const bool contains = Lowercase(family.name()).find(needle) != std::string::npos;
-      const std::size_t longest = contains ? SIZE_MAX : needle.size() + tolerance;
-      std::size_t distance = DistanceToLastWords(distances, family.name(), longest);
-      if (family.type() == Type::kCounter)
-        distance = std::min(distance, DistanceToLastWords(distances, family.metric_name(), longest));
-      const std::pair<std::size_t, std::string_view> candidate(distance, family.name());
-      if ((distance > tolerance && !contains) || (near.size() == kMost && candidate >= *near.rbegin())) continue;
-      near.insert(candidate);
-      if (near.size() > kMost) near.erase(std::prev(near.end()));
-    }
-  }
-  const auto names = near | std::views::values;
-  return {names.begin(), names.end()};
+std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const MergedRank> ranks,
+                                         const std::set<std::string>& others) {
+  std::vector<std::string> near = FindNear(wanted, ranks, others);
+  const auto [family, part] = SplitSuffix(wanted);
+  return near.empty() && part != Part::kValue ? FindNear(family, ranks, others) : near;
 }
 
 }  // namespace multiproc::merge

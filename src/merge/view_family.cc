@@ -77,12 +77,19 @@ const Across& ViewFamily::AcrossFor(const Policy& policy) const {
   return policy.across_ranks ? *policy.across_ranks : across_;
 }
 
+bool ViewFamily::Omits(const Policy& policy) const {
+  return labelling_.combine && AcrossFor(policy).method == Across::Method::kOmit;
+}
+
+bool ViewFamily::Takes(RankId rank, const Labels& labels) const {
+  return std::ranges::any_of(members_, [&](const Member& member) {
+    return member.rank->id == rank && !Omits(member.family->policy.For(labels));
+  });
+}
+
 Labels ViewFamily::LabelsOf(const Row& row, RankId rank, const Policy& policy, const LabelRenamer& renamer) const {
   const bool merged = labelling_.combine && AcrossFor(policy).method != Across::Method::kPerRank;
-  // With these, the ranks would never meet. On a gauge, `pid` is always ours.
-  const auto keeps_apart = [&](Label label) {
-    return policy.IsReplicaLabel(label.name) || (policy.is_gauge && label.name == "pid");
-  };
+  const auto keeps_apart = [&](Label label) { return policy.KeepsRanksApart(label.name); };
   Labels labels = renamer.Apply(merged ? row.labels.Without(keeps_apart) : row.labels).With(labelling_.constants);
   if (labelling_.rank_label.empty() || merged || !rank) return labels;
   return labels.With({{labelling_.rank_label, std::to_string(*rank)}});
@@ -110,7 +117,7 @@ void ViewFamily::BuildRows() {
     const auto& [rank, family] = members_[member];
     for (const Row& row : family->layout->rows) {
       const Policy policy = family->policy.For(row.labels);
-      if (labelling_.combine && AcrossFor(policy).method == Across::Method::kOmit) continue;
+      if (Omits(policy)) continue;
       builder.Add(LabelsOf(row, rank->id, policy, renamer), row.bounds);
       added.push_back({member, &row, &AcrossFor(policy)});
     }
@@ -147,6 +154,13 @@ void ViewFamily::KeepServed(const TableLayout& old) {
     old.MatchCells(*old_rows[i], row, cells);
     std::ranges::transform(cells, served_.begin() + row.first, [&](std::uint32_t cell) { return before[cell]; });
   }
+}
+
+std::size_t ViewFamily::CountServed() const {
+  CHECK(!labelling_.combine);
+  std::size_t served = 0;
+  for (const auto& [rank, family] : members_) served += rank->CountServed(*family);
+  return served;
 }
 
 void ViewFamily::GatherShares(std::size_t row, std::vector<Share>& shares) const {

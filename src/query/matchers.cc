@@ -76,7 +76,7 @@ Result<Matcher> Matchers::TakeMatcher(std::string_view& text, Quoting syntax) {
 }
 
 Status Matchers::Compile() {
-  constexpr std::size_t kMostMatchers = 32;
+  constexpr std::size_t kMostMatchers = 128;  // A pasted line of cache_config_info has dozens.
   constexpr std::size_t kMostPatternBytes = 2048;
   constexpr int kMostInstructions = 2000;
   if (matchers_.size() > kMostMatchers) return Error{fmt::format("it has more than {} matchers", kMostMatchers)};
@@ -111,18 +111,20 @@ bool Matchers::Mentions(std::string_view label) const {
   return std::ranges::find(matchers_, label, &Matcher::label) != matchers_.end();
 }
 
-bool Matchers::Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const {
-  return std::ranges::all_of(matchers_,
-                             [&](const Matcher& matcher) { return matcher.Match(labels, lenient, time_left); });
+bool Matchers::Match(const Labels& labels) const {
+  return std::ranges::all_of(matchers_, [&](const Matcher& matcher) { return matcher.Match(labels); });
 }
 
-bool Matcher::Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const {
+std::optional<std::string_view> Matcher::ValueIn(const Labels& labels) const {
   const auto found = std::ranges::find_if(labels, [&](const Label& candidate) {
     return candidate.name == label ||
            (!IsLegacyName(candidate.name, NameKind::kLabel) && Underscored(candidate.name, NameKind::kLabel) == label);
   });
-  if (found == labels.end() && label == lenient) return true;
-  return MatchValue(found == labels.end() ? std::string_view() : (*found).value, time_left);
+  return found != labels.end() ? std::optional((*found).value) : std::nullopt;
+}
+
+bool Matcher::Match(const Labels& labels, Clock::duration* time_left) const {
+  return MatchValue(ValueIn(labels).value_or(""), time_left);
 }
 
 bool Matcher::MatchValue(std::string_view actual, Clock::duration* time_left) const {

@@ -258,6 +258,7 @@ Result<Expression> Expression::Parse(std::string_view text) {
   auto steps = Parser(text).Run();
   if (!steps) return steps.error();
   Expression expression;
+  expression.text_ = text;
   expression.steps_ = std::move(*steps);
   return expression;
 }

@@ -45,8 +45,8 @@ std::vector<Spans> TabulateRanks(const Dashboard& dashboard, const std::vector<D
   std::vector<const json::value*> ranks;
   for (const json::value& rank : List(dashboard.status, "ranks")) ranks.push_back(&rank);
   std::ranges::stable_sort(ranks, std::greater(), [](const auto* rank) { return StyleOf(Field(*rank, "tone")); });
-  const bool is_alone = ranks.size() == 1 && ranks.front()->at("rank").is_null();
-  std::vector<Spans> rows = {Headings({"RANK", "HEALTH"})};
+  const bool is_alone = IsRootAlone(List(dashboard.status, "ranks"));
+  std::vector<Spans> rows = {Headings({is_alone ? "" : "RANK", "HEALTH"})};
   for (const Dial& dial : dials) rows.front().emplace_back(dial.heading, Style::kDim);
   const auto add = [&](const std::string& name, const Span& health, const json::value& figures) {
     Spans& row = rows.emplace_back(Spans{name, health});

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -57,13 +58,12 @@ json::array DescribeInputs(std::vector<TracedInput>& inputs, const roster::Engin
 constexpr std::size_t kMostLabels = 100;
 constexpr std::size_t kMostValues = 8;
 
-/// Each label's name as Prometheus stores it, with its first values: one more than are shown, if there are more.
-
 /// Numbers come first, by their size.
 std::pair<double, std::string_view> OrderOf(std::string_view value) {
   return {std::fmin(exposition::ParseValue(value).value_or(HUGE_VAL), HUGE_VAL), value};
 }
 
+/// Each label's name as Prometheus stores it, with its first values: one more than are shown, if there are more.
 LabelValues FindLabels(const merge::ViewFamily* family) {
   LabelValues labels;
   if (family == nullptr) return labels;
@@ -103,6 +103,27 @@ bool MatchesSomeRow(const Query& query, const query::Matcher& matcher, const Tab
   });
 }
 
+/// Empty if it does what it seems to. `labels` are those of the ranks view.
+std::string NoteOn(const query::Matcher& matcher, const Query& query, const FamilyInViews& family,
+                   const LabelValues& labels, const LabelValues& combined) {
+  const std::string name = Underscored(matcher.label, NameKind::kLabel);
+  const auto label = labels.find(name);
+  if (label == labels.end()) {
+    if (IsOfTarget(name)) return "is passed over, as Prometheus adds that label.";
+    const bool is_idle = query.Fits(matcher, {});
+    if (!is_idle && family.has_matches) return "";
+    return fmt::format("matches {}: no series has the label {}.", is_idle ? "everything" : "nothing", matcher.label);
+  }
+  if (!family.has_matches) {
+    if (MatchesSomeRow(query, matcher, family.ranks->layout())) return "";
+    return fmt::format("matches nothing: the values of {} are {}.", matcher.label, ListValues(label->second));
+  }
+  if (family.combined == nullptr || combined.contains(name)) return "";
+  if (name == family.rank_label) return "does not apply to the combined value, which covers all ranks.";
+  if (!merge::Leading(family.ranks->members()).family->policy.KeepsRanksApart(name)) return "";
+  return fmt::format("does not apply to the combined view, which has no {}.", name);
+}
+
 }  // namespace
 
 json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, const merge::RankFamily& family,
@@ -125,6 +146,44 @@ json::object DescribeTrace(merge::Trace trace, const merge::MergedRank& rank, co
           {"series_omitted", trace.omitted}};
 }
 
+json::array DescribeRules(const merge::Policy& policy, const snapshot::Metric& metric,
+                          const std::function<bool(const Labels&)>& is_selected) {
+  std::map<std::pair<int, const merge::Rule*>, std::string_view> used;
+  const auto note = [&](merge::Policy own, const Labels& labels) {
+    const auto has = [&](const std::string& name) {
+      return labels.Find(name) || metric.removed_labels.contains(name) || (own.is_gauge && name == "pid");
+    };
+    for (auto* names : {&own.replicas, &own.drop_labels}) {
+      if (*names && !(*names)->empty() && std::ranges::none_of(**names, has)) *names = {};
+    }
+    int place = 0;
+    const auto add = [&](std::string_view key, merge::KeyScope /*scope*/, const auto& setting) {
+      if (++place; setting) used[{place, setting.rule}] = key;
+    };
+    merge::ForEachKey(add, own);
+  };
+  if (metric.label_sets.empty() || (policy.by_series.empty() && !policy.replicas && !policy.drop_labels)) {
+    note(policy, {});
+  } else {
+    const auto label_sets = metric.label_sets | std::views::keys;
+    const bool has_selected = std::ranges::any_of(label_sets, is_selected);
+    for (const Labels& labels : label_sets) {
+      if (!has_selected || is_selected(labels)) note(policy.For(labels), labels);
+    }
+  }
+
+  json::array described;
+  for (const auto& [use, key] : used) {
+    const merge::Rule& rule = *use.second;
+    for (const auto& [its_key, value] : rule.Settings()) {
+      if (its_key != key) continue;
+      described.push_back(json::object{
+          {"key", key}, {"value", value}, {"match", rule.MatchAsWritten()}, {"origin", Text(rule.origin)}});
+    }
+  }
+  return described;
+}
+
 void DescribeMatchers(const Query& query, const FamilyInViews& family, json::object& out) {
   const LabelValues labels = FindLabels(family.ranks);
   json::array names;
@@ -137,20 +196,8 @@ void DescribeMatchers(const Query& query, const FamilyInViews& family, json::obj
 
   const LabelValues combined = FindLabels(family.combined);
   for (const query::Matcher& matcher : query.matchers()) {
-    const auto note = [&](const std::string& text) { notes.push_back(Text(matcher.Text() + " " + text)); };
-    const std::string name = Underscored(matcher.label, NameKind::kLabel);
-    const auto label = labels.find(name);
-    if (label == labels.end()) {
-      const bool is_idle = query.Fits(matcher, {});
-      if (is_idle || !family.has_matches)
-        note(fmt::format("matches {}: no series has the label {}.", is_idle ? "everything" : "nothing", matcher.label));
-    } else if (!family.has_matches) {
-      if (!MatchesSomeRow(query, matcher, family.ranks->layout()))
-        note(fmt::format("matches nothing: the values of {} are {}.", matcher.label, ListValues(label->second)));
-    } else if (family.combined != nullptr && !combined.contains(name)) {
-      note(name == family.rank_label ? "does not apply to the combined value, which covers all ranks."
-                                     : fmt::format("does not apply to the combined view, which has no {}.", name));
-    }
+    const std::string note = NoteOn(matcher, query, family, labels, combined);
+    if (!note.empty()) notes.push_back(Text(matcher.Text() + " " + note));
   }
   if (notes.empty() && !family.has_matches) notes.emplace_back("No series fits the name and all the matchers at once.");
 }

@@ -32,6 +32,8 @@ std::optional<double> NumberIn(const json::value& object, std::string_view key) 
 
 const json::array& List(const json::value& object, std::string_view key) { return object.at(key).as_array(); }
 
+bool IsRootAlone(const json::array& ranks) { return ranks.size() == 1 && ranks.front().at("rank").is_null(); }
+
 Spans Headings(std::initializer_list<const char*> names) {
   Spans headings;
   for (const char* name : names) headings.emplace_back(name, Style::kDim);

@@ -12,6 +12,8 @@ std::string Field(const json::value& object, std::string_view key, std::string_v
 std::size_t Count(const json::value& object, std::string_view key);
 std::optional<double> NumberIn(const json::value& object, std::string_view key);
 const json::array& List(const json::value& object, std::string_view key);
+/// Whether a list of ranks has only the root, as for a service without ranks.
+bool IsRootAlone(const json::array& ranks);
 Spans Headings(std::initializer_list<const char*> names);
 /// Of a tone or a severity.
 Style StyleOf(std::string_view tone);

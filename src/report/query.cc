@@ -1,6 +1,10 @@
 #include "multiproc/report/query.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
+#include <cctype>
+#include <set>
 
 #include "multiproc/base/text.h"
 #include "multiproc/exposition/format.h"
@@ -10,7 +14,62 @@ namespace {
 
 using Quoting = query::Matchers::Quoting;
 
-/// What a line of a scrape is about: a sample without its value and time, or the name in a comment.
+/// Up to the brace that closes the first one. All of it if none does, or a quote stays open.
+std::string_view ThroughBraces(std::string_view text) {
+  int depth = 0;
+  for (std::string_view rest = text; !rest.empty();) {
+    if (query::IsQuote(rest.front())) {
+      if (!query::TakeQuoted(rest, Quoting::kAsTyped)) break;
+      continue;
+    }
+    const char next = rest.front();
+    rest.remove_prefix(1);
+    depth += static_cast<int>(next == '{');
+    if (next == '}' && --depth == 0) return text.substr(0, rest.data() - text.data());
+  }
+  return text;
+}
+
+/// A name may hold nearly anything, so `-`, `/` and `%` count as operators only after a space.
+bool IsExpression(std::string_view before_braces) {
+  static const re2::RE2 sign(R"((?i)[(\[+*^<>=]|^-|\s[-/%]|\s(offset|and|or|unless)\s)", re2::RE2::Latin1);
+  return re2::RE2::PartialMatch({before_braces.data(), before_braces.size()}, sign);
+}
+
+/// Passes over the functions, numbers, strings, Grafana's variables and keywords before it. Empty if there is none.
+std::string_view FirstSelector(std::string_view text) {
+  static const std::set<std::string> lists = {"by", "without", "on", "ignoring", "group_left", "group_right"};
+  static const std::set<std::string> keywords = {"and", "or", "unless", "bool"};
+  const auto word_at = [](std::string_view place) {
+    return place.substr(0, place.find_first_of(" \t\r\n(){[,+-*/%^<>=!\"'`"));
+  };
+  while (!text.empty()) {
+    const std::string_view word = word_at(text);
+    const std::string_view rest = Trim(text.substr(word.size()));
+    if (rest.starts_with('{')) return ThroughBraces(text);
+    if (word.empty()) {
+      if (!query::IsQuote(text.front())) {
+        text = Trim(text.substr(1));
+      } else if (!query::TakeQuoted(text, Quoting::kAsTyped)) {
+        break;
+      }
+      continue;
+    }
+    const std::string next = Lowercase(word_at(rest));
+    const bool is_function = rest.starts_with('(') || next == "by" || next == "without";
+    const bool is_number = std::isdigit(static_cast<unsigned char>(word.front())) != 0 || exposition::ParseValue(word);
+    if (lists.contains(Lowercase(word))) {
+      text = rest.substr(std::min(rest.find(')'), rest.size()));
+    } else if (is_function || is_number || word.starts_with('$') || keywords.contains(Lowercase(word))) {
+      text = rest;
+    } else {
+      return word;
+    }
+  }
+  return {};
+}
+
+/// What a line is about: a sample without its value and time, the name in a comment, or an expression's selector.
 std::string_view SubjectOf(std::string_view line) {
   for (const std::string_view keyword : {"# HELP ", "# TYPE ", "# UNIT "}) {
     if (!line.starts_with(keyword)) continue;
@@ -24,7 +83,8 @@ std::string_view SubjectOf(std::string_view line) {
     if (space == std::string_view::npos || !exposition::ParseValue(line.substr(space + 1))) break;
     line = Trim(line.substr(0, space));
   }
-  return line;
+  if (line.starts_with('"')) return line;
+  return IsExpression(line.substr(0, line.find('{'))) ? FirstSelector(line) : ThroughBraces(line);
 }
 
 /// Leaves what stood between the braces. A name that has quotes stands there first, or alone.
@@ -50,14 +110,41 @@ Result<std::string> TakeName(std::string_view& text) {
 Result<Query> Query::Parse(std::string_view text) {
   const auto refuse = [&](const std::string& why) { return Error{"bad selector " + Quoted(text) + ": " + why}; };
   std::string_view rest = Trim(SubjectOf(Trim(text)));
-  const auto name = TakeName(rest);
+  auto name = TakeName(rest);
   if (!name) return refuse(name.error().message);
+  const auto parsed = query::Matchers::Parse(rest, Quoting::kAsTyped);
+  if (!parsed) return refuse(parsed.error().message);
+  std::vector<query::Matcher> matchers;
+  for (const query::Matcher& matcher : parsed->all()) {
+    if (matcher.label != "__name__") {
+      matchers.push_back(matcher);
+    } else if (matcher.negated || matcher.is_pattern || !(name->empty() || *name == matcher.value)) {
+      return refuse("it needs one metric's name, so __name__ can only be given with =");
+    } else {
+      *name = matcher.value;
+    }
+  }
   if (name->empty()) return refuse("it needs a metric's name");
   Query query(ValidUtf8(*name));
-  auto matchers = query::Matchers::Parse(rest, Quoting::kAsTyped);
-  if (!matchers) return refuse(matchers.error().message);
-  query.matchers_ = std::move(*matchers);
+  query.matchers_ = std::move(matchers);
   return query;
+}
+
+std::string Query::MatchersText() const {
+  std::vector<std::string> texts;
+  std::ranges::transform(matchers_, std::back_inserter(texts), &query::Matcher::Text);
+  return Join(texts, ",");
+}
+
+bool Query::Mentions(std::string_view label) const {
+  return std::ranges::count(matchers_, label, &query::Matcher::label) > 0;
+}
+
+bool Query::Matches(const Labels& labels, const Excuse& is_excused) const {
+  return std::ranges::all_of(matchers_, [&](const query::Matcher& matcher) {
+    if (Fits(matcher, labels)) return true;
+    return !matcher.ValueIn(labels) && (IsOfTarget(matcher.label) || (is_excused && is_excused(matcher.label)));
+  });
 }
 
 Status Query::status() const {
@@ -71,7 +158,7 @@ std::optional<Selection> Selection::Of(const Query& query, const TableLayout& ta
 }
 
 bool Selection::Wants(const TableLayout& table, const Row& row, std::uint32_t offset, const Labels& added,
-                      std::string_view lenient) const {
+                      const Excuse& is_excused) const {
   const Part part = table.PartAt(row, offset);
   if (!parts_[static_cast<std::size_t>(part)]) return false;
   // Buckets would crowd out all else, so they are shown only when asked for.
@@ -82,7 +169,7 @@ bool Selection::Wants(const TableLayout& table, const Row& row, std::uint32_t of
       labels = labels.With({{"exported_" + std::string(ours.name), *own}});
   }
   if (part == Part::kBucket) labels = labels.With({{"le", exposition::FormatBound(row.bounds[offset])}});
-  return query_->Matches(labels, lenient);
+  return query_->Matches(labels, is_excused);
 }
 
 }  // namespace multiproc::report

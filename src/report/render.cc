@@ -72,10 +72,18 @@ Spans InputRow(const json::value& input) {
           counted ? Span("yes", Style::kGood) : Span("no: " + Field(input, "reason"), Style::kDim)};
 }
 
-void RenderRank(const json::value& rank, Terminal& out) {
+/// A series and its value. One that has no value is in no view, so it needs no word on the combined one.
+Spans SeriesLine(const json::value& series) {
+  Spans line = {Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}};
+  if (!series.at("in_combined").as_bool() && !series.at("value").is_null())
+    line.emplace_back("  not in the combined value", Style::kWarning);
+  return line;
+}
+
+void RenderRank(const json::value& rank, bool has_ranks, Terminal& out) {
   out.Line();
   const std::string mode = Field(rank, "mode");
-  out.Line({{RankTitle(rank), Style::kBold},
+  out.Line({{has_ranks ? RankTitle(rank) : "service", Style::kBold},
             "  ",
             State(Field(rank, "state")),
             "  ",
@@ -87,7 +95,7 @@ void RenderRank(const json::value& rank, Terminal& out) {
     return;
   }
   for (const json::value& series : List(rank, "series")) {
-    Spans line = {Field(series, "series"), " ", {Field(series, "value", "is left out"), Style::kBold}};
+    Spans line = SeriesLine(series);
     if (const double* changed = series.at("changed").if_double())
       line.emplace_back(fmt::format("  unchanged for {:.1f}s", WallSeconds() - *changed), Style::kDim);
     if (series.at("ended").as_bool()) line.emplace_back(", so max_age leaves it out", Style::kWarning);
@@ -99,14 +107,13 @@ void RenderRank(const json::value& rank, Terminal& out) {
   RenderOmitted(rank, 2, out);
 }
 
-void RenderView(std::string_view name, const json::value& view, Terminal& out) {
+void RenderView(const std::string& title, const json::value& view, Terminal& out) {
   out.Line();
-  out.Line(
-      {{fmt::format("{} view", name), Style::kBold}, "  ", {view.is_null() ? "" : Field(view, "method"), Style::kDim}});
+  out.Line({{title, Style::kBold}, "  ", {view.is_null() ? "" : Field(view, "method"), Style::kDim}});
   if (view.is_null() || List(view, "series").empty()) out.Line({"no series"}, 2);
   if (view.is_null()) return;
   for (const json::value& series : List(view, "series")) {
-    out.Line({Field(series, "series"), " ", {Field(series, "value"), Style::kBold}}, 2);
+    out.Line(SeriesLine(series), 2);
     const json::value& weights = series.at("weights");
     if (weights.is_null()) continue;
     std::vector<Spans> rows = {Headings({"RANK", "VALUE"})};
@@ -118,9 +125,28 @@ void RenderView(std::string_view name, const json::value& view, Terminal& out) {
   RenderOmitted(view, 2, out);
 }
 
-void RenderFamily(const json::value& family, Terminal& out) {
+void RenderHeading(const json::value& family, Terminal& out) {
+  if (!out.text().empty()) out.Line();
   out.Line(
       {{Field(family, "name"), Style::kBold}, "  ", Field(family, "type"), "  ", {Field(family, "help"), Style::kDim}});
+}
+
+void RenderComputed(const json::value& family, Terminal& out) {
+  RenderHeading(family, out);
+  out.Line({{Field(family, "source"), Style::kDim}}, 2);
+  if (List(family, "series").empty()) out.Line({"No series fits the matchers."}, 2);
+  for (const json::value& series : List(family, "series")) {
+    out.Line({Field(series, "series"),
+              " ",
+              {Field(series, "value"), Style::kBold},
+              {"  at " + Field(series, "route"), Style::kDim}},
+             2);
+  }
+  RenderOmitted(family, 2, out);
+}
+
+void RenderFamily(const json::value& family, bool has_ranks, Terminal& out) {
+  RenderHeading(family, out);
   std::vector<Spans> rules;
   const auto cite = [](const json::value& rule) {
     return Span(fmt::format("rule \"{}\" at {}", Field(rule, "match"), Field(rule, "origin")), Style::kDim);
@@ -133,13 +159,44 @@ void RenderFamily(const json::value& family, Terminal& out) {
   if (const json::array& labels = List(family, "labels"); !labels.empty())
     out.Line({{"labels: " + Joined(labels), Style::kDim}}, 2);
   for (const json::value& note : List(family, "notes")) out.Line({{std::string(note.as_string()), Style::kWarning}}, 2);
-  for (const json::value& rank : List(family, "ranks")) RenderRank(rank, out);
+  for (const json::value& rank : List(family, "ranks")) RenderRank(rank, has_ranks, out);
   if (family.at("dropped").as_bool()) {
     out.Line();
     out.Line({{"It is dropped by the rule above, and is in no view.", Style::kWarning}});
     return;
   }
-  for (const auto& view : family.at("views").as_object()) RenderView(view.key(), view.value(), out);
+  const json::value& views = family.at("views");
+  const bool is_one = family.at("has_one_view").as_bool();
+  RenderView(has_ranks ? "ranks view" : "served", views.at("ranks"), out);
+  if (!is_one) RenderView("combined view", views.at("combined"), out);
+}
+
+void RenderRanks(const json::array& ranks, Terminal& out) {
+  std::vector<Spans> rows = {Headings({"RANK", "STATE", "HEALTH", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
+  for (const json::value& rank : ranks) {
+    const json::array& engines = List(rank, "engines");
+    rows.push_back({Field(rank, "rank", "root"),
+                    State(Field(rank, "state")),
+                    {Field(rank, "health"), StyleOf(Field(rank, "tone"))},
+                    TallyText(rank.at("writers")),
+                    engines.empty() ? "-" : Joined(engines),
+                    std::to_string(Total(rank.at("shards"))),
+                    Field(rank, "series")});
+  }
+  out.Table(rows);
+}
+
+std::string SignalText(const json::value& value) {
+  return value.is_null() ? "-" : fmt::format("{}", std::round(value.as_double() * 1e3) / 1e3);
+}
+
+/// For one that has neither ranks nor engines.
+void RenderService(const json::value& service, Terminal& out) {
+  out.Line({{Field(service, "health"), StyleOf(Field(service, "tone"))}, ": ", Field(service, "health_reason")});
+  std::vector<Spans> signals;
+  for (const auto& [name, value] : service.at("signals").as_object())
+    signals.push_back({{std::string(name), Style::kDim}, SignalText(value)});
+  out.Table(signals, 2);
 }
 
 /// The signals of the ranks that have any, then why each rank's health is what it is.
@@ -153,7 +210,7 @@ void RenderHealth(const json::array& ranks, Terminal& out) {
     signals.push_back({Field(rank, "rank", "root")});
     for (const auto& [name, value] : own) {
       if (signals.size() == 2) signals.front().emplace_back(std::string(name), Style::kDim);
-      signals.back().emplace_back(value.is_null() ? "-" : fmt::format("{}", std::round(value.as_double() * 1e3) / 1e3));
+      signals.back().emplace_back(SignalText(value));
     }
   }
   if (signals.size() > 1) {
@@ -226,19 +283,13 @@ void RenderStatus(const json::value& status, Terminal& out) {
               fmt::format("{} series in {}, {}", Count(status, "series"), Counted(Total(status.at("shards")), "shard"),
                           HumanBytes(Count(status, "shard_bytes")))}});
   out.Line();
-  std::vector<Spans> rows = {Headings({"RANK", "STATE", "HEALTH", "WRITERS", "ENGINE", "SHARDS", "SERIES"})};
-  for (const json::value& rank : List(status, "ranks")) {
-    const json::array& engines = List(rank, "engines");
-    rows.push_back({Field(rank, "rank", "root"),
-                    State(Field(rank, "state")),
-                    {Field(rank, "health"), StyleOf(Field(rank, "tone"))},
-                    TallyText(rank.at("writers")),
-                    engines.empty() ? "-" : Joined(engines),
-                    std::to_string(Total(rank.at("shards"))),
-                    Field(rank, "series")});
+  const json::array& ranks = List(status, "ranks");
+  if (!IsRootAlone(ranks) || !List(ranks.front(), "engines").empty()) {
+    RenderRanks(ranks, out);
+    RenderHealth(ranks, out);
+  } else {
+    RenderService(ranks.front(), out);
   }
-  out.Table(rows);
-  RenderHealth(List(status, "ranks"), out);
   RenderFindings(List(status, "findings"), out);
 
   std::size_t total = 0;
@@ -291,14 +342,17 @@ void RenderDiscovery(const json::value& discovery, Terminal& out) {
 void RenderExplanation(const json::value& explanation, Terminal& out) {
   if (!explanation.at("found").as_bool()) {
     out.Line({"No shard holds ", {Field(explanation, "metric"), Style::kBold}, "."});
-    if (const json::array& near = List(explanation, "suggestions"); !near.empty())
-      out.Line({"Did you mean ", Joined(near), "?"});
-    out.Line({{"Info and Enum metrics, _created samples and custom collectors never reach the shards.", Style::kDim}});
+    const std::string matchers = Field(explanation, "matchers");
+    for (const json::value& name : List(explanation, "suggestions"))
+      out.Line({"Did you mean ", TextIn(name), matchers.empty() ? "" : '{' + matchers + '}', "?"});
+    const bool is_ours = Field(explanation, "metric").starts_with("multiproc_exporter_");
+    out.Line({{is_ours ? "Only the daemon has the exporter's own metrics. Its status page explains them."
+                       : "Info and Enum metrics, _created samples and custom collectors never reach the shards.",
+               Style::kDim}});
   }
-  for (const json::value& family : List(explanation, "families")) {
-    if (!out.text().empty()) out.Line();
-    RenderFamily(family, out);
-  }
+  for (const json::value& family : List(explanation, "families"))
+    RenderFamily(family, explanation.at("has_ranks").as_bool(), out);
+  for (const json::value& family : List(explanation, "computed")) RenderComputed(family, out);
   RenderFindings(List(explanation, "findings"), out);
 }
 

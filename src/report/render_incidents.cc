@@ -38,10 +38,11 @@ void RenderProcesses(const json::array& processes, Terminal& out) {
 }
 
 void RenderAnswers(const json::array& ranks, Terminal& out) {
-  std::vector<Spans> rows = {Headings({"RANK", "HEALTH", "STOPPED", "THE SERVER"})};
+  const bool is_alone = IsRootAlone(ranks);
+  std::vector<Spans> rows = {Headings({is_alone ? "" : "RANK", "HEALTH", "STOPPED", "THE SERVER"})};
   for (const json::value& rank : ranks) {
     const std::optional<double> stopped = NumberIn(rank, "stopped");
-    rows.push_back({Field(rank, "rank", "root"),
+    rows.push_back({Field(rank, "rank", is_alone ? "service" : "root"),
                     {Field(rank, "health"), StyleOf(Field(rank, "tone"))},
                     stopped ? TimeOfDay(*stopped) : "-",
                     Field(rank, "server")});

@@ -4,6 +4,7 @@
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
+#include "computed.h"
 #include "multiproc/base/file.h"
 #include "multiproc/base/table.h"
 #include "multiproc/base/text.h"
@@ -13,8 +14,6 @@
 namespace multiproc::report {
 namespace {
 
-using report::Agreement;
-
 json::object DescribeTally(const Tally& tally) {
   return {{"alive", tally[Liveness::kAlive]}, {"dead", tally[Liveness::kDead]}, {"unknown", tally[Liveness::kUnknown]}};
 }
@@ -22,7 +21,8 @@ json::object DescribeTally(const Tally& tally) {
 std::map<RankId, std::size_t> SeriesByRank(const merge::View& view) {
   std::map<RankId, std::size_t> series;
   for (const merge::ViewFamily* family : view.families()) {
-    for (const merge::Member& member : family->members()) series[member.rank->id] += member.family->layout->cells;
+    for (const merge::Member& member : family->members())
+      series[member.rank->id] += member.rank->CountServed(*member.family);
   }
   return series;
 }
@@ -60,11 +60,14 @@ json::object DescribeTable(const TableLayout& table, const json::value& series) 
 }
 
 json::array LargestFamilies(const merge::View& view) {
-  std::vector<merge::ViewFamily*> largest = view.families();
-  std::ranges::stable_sort(largest, std::greater(), &merge::ViewFamily::size);
+  std::vector<std::pair<std::size_t, const TableLayout*>> largest;
+  for (const merge::ViewFamily* family : view.families()) {
+    if (const std::size_t served = family->CountServed(); served > 0) largest.emplace_back(served, &family->layout());
+  }
+  std::ranges::stable_sort(largest, std::greater(), [](const auto& family) { return family.first; });
   largest.resize(std::min<std::size_t>(largest.size(), 10));
   json::array families;
-  for (const merge::ViewFamily* family : largest) families.push_back(DescribeTable(family->layout(), family->size()));
+  for (const auto& [served, table] : largest) families.push_back(DescribeTable(*table, served));
   return families;
 }
 
@@ -163,21 +166,23 @@ json::value ToJson(const findings::Finding& finding) {
 
 std::string Serialize(const json::value& value) { return Printable(json::serialize(value)) + '\n'; }
 
-json::value FamilyList(const service::Reading& reading, service::Views& views) {
-  struct Listed {
-    const TableLayout* table;
-    json::value series;  ///< Null if it is not served.
+json::value FamilyList(service::Service& service, const service::Reading& reading, service::Views& views,
+                       const OwnTables& own) {
+  std::map<std::pair<std::string, Type>, json::object> by_name;
+  const auto add = [&](const TableLayout& table, const json::value& series) {
+    const auto [place, is_new] = by_name.try_emplace({table.name, table.type});
+    if (is_new) place->second = DescribeTable(table, series);
   };
-  std::map<std::pair<std::string_view, Type>, Listed> by_name;
   for (const merge::ViewFamily* family : views.Plan(reading, {}).families())
-    by_name.try_emplace({family->layout().name, family->layout().type}, Listed{&family->layout(), family->size()});
+    add(family->layout(), family->CountServed());
   for (const merge::MergedRank& rank : reading.ranks) {
-    for (const merge::RankFamily& family : rank.plan->families)
-      by_name.try_emplace({family.name(), family.type()}, Listed{family.layout.get(), nullptr});
+    for (const merge::RankFamily& family : rank.plan->families) add(*family.layout, nullptr);
   }
+  ForEachComputed(service, views, own,
+                  [&](const ComputedFamily& family) { add(*family.table.layout, family.table.values.size()); });
   json::array families;
   families.reserve(by_name.size());
-  for (const auto& [name, listed] : by_name) families.push_back(DescribeTable(*listed.table, listed.series));
+  for (auto& [name, family] : by_name) families.push_back(std::move(family));
   json::object list;
   list["families"] = std::move(families);
   return list;

@@ -34,6 +34,7 @@ void StartOver(WriterState& writer, Evidence evidence) {
 void Identify(WriterState& writer, const NamedHolder& holder) {
   writer.evidence = kProcessHolds;
   writer.process = holder.process;
+  writer.was_identified = true;
   writer.scan = ScanNeed::kNone;
   writer.inherited = writer.inherited || holder.taken_over;
 }
@@ -105,7 +106,7 @@ void Observe(WriterState& writer, const Scanned& scan) {
     writer.process = scan.successor;
   } else if (scan.held) {
     writer.evidence = scan.id_is_pid ? kOnlyChildrenHold : kOtherProcessHolds;
-  } else if (scan.complete && !IsAnswer(writer.lease)) {
+  } else if ((scan.complete || writer.was_identified) && !IsAnswer(writer.lease)) {
     writer.evidence = kNobodyHolds;
   } else if (!writer.is_presumed_dead()) {
     writer.evidence = ByLeaseAlone(writer);

@@ -1,5 +1,3 @@
-// The part of `Views` that serves the named views.
-
 #include "multiproc/service/views.h"
 
 #include <fmt/format.h>
@@ -68,8 +66,7 @@ Status CheckInputs(const query::ViewDefinition& definition, const merge::View& v
       const auto is_read_here = [&] { return definition.Reads(name, family->type()); };
       if (family->policy.dropped() && is_read_here())
         return Error{fmt::format("it reads {}, which a rule drops", name)};
-      const auto& across = family->policy.across_ranks;
-      if (is_service && across && across->method == merge::Across::Method::kOmit && is_read_here())
+      if (is_service && family->policy.omitted_from_combined() && is_read_here())
         return Error{fmt::format("it reads {}, which a rule omits from the combined view", name)};
       has_any = has_any || is_read_here();
     }
@@ -107,6 +104,10 @@ Result<Tables> Views::Scrape(const Reading& reading, const merge::Selector& sele
   }
   return usage_[selector].AddTo(Merge(reading, selector), reading.usage, selector, reading.rank_label(),
                                 reading.config->labels);
+}
+
+Tables Views::Usage(const Reading& reading, const merge::Selector& selector) {
+  return usage_[selector].AddTo({}, reading.usage, selector, reading.rank_label(), reading.config->labels);
 }
 
 const merge::View& Views::Plan(const Reading& reading, const merge::Selector& selector) {

@@ -113,7 +113,7 @@ class KeyReader {
 std::optional<Part> PartOf(std::string_view metric, std::string_view sample, Type type) {
   if (!sample.starts_with(metric)) return std::nullopt;
   const std::string_view suffix = sample.substr(metric.size());
-  if (suffix == "_total" && type == Type::kCounter) return Part::kValue;
+  if (suffix == kTotal && type == Type::kCounter) return Part::kValue;
   if (suffix.empty() && type == Type::kGauge) return Part::kValue;
   if (suffix == Suffix(Part::kBucket) && type == Type::kHistogram) return Part::kBucket;
   if (suffix == Suffix(Part::kCount) && type == Type::kSummary) return Part::kCount;

@@ -287,18 +287,24 @@ roster::WriterEvent DirectoryRefresher::Probe(TrackedShard& shard, const UniqueF
 }
 
 void DirectoryRefresher::Read(TrackedShard& shard, const UniqueFd& file, ShardStep step, Pass& pass) {
-  const Result<bool> changed = pass.loader.Load(shard, file, StartOf(step.action));
-  if (!changed) {
-    Fail(shard, changed.error(), pass);
+  const std::uint32_t used = shard.used;
+  const auto loaded = pass.loader.Load(shard, file, StartOf(step.action));
+  if (!loaded) {
+    Fail(shard, loaded.error(), pass);
     return;
   }
   Set(shard, step.next,
-      roster::Next(shard.writer, roster::ValuesRead{.any = shard.entries.size() > 0, .changed = *changed}));
+      roster::Next(shard.writer,
+                   roster::ValuesRead{.any = shard.entries.size() > 0, .changed = loaded->values_changed}));
   // Only reads are sure to show another host's writes.
   if (!IsFixed(step.next) && !pass.task.directory.remote) Loader::Map(shard, file);
   seals_.NoteRead(shard);
-  // On a full disk an archive grows in place, and its seal may then cover a name that the tree has not heard of yet.
-  if (!shard.seal.empty() && pass.task.has_changed(shard.file.id)) pass.outcome.misplaced.push_back(shard.file_name);
+  if (shard.deleted) return;
+  // On a full disk a shard is renamed to be the archive, which then grows in place by shards that the tree may still
+  // list. Its seal is no sign of that, as each addition overwrites it for a moment.
+  const bool may_have_taken_others = shard::IsArchive(shard.name) && shard.used != used &&
+                                     (!pass.task.directory.watched() || pass.task.has_changed(shard.file.id));
+  if (may_have_taken_others || !loaded->has_its_name) pass.outcome.misplaced.push_back(shard.file_name);
 }
 
 /// The shard keeps its last values, and is tried again at the next refresh.

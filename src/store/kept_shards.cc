@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "multiproc/base/exact_sum.h"
 #include "multiproc/host/process.h"
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/format.h"
@@ -20,9 +21,10 @@ FileId IdOfSum(Type type) { return {.device = UINT64_MAX, .inode = static_cast<s
 
 bool IsSum(const TrackedShard& shard) { return shard.file.id == IdOfSum(shard.name.type); }
 
-/// One entry for each key that any of the shards has, with a reference to it.
+/// One entry for each key that any of the shards has, with a reference to it. Rounded up, so that no total falls.
 snapshot::Entries AddUp(std::span<TrackedShard* const> shards, Catalog& catalog) {
   snapshot::Entries sum;
+  std::vector<ExactSum> totals;
   boost::unordered_flat_map<const Key*, std::size_t> places;
   for (const TrackedShard* shard : shards) {
     for (std::size_t i = 0; i < shard->entries.size(); ++i) {
@@ -30,9 +32,11 @@ snapshot::Entries AddUp(std::span<TrackedShard* const> shards, Catalog& catalog)
       if (key->is_stub()) continue;
       const auto [place, is_new] = places.try_emplace(key, sum.size());
       if (is_new) sum.Add(catalog.Retain(key), 0, 0, 0, 0);
-      sum.values[place->second] += shard->entries.values[i];
+      totals.resize(sum.size());
+      totals[place->second].Add(shard->entries.values[i]);
     }
   }
+  std::ranges::transform(totals, sum.values.begin(), &ExactSum::Ceiling);
   return sum;
 }
 

@@ -67,6 +67,12 @@ bool StoresTimes(const TrackedShard& shard) {
   return shard.is_gauge() && shard.name.mode.fold == Fold::kMostRecent && shard.width == shard::Width::kTimestamped;
 }
 
+/// Nothing unless the shard's name still leads to its file.
+std::optional<FileStatus> StatByName(const TrackedShard& shard, const UniqueFd& directory) {
+  const auto file = StatLink(shard.file_name, directory.get());
+  return file && file->id == shard.file.id ? std::optional(*file) : std::nullopt;
+}
+
 Error Shrinking() { return {"it keeps shrinking while it is read", Cause::kKeepsChanging}; }
 
 }  // namespace
@@ -207,8 +213,8 @@ Loader::ReadResult Loader::ConfirmChanges(TrackedShard& shard) {
   const auto load = mapping.ValueReader();
   // Past a cut, the rest of the page reads as zeros without a fault. Only then is the size worth a system call.
   if (std::ranges::any_of(changes_, &Change::may_be_zeroed)) {
-    const auto file = StatLink(shard.file_name, directory_.get());
-    if (!file || file->id != shard.file.id) return ReadResult::kOutgrown;
+    const auto file = StatByName(shard, directory_);
+    if (!file) return ReadResult::kOutgrown;
     if (file->size < std::min<std::uint64_t>(shard.used, shard.file.size) || mapping.Used() < shard.used)
       return ReadResult::kTruncated;
     // The file may have been cut and written again before its size was taken.
@@ -220,19 +226,19 @@ Loader::ReadResult Loader::ConfirmChanges(TrackedShard& shard) {
   return ApplyChanges(shard) ? ReadResult::kValuesChanged : ReadResult::kUnchanged;
 }
 
-Result<bool> Loader::Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
+Result<Loader::Loaded> Loader::Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
   CHECK(!IsFixed(shard.state));
   if (from != Indexing::From::kLastUsed) Unmap(shard);
   for (int attempt = 0; attempt < 3; ++attempt) {
-    auto changed = TryLoad(shard, file, from);
-    if (changed || changed.error().cause != Cause::kKeepsChanging) return changed;
+    auto loaded = TryLoad(shard, file, from);
+    if (loaded || loaded.error().cause != Cause::kKeepsChanging) return loaded;
     if (from == Indexing::From::kLastUsed) from = Indexing::From::kStart;
   }
   return Shrinking();
 }
 
 /// Fails with `kKeepsChanging` if another attempt, from the start, may do better.
-Result<bool> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
+Result<Loader::Loaded> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from) {
   bytes_.Reset(file);
   const auto header = shard::ReadUsed(bytes_);
   const auto before = Stat(file);
@@ -264,7 +270,8 @@ Result<bool> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing
   std::string seal = shard::IsArchive(shard.name) ? shard::ReadSeal(bytes_, used) : "";
 
   if (const auto& error = bytes_.error()) return *error;
-  const auto after = Stat(file);
+  const auto named = StatByName(shard, directory_);
+  const auto after = named ? Result<FileStatus>(*named) : Stat(file);
   if (!after) return after.error();
   if (after->size < before->size) return Shrinking();
 
@@ -275,7 +282,7 @@ Result<bool> Loader::TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing
   }
   index_.SetFile(shard, *after);
   shard.seal = std::move(seal);
-  return changed;
+  return Loaded{changed, named.has_value()};
 }
 
 }  // namespace multiproc::store

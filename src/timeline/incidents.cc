@@ -193,9 +193,11 @@ void IncidentLog::Follow(RankId rank, const Standing& standing, const Survey& su
 
 void IncidentLog::Enter(RankId rank, Incident incident, const Survey& survey) {
   has_news_ = true;
+  // Two looks, as one failure may show in each rank at another.
+  const double together = survey.stall_after / 4;
   const auto is_shared = [&](const Incident& other) {
     return other.kind == incident.kind && other.in_start == incident.in_start && !other.ranks.contains(rank) &&
-           other.known <= survey.time && survey.time - other.known <= survey.stall_after / 8 && rank &&
+           other.known <= survey.time && survey.time - other.known <= together && rank &&
            !other.ranks.contains(std::nullopt);
   };
   const auto newest_first = incidents_ | std::views::reverse;

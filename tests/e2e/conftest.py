@@ -103,6 +103,16 @@ def writer(root, cleanup):
 
 
 @pytest.fixture
+def own_user(root):
+    """A command prefix for an application without engines that must read as down. It is unknown instead while its user
+    has a new Python process that may have been given the directory, as other tests' may."""
+    host.require_root()
+    uid = 62000 + host.WORKER
+    os.chown(root, uid, uid)
+    return host.as_user(uid)
+
+
+@pytest.fixture
 def stand_in(writer, root, cleanup):
     """Starts the command of a server, which has yet to load."""
 

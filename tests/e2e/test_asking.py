@@ -10,7 +10,7 @@ import time
 import pytest
 from harness.exporter import command
 from harness.host import EXPORTER, OWN_PIDS, children, free_ports, require_root, wait_for
-from harness.stand_ins import BRISK, STALL_AFTER, healths_for, reach
+from harness.stand_ins import BRISK, SERVERS, STALL_AFTER, healths_for, reach
 
 KEY = "sk-0123456789abcdef"
 OWN_NETWORK = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh"]
@@ -145,6 +145,38 @@ def test_a_200_passes_only_if_the_counters_show_it_and_tests_back_off(stand_in, 
     assert "counted no token" in daemon.findings()["rank_unsettled"]["seen"]
     times = [one["time"] for one in server.asked("POST")]
     assert all(times[n + 1] - times[n] >= STALL_AFTER / 8 * 2**n for n in range(4))
+
+
+def test_a_new_doubt_does_not_wait_out_the_pause_of_an_old_one(stand_in, serve):
+    server = stand_in("fastdeploy").ready().leave_stale(2)
+    server.misbehave("/v1/completions", "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+    daemon = serve(health=BRISK)
+    wait_for(lambda: daemon.health() and sent(daemon, "test", "2xx") >= 7, seconds=90)
+    seventh = server.asked("POST")[-1]["time"]
+    server.do("mischief.clear()")
+    server.complete()
+    reach(daemon, "idle")
+    server.spin().send()
+    reach(daemon, "stalled")
+    eighth = min(one["time"] for one in server.asked("POST") if one["time"] > seventh)
+    assert eighth - seventh < STALL_AFTER / 8 * 2**6
+
+
+@pytest.mark.parametrize("name", SERVERS)
+def test_one_request_shows_a_hang_though_the_daemon_is_suspended_after_it(stand_in, serve, name):
+    server = stand_in(name).ready()
+    daemon = serve(health=BRISK)
+    reach(daemon, "idle")
+    before = daemon.scrape()
+    server.hang().send()
+    wait_for(lambda: name == "vllm" or daemon.scrape() != before)
+    server.give_up()
+    wait_for(lambda: daemon.scrape() != before)
+    daemon.health()
+    daemon.pause()
+    time.sleep(1.5 * STALL_AFTER)
+    daemon.signal(signal.SIGCONT)
+    reach(daemon, "stalled")
 
 
 @pytest.mark.concurrent

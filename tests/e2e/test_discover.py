@@ -103,6 +103,7 @@ def test_several_are_a_finding_and_never_a_mixture(vllm, follow, folder, ours):
 def test_a_newcomer_does_not_displace_the_service_that_is_followed(vllm, follow):
     first = vllm("first", 3)
     daemon = follow()
+    await_running(daemon, 3)
     vllm("second", 4)
     wait_for(lambda: "root_ambiguous" in daemon.findings(), seconds=90)
     await_running(daemon, 3)
@@ -131,7 +132,8 @@ def test_a_service_in_a_container_is_reached_through_proc(vllm, follow, folder, 
     daemon = follow()
     await_running(daemon, 3)
     first.kill()
-    assert daemon.get("/health").status == daemon.get("/metrics/view/gateway").status == 503
+    # Its shards go with the container, so only the next reading of /proc can tell.
+    wait_for(lambda: daemon.get("/health").status == daemon.get("/metrics/view/gateway").status == 503)
     vllm("inside", 4, container, own_disk)
     await_running(daemon, 4)
     daemon.expect_findings()

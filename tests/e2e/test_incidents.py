@@ -122,14 +122,15 @@ def test_the_rank_that_stopped_first_is_named(stand_in, serve):
 
 def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve):
     server = stand_in("sglang", ranks=2).ready().send(rank=1)
-    daemon = serve(health=BRISK)
+    daemon = serve(health={"stall_after": "16s"})  # Rank 0 is seen to die a look later, which is 2 s.
     reach(daemon, "busy", 1)
     wait_for(lambda: json.loads(daemon.text("/api/history"))["ranks"][1]["age"][0] > 1)
     killed = time.time()
     server.signal_engine(signal.SIGKILL, 1)
+    await_story(daemon, ("death", [0, 1], None))
     await_restart_order(daemon)
     [death] = saved()
-    assert 1 in death["ranks"] and death["began"] == pytest.approx(killed, abs=0.5)
+    assert death["began"] == pytest.approx(killed, abs=0.5)
     assert death["cause"].startswith(f"Engine {server.engines[1]} had ended.")
     assert death["evidence"]["processes"][0]["title"] == "sglang::scheduler_DP1"
     scrape = parse(gzip.decompress(Path(death["scrape_file"]).read_bytes()).decode())
@@ -137,8 +138,8 @@ def test_a_death_keeps_the_last_scrape_and_the_title_from_before(stand_in, serve
 
 
 @pytest.mark.parametrize("has_master", [False, True])
-def test_a_web_applications_death_keeps_the_gauges_of_its_last_workers(writer, serve, state, has_master):
-    first = writer(prefix=[])
+def test_a_web_applications_death_keeps_the_gauges_of_its_last_workers(writer, serve, state, own_user, has_master):
+    first = writer(prefix=own_user)
     worker = (first.fork() if has_master else first).set("in_flight", 7, "livesum")
     daemon = serve()
     wait_for(lambda: str(worker.pid) in "".join(path.read_text() for path in state.glob("*/incidents.json")))

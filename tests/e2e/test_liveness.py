@@ -134,6 +134,24 @@ def test_proc_alone_tells_where_no_lease_is_allowed(writer, serve, public_progra
     wait_for(lambda: daemon.scrape() == {"g": 1})
 
 
+@pytest.mark.parametrize("doubt", ["a collector has opened its shard", "its forks write on"])
+def test_a_writer_that_proc_showed_is_seen_to_die_though_other_processes_are_hidden(
+        writer, serve, root, public_program, doubt):
+    shell("install", "-d", "-o", APPLICATION, root)
+    doomed = writer(prefix=as_user(APPLICATION)).set("g", 8)
+    other = doomed.fork() if "forks" in doubt else writer(prefix=as_user(APPLICATION))
+    other.set("g", 1)
+    shell("chown", "root", *root.iterdir())  # So no lease is allowed.
+    daemon = serve(prefix=as_user(APPLICATION), program=public_program)
+    assert daemon.scrape() == {"g": 9} and states(daemon) == {"alive": 2}
+    if "collector" in doubt:
+        for shard in root.iterdir():
+            shard.read_bytes()
+    doomed.kill()
+    wait_for(lambda: daemon.scrape() == {"g": 1})
+    assert states(daemon) == {"alive": 1, "dead": 1}
+
+
 def test_without_permission_nobody_is_taken_for_dead(writer, serve, public_program):
     writer().set("g", 8).kill()
     alive = writer().set("g", 1)

@@ -122,7 +122,7 @@ def test_any_of_20000_families_is_found_by_any_part(serve, root, page, screensho
     daemon = serve(rules=[{"match": "hidden", "drop": True}])
     page.open(daemon)
     page.driver.find_element("link text", "Families").click()
-    page.wait_for_text("20,000 families")
+    page.wait_for_text("Page 1 of 201")
     for text, names in [("queue", ["app:queue_depth", "waiting"]), ("请求", ["排队"]), ("очереди", ["hidden"]),
                         ("GRÖSSE duree", ["hidden"]), ("t3_thing4998", ["app_part3_thing4998_total"])]:
         page.paste(text)
@@ -138,7 +138,7 @@ def test_any_of_20000_families_is_found_by_any_part(serve, root, page, screensho
     assert len(lines) == 3
     for line in lines:
         page.open(daemon, "?find=")
-        page.wait_for_text("20,000 families")
+        page.wait_for_text("Page 1 of 201")
         page.paste(line)
         assert page.texts(".families a") == ["app:queue_depth"]
         page.press(Keys.ENTER)
@@ -219,7 +219,7 @@ def test_on_a_phone_the_answer_is_on_the_screen(writer, serve, page, screenshot)
     alive, dead = (writer().set("level", value, labels=labels, help=help_text) for value in (7, 100))
     dead.kill()
     daemon = serve()
-    for name, query, text in [("status", "", "Largest families"), ("families", "?find=", "1 family"),
+    for name, query, text in [("status", "", "Largest families"), ("families", "?find=level", "1 of "),
                               ("rank", "?rank=root", "Details"), ("explain", "?metric=level", "Shards")]:
         page.open(daemon, query, width=360, height=640)
         page.wait_for_text(text)

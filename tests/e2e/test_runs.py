@@ -169,7 +169,7 @@ def test_a_list_that_names_nothing(configure, folder):
 
 @pytest.mark.parametrize("default", ["prom_main", "fd_prom"])
 def test_the_manuals_globs_cover_both_default_names(start, configure, folder, default):
-    globs = yaml.safe_load(re.search(r"`root: (\[.*?\])`", (PROJECT / "docs/fastdeploy.md").read_text())[1])
+    globs = yaml.safe_load(re.search(r"`root: (\[.*?\])`", (PROJECT / "docs/inference-servers.md").read_text())[1])
     start(f"tmp/{default}_0f8fad5b")
     start(f"tmp/{default}_0f8fad5b_dp0").engine().count(TOKENS, 3)
     assert dump(configure(root=[f"{folder}{glob}" for glob in globs]))[f'{TOKENS}_total{{dp="0"}}'] == 3

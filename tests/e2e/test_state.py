@@ -177,8 +177,8 @@ def test_an_empty_state_dir_does_without(writer, serve, state):
 @pytest.mark.parametrize("variable, below", [("XDG_STATE_HOME", ""), ("HOME", ".local/state")])
 def test_where_it_is_by_default(writer, serve, folder, variable, below):
     writer().count("c")
-    serve(prefix=["env", "-u", "STATE_DIRECTORY", "-u", "XDG_STATE_HOME", f"{variable}={folder}/home"]).stop()
-    directory = folder / "home" / below / "multiproc-exporter"
+    serve(prefix=["env", "-u", "STATE_DIRECTORY", "-u", "XDG_STATE_HOME", f"{variable}={folder}/my:home"]).stop()
+    directory = folder / "my:home" / below / "multiproc-exporter"
     assert list(directory.glob("*/counts")) and directory.stat().st_mode & 0o777 == 0o700
 
 

@@ -154,12 +154,12 @@ def test_the_number_of_engines_that_is_expected(writer, serve):
     daemon.expect_findings("engine_missing")
 
 
-def test_a_web_service_that_is_reloaded_and_then_wiped(writer, serve, spawn, root):
+def test_a_web_service_that_is_reloaded_and_then_wiped(writer, serve, spawn, root, own_user):
     spawn("sh", "-c", "read line", stdin=-1, env=os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(root)})
-    old = writer(prefix=[]).count("hits")
+    old = writer(prefix=own_user).count("hits")
     daemon = serve()
     assert standing(daemon) == ("up", "alive")
-    new = writer(prefix=[])
+    new = writer(prefix=own_user)
     old.kill()
     wait_for(lambda: standing(daemon) == ("up", "alive"))
     assert daemon.scrape("/metrics/root") == {"hits_total": 1} and daemon.own("rank_up") == 1
@@ -171,15 +171,13 @@ def test_a_web_service_that_is_reloaded_and_then_wiped(writer, serve, spawn, roo
     wait_for(lambda: standing(daemon) == ("down", "down"))
     assert daemon.own("rank_up") == 0 and daemon.get("/metrics/root").status == 503
     fresh = serve()
-    # It is unknown for as long as another test has a new Python process that may be the application.
-    wait_for(lambda: standing(fresh) == ("down", "down"))
-    assert fresh.scrape("/metrics/root") == {}
-    writer(prefix=[])
+    assert standing(fresh) == ("down", "down") and fresh.scrape("/metrics/root") == {}
+    writer(prefix=own_user)
     wait_for(lambda: standing(daemon) == standing(fresh) == ("up", "alive"))
 
 
-def test_a_dead_applications_idle_child_is_not_the_application(writer, serve):
-    application = writer(prefix=[]).set("g", 1)
+def test_a_dead_applications_idle_child_is_not_the_application(writer, serve, own_user):
+    application = writer(prefix=own_user).set("g", 1)
     application.fork()
     daemon = serve()
     assert standing(daemon) == ("up", "alive")

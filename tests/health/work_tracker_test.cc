@@ -167,6 +167,30 @@ TEST(WorkTracker, ArrivalsAloneAreNoStall) {
   EXPECT_FALSE(rank.tracker.wants_test());
 }
 
+TEST(WorkTracker, OneRequestIsNotForgottenWhileWeAreSuspended) {
+  Watched rank;
+  rank.Watch(1min);
+  rank.Add("arrivals", 1);
+  rank.Watch(5s);
+  rank.LookAfter(1h);
+  rank.Watch(20s);
+  EXPECT_TRUE(rank.tracker.wants_test());
+}
+
+TEST(WorkTracker, OneRequestIsNotForgottenBeforeItsTest) {
+  for (const auto& [ending, health] : {std::pair(Ending::kUnanswered, kStalled), {Ending::kRefused, kIdle}}) {
+    Watched rank;
+    rank.Says(Word::kReady);
+    rank.EndsTest(Ending::kUnanswered);
+    rank.Watch(1min);
+    rank.Add("arrivals", 1);
+    EXPECT_EQ(rank.Watch(10min), kUnknown);
+    EXPECT_TRUE(rank.tracker.wants_test());
+    rank.EndsTest(ending);
+    EXPECT_EQ(rank.Watch(5s), health);
+  }
+}
+
 TEST(WorkTracker, AHaltedProcessIsUnreadyAndThenStalled) {
   Watched rank{.halted = "stopped"};
   EXPECT_EQ(rank.Watch(10s), kIdle);

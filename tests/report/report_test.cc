@@ -90,6 +90,7 @@ TEST_F(Reporting, AMatcherThatMisleadsGetsANote) {
       {"g{url!=x}", R"(url!="x" matches everything: no series has the label url.)"},
       {"g{dp=2}", R"(dp="2" matches nothing: the values of dp are "9", "10".)"},
       {"g{dp=10}", R"(dp="10" does not apply to the combined value, which covers all ranks.)"},
+      {"g{job=j}", R"(job="j" is passed over, as Prometheus adds that label.)"},
       {"g{dp=10, path=/a}", "No series fits the name and all the matchers at once."},
   };
   for (const auto& [selector, note] : cases) {
@@ -98,6 +99,7 @@ TEST_F(Reporting, AMatcherThatMisleadsGetsANote) {
     EXPECT_THAT(Rendered(RenderExplanation, report),
                 AllOf(HasSubstr(note), HasSubstr("labels: dp, exported_dp, path")));
   }
+  EXPECT_EQ(Explain("g{dp=2}").at_pointer("/families/0/views/combined/series"), json::array());
 }
 
 TEST_F(Reporting, TheFamiliesIncludeThoseThatAreNotServed) {
@@ -105,18 +107,55 @@ TEST_F(Reporting, TheFamiliesIncludeThoseThatAreNotServed) {
   Write("dp0/counter_a.db", {Counter("c", 1)});
   Write("dp1/counter_b.db", {Counter("c", 1)});
   Write("dp1/gauge_max_b.db", {Gauge("g", 1)});
-  const json::value list = FamilyList(Read(), views());
-  EXPECT_EQ(list.at("families").as_array().size(), 2);
+  const json::value list = FamilyList(service(), Read(), views());
   EXPECT_EQ(list.at_pointer("/families/0/name"), "c_total");
   EXPECT_EQ(list.at_pointer("/families/0/series"), 2);
   EXPECT_EQ(list.at_pointer("/families/1/series"), nullptr);
 }
 
+TEST_F(Reporting, CountsOfSeriesAreThoseThatAreServed) {
+  Write("gauge_mostrecent_a.db",
+        {Gauge("g", 1, 5, R"("l": "set")"), Gauge("g", 0, 0, R"("l": "never")"), Gauge("g", 0, 0, R"("l": "nor")")});
+  Write("counter_a.db", {Counter("c", 1, R"("l": "x")"), Counter("c", 2, R"("l": "y")")});
+  const json::value status = StatusReport(findings::Diagnose(service(), views()), views(), 1);
+  EXPECT_EQ(status.at("series"), 3);
+  EXPECT_EQ(status.at_pointer("/ranks/0/series"), 3);
+  EXPECT_EQ(status.at_pointer("/largest_families/1/name"), "g");
+  EXPECT_EQ(status.at_pointer("/largest_families/1/series"), 1);
+  EXPECT_EQ(FamilyList(service(), Read(), views()).at_pointer("/families/1/series"), 1);
+}
+
+TEST_F(Reporting, OnlyTheRulesForTheSelectedSeriesAreListedAndWhatIsOmittedIsMarked) {
+  Configure(R"(rules: [{match: 'g{part!=""}', across_ranks: omit}, {match: "*", replicas: [tp]}])");
+  for (const std::string rank : {"dp0", "dp1"})
+    Write(rank + "/gauge_sum_a.db", {Gauge("g", 3, 0, R"("part": "")"), Gauge("g", 3, 0, R"("part": "x")")});
+  EXPECT_EQ(Explain(R"(g{part=""})").at_pointer("/families/0/rules"), json::array());
+  EXPECT_EQ(Explain(R"(g{part=""})").at_pointer("/families/0/idle_rules").as_array().size(), 1);
+  EXPECT_EQ(Explain("g{part=x}").at_pointer("/families/0/notes"), json::array());
+  EXPECT_EQ(Explain("g").at_pointer("/families/0/rules").as_array().size(), 1);
+  EXPECT_THAT(Rendered(RenderExplanation, Explain("g")),
+              AllOf(HasSubstr("g{part=\"\"} 3.0\n"), HasSubstr("g{part=\"x\"} 3.0  not in the combined value"),
+                    HasSubstr("g{dp=\"1\",part=\"x\"} 3.0  not in the combined value"), HasSubstr(" 6.0\n")));
+}
+
+TEST_F(Reporting, AServiceWithoutRanksHasOneViewUnlessTheTwoDiffer) {
+  Configure("rules: [{match: each, across_ranks: sum}]");
+  Write("gauge_all_a.db", {Gauge("g", 1), Gauge("each", 1)});
+  Write("gauge_all_b.db", {Gauge("each", 2)});
+  const auto is_plain = ::testing::Not(ContainsRegex("[Rr]ank|RANK|ngine|ENGINE|view"));
+  EXPECT_THAT(Rendered(RenderExplanation, Explain("g")), AllOf(HasSubstr("served\n  g{pid=\"a\"} 1.0"), is_plain));
+  EXPECT_THAT(Rendered(RenderExplanation, Explain("each")), HasSubstr("combined view  sum\n  each 3.0"));
+  EXPECT_THAT(Rendered(RenderStatus, StatusReport(findings::Diagnose(service(), views()), views(), 1)), is_plain);
+}
+
 TEST_F(Reporting, AMisspeltNameGetsASuggestion) {
   Write("counter_a.db", {Counter("app:requests", 1), Counter("other", 1)});
+  Write("histogram_a.db", {testing::Bucket("latency", "+Inf", 1)});
+  EXPECT_EQ(Explain("latncy_count").at("suggestions"), json::array({"latency_count"}));
   const json::value report = Explain("reqests");
   EXPECT_EQ(report.at("found"), false);
   EXPECT_EQ(report.at("suggestions"), json::parse(R"(["app:requests_total"])"));
+  EXPECT_THAT(Rendered(RenderExplanation, Explain("sum(othr{a=b})")), HasSubstr(R"(Did you mean other_total{a="b"}?)"));
 }
 
 TEST_F(Reporting, TheStatusCountsWhatItDoesNotList) {

@@ -20,6 +20,7 @@ constexpr Probed kNeverClosed{.lease = Lease::kHeld, .id_is_number = true, .neve
 constexpr Probed kForksGoOn{.lease = Lease::kHeld, .id_is_number = true, .forks_go_on = true};
 constexpr Probed kHeldByOwner{Lease::kHeld, true, kOwner};
 constexpr Probed kRefused{.lease = Lease::kRefused, .id_is_number = true};
+constexpr Probed kOwnerWithoutLease{Lease::kRefused, true, kOwner};
 constexpr ScanRequested kAsk{5};
 constexpr ValuesRead kStill{.any = true};
 constexpr ValuesRead kWritten{.any = true, .changed = true};
@@ -66,6 +67,11 @@ TEST(WriterState, Transitions) {
       {"and no scan overturns a write", {kHeldByOwner, kHeld, kStill, kWritten, kAsk, by_children}, kStillWritten},
       {"no lease", {kRefused}, kNoPermission, ScanNeed::kWanted},
       {"no lease, and part of /proc is hidden", {kRefused, kAsk, Scanned{.number = 5}}, kNoPermission},
+      {"but its process was seen", {kOwnerWithoutLease, Opened{}, kRefused, kAsk, Scanned{.number = 5}}, kNobodyHolds},
+      {"and has an heir", {kOwnerWithoutLease, Opened{}, kRefused, kAsk, Scanned{5, kHeir, true}}, kProcessHolds},
+      {"or it was under another id",
+       {kOwnerWithoutLease, IdChanged{}, kRefused, kAsk, Scanned{.number = 5}},
+       kNoPermission},
       {"no lease, and nobody holds it", {kRefused, kAsk, by_nobody}, kNobodyHolds},
       {"but it is written",
        {kRefused, kAsk, by_nobody, kStill, kWritten},

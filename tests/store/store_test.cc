@@ -4,6 +4,7 @@
 
 #include "multiproc/shard/archive.h"
 #include "multiproc/shard/format.h"
+#include "multiproc/store/directory_refresher.h"
 #include "support/service_fixture.h"
 
 namespace multiproc::store {
@@ -93,6 +94,51 @@ TEST_F(Refreshing, ARetiredShardCountsOnlyWhileNoArchiveHasItsSeal) {
   EXPECT_EQ(StateOf(retired), ShardState::kSuperseded);
   std::filesystem::remove(PathOf("counter_archive.db"));
   EXPECT_EQ(Total(), 5);
+}
+
+TEST_F(Refreshing, AnArchiveThatGrowsDuringTheReadingAddsNothingTwice) {
+  Leave("dp0/counter_a.db", {});
+  const std::string retired = "dp1/counter_" + shard::RetiredId({std::string(shard::kBatchLength, 'a'), "b"}) + ".db";
+  // The next shard's entries have overwritten the seal, and are not yet committed.
+  const std::string grown = testing::ShardOf({Counter("c", 1), Counter("c", 10)}) + "no seal";
+  const std::string first = testing::ShardOf({Counter("c", 1)}) + shard::Seal(std::string(shard::kBatchLength, 'b'));
+  Leave(retired, {Counter("c", 10)});
+  Save("dp1/counter_archive.db", first);
+  EXPECT_EQ(Total(), 11);
+  Save("dp1/counter_archive.db", first);
+  const service::Reading reading = service().Read({}, [&](const service::RankInHand& seen) {
+    if (seen.id == 0 && std::filesystem::remove(PathOf(retired))) Save("dp1/counter_archive.db", grown);
+  });
+  EXPECT_EQ(testing::SamplesOf(views().Merge(reading, testing::kCombined)), (Samples{{"c_total", 11}}));
+}
+
+TEST_F(Refreshing, NothingIsServedOfAShardThatBecameTheArchiveOnceItWasOpen) {
+  Leave("counter_a.db", {Counter("c", 1)});
+  const std::shared_ptr<const Overview> overview = Read().refreshed.overview;
+  const locate::DirectoryInfo& root = overview->directories.front();
+  MemoryBudget memory;
+  DirectoryRefresher refresher(memory);
+  refresher.Configure(overview->options);
+  DirectoryRefresher::Apply({.file = *Stat(PathOf("counter_a.db")), .to = root.id, .name = "counter_a.db"}, nullptr,
+                            &refresher);
+  const auto rename_after_opening = [&](const FileId& /*file*/) {
+    std::filesystem::rename(PathOf("counter_a.db"), PathOf("counter_archive.db"));
+    return false;
+  };
+  EXPECT_THAT(refresher.Refresh({root, *overview, {}, {}, nullptr, rename_after_opening}).misplaced,
+              ElementsAre("counter_a.db"));
+}
+
+TEST_F(Refreshing, RoundingWhatIsKeptLowersNoTotal) {
+  Write("counter_live.db", {Counter("c", 0)});
+  const double half_a_bit = std::ldexp(1, -53);
+  Leave("counter_large.db", {Counter("c", 1)});
+  for (const std::string id : {"a", "b", "c", "d"}) Leave("counter_" + id + ".db", {Counter("c", half_a_bit)});
+  for (const std::string id : {"large", "a", "b", "c", "d"}) {
+    Read();
+    std::filesystem::remove(PathOf("counter_" + id + ".db"));
+  }
+  EXPECT_GE(Total(), 1 + (4 * half_a_bit));
 }
 
 TEST_F(Refreshing, ARenamedDirectoryTakesItsShardsToItsNewRank) {

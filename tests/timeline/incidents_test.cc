@@ -46,10 +46,11 @@ class Recording : public ::testing::Test {
 
 TEST_F(Recording, RanksThatFailTogetherShareAnIncidentWhichEndsWithTheLast) {
   Look({{0, Is(kBusy)}, {1, Is(kBusy)}, {2, Is(kBusy)}});
+  Look({{0, Is(kStalled)}, {1, Is(kBusy)}, {2, Is(kBusy)}});
   Look({{0, Is(kStalled)}, {1, Is(kStalled)}, {2, Is(kBusy)}});
   Look({{0, Is(kIdle)}, {1, Is(kStalled)}, {2, Is(kStalled)}});
   Look({{0, Is(kIdle)}, {1, Is(kIdle)}, {2, Is(kStalled)}});
-  EXPECT_THAT(Story(), ElementsAre("ranks 0, 1 stalled 20-60", "rank 2 stalled 40-"));
+  EXPECT_THAT(Story(), ElementsAre("ranks 0, 1 stalled 20-80", "rank 2 stalled 60-"));
 }
 
 TEST_F(Recording, AnEmptyRootStandsForTheRanksThatItHad) {

@@ -102,6 +102,8 @@ std::vector<std::string> ExpandGlob(const std::string& pattern);
 Result<std::string> ReadFile(const std::string& path, std::size_t limit = std::size_t{1} << 20);
 /// For what may be a pipe. Fails with `kTooLarge` past `limit`, and with `kTimedOut` past `deadline`.
 Result<std::string> ReadFileBy(Clock::time_point deadline, const std::string& path, std::size_t limit);
+/// Empty if it cannot be read.
+std::string LinkTarget(const std::string& path);
 Result<std::string> ReadToEnd(int fd, std::size_t limit, std::optional<Clock::time_point> deadline);
 Status WriteAll(int fd, std::string_view bytes);
 

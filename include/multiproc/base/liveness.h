@@ -9,7 +9,7 @@ namespace multiproc {
 /// From the most alive to the least. Unknown is never treated as dead.
 enum class Liveness : std::uint8_t { kAlive, kUnknown, kDead };
 
-/// The state of a shard's writer, named for what shows it. `liveness/writer.h` has the transitions.
+/// The state of a shard's writer, named for what shows it. `roster/writer.h` has the transitions.
 enum class Evidence : std::uint8_t {
   kNotProbed,
   kDisabled,

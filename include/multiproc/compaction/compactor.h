@@ -31,7 +31,7 @@ struct Summary {
   std::size_t files_freed() const { return folded + removed - archives_created; }
 };
 
-/// Folds the shards of dead writers into archives, by the protocol in docs/compaction.md.
+/// Folds the shards of dead writers into archives, by the protocol in src/compaction/README.md.
 Summary Compact(const config::Config& config, const RunOptions& options);
 
 }  // namespace multiproc::compaction

@@ -46,7 +46,7 @@ class Transaction {
   bool IsWiped() const;
   Status FinishWipe();
 
-  // In rescue.cc. Each returns whether it has got anywhere.
+  // These make room for the draft on a full file system. Each returns whether it has got anywhere.
   bool MakeRoom(std::uint64_t bytes, std::size_t least_shards);
   bool TrimSources();
   bool PromoteSource();

@@ -15,7 +15,7 @@ namespace multiproc::daemon {
 
 class Inquiry;
 
-/// Asks the server how it is, on a thread of its own, and tells the monitor. docs/guarantees.md says what it sends, and
+/// Asks the server how it is, on a thread of its own, and tells the monitor. docs/health.md says what it sends, and
 /// when. The thread starts with the first server that can be asked.
 class Asker {
  public:

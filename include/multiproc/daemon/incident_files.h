@@ -7,7 +7,7 @@
 
 namespace multiproc::daemon {
 
-// What an exporter's folder has of incidents. docs/architecture.md gives the formats.
+// What an exporter's folder has of incidents. src/daemon/README.md gives the formats.
 
 inline constexpr const char* kIncidentsFile = "incidents.json";
 inline constexpr const char* kHistoryFile = "history.json";

@@ -13,6 +13,7 @@ namespace multiproc::daemon {
 
 inline constexpr std::size_t kMostBytesPerFile = std::size_t{64} << 20;
 inline constexpr const char* kChangesFile = "changes";
+inline constexpr const char* kSetAsideSuffix = ".unusable";
 
 /// One exporter's own folder in the state directory. It is locked for as long as this exists.
 class StateFolder {
@@ -45,7 +46,7 @@ class StateFolder {
   std::string path_;
 };
 
-/// The files of the state, version 1. docs/architecture.md gives the format.
+/// The files of the state, version 1. src/daemon/README.md gives the format.
 ///
 /// Pids and inodes mean nothing after a reboot, so each file names its `boot`, and one of another decodes as empty.
 

@@ -106,6 +106,7 @@ class RequestHandler {
   bool AnswerAlike(Waiting waiting);
   Status WithCache(const std::function<void(ViewCache::Content&)>& work);
   findings::Diagnosis UpdateFindings(service::Views& views, bool in_background);
+  std::vector<Table> OwnTables(const service::Reading& reading);
   http::Response Reply(const DataRequest& request, const Turn& turn);
   http::Response Produce(const DataRequest& request, const Turn& turn);
   http::Response Scrape(const DataRequest& request, const Turn& turn);

@@ -17,7 +17,7 @@ struct Sign {
   std::string text;                ///< What the body has, spaces aside.
 };
 
-/// A profile's `server`: how to know the server's processes, and how to ask it. docs/merge-rules.md has the keys.
+/// A profile's `server`: how to know the server's processes, and how to ask it. config/profiles/README.md has the keys.
 struct ServerProfile {
   std::vector<std::string> commands;  ///< Globs. Empty for a profile that describes no server.
   std::vector<std::string> engines;   ///< Globs for titles, which may have `{rank}`.

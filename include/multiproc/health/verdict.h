@@ -10,7 +10,7 @@
 
 namespace multiproc::health {
 
-// Whether a rank is really serving. docs/health.md has the rules.
+// Whether a rank is really serving. src/health/README.md has the rules.
 
 /// From the most urgent to the least.
 enum class Health : std::uint8_t { kStalled, kDown, kStarting, kPaused, kUnknown, kBusy, kIdle, kAlive };

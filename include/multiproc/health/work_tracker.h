@@ -96,7 +96,7 @@ class WorkTracker {
 
     std::optional<double> request_count;
     double requests_accounted = 0;
-    Clock::time_point last_request;
+    Wait no_request;
 
     /// The signal `departures`, taken every few seconds: the last two times.
     std::pair<double, double> earlier_departures;

@@ -15,6 +15,8 @@ namespace multiproc::locate {
 /// The two places where ranks are looked for unless `rank_dir` is set.
 inline constexpr std::string_view kNestedRanks = "{root}/dp{rank}";
 inline constexpr std::string_view kSiblingRanks = "{root}_dp{rank}";
+inline constexpr std::string_view kRootField = "{root}";
+inline constexpr std::string_view kRankField = "{rank}";
 
 /// Where a service keeps its shards.
 struct Layout {

@@ -129,7 +129,7 @@ struct RootChoice {
   bool operator==(const RootChoice&) const = default;
 };
 
-/// Picks one run from the directories that the roots name, by the rules in docs/configuration.md.
+/// Picks one run from the directories that the roots name, by the rules in src/locate/README.md.
 class RootChooser {
  public:
   void Configure(const Layout& layout, const roster::Marker& marker, bool use_leases);

@@ -12,7 +12,7 @@
 namespace multiproc::locate {
 
 // Whose directories are read and compacted. The exporter may see more than those who can make a directory or a link,
-// so every directory of shards is opened here. docs/configuration.md states the policy.
+// so every directory of shards is opened here. src/locate/README.md states the policy.
 
 /// Who may own a directory, besides the superuser and the exporter's own user.
 struct Owners {

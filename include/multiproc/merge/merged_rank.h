@@ -86,6 +86,8 @@ class MergedRank final : public Contributor {
   bool HasSamePlan(const MergedRank& other) const;
 
   std::span<const double> ValuesOf(const RankFamily& family) const;
+  /// How many of its series have a value, and have not ended.
+  std::size_t CountServed(const RankFamily& family) const;
   double Weight(const std::string& metric) const override;
   double Value(const std::string& metric, const Labels& identity) const override;
 };
@@ -122,7 +124,9 @@ Measures FindMeasures(const snapshot::Snapshot& snapshot, const RankPlan& plan);
 /// Fills in the weights, once the cells are there.
 void AddWeights(const snapshot::Snapshot& snapshot, const Measures& measures, RankValues& values);
 
-/// The few families that someone who typed `wanted` may have meant, the likeliest first.
-std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const MergedRank> ranks);
+/// The few families that someone who typed `wanted` may have meant, the likeliest first. `others` are the names of
+/// families that are in no shard.
+std::vector<std::string> SuggestFamilies(std::string_view wanted, std::span<const MergedRank> ranks,
+                                         const std::set<std::string>& others = {});
 
 }  // namespace multiproc::merge

@@ -131,6 +131,9 @@ struct Policy : RuleKeys<Setting> {
   bool thins_dead_writers() const { return !keeps_dead_writers && !within_rank; }
   bool by_engine() const { return within_rank && within_rank->engine; }
   bool IsReplicaLabel(std::string_view label) const { return replicas && std::ranges::count(*replicas, label) > 0; }
+  /// With such a label the ranks would never meet, so the combined view removes it. On a gauge, `pid` is always ours.
+  bool KeepsRanksApart(std::string_view label) const { return IsReplicaLabel(label) || (is_gauge && label == "pid"); }
+  bool omitted_from_combined() const { return across_ranks && across_ranks->method == Across::Method::kOmit; }
   bool Drops(std::string_view label) const { return drop_labels && std::ranges::count(*drop_labels, label) > 0; }
   /// Replicas must stay apart until they have been counted once.
   bool DropsWithWriters(std::string_view label) const { return Drops(label) && !IsReplicaLabel(label); }

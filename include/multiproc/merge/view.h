@@ -72,14 +72,18 @@ class ViewFamily {
   void LeaveOutEnded();
 
   const TableLayout& layout() const { return *layout_; }
-  /// How many of its series have not ended.
+  /// How many of its series have not ended. The limits go by this, as it needs no values.
   std::size_t size() const { return layout_->cells - ended_cells_; }
+  /// How many of those have a value. Not for the combined view.
+  std::size_t CountServed() const;
   /// As of the last `Evaluate`.
   Table table() const { return {layout_.get(), values_}; }
   const std::vector<Member>& members() const { return members_; }
   const Across& across() const { return across_; }
   /// For one row of a gauge, which rules with label matchers may set apart.
   const Across& across(std::size_t row) const { return row_across_.empty() ? across_ : *row_across_[row]; }
+  /// Whether a rank's series with these labels goes into this view.
+  bool Takes(RankId rank, const Labels& labels) const;
   /// What each rank brings to a row of a gauge that is combined.
   void GatherShares(std::size_t row, std::vector<Share>& shares) const;
 
@@ -92,6 +96,7 @@ class ViewFamily {
   void LayOut();
   void BuildRows();
   const Across& AcrossFor(const Policy& policy) const;
+  bool Omits(const Policy& policy) const;
   Labels LabelsOf(const Row& row, RankId rank, const Policy& policy, const LabelRenamer& renamer) const;
   void KeepServed(const TableLayout& old);
   void EvaluateTotals();

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -28,9 +29,10 @@ struct Matcher {
   std::string value;
   std::shared_ptr<const re2::RE2> pattern;
 
-  /// An absent label counts as empty, except the one named `lenient`, which matches. A pattern that is slower than
-  /// usual takes from `time_left`, and a quick one adds to it.
-  bool Match(const Labels& labels, std::string_view lenient, Clock::duration* time_left) const;
+  /// An absent label counts as empty. A pattern that is slower than usual takes from `time_left`, and a quick one adds
+  /// to it.
+  bool Match(const Labels& labels, Clock::duration* time_left = nullptr) const;
+  std::optional<std::string_view> ValueIn(const Labels& labels) const;
   bool MatchValue(std::string_view actual, Clock::duration* time_left = nullptr) const;
   std::string Text() const;
 };
@@ -48,7 +50,7 @@ class Matchers {
 
   bool Mentions(std::string_view label) const;
   /// Whether each `Matcher` does.
-  bool Match(const Labels& labels, std::string_view lenient = {}, Clock::duration* time_left = nullptr) const;
+  bool Match(const Labels& labels) const;
   const std::vector<Matcher>& all() const { return matchers_; }
 
  private:
@@ -63,7 +65,7 @@ Result<std::string> TakeQuoted(std::string_view& text, Matchers::Quoting syntax)
 inline bool IsQuote(char c) { return c == '"' || c == '\'' || c == '`'; }
 
 // A small part of PromQL: selectors, numbers, `+ - * / >`, `or`, `sum`, `avg`, `topk`, `timestamp` and `vector`.
-// docs/health.md describes it.
+// docs/rules.md describes it.
 
 /// As Prometheus would store it: no label is empty, and every label's name is plain. It has no name of its own.
 struct Series {
@@ -115,8 +117,11 @@ class Expression {
   /// Whether it would take values from that family: `a_count` reads a histogram `a`, but not a gauge `a`.
   bool Reads(std::string_view family, Type type) const;
   bool ReadsTimes() const;
+  /// As it was written. Empty if it was not parsed.
+  const std::string& text() const { return text_; }
 
  private:
+  std::string text_;
   std::vector<Step> steps_;
 };
 

@@ -9,7 +9,7 @@
 
 namespace multiproc::query {
 
-// A few metrics that are computed from the others, for a reader that wants no more. docs/gateways.md describes them.
+// A few metrics that are computed from the others, for a reader that wants no more. docs/rules.md describes them.
 
 /// Where a label's value comes from.
 struct LabelSource {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <boost/json/value.hpp>
 
@@ -59,14 +61,19 @@ json::object StatusReport(const findings::Diagnosis& diagnosis, service::Views& 
 /// The route that serves one rank alone.
 std::string RankRoute(RankId rank);
 
-/// Every family that the shards have, served or not, in order of name. The reading must have succeeded.
-json::value FamilyList(const service::Reading& reading, service::Views& views);
+/// The exporter's own metrics, as of a reading of all ranks. Only the daemon has any.
+using OwnTables = std::function<std::vector<Table>(const service::Reading&)>;
+
+/// Every family that the shards have, served or not, and those that are computed, in order of name. The reading must
+/// have succeeded.
+json::value FamilyList(service::Service& service, const service::Reading& reading, service::Views& views,
+                       const OwnTables& own = {});
 
 /// How the series that `query` selects come about: from shards, through rules, to each view. The
 /// `limit` largest series are shown for each rank and view. It takes a reading of its own, and fails if that does, or
 /// with `kTooLarge` if the query is too slow.
-Result<json::value> Explanation(service::Service& service, service::Views& views, const Query& query,
-                                std::size_t limit);
+Result<json::value> Explanation(service::Service& service, service::Views& views, const Query& query, std::size_t limit,
+                                const OwnTables& own = {});
 
 /// How many series agree, and each that does not, by cause.
 json::value ComparisonReport(const Comparison& comparison);

@@ -24,7 +24,7 @@ constexpr bool IsAnswer(Lease lease) { return lease == Lease::kFree || lease == 
 /// held up between those two system calls.
 Lease ProbeLease(const UniqueFd& file);
 
-// What is known of the writer of one shard, and how each observation changes that. docs/architecture.md has a drawing.
+// What is known of the writer of one shard, and how each observation changes that. src/roster/README.md has a drawing.
 // Nothing here looks at a file or a clock: `probe.h` makes the observations.
 
 /// Whether a scan of every process's descriptors could improve on the evidence.
@@ -35,6 +35,7 @@ struct WriterState {
   Lease lease = Lease::kRefused;  ///< At the last probe.
   ScanNeed scan = ScanNeed::kNone;
   bool opened = false;            ///< Someone has opened the file since /proc was last asked who holds it.
+  bool was_identified = false;    ///< /proc has shown its process, so it would show one that took that one's place.
   bool has_values = false;        ///< The shard had entries when it was last read.
   bool inherited = false;         ///< The writer found those values there, and has changed none yet.
   bool taken_over = false;        ///< It found them there, and some may be left.

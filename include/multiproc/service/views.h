@@ -39,6 +39,8 @@ class Views {
   /// The same, with any `process_*` metrics of the application. It fails for a single rank that is down or missing, and
   /// with `kNotFound` for one unheard of.
   Result<Tables> Scrape(const Reading& reading, const merge::Selector& selector);
+  /// Those `process_*` metrics alone. They last until the next call of either.
+  Tables Usage(const Reading& reading, const merge::Selector& selector);
 
   /// A named view of the service, or of the rank that a single `selector` names. Unless it has `when_down`, it fails as
   /// the reading or `Scrape` does, and if no rank that it covers is serving.

@@ -10,7 +10,7 @@
 
 /// The two marks that compaction leaves on disk, both invisible to the Python collector: a batch in the
 /// names of the shards being folded, and the same batch in a seal after an archive's last entry. A shard
-/// whose batch is sealed in an archive beside it is already counted there. See docs/compaction.md.
+/// whose batch is sealed in an archive beside it is already counted there. See src/compaction/README.md.
 namespace multiproc::shard {
 
 /// `archive`, `archive-2`, …: the id of the `ordinal`th archive of a kind, from 1.

@@ -93,7 +93,7 @@ class DirectoryRefresher {
   void SettleDeletions(Pass& pass);
   void FoldKept();
   TrackedShard& SumOfKept(Type type);
-  /// In saved_shards.cc. False if `saved` is of another run.
+  /// False if `saved` is of another run.
   bool Resume(const SavedDirectory& saved, Pass& pass);
 
   void ApplyTouches(const Task& task);

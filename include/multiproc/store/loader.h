@@ -19,8 +19,13 @@ class Loader {
   Loader(Index& index, const UniqueFd& directory, const Limits& limits)
       : index_(index), directory_(directory), limits_(limits) {}
 
-  /// Reads through `file`, and returns whether a value has changed. On an error the shard is left as it was.
-  Result<bool> Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
+  struct Loaded {
+    bool values_changed = false;
+    bool has_its_name = false;  ///< Still, at the end of the read.
+  };
+
+  /// Reads through `file`. On an error the shard is left as it was.
+  Result<Loaded> Load(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
   /// Maps all that has been indexed, if it can.
   static void Map(TrackedShard& shard, const UniqueFd& file);
   static void Unmap(TrackedShard& shard) { shard.mapping = {}; }
@@ -65,7 +70,7 @@ class Loader {
   ReadResult ReadMappedBy(TrackedShard& shard, Find find);
   /// Checks the changes that were found through the mapping, and applies them. It needs the mapping's guard.
   ReadResult ConfirmChanges(TrackedShard& shard);
-  Result<bool> TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
+  Result<Loaded> TryLoad(TrackedShard& shard, const UniqueFd& file, Indexing::From from);
 
   Index& index_;
   const UniqueFd& directory_;

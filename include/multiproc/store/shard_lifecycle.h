@@ -11,7 +11,7 @@
 
 namespace multiproc::store {
 
-// How a shard goes from state to state. docs/architecture.md has a drawing.
+// How a shard goes from state to state. src/store/README.md has a drawing.
 
 using snapshot::ShardState;
 

@@ -75,7 +75,7 @@ class IncidentLog {
   /// The oldest come first.
   const std::vector<Incident>& all() const { return incidents_; }
 
-  /// The file `incidents.json`, version 1. docs/architecture.md gives the format.
+  /// The file `incidents.json`, version 1. src/daemon/README.md gives the format.
   std::string Encode() const;
   static Result<IncidentLog> Decode(std::string_view text);
   /// Takes in an earlier daemon's. Its open incidents go on, unless there has been a look already.

@@ -12,42 +12,51 @@ const folded = (text) =>
     .normalize("NFKD")
     .replace(/[\u0300-\u036f]/g, "");
 
+/** As a scrape spells it. */
+const served = (name) => name.replace(/^\d|[^\w:]/gu, "_");
+
 /** Folding 20,000 families takes longer than a keystroke may, so it is done once for each list. */
 const indexes = new WeakMap();
 function indexOf(families) {
-  const entry = (family) => ({ family, name: folded(family.name), help: folded(family.help) });
+  const entry = (family) => ({
+    family,
+    names: [folded(family.name), folded(served(family.name))],
+    help: folded(family.help),
+  });
   if (!indexes.has(families)) indexes.set(families, families.map(entry));
   return indexes.get(families);
 }
 
-/** The name in a selector or in a line of a scrape. Null for any other text. */
-function nameIn(text) {
-  const forms = [
-    /^(?:\{\s*|# (?:HELP|TYPE|UNIT) )"([^"]+)"/,
-    /^# (?:HELP|TYPE|UNIT) (\S+)/,
-    /^([^\s{]+)\s*\{/,
-    /^([\w:]*[_:][\w:]*)\s+(?:[-+]?(?:[\d.]+(?:e[-+]?\d+)?|Inf)|NaN)(?:\s+[\d.]+)?$/,
-  ];
-  return forms.map((form) => form.exec(text.trim())?.[1]).find(Boolean) ?? null;
-}
-
-/** Whether the text asks about one metric, rather than being words to look for. */
-export function isSelector(text, families = []) {
-  const [first, ...rest] = text.trim().split(/\s+/);
-  const isNamed = ({ name }) => [first, `${first}_total`, first.replace(SAMPLE_SUFFIX, "")].includes(name);
-  return nameIn(text) !== null || (rest.every((word) => !Number.isNaN(Number(word))) && families.some(isNamed));
-}
+const withStem = (word) => [word, word.replace(SAMPLE_SUFFIX, "")].map(folded);
 
 /** Those that have every word in their name come first, then those that need their help too. */
-function search(families, text) {
-  const words = (nameIn(text) ?? text).split(/\s+/).map((word) => [word, word.replace(SAMPLE_SUFFIX, "")].map(folded));
+function withWords(index, text) {
+  const words = [...new Set(text.split(/\s+/))].map(withStem);
   const [byName, byHelp] = [[], []];
-  for (const { family, name, help } of indexOf(families)) {
-    const inName = ([word, stem]) => name.includes(word) || name === stem;
+  for (const { family, names, help } of index) {
+    const inName = ([word, stem]) => names.some((name) => name.includes(word) || name === stem);
     if (words.every(inName)) byName.push(family);
     else if (words.every((word) => inName(word) || help.includes(word[0]))) byHelp.push(family);
   }
   return byName.concat(byHelp);
+}
+
+/** Those that are named anywhere in a selector, an expression or a line of a scrape. */
+function namedIn(index, text) {
+  const words = [...text.matchAll(/=~?\s*"(?:[^"\\]|\\.)*"|"([^"]+)"|[^\s"(){}[\],=!]+/g)];
+  const own = /__name__\s*=\s*"([^"]+)"/.exec(text)?.slice(1) ?? [];
+  const wanted = new Set(
+    [...own, ...words.map(([word, quoted]) => quoted ?? word)].flatMap((word) => [
+      ...withStem(word),
+      folded(`${word}_total`),
+    ]),
+  );
+  return index.filter(({ names }) => names.some((name) => wanted.has(name))).map(({ family }) => family);
+}
+
+function search(families, text) {
+  const found = withWords(indexOf(families), text);
+  return found.length > 0 ? found : namedIn(indexOf(families), text);
 }
 
 export function familyTable(families) {
@@ -60,7 +69,8 @@ export function familyTable(families) {
   return el("div.card.families", table(["Family", "Type", "Series"], families.map(row)));
 }
 
-export function renderFamilies(text, wantedPage, { families }) {
+/** With `offer`, it has a link that does what Enter does. */
+export function renderFamilies(text, wantedPage, { families }, offer) {
   const found = search(families, text);
   const pages = Math.max(1, Math.ceil(found.length / PAGE_SIZE));
   const page = Math.min(Math.max(1, Math.floor(wantedPage) || 1), pages);
@@ -74,7 +84,9 @@ export function renderFamilies(text, wantedPage, { families }) {
   return section(
     "families",
     el("span", { role: "status" }, text.trim() ? `${number(found.length)} of ${all}` : all),
-    isSelector(text, families) && el("p", link(explainAddress(text), "Explain ", el("code", text))),
+    offer &&
+      found.length <= 1 &&
+      el("p", link(explainAddress(text), found.length > 0 ? "Explain " : "Look for a name like ", el("code", text))),
     pager(),
     found.length > 0 && familyTable(found.slice((page - 1) * PAGE_SIZE, page * PAGE_SIZE)),
     pager(),

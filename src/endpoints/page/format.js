@@ -5,6 +5,7 @@ export const delay = (seconds) =>
   seconds < 0.9995 ? `${amount(1000 * seconds)}\u00a0ms` : `${amount(seconds)}\u00a0s`;
 export const counted = (count, noun, plural = `${noun}s`) => `${number(count)} ${count === 1 ? noun : plural}`;
 export const sum = (values) => values.reduce((a, b) => a + b, 0);
+export const hasRanks = ({ ranks }) => ranks.some(({ rank }) => rank !== null);
 export const rankName = (rank) => (rank === null ? "Root" : `Rank ${rank}`);
 export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 

@@ -1,5 +1,5 @@
 import { el } from "./dom.js";
-import { capitalised, clock, duration, percent, rankName } from "./format.js";
+import { capitalised, clock, duration, hasRanks, percent, rankName } from "./format.js";
 import { measuresOf, spanOf, tiles } from "./measures.js";
 import { badge, link, section, table, terms, toneOf } from "./parts.js";
 
@@ -72,9 +72,10 @@ function evidenceSections(incident) {
     wait_channel ?? "–",
     el("code", title),
   ];
+  const ranked = (cell) => (hasRanks(incident.evidence) ? [cell] : []);
   const rankRow = ({ rank, health, tone, stopped, server }) => [
     rank,
-    rank ?? "root",
+    ...ranked(rank ?? "root"),
     badge(health, tone),
     stopped === null ? "–" : clock(stopped),
     capitalised(server),
@@ -87,7 +88,7 @@ function evidenceSections(incident) {
         "Processes",
         tableCard(["Pid", "Role", "Was", "CPU", "Waiting in", "Title"], processes.map(processRow)),
       ),
-    section("answers", "Ranks", tableCard(["Rank", "Health", "Stopped", "The server"], ranks.map(rankRow))),
+    section("answers", "Health", tableCard([...ranked("Rank"), "Health", "Stopped", "The server"], ranks.map(rankRow))),
     section("before", "The minutes before", minutesBefore(incident)),
     el(
       "p.dim",

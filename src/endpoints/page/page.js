@@ -2,7 +2,7 @@
 import { followPointer } from "./chart.js";
 import { el, update } from "./dom.js";
 import { renderExplanation } from "./explain.js";
-import { isSelector, renderFamilies } from "./families.js";
+import { renderFamilies } from "./families.js";
 import { clock } from "./format.js";
 import { renderIncident, renderIncidents } from "./incidents.js";
 import { explainAddress } from "./parts.js";
@@ -19,12 +19,25 @@ const charts = new Source("api/history", 2000);
 const incidents = new Source("api/incidents", 2000);
 const families = new Source("api/families", 10000);
 
+/** Text that names no metric may be words to look for, so only then is the list of families needed. */
+function explanationOf(text) {
+  const explanation = new Source(`api/explain${explainAddress(text)}`, 4000);
+  return {
+    text,
+    status: wholeStatus,
+    get own() {
+      return explanation.data?.found === false ? [explanation, families] : [explanation];
+    },
+    render: (status, data, list) => [renderExplanation(status, data), list && renderFamilies(text, 1, list, false)],
+  };
+}
+
 /** Each view is drawn from a status and from sources of its own. */
 function viewAt(address) {
   const { metric, find, page, rank, incident } = Object.fromEntries(new URLSearchParams(address));
-  const view = (render, ...own) => ({ render, own, status: wholeStatus, text: metric || find });
-  if (metric) return view(renderExplanation, new Source(`api/explain${explainAddress(metric)}`, 4000));
-  if (find !== undefined) return view((_, list) => renderFamilies(find, page, list), families);
+  const view = (render, ...own) => ({ render, own, status: wholeStatus, text: find });
+  if (metric) return explanationOf(metric);
+  if (find !== undefined) return view((_, list) => renderFamilies(find, page, list, find.trim() !== ""), families);
   if (incident) return view(renderIncident, new Source(`api/incidents/${encodeURIComponent(incident)}`, 4000));
   if (incident === "") return view(renderIncidents, incidents);
   if (!rank) return view(renderStatus, charts, incidents);
@@ -38,7 +51,7 @@ let [address, view] = [null, null];
 let hasArrived = false;
 let isPressed = false;
 
-const isSearch = () => view.own.includes(families);
+const isSearch = () => new URLSearchParams(address).has("find");
 
 /** Why the page may not be current, or null. A hidden tab is woken too seldom to tell by age. */
 function doubt() {
@@ -100,8 +113,7 @@ function find() {
 input.addEventListener("input", find);
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  if (isSelector(input.value, families.data?.families) || (input.value === view.text && !isSearch()))
-    location.assign(explainAddress(input.value));
+  if (input.value.trim()) location.assign(explainAddress(input.value));
   else find();
 });
 addEventListener("keydown", (event) => {

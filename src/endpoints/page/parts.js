@@ -17,10 +17,20 @@ export const rankAddress = (rank) => `?rank=${rank ?? "root"}`;
 export const rankLink = (rank) => link(rankAddress(rank), rankName(rank));
 export const explainAddress = (selector) => `?metric=${encodeURIComponent(selector)}`;
 
-export function metricLink(name) {
-  const quoted = `{"${name.replace(/["\\]/g, "\\$&")}"}`;
-  return link(explainAddress(/^[\w:]+$/.test(name) ? name : quoted), el("code", name));
+export function metricLink(name, matchers = "") {
+  const shown = matchers ? `${name}{${matchers}}` : name;
+  const quoted = `{${[`"${name.replace(/["\\]/g, "\\$&")}"`, matchers].filter(Boolean)}}`;
+  return link(explainAddress(/^[\w:]+$/.test(name) ? shown : quoted), el("code", shown));
 }
+
+/** A long label value is folded until it has the focus. All of it is there to be copied. */
+export const seriesText = (series) =>
+  el(
+    "code",
+    series
+      .split(/("(?:[^"\\]|\\.)*")/)
+      .map((part, i) => (i % 2 && part.length > 80 ? el("span.folded", { tabindex: 0 }, part) : part)),
+  );
 
 export const section = (key, title, ...children) =>
   el("section", { id: key, "data-key": key }, el("h2", title), children);

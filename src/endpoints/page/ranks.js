@@ -1,5 +1,5 @@
 import { el } from "./dom.js";
-import { capitalised, clock, duration, number, rankName, tally } from "./format.js";
+import { capitalised, clock, duration, hasRanks, number, rankName, tally } from "./format.js";
 import { incidentSection } from "./incidents.js";
 import { measuresOf, spanOf, tiles } from "./measures.js";
 import { badge, findingCard, link, rankAddress, rankLink, section, terms } from "./parts.js";
@@ -10,7 +10,7 @@ const MARKS = ["busiest", "slowest"];
 
 /** What every card needs. A service without ranks is its own one card. */
 function survey(status, history, { incidents }) {
-  const isAlone = status.ranks.length === 1 && status.ranks[0].rank === null;
+  const isAlone = status.ranks.length > 0 && !hasRanks(status);
   const tracks = new Map(isAlone ? [[null, history.service]] : history.ranks.map((track) => [track.rank, track]));
   const hasSignals = status.ranks.some(({ signals }) => Object.keys(signals).length > 0);
   const measures = measuresOf([...tracks.values()], history, hasSignals);
@@ -119,7 +119,7 @@ export function renderRank(wanted, status, history, incidents) {
   if (!rank) return el("p.card", `There is no rank ${wanted}. `, link("./", "See those that there are."));
   const all = survey(status, history, incidents);
   return [
-    el("div.ranks.large", rankCard(rank, all, [rankName(rank.rank), overTheLast(all)])),
+    el("div.ranks.large", rankCard(rank, all, [all.isAlone ? "Service" : rankName(rank.rank), overTheLast(all)])),
     status.findings.length > 0 && section("findings", "Findings", status.findings.map(findingCard)),
     incidentSection(incidentsOf(rank.rank, all), status.time),
     section("details", "Details", el("div.card", rankTerms(rank, status.time))),

@@ -1,6 +1,6 @@
 import { el } from "./dom.js";
 import { familyTable } from "./families.js";
-import { counted, number, sum, tally } from "./format.js";
+import { counted, hasRanks, number, sum, tally } from "./format.js";
 import { incidentSection, lastIncident } from "./incidents.js";
 import { findingCard, link, metricLink, section, table, terms } from "./parts.js";
 import { rankSection } from "./ranks.js";
@@ -25,7 +25,9 @@ export function banner(status, incidents) {
   );
 }
 
-function findingSection({ findings, finding_counts }) {
+function findingSection(status) {
+  const { findings, finding_counts } = status;
+  const where = hasRanks(status) ? "A rank's page" : "The page of details";
   const unlisted = sum(Object.values(finding_counts)) - findings.length;
   return (
     findings.length > 0 &&
@@ -33,27 +35,28 @@ function findingSection({ findings, finding_counts }) {
       "findings",
       "Findings",
       findings.map(findingCard),
-      unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these. A rank's page has all of its own.`),
+      unlisted > 0 && el("p.dim", `And ${number(unlisted)} more like these. ${where} has all of its own.`),
     )
   );
 }
 
-function layoutTerms({ root, layout }) {
+function layoutTerms(status) {
+  const { root, layout } = status;
   const links = (routes) => routes.map((route) => [link(route, `/${route}`), " "]);
+  const ranked = (...items) => (hasRanks(status) ? items : []);
+  const labels = [...ranked(layout.label), ...Object.entries(layout.labels).map((pair) => pair.join("="))];
+  const views = [...ranked("ranks", "combined"), ...layout.named_views.map((name) => `view/${name}`)];
   return terms([
     ["Root", el("code", root.configured)],
-    layout.ranks_from_label
-      ? ["Ranks from", ["the label ", el("code", layout.ranks_from_label)]]
-      : ["Ranks in", el("code", layout.rank_dir)],
-    ["Expected", layout.expected_ranks.join(", ") || "whichever appear"],
-    ["Labels", el("code", [layout.label, ...Object.entries(layout.labels).map((pair) => pair.join("="))].join(", "))],
-    ["/metrics", `the ${layout.view} view`],
-    [
-      "Views",
-      links(
-        ["ranks", "combined", ...layout.named_views.map((name) => `view/${name}`)].map((view) => `metrics/${view}`),
-      ),
-    ],
+    ...ranked(
+      layout.ranks_from_label
+        ? ["Ranks from", ["the label ", el("code", layout.ranks_from_label)]]
+        : ["Ranks in", el("code", layout.rank_dir)],
+      ["Expected", layout.expected_ranks.join(", ") || "whichever appear"],
+      ["/metrics", `the ${layout.view} view`],
+    ),
+    labels.length > 0 && ["Labels", el("code", labels.join(", "))],
+    views.length > 0 && ["Views", links(views.map((view) => `metrics/${view}`))],
     ["Other routes", links(["sd", "-/metrics", "api/status"])],
     ["Profile", layout.profile + (layout.profile_is_picked ? " (picked by auto)" : "")],
     ["Liveness", layout.liveness],
@@ -75,10 +78,11 @@ export function renderStatus(status, history, incidents) {
     largest.length > 0 &&
       section("largest", "Largest families", familyTable(largest), el("p", link("?find=", "Browse all the families"))),
     section("layout", "Layout", el("div.card", layoutTerms(status))),
-    el(
-      "details.rules",
-      el("summary", counted(status.rules.length, "rule")),
-      el("div.card", table(["Match", "Sets", "Defined at"], status.rules.map(ruleRow))),
-    ),
+    status.rules.length > 0 &&
+      el(
+        "details.rules",
+        el("summary", counted(status.rules.length, "rule")),
+        el("div.card", table(["Match", "Sets", "Defined at"], status.rules.map(ruleRow))),
+      ),
   ];
 }

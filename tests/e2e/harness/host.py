@@ -13,6 +13,7 @@ import yaml
 PROJECT = Path(__file__).resolve().parents[3]
 EXPORTER = Path(os.environ.get("MULTIPROC_EXPORTER", PROJECT / "build/multiproc-exporter"))
 SANITIZED = EXPORTER.parent.name in ("address", "thread")
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 NOBODY = 65534
 OWN_PIDS = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
 # Runs a test a second time on overlayfs, with a root that comes from the image.
@@ -91,8 +92,7 @@ for request in (seize, interrupt):
 
 def free_ports(count=1):
     """The first of some adjacent ports, below those that the kernel hands out and apart from other workers'."""
-    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
-    for first in range(20000 + 1000 * worker, 21000 + 1000 * worker, 20):
+    for first in range(20000 + 1000 * WORKER, 21000 + 1000 * WORKER, 20):
         if first not in free_ports.given and all(is_free(first + offset) for offset in range(count)):
             free_ports.given = free_ports.given[-20:] + [first]
             return first

@@ -1,4 +1,4 @@
-"""What real servers wrote, replayed with live writers. docs/development.md describes the files."""
+"""What real servers wrote, replayed with live writers. tests/README.md describes the files."""
 
 import gzip
 import json

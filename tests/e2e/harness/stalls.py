@@ -47,7 +47,11 @@ class Stalls:
         return health
 
     def expect(self, health):
-        wait_for(lambda: self.check(self.daemon) == health, seconds=90)
+        try:
+            wait_for(lambda: self.check(self.daemon) == health, seconds=90)
+        except AssertionError as failure:
+            said = self.daemon.get(f"/health/rank/{self.number}").body
+            raise AssertionError(f"not {health}: {said}, after {self.ledger[-4:]}") from failure
 
     def hold(self, meanwhile=lambda: None):
         """For long enough, at times, that a false stall could come."""
@@ -91,7 +95,10 @@ class Stalls:
         self.detect()
 
     def hang_while_idle(self):
-        self.enter("hung", lambda: self.rng.choice([self.server.hang, self.server.spin])().send())
+        self.enter("hung", self.rng.choice([self.server.hang, self.server.spin]))
+        # A request that is seen together with a late test's token passes for answered.
+        self.check(self.daemon)
+        self.server.send()
         self.detect()
 
     def freeze(self):
@@ -114,8 +121,13 @@ class Stalls:
         self.hold(self.server.complete)
         self.rest()
 
+    def sees_the_worker(self):
+        return any(self.server.workers[0] in rank["processes"] for rank in self.daemon.status()["ranks"])
+
     def restart(self):
         if self.rng.random() < 0.5:
+            wait_for(self.sees_the_worker)
+            self.check(self.daemon)
             self.enter("without a worker", lambda: os.kill(self.server.workers[0], signal.SIGKILL))
             self.expect("down")
         self.end()
