@@ -49,4 +49,5 @@ fi
 %doc /usr/share/doc/%{name}/README.md
 %doc /usr/share/doc/%{name}/CHANGELOG.md
 %doc /usr/share/doc/%{name}/docs
+%doc /usr/share/doc/%{name}/src
 %license /usr/share/doc/%{name}/licenses

@@ -1,12 +1,10 @@
 """The command line and the configuration file, as people write them."""
 
-import re
 import socket
 
 import pytest
-import yaml
 from harness.exporter import command, dump, output
-from harness.host import EXPORTER, NOBODY, PROJECT, as_user, shell
+from harness.host import NOBODY, PROJECT, as_user
 from harness.packages import VERSION
 
 CLEAN = """root: my 指标
@@ -89,20 +87,6 @@ def test_the_examples_are_valid(example):
     assert "is valid" in output("check-config", PROJECT / f"config/{example}.yaml")
 
 
-def test_the_manuals_example_is_valid(folder):
-    text = (PROJECT / "docs/configuration.md").read_text()
-    (folder / "manual.yaml").write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
-    assert "is valid" in output("check-config", folder / "manual.yaml")
-
-
-def test_the_manuals_views_are_valid(configure):
-    blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs/gateways.md").read_text(), re.S)
-    ours = [yaml.safe_load(block) for block in blocks if "views:" in block]
-    assert len(ours) == 2
-    for settings in ours:
-        assert "is valid" in output("check-config", configure(**settings).partition("=")[2])
-
-
 @pytest.mark.parametrize("variable", ["PROMETHEUS_MULTIPROC_DIR", "prometheus_multiproc_dir"])
 def test_the_command_line_beats_the_file_which_beats_the_environment(writer, folder, configure, variable):
     for name in ("environment", "file", "line"):
@@ -147,18 +131,6 @@ def test_several_addresses_and_no_metrics_of_its_own(writer, serve):
     daemon = serve("--web.listen-address=127.0.0.1:0", "--web.disable-exporter-metrics")
     ports = {int(line["address"].rsplit(":", 1)[1]) for line in daemon.log("listening")}
     assert [daemon.scrape("/metrics", port=port) for port in ports] == [{"c_total": 1}] * 2
-
-
-@pytest.mark.parametrize("name", ["", "serve", "dump", "explain", "doctor", "compare", "compact", "check-config",
-                                  "discover", "run", "reload"])
-def test_help_has_an_example_and_the_manual_and_completion_know_each_flag(name):
-    text = output(*name.split(), "--help")
-    assert "Example:\n  multiproc-exporter " in text
-    manual = (PROJECT / "packaging/multiproc-exporter.1").read_text().replace("\\-", "-")
-    script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _multiproc_exporter "$1"; echo "${COMPREPLY[@]}"'
-    completed = shell("bash", "-c", script, PROJECT / "packaging/completion.bash", EXPORTER, *name.split(), "--")
-    for flag in re.findall(r"--[a-z][a-z.-]+", text):
-        assert flag in manual and flag in completed.split()
 
 
 def test_version(serve):

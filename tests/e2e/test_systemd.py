@@ -135,7 +135,8 @@ class RestartTimer:
                       f"[Unit]\nStartLimitIntervalSec=0\n[Service]\nEnvironment={environment}\n")
         system.append(CONFIG, "health: {stall_after: 500ms}\n")
         system.control("daemon-reload")
-        system.control("start", "server.service", f"{self.CHECK}.timer")
+        system.control("start", "server.service")
+        system.control("enable", "--now", f"{self.CHECK}.timer")
         self.pid = system.show("MainPID", "server.service")
 
     def survives_two_checks(self):
