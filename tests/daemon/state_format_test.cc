@@ -1,6 +1,7 @@
 #include <cmath>
 
-#include <gtest/gtest.h>
+#include <boost/json/parse.hpp>
+#include <gmock/gmock.h>
 
 #include "multiproc/daemon/state_files.h"
 
@@ -45,6 +46,33 @@ TEST(StateFormat, ChangesComeBackWhole) {
   EXPECT_EQ(decoded->front().key, UINT64_MAX);
   EXPECT_EQ(decoded->front().value, -0.1);
   EXPECT_EQ(decoded->front().time, 1.8e9);
+}
+
+// tests/e2e/pin_release.py has the scene.
+TEST(StateFormat, WhatEachReleaseSavedIsRead) {
+  const std::vector<std::string> folders = ExpandGlob("releases/*/state");
+  ASSERT_FALSE(folders.empty());
+  for (const std::string& folder : folders) {
+    const auto read = [&](const char* name) { return *ReadFile(folder + name, kMostBytesPerFile); };
+    const boost::json::value scene = boost::json::parse(read("/../scene.json"));
+    const std::string boot(scene.at("boot").as_string());
+    const auto changes = DecodeChanges(read("/changes"));
+    const auto counts = DecodeCounts(read("/counts"), boot);
+    const auto cpu = DecodeCpu(read("/cpu"), boot);
+    ASSERT_TRUE(counts && cpu && changes) << folder;
+    EXPECT_EQ(changes->at(0).value, 5);
+    EXPECT_GT(changes->at(0).time, scene.at("started").as_double());
+    EXPECT_LT(changes->at(0).time, scene.at("stopped").as_double());
+    std::vector<std::pair<std::string, double>> deleted;
+    for (const store::SavedDirectory& directory : *counts) {
+      for (const store::SavedShard& shard : directory.shards) {
+        if (shard.name != "counter_deleted.db") continue;
+        for (const auto& entry : shard.entries) deleted.emplace_back(directory.keys.at(entry.key), entry.value);
+      }
+    }
+    EXPECT_THAT(deleted, ::testing::ElementsAre(::testing::Pair(::testing::HasSubstr("c_total"), 10)));
+    EXPECT_NEAR(cpu->seconds.at(0), 1, 0.5);
+  }
 }
 
 TEST(StateFormat, NothingOfAnotherBootApplies) {

@@ -1,15 +1,18 @@
-"""Pins a release in tests/releases. It runs only when named: see docs/development.md."""
+"""Pins a release in tests/releases. It runs only when named: see tests/README.md."""
 
 import json
 import os
 import shutil
 import subprocess
 import tarfile
+import time
+from pathlib import Path
 
 import pytest
 from harness import releases
 from harness.exporter import command, dump, output
-from harness.host import EXPORTER, tool
+from harness.host import EXPORTER, PROJECT, tool, wait_for
+from harness.rank import QUICK, Rank
 from harness.writers import NARROW, NEWEST
 
 # Where the compactor is killed: before its first commit, or after it with some of the batch removed.
@@ -61,3 +64,26 @@ def test_pin_what_compaction_stores(writer, collect, folder, pins):
                 assert dump(directory) == totals[directory.name]
                 stored.add(directory, directory.name)
     (pins / "totals.json").write_text(json.dumps(totals, indent=1, sort_keys=True, ensure_ascii=False) + "\n")
+
+
+def test_pin_what_the_daemon_stores(writer, serve, root, state, pins):
+    """Rank 0 stalls with 2 requests, after a worker has counted 10, used over half a second and been deleted."""
+    started = time.time()
+    rank = Rank(writer(0), writer(0)).load().work(2)
+    worker = writer(0).count("c", 10)
+    worker.run("import time\nwhile time.process_time() < 0.6: pass")
+    writer(0).count("spend", 5)
+    daemon = serve(health=QUICK | {"on_incident": "echo pinned"}, rules=[{"match": "spend_total", "max_age": "1h"}])
+    wait_for(lambda: daemon.everything().get('process_cpu_seconds_total{dp="0"}', 0) >= 0.5)
+    worker.kill()
+    (root / f"dp0/counter_{worker.pid}.db").unlink()
+    wait_for(lambda: daemon.get("/health/live").status == 503)
+    daemon.stop()
+    [own] = state.iterdir()
+    shutil.copytree(own, pins / "state", copy_function=shutil.copyfile, dirs_exist_ok=True)
+    (pins / "state").chmod(0o755)
+    for path in (pins / "state").glob("*.json"):
+        path.write_text(path.read_text().replace(str(PROJECT), "CHECKOUT"))
+    scene = {"boot": Path("/proc/sys/kernel/random/boot_id").read_text().strip(), "engine": rank.engine.pid,
+             "started": started, "stopped": time.time()}
+    (pins / "scene.json").write_text(json.dumps(scene, indent=1) + "\n")

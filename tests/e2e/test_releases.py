@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import time
 
 import pytest
 import yaml
@@ -12,6 +14,7 @@ from harness.writers import NARROW, NEWEST
 
 STORED = [(release, name) for release in releases.RELEASES
           for name in json.loads((releases.FOLDER / release / "totals.json").read_text())]
+STATES = [release for release in releases.RELEASES if (releases.FOLDER / release / "state").exists()]
 EXAMPLES = sorted(str(path.relative_to(releases.FOLDER)) for path in releases.FOLDER.glob("*/config/*.yaml"))
 
 
@@ -54,3 +57,26 @@ def test_a_directory_that_it_compacted_or_left_half_done(serve, collect, folder,
     output("compact", directory)
     assert all(file.endswith("_archive.db") for file in os.listdir(directory))
     assert daemon.scrape() == collect(directory, client=NEWEST if name.startswith("wide") else NARROW) == totals
+
+
+@pytest.mark.parametrize("release", STATES)
+def test_its_incidents_and_charts(writer, serve, state, release):
+    """The other files go by inodes and pids, so tests/daemon decodes those."""
+    pinned = releases.FOLDER / release
+    scene = json.loads((pinned / "scene.json").read_text())
+    writer(0).count("c")
+    serve().stop()
+    [own] = state.iterdir()
+    for path in (pinned / "state").iterdir():
+        shutil.copyfile(path, own / path.name)
+    # Charts go back ten minutes.
+    history = json.loads((own / "history.json").read_text())
+    (own / "history.json").write_text(json.dumps(history | {"time": time.time() - 5}))
+
+    daemon = serve()
+    [stall] = [one for one in json.loads(output("incidents", "--json"))["incidents"] if one["kind"] == "stall"]
+    assert stall["ranks"] == [0] and scene["started"] < stall["began"] < scene["stopped"]
+    assert stall["output"] == "pinned\n" and scene["engine"] in [one["pid"] for one in stall["evidence"]["processes"]]
+    assert json.loads(daemon.text(f"/api/incidents/{stall['id']}"))["evidence"] == stall["evidence"]
+    assert 2 in json.loads(daemon.text("/api/history"))["ranks"][0]["running"]
+    assert "state_unusable" not in daemon.findings() and not list(own.glob("*.unusable"))

@@ -1,4 +1,4 @@
-"""What a release promised its users, as lines of text. docs/development.md describes the pinned files."""
+"""What a release promised its users, as lines of text. tests/README.md describes the pinned files."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import re
 from . import shards
 from .exporter import OPENMETRICS, command, dump, output
 from .exposition import parse
-from .host import PROJECT, free_ports
+from .host import PROJECT, free_ports, wait_for
 from .writers import NEWEST
 
 FOLDER = PROJECT / "tests/releases"
@@ -83,6 +83,9 @@ def routes(daemon):
     own = daemon.text("/-/metrics")
     yield from (f"metric {line.removeprefix('# TYPE ')}" for line in own.split("\n") if line.startswith("# TYPE "))
     yield from ("metric " + re.sub(r'version="[^"]*"', "version", series) for series in parse(own))
+    # These fields have a value only after the daemon's own look.
+    wait_for(lambda: all(any(pick(rank) for rank in daemon.status()["ranks"])
+                         for pick in (lambda rank: rank["recent"]["memory_bytes"], lambda rank: rank["stopped"])))
     yield from fields("/api/status", daemon.status())
     yield from fields("/api/explain", json.loads(daemon.text("/api/explain?metric=recent")))
     yield from fields("/sd", json.loads(daemon.text("/sd")))
